@@ -1,0 +1,17 @@
+"""Fast, stateless image augmentation for Keras 3."""
+
+from keras_augment.backend import ops
+from keras_augment.engine.color import ColorLayer
+from keras_augment.engine.geometric import GeometricLayer
+from keras_augment.engine.pipeline import Pipeline
+from keras_augment.engine.ranges import Choice
+from keras_augment.layers.affine import RandomAffine, RandomRotation
+from keras_augment.layers.channels import Grayscale, Sobel
+from keras_augment.layers.color import RandomBrightness, RandomContrast, RandomHue, RandomSaturation
+from keras_augment.layers.combinators import OneOf, RandomOrder
+from keras_augment.layers.crop import CenterCrop, Crop, Pad, RandomCrop
+from keras_augment.layers.flip import RandomFlip, RandomQuarterTurn
+from keras_augment.layers.inpaint import RandomInpaintMask
+from keras_augment.layers.resize import RandomResizedCrop, Resize
+from keras_augment.layers.snapshot import Snapshot
+from keras_augment.layers.values import Normalize, PerImageStandardization, Rescale

@@ -1,0 +1,84 @@
+"""Argument checks. Every refusal names the argument, its value and what is allowed."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+def refuse(name: str, value: Any, allowed: str) -> ValueError:
+    return ValueError(f"`{name}` must be {allowed}. Received: {name}={value!r}")
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def is_integer(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def is_sequence(value: Any, length: int | None = None) -> bool:
+    listed = isinstance(value, list | tuple | range) or (
+        isinstance(value, np.ndarray) and value.ndim > 0
+    )
+    return listed and length in (None, len(value))
+
+
+def describe_limits(low: float, high: float) -> str:
+    if high == math.inf:
+        return "" if low == -math.inf else f" of at least {low:g}"
+    return f" from {low:g} to {high:g}"
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if not is_number(value) or not low <= value <= high:
+        raise refuse(name, value, "a number" + describe_limits(low, high))
+    return float(value)
+
+
+def integer(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> int:
+    if not is_integer(value) or not low <= value <= high:
+        raise refuse(name, value, "an integer" + describe_limits(low, high))
+    return int(value)
+
+
+def optional_integer(name: str, value: Any, low: float = -math.inf) -> int | None:
+    return None if value is None else integer(name, value, low)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise refuse(name, value, "True or False")
+    return bool(value)
+
+
+def one_of(name: str, value: T, options: Collection[T]) -> T:
+    if is_sequence(value) or value not in list(options):
+        raise refuse(name, value, "one of " + ", ".join(map(repr, options)))
+    return value
+
+
+def per_channel(name: str, value: Any) -> tuple[float, ...]:
+    values = list(value) if is_sequence(value) else [value]
+    if not values or not all(map(is_number, values)):
+        raise refuse(name, value, "a number, or one number per channel")
+    return tuple(map(float, values))
+
+
+def interval(name: str, value: Any) -> tuple[float, float]:
+    if not (is_sequence(value, 2) and all(map(is_number, value)) and value[0] < value[1]):
+        raise refuse(name, value, "a (low, high) pair with low < high, such as (0, 255)")
+    return float(value[0]), float(value[1])
+
+
+def height_and_width(name: str, value: Any, low: int = 1) -> tuple[int, int]:
+    """Accepts one integer for both axes, or a pair."""
+    pair = list(value) if is_sequence(value, 2) else [value, value]
+    if not all(is_integer(side) and side >= low for side in pair):
+        raise refuse(name, value, f"an integer of at least {low}, or a (height, width) pair")
+    return int(pair[0]), int(pair[1])

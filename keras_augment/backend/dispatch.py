@@ -1,0 +1,52 @@
+"""Chooses the array library that `ops` forwards to."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any, cast
+
+import keras
+
+from keras_augment.backend.keras_library import JaxLibrary, Library, TorchLibrary
+
+_active: ContextVar[Library | None] = ContextVar("keras_augment_library", default=None)
+
+
+def is_tensorflow_graph(value: Any) -> bool:
+    """Whether `value` is being traced by TensorFlow. Never imports it."""
+    tf = sys.modules.get("tensorflow")
+    return tf is not None and tf.is_symbolic_tensor(value)
+
+
+def library_for(value: Any) -> Library:
+    backend = keras.backend.backend()
+    if backend == "tensorflow" or is_tensorflow_graph(value):
+        from keras_augment.backend.tensorflow_library import TensorFlowLibrary
+
+        return TensorFlowLibrary()
+    if backend not in ("jax", "torch"):
+        raise RuntimeError(
+            f"keras_augment cannot run on the {backend!r} backend. "
+            "Set KERAS_BACKEND to tensorflow, jax or torch."
+        )
+    return JaxLibrary() if backend == "jax" else TorchLibrary()
+
+
+@contextlib.contextmanager
+def using(library: Library) -> Iterator[None]:
+    token = _active.set(library)
+    try:
+        yield
+    finally:
+        _active.reset(token)
+
+
+class _ActiveLibrary:
+    """Array operations that run on the model's backend and inside tf.data alike."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(_active.get() or library_for(None), name)
+
+
+ops = cast(Library, _ActiveLibrary())

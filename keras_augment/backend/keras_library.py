@@ -1,0 +1,225 @@
+"""The array operations, on `keras.ops`, with what JAX and torch each do better themselves."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import keras
+import numpy as np
+
+Tensor = Any
+Arrays = dict[str, Tensor]
+Axes = int | tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Library:
+    """Operations with NumPy's names and meanings.
+
+    `tuned` is set only while the engine compiles for a CPU. It switches on barriers, chunking and
+    packed pixels, which would only slow an accelerator.
+    """
+
+    tuned: bool = False
+    runs_eagerly = True  # whether uncompiled operations take any shape at no extra cost
+    has_wide_unsigned = True  # whether uint16 and uint32 can be indexed
+
+    abs = staticmethod(keras.ops.abs)
+    broadcast_to = staticmethod(keras.ops.broadcast_to)
+    concatenate = staticmethod(keras.ops.concatenate)
+    cos = staticmethod(keras.ops.cos)
+    cumsum = staticmethod(keras.ops.cumsum)
+    exp = staticmethod(keras.ops.exp)
+    log = staticmethod(keras.ops.log)
+    max = staticmethod(keras.ops.max)
+    mean = staticmethod(keras.ops.mean)
+    min = staticmethod(keras.ops.min)
+    reshape = staticmethod(keras.ops.reshape)
+    round = staticmethod(keras.ops.round)
+    sin = staticmethod(keras.ops.sin)
+    sqrt = staticmethod(keras.ops.sqrt)
+    stack = staticmethod(keras.ops.stack)
+    stop_gradient = staticmethod(keras.ops.stop_gradient)
+    sum = staticmethod(keras.ops.sum)
+    transpose = staticmethod(keras.ops.transpose)
+    where = staticmethod(keras.ops.where)
+    zeros_like = staticmethod(keras.ops.zeros_like)
+    _floor = staticmethod(keras.ops.floor)
+    _maximum = staticmethod(keras.ops.maximum)
+    _minimum = staticmethod(keras.ops.minimum)
+
+    # Sizes are plain numbers where they are known while tracing, and must stay so.
+    def floor(self, x: Tensor) -> Tensor:
+        return float(x // 1) if isinstance(x, Real) else self._floor(x)
+
+    def maximum(self, a: Tensor, b: Tensor) -> Tensor:
+        return max(a, b) if isinstance(a, Real) and isinstance(b, Real) else self._maximum(a, b)
+
+    def minimum(self, a: Tensor, b: Tensor) -> Tensor:
+        return min(a, b) if isinstance(a, Real) and isinstance(b, Real) else self._minimum(a, b)
+
+    def clip(self, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        return self.minimum(self.maximum(x, low), high)
+
+    def convert(self, value: Any) -> Tensor:
+        """A tensor of this library, in the value's own dtype where the library has it."""
+        if keras.ops.is_tensor(value):
+            return value
+        array = np.asarray(value)
+        if not array.flags.writeable or not array.flags.c_contiguous:
+            array = array.copy()  # torch refuses reversed views
+        return keras.ops.convert_to_tensor(array, dtype=self._holds(array.dtype.name))
+
+    def _holds(self, dtype: str) -> str:
+        return dtype
+
+    def constant(self, value: Any, dtype: str = "float32") -> Tensor:
+        return self.convert(np.array(value, dtype=dtype))
+
+    def cast(self, x: Tensor, dtype: str) -> Tensor:
+        return self.constant(x, dtype) if isinstance(x, Real) else keras.ops.cast(x, dtype)
+
+    def dtype(self, x: Tensor) -> str:
+        return str(keras.backend.standardize_dtype(x.dtype))
+
+    def shape(self, x: Tensor) -> tuple[Any, ...]:
+        """Integers where the size is known while tracing, scalar tensors elsewhere."""
+        return tuple(x.shape)
+
+    def arange(self, count: Tensor, dtype: str = "int32") -> Tensor:
+        return keras.ops.arange(count, dtype=dtype)
+
+    def shift_right(self, x: Tensor, bits: Tensor) -> Tensor:
+        return x >> bits
+
+    def take(self, x: Tensor, indices: Tensor) -> Tensor:
+        """`x[indices]`, for indices in bounds."""
+        raise NotImplementedError
+
+    def take_each(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        """Takes `indices[i]` along `axis` of each `x[i]`."""
+        raise NotImplementedError
+
+    def bincount(self, indices: Tensor, length: Tensor) -> Tensor:
+        """How often each of `range(length)` occurs in int32 `indices` of any shape."""
+        raise NotImplementedError
+
+    def check(self, condition: Tensor, message: str) -> None:
+        """Raises unless a condition on sizes holds, when it is known."""
+        if not condition:
+            raise ValueError(message)
+
+    def barrier(self, x: Tensor) -> Tensor:
+        """Has XLA compute `x` once on a CPU, rather than again for each element that reads it."""
+        return x
+
+    def map_rows(self, function: Callable[[Arrays], Arrays], arrays: Arrays) -> Arrays:
+        """Applies `function` to each slice along the first axis, in a compiled loop."""
+        raise NotImplementedError
+
+    def compile(self, function: Callable[..., Any], example: Sequence[Any]) -> Callable[..., Any]:
+        """`function`, compiled for arguments shaped like `example`."""
+        return function
+
+    def compiles_for_cpu(self, x: Tensor) -> bool:
+        return False
+
+    def is_traced(self, x: Tensor) -> bool:
+        return False
+
+    def in_dataset(self, x: Tensor) -> bool:
+        return False
+
+    def fresh_key(self) -> Tensor:
+        """A key that differs each time a traced tf.data function runs."""
+        raise NotImplementedError
+
+    def replica(self) -> Tensor:
+        return 0
+
+
+class JaxLibrary(Library):
+    runs_eagerly = False
+
+    def _holds(self, dtype: str) -> str:
+        import jax
+
+        return str(jax.dtypes.canonicalize_dtype(dtype).name)
+
+    def cast(self, x: Tensor, dtype: str) -> Tensor:
+        return super().cast(x, self._holds(dtype))
+
+    def take(self, x: Tensor, indices: Tensor) -> Tensor:
+        import jax
+
+        if 0 in indices.shape:
+            return jax.numpy.zeros((*indices.shape, *x.shape[1:]), x.dtype)
+        return jax.numpy.take(x, indices, axis=0, mode="clip")
+
+    def take_each(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        import jax
+
+        return jax.vmap(lambda a, i: jax.numpy.take(a, i, axis=axis - 1, mode="clip"))(x, indices)
+
+    def bincount(self, indices: Tensor, length: Tensor) -> Tensor:
+        import jax
+
+        return jax.numpy.bincount(indices.ravel(), length=length)
+
+    def barrier(self, x: Tensor) -> Tensor:
+        import jax
+
+        return jax.lax.optimization_barrier(x) if self.tuned else x
+
+    def map_rows(self, function: Callable[[Arrays], Arrays], arrays: Arrays) -> Arrays:
+        import jax
+
+        return dict(jax.lax.map(function, arrays))
+
+    def compile(self, function: Callable[..., Any], example: Sequence[Any]) -> Callable[..., Any]:
+        import jax
+
+        compiled: Callable[..., Any] = jax.jit(function)
+        return compiled
+
+    def compiles_for_cpu(self, x: Tensor) -> bool:
+        import jax
+
+        return bool(jax.default_backend() == "cpu")
+
+    def is_traced(self, x: Tensor) -> bool:
+        import jax
+
+        return isinstance(x, jax.core.Tracer)
+
+
+class TorchLibrary(Library):
+    has_wide_unsigned = False
+
+    def convert(self, value: Any) -> Tensor:
+        if isinstance(value, np.ndarray) and value.dtype.name in ("uint16", "uint32"):
+            import torch
+
+            value = torch.from_numpy(value.copy())  # Keras would widen it, and hide its range
+        return keras.ops.convert_to_tensor(super().convert(value))
+
+    def cast(self, x: Tensor, dtype: str) -> Tensor:
+        if dtype in ("uint16", "uint32"):
+            import torch
+
+            return x.to(getattr(torch, dtype))
+        return super().cast(x, dtype)
+
+    def take(self, x: Tensor, indices: Tensor) -> Tensor:
+        return x.index_select(0, indices.reshape(-1)).reshape((*indices.shape, *x.shape[1:]))
+
+    def take_each(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        shape = [len(x)] + [1] * (x.ndim - 1)
+        shape[axis] = indices.shape[1]
+        wanted = [*x.shape[:axis], indices.shape[1], *x.shape[axis + 1 :]]
+        return x.gather(axis, indices.long().reshape(shape).expand(wanted))
+
+    def bincount(self, indices: Tensor, length: Tensor) -> Tensor:
+        flat = indices.reshape(-1)
+        return flat.new_zeros(length).index_add_(0, flat, flat.new_ones(flat.shape))

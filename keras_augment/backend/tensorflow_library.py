@@ -1,0 +1,119 @@
+"""The array operations on plain TensorFlow: Keras's default backend, and tf.data under any."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+
+from keras_augment.backend.keras_library import Arrays, Library, Tensor
+
+
+@tf.custom_gradient
+def _barrier(x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    return xla.optimization_barrier(x)[0], lambda gradient: gradient
+
+
+class TensorFlowLibrary(Library):
+    abs = staticmethod(tf.abs)
+    broadcast_to = staticmethod(tf.broadcast_to)
+    concatenate = staticmethod(tf.concat)
+    cos = staticmethod(tf.cos)
+    cumsum = staticmethod(tf.cumsum)
+    exp = staticmethod(tf.exp)
+    log = staticmethod(tf.math.log)
+    max = staticmethod(tf.reduce_max)
+    mean = staticmethod(tf.reduce_mean)
+    min = staticmethod(tf.reduce_min)
+    reshape = staticmethod(tf.reshape)
+    round = staticmethod(tf.round)
+    sin = staticmethod(tf.sin)
+    sqrt = staticmethod(tf.sqrt)
+    stack = staticmethod(tf.stack)
+    stop_gradient = staticmethod(tf.stop_gradient)
+    sum = staticmethod(tf.reduce_sum)
+    transpose = staticmethod(tf.transpose)
+    where = staticmethod(tf.where)
+    zeros_like = staticmethod(tf.zeros_like)
+    _floor = staticmethod(tf.floor)
+    _maximum = staticmethod(tf.maximum)
+    _minimum = staticmethod(tf.minimum)
+
+    def convert(self, value: Any) -> Tensor:
+        if isinstance(value, tf.RaggedTensor):
+            raise ValueError(
+                "Ragged tensors are not supported. Pad boxes with label -1, and augment images of "
+                "mixed sizes one at a time or through `source.dataset(batch_size, pipeline)`."
+            )
+        return tf.convert_to_tensor(value)
+
+    def cast(self, x: Tensor, dtype: str) -> Tensor:
+        return tf.cast(x, dtype)
+
+    def dtype(self, x: Tensor) -> str:
+        return str(x.dtype.name)
+
+    def shape(self, x: Tensor) -> tuple[Any, ...]:
+        return tuple(tf.shape(x)[i] if side is None else side for i, side in enumerate(x.shape))
+
+    def arange(self, count: Tensor, dtype: str = "int32") -> Tensor:
+        return tf.cast(tf.range(count), dtype)
+
+    def shift_right(self, x: Tensor, bits: Tensor) -> Tensor:
+        return tf.bitwise.right_shift(x, bits)
+
+    def take(self, x: Tensor, indices: Tensor) -> Tensor:
+        return tf.gather(x, indices)
+
+    def take_each(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        return tf.gather(x, indices, axis=axis, batch_dims=1)
+
+    def bincount(self, indices: Tensor, length: Tensor) -> Tensor:
+        flat = tf.reshape(indices, [-1])
+        return tf.math.unsorted_segment_sum(tf.ones_like(flat), flat, length)
+
+    def check(self, condition: Tensor, message: str) -> None:
+        if self.is_traced(condition):
+            tf.debugging.Assert(condition, [message])
+        else:
+            super().check(condition, message)
+
+    def barrier(self, x: Tensor) -> Tensor:
+        if not self.tuned:
+            return x
+        return _barrier(x) if x.dtype.is_floating else xla.optimization_barrier(x)[0]
+
+    def map_rows(self, function: Callable[[Arrays], Arrays], arrays: Arrays) -> Arrays:
+        row = {name: tf.TensorSpec(array.shape[1:], array.dtype) for name, array in arrays.items()}
+        traced = tf.function(function, autograph=False).get_concrete_function(row)
+        dtypes = {name: output.dtype for name, output in traced.structured_outputs.items()}
+        return dict(tf.map_fn(traced, arrays, fn_output_signature=dtypes))
+
+    def compile(self, function: Callable[..., Any], example: Sequence[Any]) -> Callable[..., Any]:
+        specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), list(example))
+        compiled = tf.function(function, jit_compile=True, autograph=False)
+        concrete: Callable[..., Any] = compiled.get_concrete_function(*specs)
+        return concrete
+
+    def compiles_for_cpu(self, x: Tensor) -> bool:
+        devices = tf.config.get_visible_devices()
+        return self.in_dataset(x) or all(device.device_type == "CPU" for device in devices)
+
+    def is_traced(self, x: Tensor) -> bool:
+        return bool(tf.is_symbolic_tensor(x))
+
+    def in_dataset(self, x: Tensor) -> bool:
+        graph = x.graph if self.is_traced(x) else None
+        while graph is not None and not getattr(graph, "name", "").startswith("Dataset_"):
+            graph = getattr(graph, "outer_graph", None)
+        return graph is not None
+
+    def fresh_key(self) -> Tensor:
+        # Zero seeds ask for entropy. Under a global seed, `tf.random` restarts with each iterator.
+        return tf.raw_ops.RandomUniformInt(
+            shape=tf.constant([], tf.int32), minval=-(2**31), maxval=2**31 - 1, seed=0, seed2=0
+        )
+
+    def replica(self) -> Tensor:
+        context = tf.distribute.get_replica_context() if tf.distribute.has_strategy() else None
+        return 0 if context is None else tf.cast(context.replica_id_in_sync_group, tf.int32)

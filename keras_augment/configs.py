@@ -1,0 +1,73 @@
+"""A layer's config, taken from its constructor call, so that no layer has to write its own."""
+
+import inspect
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+import keras
+import numpy as np
+
+
+class Configured(keras.layers.Layer):
+    """Registers its subclasses with Keras, and saves the arguments they were made with."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        ours = cls.__module__.startswith("keras_augment.")
+        keras.saving.register_keras_serializable("keras_augment" if ours else "Custom")(cls)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        layer: Self = super().__new__(cls, *args, **kwargs)
+        object.__setattr__(layer, "_constructor_call", _Call(args, kwargs))
+        return layer
+
+    def get_config(self) -> dict[str, Any]:
+        call = self._constructor_call
+        signature = inspect.signature(type(self).__init__)
+        bound = signature.bind(self, *call.args, **call.kwargs)
+        bound.apply_defaults()  # a saved layer keeps its meaning if a default ever changes
+        given: dict[str, Any] = {}
+        for name, value in list(bound.arguments.items())[1:]:
+            is_rest = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+            given |= value if is_rest else {name: value}
+        common = super().get_config()
+        return {name: _encode(v) for name, v in given.items() if name not in common} | common
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        return cls(**{k: v if k == "dtype" else _decode(v) for k, v in config.items()})
+
+
+class _Call:
+    """A plain object, so that Keras does not track what is in it."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.args = tuple(map(_copy, args))
+        self.kwargs = {name: _copy(value) for name, value in kwargs.items()}
+
+
+def _copy(value: Any) -> Any:
+    return value.copy() if type(value) in (list, dict, np.ndarray) else value
+
+
+def _encode(value: Any) -> Any:
+    if hasattr(value, "get_config"):
+        return keras.saving.serialize_keras_object(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return {key: _encode(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_encode(item) for item in value]
+    return value
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        if {"class_name", "config"} <= set(value):
+            return keras.saving.deserialize_keras_object(value)
+        return {key: _decode(item) for key, item in value.items()}
+    return [_decode(item) for item in value] if isinstance(value, list) else value

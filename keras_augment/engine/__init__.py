@@ -1,0 +1,1 @@
+"""What all layers share: keys, ranges, targets, fusion, the warp and `Pipeline`."""

@@ -1,0 +1,132 @@
+"""A batch on its way through a pipeline. Geometry piles up until a layer needs the pixels."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine import sampling
+from keras_augment.engine.geometry import Border, Move, Size, Trace, Walk, fused, warps_in
+from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES, move_points
+from keras_augment.engine.settings import Settings
+from keras_augment.engine.spec import HOLES, IMAGE, MAP, MASK, Spec, holds_exactly
+
+Parameters = dict[str, Tensor]
+
+_FILLS: dict[str, Callable[[Border], tuple[float, ...]]] = {
+    IMAGE: lambda border: border.value,
+    MASK: lambda border: (border.mask_value,),
+    MAP: lambda border: (0.0,),
+    HOLES: lambda border: (0.0,),
+}
+
+
+@dataclass(frozen=True)
+class Batch:
+    arrays: Mapping[str, Tensor]  # channels last; without images when only geometry is wanted
+    size: Size  # once the pending moves are done
+    spec: Spec
+    settings: Settings
+    keys: Tensor  # one per image
+    default_seed: Tensor | None  # None when the caller's key overrides every seed
+    training: bool
+    frames: Tensor = 1  # consecutive images that form one clip
+    pending: tuple[Move, ...] = ()
+    sampling: str = "whole"  # of the pending moves
+    history: tuple[Move, ...] = ()  # every move so far, pending or done
+    chosen: Tensor | None = None  # the images that took the current branch; None for all
+    drawn: dict[str, Parameters] = field(default_factory=dict)  # filled in by the steps
+
+    @property
+    def count(self) -> Tensor:
+        return ops.shape(self.keys)[0]
+
+    def names(self, *kinds: str) -> list[str]:
+        return [name for name in self.spec.names(*kinds) if name in self.arrays]
+
+    def updated(self, arrays: Mapping[str, Tensor]) -> "Batch":
+        return replace(self, arrays={**self.arrays, **arrays})
+
+    def map_images(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        """Applies `function` to the images and to any paired ones, in float32."""
+        batch = self.resolved()
+        inputs = {name: ops.cast(batch.arrays[name], "float32") for name in batch.names(IMAGE)}
+        return batch.updated({name: function(images) for name, images in inputs.items()})
+
+    def with_targets_of(self, spec: Spec) -> "Batch":
+        """Adds the empty hole masks and box slots that `spec` has and this batch lacks."""
+        missing = [name for name in spec.names(HOLES) if name not in self.arrays]
+        grows = BOXES in self.arrays and spec.box_multiple > self.spec.box_multiple
+        if "images" not in self.arrays or not (missing or grows):
+            return replace(self, spec=spec)
+        batch = self.resolved()
+        shape = (*ops.shape(batch.arrays["images"])[:3], 1)
+        arrays = {name: ops.broadcast_to(ops.constant(0.0), shape) for name in missing}
+        for name in (BOXES, BOX_LABELS, BOX_VISIBILITY) if grows else ():
+            array = batch.arrays[name]  # a visibility of 0 marks a slot as padding
+            copies = spec.box_multiple // self.spec.box_multiple - 1
+            arrays[name] = ops.concatenate([array] + [ops.zeros_like(array)] * copies, axis=1)
+        return replace(batch.updated(arrays), spec=spec)
+
+    def moved(self, move: Move, size: Size, how: str, *, fuse: bool = True) -> "Batch":
+        """Adds a move, resampling first if it cannot share the pending moves' pass."""
+        joined = fused(self.sampling, how) if fuse else None
+        batch = self if joined else self.resolved()
+        batch = replace(
+            batch,
+            size=size,
+            pending=(*batch.pending, move),
+            sampling=joined or how,
+            history=(*batch.history, move),
+        )
+        return batch if fuse else batch.resolved()
+
+    def resolved(self) -> "Batch":
+        """Carries out the pending moves, in one pass over each array."""
+        if not self.pending:
+            return self
+        arrays = {name: self._resample(name) for name in self.names(*_FILLS)}
+        arrays |= move_points(dict(self.arrays), self.pending, self.settings.keypoint_pairs)
+        return replace(self.updated(arrays), pending=(), sampling="whole")
+
+    def trace(self, kind: str = IMAGE) -> Trace:
+        snap = kind in (MASK, HOLES) or self.sampling in ("whole", "nearest")
+        return Walk(snap, _FILLS[kind])(self.pending, self.size)
+
+    def fill_fits(self, kind: str, dtype: str) -> bool:
+        borders = [warp.border for warp in warps_in(self.pending) if warp.border.mode != "edge"]
+        return all(holds_exactly(dtype, value) for b in borders for value in _FILLS[kind](b))
+
+    def _resample(self, name: str) -> Tensor:
+        array, kind = self.arrays[name], self.spec.kinds[name]
+        if kind in (IMAGE, MAP) and self.sampling in ("area", "antialias"):
+            return sampling.average(array, warps_in(self.pending)[0], self.sampling)
+        blend = kind in (IMAGE, MAP) and self.sampling == "bilinear"
+        dtype = ops.dtype(array)
+        if not self.fill_fits(kind, dtype):
+            if kind == MASK and "float" not in dtype:
+                raise ValueError(
+                    f"`mask_fill_value` does not fit {name!r}, which is {dtype}. "
+                    "Choose a value that the dtype holds, or cast the masks to int32."
+                )
+            array = array if blend else ops.cast(array, "float32")
+        elif dtype in ("uint16", "uint32") and not ops.has_wide_unsigned:
+            array = ops.cast(array, "int64")
+            pixels = sampling.sample(array, self.trace(kind), blend=blend)
+            return pixels if blend else ops.cast(pixels, dtype)
+        pixels = sampling.sample(array, self.trace(kind), blend=blend)
+        return ops.cast(pixels, dtype) if kind == MASK else pixels
+
+
+def saturate(images: Tensor, dtype: str) -> Tensor:
+    """Casts, rounding and saturating where `dtype` is an integer."""
+    if ops.dtype(images) == dtype:
+        return images
+    if "int" in dtype:
+        limits = np.iinfo(dtype)
+        high = float(limits.max)
+        if limits.bits > 16:  # float32 would round the largest value up, past the limit
+            high = float(np.nextafter(np.float32(high), np.float32(0)))
+        images = ops.clip(ops.round(ops.cast(images, "float32")), float(limits.min), high)
+    return ops.cast(images, dtype)

@@ -1,0 +1,77 @@
+"""The base class of layers that change pixel values."""
+
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.batch import Batch, Parameters
+from keras_augment.engine.geometric import shape_parameters
+from keras_augment.engine.geometry import Size, per_image
+from keras_augment.engine.keys import Rng
+from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.spec import Spec, ValueRange
+from keras_augment.engine.step import Step
+
+
+class ColorLayer(Augmentation):
+    """A layer that is a function of the images and of what was drawn for each.
+
+    Define `adjust`, and `draw` if the layer is random. Masks, boxes and keypoints stay as they are.
+
+    Args:
+        clip: Whether to clip the result to the value range.
+        **kwargs: `p`, and the arguments that all layers share.
+
+    Attributes:
+        needs_range: Clear it if `adjust` makes no use of the value range.
+        needs_rgb: Set it to refuse images that do not have three channels.
+    """
+
+    needs_range = True
+    needs_rgb = False
+
+    def __init__(self, *, clip: bool = True, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.clip = arguments.flag("clip", clip)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        """Draws named parameters, with one value for each image of the given size."""
+        return {}
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        """Returns the changed images. They are float32, batched and channels last.
+
+        Parameters that have one value per image broadcast against them.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define `adjust`.")
+
+    def _draws(self) -> bool:
+        return type(self).draw is not ColorLayer.draw
+
+    def _plan(self, spec: Spec) -> Spec:
+        if self.needs_rgb:
+            spec.require_rgb(type(self).__name__)
+        if self.needs_range or self.clip:
+            spec.require_range(type(self).__name__)
+        return spec
+
+    def _apply(self, batch: Batch, step: Step) -> Batch:
+        params, applied = {}, None
+        if self._draws():
+            if not batch.training:
+                return batch
+            rng, applied = step.begin(batch)
+            params = self.draw(rng, batch.size)
+            step.record(batch, params, applied)
+        shaped = shape_parameters(params, 4)
+        value_range = batch.spec.value_range or (-float("inf"), float("inf"))
+
+        def adjust(images: Tensor) -> Tensor:
+            adjusted = self.adjust(images, shaped, value_range)
+            if self.clip:
+                adjusted = ops.clip(adjusted, *value_range)
+            if applied is None:
+                return adjusted
+            return ops.where(per_image(applied, 4), adjusted, images)
+
+        return batch.map_images(adjust)

@@ -1,0 +1,146 @@
+"""The base class of layers that move pixels."""
+
+from dataclasses import replace
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.batch import Batch, Parameters
+from keras_augment.engine.geometry import FILL_MODES, Border, Size, Warp, Window, per_image
+from keras_augment.engine.keys import Rng
+from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.points import BOXES, KEYPOINTS
+from keras_augment.engine.spec import Spec
+from keras_augment.engine.step import Step
+
+_PROBES = ((3, 7), (100_003, 50_021), (6, 100_003), (50_021, 5))  # stand-ins for unknown sides
+
+
+class GeometricLayer(Augmentation):
+    """A layer that says where each output pixel comes from.
+
+    Define `to_input`, and `draw` if the layer is random. The engine resamples the images, fuses the
+    layer with its neighbours, and moves masks, boxes and keypoints.
+
+    Args:
+        interpolation: "bilinear" or "nearest".
+        fill_mode: What lies outside the image: "constant", "reflect", "edge" or "wrap", as in
+            `numpy.pad`.
+        fill_value: The constant, in the images' units. One number, or one per channel.
+        **kwargs: `p`, and the arguments that all layers share.
+
+    Attributes:
+        whole_pixels: Set it if `to_input` maps whole numbers to whole numbers. Values and dtype
+            are then kept exactly.
+        linear: Set it if `to_input` is affine, which makes moving boxes and keypoints cheaper.
+    """
+
+    whole_pixels = False
+    linear = False
+    _gates_itself = False  # whether `draw` applies `p`, and reports it as "applied"
+
+    def __init__(
+        self,
+        *,
+        interpolation: str = "bilinear",
+        fill_mode: str = "constant",
+        fill_value: Any = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.interpolation = arguments.one_of("interpolation", interpolation, ("bilinear", "nearest"))
+        self.fill_mode = arguments.one_of("fill_mode", fill_mode, FILL_MODES)
+        self.fill_value = arguments.per_channel("fill_value", fill_value)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        """Draws named parameters, with one value for each image of the given input size."""
+        return {}
+
+    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+        """Maps output coordinates to input coordinates. Pixel centres are whole numbers.
+
+        `x`, `y` and the parameters that have one value per image broadcast against each other.
+        `size` is the input's.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define `to_input`.")
+
+    def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
+        """The height and width of the output."""
+        return size
+
+    def inference_parameters(self, size: Size) -> Parameters | None:
+        """The parameters at inference and for skipped images. None leaves those images alone."""
+        return None
+
+    def _window(self, params: Parameters) -> Window | None:
+        """The part of the input that may be read, if not all of it."""
+        return None
+
+    def _stays_inside(self, size: Size) -> bool:
+        """Whether no fill can show. False is always safe."""
+        return False
+
+    def _draws(self) -> bool:
+        return type(self).draw is not GeometricLayer.draw
+
+    def _sampling(self) -> str | None:
+        return "whole" if self.whole_pixels else self.interpolation
+
+    def _plan(self, spec: Spec) -> Spec:
+        name = type(self).__name__
+        spec.require_per_channel(name, "fill_value", self.fill_value)
+        if self.fill_mode in ("reflect", "wrap") and {BOXES, KEYPOINTS} & set(spec.kinds):
+            raise ValueError(
+                f"{name} with fill_mode={self.fill_mode!r} shows copies of objects, which would "
+                "have no boxes or keypoints. Use fill_mode='constant'."
+            )
+        inputs = [Size.of(spec.height or height, spec.width or width) for height, width in _PROBES]
+        outputs = [tuple(self.output_size(size)) for size in inputs]
+        rests = type(self).inference_parameters is not GeometricLayer.inference_parameters
+        if self._draws() and not rests and outputs != inputs:
+            raise ValueError(f"{name} changes the size, so it must define `inference_parameters`.")
+        sides = [set(side) for side in zip(*outputs, strict=True)]
+        height, width = (int(side.pop()) if len(side) == 1 else None for side in sides)
+        return replace(spec, height=height, width=width)
+
+    def _apply(self, batch: Batch, step: Step) -> Batch:
+        size = batch.size
+        resting = self.inference_parameters(size) if self._draws() else {}
+        if resting is not None:
+            resting = {name: ops.cast(value, "float32")[None] for name, value in resting.items()}
+        params, applied = resting, None
+        if batch.training and self._draws():
+            rng, applied = step.begin(batch)
+            params = self.draw(rng, size)
+            if self._gates_itself:
+                applied = None
+            if applied is not None and resting is not None:
+                params = {
+                    name: ops.where(per_image(applied, len(value.shape)), value, resting[name])
+                    for name, value in params.items()
+                }
+            step.record(batch, params, applied)
+        if params is None:
+            return batch
+        shaped = shape_parameters(params, 3)
+
+        def to_input(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+            new_x, new_y = self.to_input(x, y, shaped, size)
+            if applied is None or resting is not None:
+                return new_x, new_y
+            gate = per_image(applied, 3)
+            return ops.where(gate, new_x, x), ops.where(gate, new_y, y)
+
+        mode = "edge" if self._stays_inside(size) else self.fill_mode
+        border = Border(mode, tuple(self.fill_value), step.mask_fill_value)
+        target = Size.of(*self.output_size(size))
+        warp = Warp(step.name, size, target, to_input, border, self.linear, self._window(shaped))
+        return batch.moved(warp, target, str(self._sampling()), fuse=step.fuse)
+
+
+def shape_parameters(params: Parameters, rank: int) -> Parameters:
+    """Makes those with one value per image broadcast against arrays of that rank."""
+    return {
+        name: per_image(ops.barrier(value), rank) if len(value.shape) == 1 else ops.barrier(value)
+        for name, value in params.items()
+    }

@@ -1,0 +1,196 @@
+"""Checks what a layer is called on, and separates the arrays it handles from those it passes on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+
+from keras_augment.arguments import is_integer
+from keras_augment.backend import Tensor
+from keras_augment.engine.points import BOX_LABELS, BOXES, KEYPOINTS
+from keras_augment.engine.settings import Settings
+from keras_augment.engine.spec import (
+    HOLES,
+    IMAGE,
+    MAP,
+    MASK,
+    OTHER,
+    PLANES,
+    Spec,
+    range_of_dtype,
+)
+
+Shape = tuple[int | None, ...]
+
+
+def handled_kinds(settings: Settings, mixes: bool) -> dict[str, str]:
+    kinds = {"images": IMAGE, "segmentation_masks": MASK, "inpaint_masks": HOLES}
+    kinds |= dict.fromkeys([BOXES, BOX_LABELS, KEYPOINTS] + ["labels"] * mixes, OTHER)
+    return kinds | dict(settings.targets)
+
+
+def images_of(inputs: Any) -> Any:
+    if isinstance(inputs, list | tuple):
+        raise TypeError(
+            f"Expected images or a dict, but received a {type(inputs).__name__} of {len(inputs)}. "
+            "Stack images into one array, and name targets by key: "
+            '{"images": images, "segmentation_masks": masks}.'
+        )
+    if isinstance(inputs, Mapping) and "images" not in inputs:
+        raise ValueError(f"A dict input needs the key 'images'. Received keys: {list(inputs)}")
+    return inputs["images"] if isinstance(inputs, Mapping) else inputs
+
+
+def flatten(inputs: Any, kinds: Mapping[str, str]) -> dict[str, Tensor]:
+    """The arrays of `inputs` that the engine handles, in one flat dict."""
+    if not isinstance(inputs, Mapping):
+        return {"images": inputs}
+    flat = {name: value for name, value in inputs.items() if name in kinds and value is not None}
+    boxes = inputs.get("bounding_boxes")
+    if boxes is not None:
+        if not isinstance(boxes, Mapping) or not {"boxes", "labels"} <= set(boxes):
+            raise ValueError(
+                "'bounding_boxes' must be a dict with the keys 'boxes' and 'labels'. Received: "
+                f"{list(boxes) if isinstance(boxes, Mapping) else type(boxes).__name__}"
+            )
+        flat |= {BOXES: boxes["boxes"], BOX_LABELS: boxes["labels"]}
+    return flat
+
+
+def unflatten(flat: Mapping[str, Tensor], inputs: Any) -> Any:
+    """`inputs`, with the arrays in `flat` put in or added."""
+    outputs = dict(inputs) if isinstance(inputs, Mapping) else {}
+    outputs |= {name: array for name, array in flat.items() if name not in (BOXES, BOX_LABELS)}
+    if BOXES in flat:
+        boxes = {"boxes": flat[BOXES], "labels": flat[BOX_LABELS]}
+        outputs["bounding_boxes"] = {**outputs.get("bounding_boxes", {}), **boxes}
+    if not isinstance(inputs, Mapping) and set(outputs) <= {"images", "inpaint_masks"}:
+        return outputs["images"]
+    return outputs
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The shapes and dtypes of one call's arrays."""
+
+    arrays: tuple[tuple[str, Shape, str], ...]
+
+    @classmethod
+    def of(cls, flat: Mapping[str, Tensor]) -> "Signature":
+        described = []
+        for name, array in sorted(flat.items()):
+            if getattr(array.shape, "rank", 0) is None:
+                raise ValueError(
+                    f"The rank of {name!r} is unknown. State it with tf.ensure_shape, or decode "
+                    "with tf.io.decode_image(data, channels=3, expand_animations=False)."
+                )
+            shape = tuple(int(side) if is_integer(side) else None for side in array.shape)
+            described.append((name, shape, keras.backend.standardize_dtype(array.dtype)))
+        return cls(tuple(described))
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return {name: shape for name, shape, _ in self.arrays}
+
+    @property
+    def dtypes(self) -> dict[str, str]:
+        return {name: dtype for name, _, dtype in self.arrays}
+
+    @property
+    def leading(self) -> int:
+        """The number of axes before an image's own: 0 for one, 1 for a batch, 2 for clips."""
+        return len(self.shapes["images"]) - 3
+
+    def plane(self, name: str, channels_first: bool) -> Shape:
+        """Height, width and channels of an array on the pixel grid."""
+        own = self.shapes[name][self.leading :]
+        if len(own) == 2:
+            return (*own, 1)
+        return (*own[1:], own[0]) if channels_first else own
+
+
+def describe(signature: Signature, settings: Settings, kinds: Mapping[str, str]) -> Spec:
+    """The spec of an input. Raises if its arrays do not belong together."""
+    first = settings.data_format == "channels_first"
+    shapes, dtype = signature.shapes, signature.dtypes["images"]
+    _check_images(shapes["images"], dtype, first)
+    height, width, channels = signature.plane("images", first)
+    present = {name: kinds[name] for name in shapes}
+    for name, kind in present.items():
+        if kind in PLANES:
+            _check_plane(name, kind, signature, first)
+    _check_points(shapes, signature.leading, settings)
+    return Spec(height, width, channels, dtype, range_of_dtype(dtype), kinds=present)
+
+
+def _check_images(shape: Shape, dtype: str, channels_first: bool) -> None:
+    axes = "channels, height, width" if channels_first else "height, width, channels"
+    if len(shape) not in (3, 4, 5):
+        raise ValueError(
+            f"Images must be ({axes}), a batch of those, or a batch of clips (rank 5). "
+            f"Received shape {shape}. A gray image needs a channel axis too."
+        )
+    if "int" not in dtype and "float" not in dtype:
+        raise ValueError(f"Images must be integers or floats. Received dtype {dtype}.")
+    channels = shape[-3 if channels_first else -1]
+    if channels is None:
+        raise ValueError(
+            f"The number of channels must be known, but the images have shape {shape}. "
+            "Pass `channels` when decoding, or state it with tf.ensure_shape."
+        )
+    if len(shape) == 3 and channels > 4:
+        gray = "images[:, None]" if channels_first else "images[..., None]"
+        raise ValueError(
+            f"Shape {shape} is ambiguous. For a batch of gray images, pass {gray}. For one image "
+            f"with {channels} channels, pass images[None]. If the axes are not ({axes}), set "
+            "`data_format`."
+        )
+    if 0 in shape[-3:]:
+        raise ValueError(f"An image needs at least one pixel. Received shape {shape}.")
+
+
+def _same(first: Shape, second: Shape) -> bool:
+    return all(None in (a, b) or a == b for a, b in zip(first, second, strict=True))
+
+
+def _check_plane(name: str, kind: str, signature: Signature, first: bool) -> None:
+    shape, images, leading = signature.shapes[name], signature.shapes["images"], signature.leading
+    compared = 3 if kind == IMAGE else 2
+    ranks = (2, 3) if kind in (MASK, MAP, HOLES) else (3,)
+    if not (
+        len(shape) - leading in ranks
+        and _same(shape[:leading], images[:leading])
+        and _same(*(signature.plane(n, first)[:compared] for n in (name, "images")))
+    ):
+        raise ValueError(
+            f"{name!r} has shape {shape}, which does not match the images' {images}. It needs "
+            + ("the same shape." if kind == IMAGE else "their count, height and width.")
+        )
+
+
+def _check_points(shapes: Mapping[str, Shape], leading: int, settings: Settings) -> None:
+    lead = shapes["images"][:leading]
+    if BOXES in shapes:
+        boxes, labels = shapes[BOXES], shapes[BOX_LABELS]
+        ranks_fit = len(boxes) == leading + 2 and len(labels) == leading + 1
+        if not (ranks_fit and _same(boxes, (*lead, None, 4)) and _same(labels, boxes[:-1])):
+            raise ValueError(
+                f"For images of shape {shapes['images']}, boxes must be {(*lead, 'B', 4)} and "
+                f"their labels {(*lead, 'B')}, padded with label -1. "
+                f"Received {boxes} and {labels}."
+            )
+    if KEYPOINTS in shapes:
+        shape = shapes[KEYPOINTS]
+        if len(shape) - leading not in (2, 3) or shape[-1] not in (2, 3) or not _same(shape[:leading], lead):
+            raise ValueError(
+                f"For images of shape {shapes['images']}, keypoints must be {(*lead, 'K', 3)} or "
+                f"{(*lead, 'objects', 'K', 3)}, as x, y and an optional visibility. "
+                f"Received {shape}."
+            )
+        highest = max((max(pair) for pair in settings.keypoint_pairs), default=-1)
+        if highest >= (shape[-2] or 0):
+            raise ValueError(
+                f"`keypoint_pairs` names keypoint {highest}, but the keypoints have shape "
+                f"{shape}. Their number must be known, and indices count from 0."
+            )

@@ -1,0 +1,81 @@
+"""Maps predictions on augmented images back to the original frame."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine import inputs as io
+from keras_augment.engine.geometry import Size, undo
+from keras_augment.engine.packing import Packing
+from keras_augment.engine.points import BOXES, KEYPOINTS
+from keras_augment.engine.program import Program, Seeding
+from keras_augment.engine.spec import HOLES, IMAGE, MAP, MASK, PLANES, Spec, show_shape
+
+
+def invert(
+    program: Program,
+    predictions: Mapping[str, Any],
+    key: Tensor,
+    original_size: tuple[int, int],
+    training: bool,
+) -> dict[str, Any]:
+    if program.mixes:
+        raise ValueError("A pipeline that mixes images with each other cannot be inverted.")
+    flat = {n: ops.convert(a) for n, a in io.flatten(predictions, program.kinds).items()}
+    if not flat:
+        raise ValueError(
+            f"There is nothing to invert among the keys {list(predictions)}. Use "
+            "'segmentation_masks', 'bounding_boxes', 'keypoints', or a key declared in `targets`."
+        )
+    original = Spec(*original_size)
+    output = program.plan(original)
+    first = program.settings.data_format == "channels_first"
+    lead = _leading_axes(flat, program.kinds, output, first)
+
+    # The checks and the packing go by the images, so describe some that fit the predictions.
+    own = (1, output.height, output.width) if first else (output.height, output.width, 1)
+    static_lead = tuple(side if isinstance(side, int) else None for side in lead)
+    signature = io.Signature.of(flat)
+    if "images" not in flat:
+        signature = io.Signature((*signature.arrays, ("images", static_lead + own, "float32")))
+    kinds = {name: MAP if kind == IMAGE else kind for name, kind in program.kinds.items()}
+    for name, array in flat.items():
+        if kinds[name] == MASK and "float" in ops.dtype(array) and _has_scores(signature, name, first):
+            kinds[name] = MAP
+    spec = io.describe(signature, program.settings, kinds)
+    packing = Packing(signature, program.settings, spec, spec, "float32", None)
+
+    count, frames = (*lead, 1, 1)[:2]
+    start = program.begin({}, original, Seeding(key), training, (count, frames), Size.of(*original_size))
+    end = program.advance(start)
+    arrays = packing.pack(flat, end.size, (count, frames))
+    back = replace(start, arrays=arrays, spec=spec, pending=undo(end.history), sampling="bilinear")
+    return dict(io.unflatten(packing.unpack(back, count), predictions))
+
+
+def _has_scores(signature: io.Signature, name: str, channels_first: bool) -> bool:
+    """Whether a float mask holds a score for each class, which may be interpolated."""
+    return signature.plane(name, channels_first)[2] != 1
+
+
+def _leading_axes(
+    flat: Mapping[str, Tensor], kinds: Mapping[str, str], output: Spec, channels_first: bool
+) -> tuple[Tensor, ...]:
+    """The axes before an image's own. Where the shapes leave it open, they are one batch axis."""
+    if BOXES in flat:
+        return ops.shape(flat[BOXES])[:-2]
+    planes = [name for name in flat if kinds[name] in PLANES]
+    if not planes:
+        return ops.shape(flat[KEYPOINTS])[: min(len(flat[KEYPOINTS].shape) - 2, 1)]
+    shape, size = tuple(flat[planes[0]].shape), (output.height, output.width)
+    for leading in (1, 0, 2):
+        own = shape[leading:]
+        sides = own[1:] if channels_first and len(own) == 3 else own[:2]
+        bare = len(own) == 2 and kinds[planes[0]] in (MASK, MAP, HOLES)
+        if (len(own) == 3 or bare) and sides == size:
+            return ops.shape(flat[planes[0]])[:leading]
+    raise ValueError(
+        f"{planes[0]!r} has shape {shape}, but for this `original_size` the pipeline gives "
+        f"{show_shape(size)} images. Resize the predictions to that size first."
+    )

@@ -1,0 +1,128 @@
+"""Keys, and the counter-based hash that turns them into draws.
+
+A draw is a hash of (key, image, layer, draw number) in wrapping int32 arithmetic, which is
+bit-identical on every backend. Released keys must keep giving the same draws, so neither the
+arithmetic here nor the order of a layer's draws may change.
+"""
+
+import math
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_augment.arguments import is_integer, refuse
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.ranges import Choice, Range
+
+GOLDEN = -1640531527  # 2**32 / phi, as a signed int32
+_STEPS = 2**24 - 1  # the most equal steps from 0 to 1 that float32 can count
+
+
+def _signed(value: int) -> int:
+    return (value + 2**31) % 2**32 - 2**31
+
+
+def mix(x: Tensor) -> Tensor:
+    """Scrambles int32 one to one, with the multipliers of the MurmurHash3 finalizer."""
+    x = (x ^ (ops.shift_right(x, 16) & 0xFFFF)) * -2048144789
+    x = (x ^ (ops.shift_right(x, 13) & 0x7FFFF)) * -1028477387
+    return x ^ (ops.shift_right(x, 16) & 0xFFFF)
+
+
+def combine(a: Tensor, b: Tensor) -> Tensor:
+    """One well-mixed int32 key from two."""
+    return mix(mix(a + GOLDEN) + b * GOLDEN)
+
+
+def fold(key: int) -> int:
+    """Any integer as an int32. The high bits of wider ones still count."""
+    return _signed(key + ((key >> 32) + (key < 0)) * GOLDEN)
+
+
+def salt(class_name: str, place: int) -> int:
+    return _signed(zlib.crc32(f"{class_name}/{place}".encode()))
+
+
+def as_key(key: Any) -> Tensor:
+    """A user's key as int32: a scalar, or a vector with one key per image."""
+    allowed = "an integer, or a vector of integers with one per image"
+    if is_integer(key):
+        return ops.constant(fold(int(key)), "int32")
+    if isinstance(key, np.ndarray) or not hasattr(key, "dtype"):
+        keys = np.asarray(key)
+        if keys.ndim > 1 or (keys.size and keys.dtype.kind not in "iu"):
+            raise refuse("key", key, allowed)
+        return ops.constant(np.reshape([fold(int(k)) for k in keys.flat], keys.shape), "int32")
+    if len(key.shape) > 1 or "int" not in str(key.dtype):
+        raise refuse("key", key, allowed)
+    key = ops.convert(key if ops.is_traced(key) or keras.ops.is_tensor(key) else np.asarray(key))
+    if ops.dtype(key).endswith("64"):
+        high = ops.shift_right(key, 32) + ops.cast(key < 0, ops.dtype(key))
+        return ops.cast(key, "int32") + ops.cast(high, "int32") * GOLDEN
+    return ops.cast(key, "int32")
+
+
+def image_keys(key: Tensor, count: Tensor) -> Tensor:
+    """One hashed key per image. An image's own key acts as it would on that image alone."""
+    if len(key.shape) == 0:
+        return combine(key, ops.arange(count))
+    if is_integer(count) and key.shape[0] not in (None, count):
+        raise ValueError(
+            f"`key` holds {key.shape[0]} keys for {count} images. "
+            "Pass one integer, or one key per image."
+        )
+    return combine(ops.reshape(key, (count,)), 0)
+
+
+class Rng:
+    """Draws for one layer. Each method call gives a new, independent value for every image.
+
+    Results have shape `(images, *shape)`, and are float32 unless stated.
+    """
+
+    def __init__(self, keys: Tensor) -> None:
+        self._keys = keys
+        self._draws = 0
+
+    def bits(self, shape: Sequence[Tensor] = ()) -> Tensor:
+        """31 random bits, as non-negative int32."""
+        self._draws += 1
+        bits = mix(self._keys + _signed(self._draws * GOLDEN))
+        if shape:
+            places = ops.arange(math.prod(shape)) * GOLDEN
+            bits = mix(ops.barrier(bits)[:, None] + places)
+            bits = ops.reshape(bits, (ops.shape(self._keys)[0], *shape))
+        return bits & 0x7FFFFFFF
+
+    def uniform(self, low: Tensor = 0.0, high: Tensor = 1.0, shape: Sequence[Tensor] = ()) -> Tensor:
+        """From `low` to `high`, both included."""
+        fraction = ops.cast(ops.shift_right(self.bits(shape), 7), "float32") / _STEPS
+        return ops.clip(low + (high - low) * fraction, low, high)
+
+    def integers(self, low: Tensor, high: Tensor, shape: Sequence[Tensor] = ()) -> Tensor:
+        """Whole numbers from `low` to `high`, both included."""
+        return ops.cast(self.bits(shape) % ops.cast(high - low + 1, "int32"), "float32") + low
+
+    def chance(self, p: float, shape: Sequence[Tensor] = ()) -> Tensor:
+        """Booleans that are true with probability `p`."""
+        return ops.shift_right(self.bits(shape), 1) < round(p * 2**30)
+
+    def normal(self, shape: Sequence[Tensor] = ()) -> Tensor:
+        """Normally distributed, with mean 0 and standard deviation 1."""
+        radius = ops.sqrt(-2 * ops.log(self.uniform(2.0**-24, 1.0, shape)))
+        return radius * ops.cos(self.uniform(-math.pi, math.pi, shape))
+
+    def sample(self, span: Range, shape: Sequence[Tensor] = ()) -> Tensor:
+        """From a `(low, high)` pair or a `Choice`."""
+        if isinstance(span, Choice):
+            return ops.take(ops.constant(span.values), self.bits(shape) % len(span.values))
+        return self.uniform(float(span[0]), float(span[1]), shape)
+
+    def index(self, weights: Sequence[float]) -> Tensor:
+        """An int32 index into `weights`, with chances in proportion to them."""
+        edges = np.round(np.cumsum(weights)[:-1] / np.sum(weights) * 2**30)
+        passed = ops.shift_right(self.bits(), 1)[:, None] >= ops.constant(edges, "int32")
+        return ops.sum(ops.cast(passed, "int32"), axis=1)

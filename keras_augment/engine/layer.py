@@ -1,0 +1,225 @@
+"""The base of every augmentation layer: where Keras's calling conventions meet the engine."""
+
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import keras
+import numpy as np
+
+from keras_augment import arguments
+from keras_augment.backend import internals, is_tensorflow_graph, library_for, ops, using
+from keras_augment.configs import Configured
+from keras_augment.engine import inputs as io
+from keras_augment.engine import keys, settings
+from keras_augment.engine.batch import Batch
+from keras_augment.engine.program import Program, Seeding
+from keras_augment.engine.spec import Spec
+from keras_augment.engine.step import Stage, Step
+
+_OUTPUT_DTYPES = ("input", "uint8", "uint16", "int32", "float16", "bfloat16", "float32")
+
+
+class Augmentation(Configured):
+    """An image augmentation layer.
+
+    Call it on images, or on a dict of images and targets: `layer(x, key=None, training=None)`.
+    With `key` the call is a pure function.
+
+    Every layer takes the arguments below. In a pipeline, give them once, to the `Pipeline`.
+
+    Args:
+        value_range: `(low, high)` of the input. Unsigned integers default to their dtype's.
+        seed: Seeds calls that have no `key`.
+        output_dtype: The dtype of the images that come out, or "input". Integers are rounded and
+            saturated. Defaults to the compute dtype.
+        data_format: "channels_last" or "channels_first". Defaults to Keras's setting.
+        mask_fill_value: The class of mask pixels that come from outside the image. Defaults to 0.
+        box_format: "xyxy" (the default), "xywh" or "yxyx", in pixels, or with "rel_" before it, in
+            fractions of the image.
+        min_box_visibility: A box with less than this share left in view is dropped.
+        keypoint_pairs: `(left, right)` indices that change places when an image is mirrored.
+        targets: Further keys to keep in step, each as "image", "mask" or "map".
+    """
+
+    _fuse = True  # whether geometry in this layer may share a pass with its neighbours
+    _mixes = False  # whether an image's result depends on others in its batch
+    _standardizes = False  # whether the layer only rescales values, to no fixed range
+
+    def __init__(
+        self,
+        *,
+        p: float = 1.0,
+        value_range: Sequence[float] | None = None,
+        seed: int | None = None,
+        output_dtype: str | None = None,
+        data_format: str | None = None,
+        mask_fill_value: float | None = None,
+        box_format: str | None = None,
+        min_box_visibility: float | None = None,
+        keypoint_pairs: Sequence[Sequence[int]] | None = None,
+        targets: Mapping[str, str] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{**kwargs, "autocast": False})
+        internals.keep_inputs_as_given(self)
+        self.p = arguments.number("p", p, 0, 1)
+        self.seed = arguments.optional_integer("seed", seed)
+        self.output_dtype = arguments.one_of("output_dtype", output_dtype, (None, *_OUTPUT_DTYPES))
+        self.value_range = (
+            None if value_range is None else arguments.interval("value_range", value_range)
+        )
+        self.mask_fill_value = (
+            None if mask_fill_value is None else arguments.number("mask_fill_value", mask_fill_value)
+        )
+        self._given = settings.checked(
+            data_format=data_format,
+            box_format=box_format,
+            min_box_visibility=min_box_visibility,
+            keypoint_pairs=keypoint_pairs,
+            targets=targets,
+        )
+        self._default_format = keras.config.image_data_format()
+        self._cached_program: Program | None = None
+        self._built_shape: io.Shape | None = None
+        self._default_seed = 0
+        if self._draws():
+            # `keras.utils.set_random_seed` seeds Python's generator.
+            self._default_seed = random.getrandbits(31)
+            self._counter = keras.random.SeedGenerator(self._default_seed)
+        elif self.p != 1:
+            raise ValueError(
+                f"{type(self).__name__} is deterministic, so it takes no `p`. To apply it to some "
+                f"images only, use ka.OneOf([layer], p={self.p})."
+            )
+
+    # What a kind of layer defines.
+
+    def _children(self) -> Sequence[Stage]:
+        return ()
+
+    def _draws(self) -> bool:
+        """Whether the layer may be random. Called before subclasses have set their attributes."""
+        return True
+
+    def _is_sequence(self) -> bool:
+        """Whether the layer just runs its children in order."""
+        return False
+
+    def _sampling(self) -> str | None:
+        """How the layer resamples, if it is nothing but geometry."""
+        return None
+
+    def _plan(self, spec: Spec) -> Spec:
+        """The spec of the output. Raises for input that the layer cannot take."""
+        return spec
+
+    def _apply(self, batch: Batch, step: Step) -> Batch:
+        raise NotImplementedError
+
+    # Keras's side.
+
+    @property
+    def _program(self) -> Program:
+        if self._cached_program is None:
+            self._cached_program = Program(self)
+        return self._cached_program
+
+    @internals.without_autograph
+    def __call__(self, inputs: Any, *extra: Any, **kwargs: Any) -> Any:
+        if extra:
+            raise TypeError(
+                f"{type(self).__name__} takes one positional argument, but received "
+                f"{1 + len(extra)}. For a dataset of (images, labels), write "
+                "dataset.map(lambda images, labels: (layer(images), labels)). "
+                "`key` and `training` are keyword-only."
+            )
+        images = io.images_of(inputs)
+        if isinstance(images, keras.KerasTensor):
+            # The model replays this keyword, which is how a later call knows it is in a model.
+            kwargs.setdefault("place_in_model", internals.count_upstream(inputs, type(self)))
+            return super().__call__(inputs, **kwargs)
+        with using(library_for(images)):
+            flat = self._tensors(inputs)
+            if kwargs.get("key") is not None:
+                kwargs["key"] = keys.as_key(kwargs["key"])
+            if is_tensorflow_graph(images) and keras.backend.backend() != "tensorflow":
+                outputs = self.call(io.unflatten(flat, {}), **kwargs)
+            else:
+                outputs = super().__call__(io.unflatten(flat, {}), **kwargs)
+        return io.unflatten(_flatten_all(outputs), inputs)
+
+    def _tensors(self, inputs: Any) -> dict[str, Any]:
+        flat = io.flatten(inputs, self._program.kinds)
+        return {name: ops.convert(array) for name, array in flat.items()}
+
+    def call(
+        self,
+        inputs: Any,
+        *,
+        key: Any = None,
+        training: bool | None = None,
+        place_in_model: int | None = None,
+    ) -> Any:
+        with using(library_for(io.images_of(inputs))):
+            flat = self._tensors(inputs)
+            in_dataset = ops.in_dataset(flat["images"])
+            if training is None:
+                training = place_in_model is None or in_dataset
+            training = arguments.flag("training", training)
+            if key is not None:
+                seeding = Seeding(keys.as_key(key))
+            elif not (training and self._program.draws):
+                seeding = Seeding(ops.constant(0, "int32"))
+            elif in_dataset:  # a counter would race in a parallel map, and freeze under JAX
+                seeding = Seeding(ops.fresh_key())
+            else:
+                seeding = self._next_seeding(place_in_model or 0)
+            return io.unflatten(self._program(flat, seeding, training), inputs)
+
+    def _next_seeding(self, place: int) -> Seeding:
+        state = ops.cast(ops.convert(self._counter.next()), "int32")
+        stream = (ops.replica() + 4099 * place) * ops.constant(keys.GOLDEN, "int32")
+        return Seeding(state[1] + stream, state[0])
+
+    def build(self, input_shape: Any) -> None:
+        self._built_shape = tuple(io.images_of(input_shape)) if isinstance(input_shape, Mapping) else input_shape
+
+    def compute_output_spec(self, inputs: Any, **kwargs: Any) -> Any:
+        packing = self._program.packing(io.Signature.of(io.flatten(inputs, self._program.kinds)))
+        outputs = io.unflatten(
+            {n: keras.KerasTensor(packing.shape(n), packing.dtype(n)) for n in packing.after.kinds},
+            inputs,
+        )
+        return keras.tree.map_structure(lambda x: keras.KerasTensor(x.shape, x.dtype), outputs)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        specs = keras.tree.map_shape_structure(lambda s: keras.KerasTensor(s, "uint16"), input_shape)
+        return keras.tree.map_structure(lambda x: x.shape, self.compute_output_spec(specs))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "default_data_format": self._default_format}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        layer = super().from_config({k: v for k, v in config.items() if k != "default_data_format"})
+        layer._default_format = config.get("default_data_format", layer._default_format)
+        layer._cached_program = None
+        return layer
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        if self._draws():
+            store["counter"] = np.asarray(self._counter.state.numpy(), "int64")
+
+    def load_own_variables(self, store: Any) -> None:
+        names = list(store.keys())
+        super().load_own_variables({name: store[name] for name in names if name != "counter"})
+        if "counter" in names:
+            state = np.asarray(store["counter"])
+            self._default_seed = int(state[0])
+            self._counter.state.assign(state.astype(self._counter.state.dtype))
+
+
+def _flatten_all(outputs: dict[str, Any]) -> dict[str, Any]:
+    return io.flatten(outputs, {name: "" for name in outputs if name != "bounding_boxes"})

@@ -1,0 +1,108 @@
+"""The sequential container that fuses its layers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import keras
+
+from keras_augment import arguments
+from keras_augment.backend import library_for, using
+from keras_augment.backend.internals import without_autograph
+from keras_augment.engine import inputs as io
+from keras_augment.engine import inversion, keys
+from keras_augment.engine.container import Container
+from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.spec import Spec
+from keras_augment.engine.step import plan
+from keras_augment.engine.summary import summarize
+
+
+class Pipeline(Container):
+    """Runs layers in order, compiled with XLA. Adjacent geometric layers resample once.
+
+    Args:
+        layers: keras_augment layers, including other pipelines.
+        p: The chance that an image is augmented. The others get the inference behaviour.
+        fuse: False runs the same draws layer by layer.
+        **kwargs: The arguments that all layers share, such as `value_range` and `seed`.
+    """
+
+    def __init__(
+        self, layers: Sequence[Augmentation], *, p: float = 1.0, fuse: bool = True, **kwargs: Any
+    ) -> None:
+        super().__init__(layers, p=p, **kwargs)
+        self._fuse = arguments.flag("fuse", fuse)
+        self._check()
+        inner = list(self._program.root.walk())[1:]
+        if p < 1 and not any(s.layer._draws() and not s.layer._is_sequence() for s in inner):
+            raise ValueError(
+                f"p={p} would have no effect: deterministic layers run on skipped images too. "
+                f"To apply them to some images only, use ka.OneOf([ka.Pipeline(layers)], p={p})."
+            )
+
+    def _is_sequence(self) -> bool:
+        return self.p == 1
+
+    def _plan(self, spec: Spec) -> Spec:
+        for layer in self.layers:
+            spec = plan(layer, spec)
+        return spec
+
+    def summary(
+        self,
+        input_shape: Sequence[int | None] | None = None,
+        *,
+        print_fn: Callable[[str], Any] = print,
+    ) -> None:
+        """Prints each step with its output shape and value range, and what is fused.
+
+        Args:
+            input_shape: An image's shape. Defaults to the one that the pipeline was built for.
+            print_fn: Receives the table, as one string.
+        """
+        if input_shape is not None and not (arguments.is_sequence(input_shape) and len(input_shape) >= 3):
+            raise arguments.refuse("input_shape", input_shape, "a shape such as (32, 32, 3)")
+        first = self._program.settings.data_format == "channels_first"
+        a, b, c = tuple(input_shape or self._built_shape or (None,) * 3)[-3:]
+        print_fn(summarize(self._program.steps, Spec(b, c, a) if first else Spec(a, b, c), first))
+
+    @without_autograph
+    def parameters(self, inputs: Any, *, key: Any) -> dict[str, dict[str, Any]]:
+        """What `pipeline(inputs, key=key)` draws: `{layer name: {parameter: one per image}}`.
+
+        Every random layer reports `applied`, which is false for the images that it skips.
+        """
+        with using(library_for(io.images_of(inputs))):
+            return self._program.parameters(self._tensors(inputs), keys.as_key(key))
+
+    @without_autograph
+    def invert(
+        self,
+        predictions: Mapping[str, Any],
+        *,
+        key: Any,
+        original_size: Sequence[int],
+        training: bool = True,
+    ) -> dict[str, Any]:
+        """Maps predictions on `pipeline(images, key=key)` back to the frame of `images`.
+
+        Args:
+            predictions: A dict with any of `segmentation_masks`, `bounding_boxes`, `keypoints` and
+                the keys declared in `targets`. Float masks with several channels are taken as class
+                scores and interpolated.
+            key: The key of the forward call.
+            original_size: The `(height, width)` of the images before the pipeline.
+            training: False inverts the inference behaviour instead.
+
+        Returns:
+            The same dict, moved. Pixels that the augmented image did not show get
+            `mask_fill_value` in masks, and 0 in scores and maps.
+        """
+        if not isinstance(predictions, Mapping):
+            raise TypeError(
+                "`predictions` must be a dict that says what they are, such as "
+                f"{{'segmentation_masks': masks}}. Received: {type(predictions).__name__}"
+            )
+        size = arguments.height_and_width("original_size", original_size)
+        with using(library_for(next(iter(keras.tree.flatten(predictions)), None))):
+            return inversion.invert(self._program, predictions, keys.as_key(key), size, training)

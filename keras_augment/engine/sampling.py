@@ -1,0 +1,127 @@
+"""Reads pixels at traced coordinates, with the cheapest sampler that they allow."""
+
+from collections.abc import Callable
+
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.geometry import Size, Trace, Warp, grid, per_image, whole
+
+Reader = Callable[[Tensor, Tensor], Tensor]  # int32 columns and rows to the pixels there
+
+
+def sample(images: Tensor, trace: Trace, *, blend: bool) -> Tensor:
+    """Bilinear in float32 if `blend`, otherwise whole pixels in the dtype of `images`."""
+    count, height, width, channels = ops.shape(images)
+    if trace.x.shape[1] == 1 and trace.y.shape[2] == 1:
+        x, y = (ops.barrier(_for_all(a, count)) for a in (trace.x[:, 0, :], trace.y[:, :, 0]))
+        pixels = _along(_along(images, y, 1, blend), x, 2, blend)
+        return apply_fill(pixels, trace, blend)
+    fetch = pixel_reader(ops.reshape(images, (count * height * width, channels)), blend)
+    start = per_image(ops.arange(count), 3) * height
+    return sample_with(lambda x, y: fetch((start + y) * width + x), height, width, trace, blend)
+
+
+def sample_with(read: Reader, height: Tensor, width: Tensor, trace: Trace, blend: bool) -> Tensor:
+    """The general sampler: one tap or four, wherever the pixels are kept."""
+    x, y = ops.barrier(trace.x), ops.barrier(trace.y)
+    if not blend:
+        return apply_fill(read(ops.cast(x, "int32"), ops.cast(y, "int32")), trace, blend)
+    left, right, across = _taps(x, width)
+    top, bottom, down = _taps(y, height)
+    across, down = ops.barrier(across)[..., None], ops.barrier(down)[..., None]
+    upper = _lerp(read(left, top), read(right, top), across)
+    lower = _lerp(read(left, bottom), read(right, bottom), across)
+    return apply_fill(_lerp(upper, lower, down), trace, blend)
+
+
+def pixel_reader(pixels: Tensor, blend: bool) -> Callable[[Tensor], Tensor]:
+    """Returns a function from indices to rows of `pixels`, which is (pixels, channels)."""
+    if not (ops.tuned and blend and ops.dtype(pixels) == "uint8" and pixels.shape[1] == 3):
+        return lambda index: ops.barrier(ops.take(pixels, index))
+    # One int32 per pixel makes each tap a single load.
+    wide = ops.cast(pixels, "int32")
+    packed = ops.barrier(wide[:, 0] + wide[:, 1] * 256 + wide[:, 2] * 65536)
+    shifts = ops.arange(3) * 8
+    return lambda i: ops.shift_right(ops.barrier(ops.take(packed, i))[..., None], shifts) & 255
+
+
+def apply_fill(pixels: Tensor, trace: Trace, blend: bool) -> Tensor:
+    if trace.keep is not None:
+        keep = ops.barrier(trace.keep)[..., None]
+        if blend:
+            pixels = pixels * keep if trace.fill is None else pixels * keep + trace.fill
+        else:
+            fill = ops.cast(0.0 if trace.fill is None else trace.fill, ops.dtype(pixels))
+            pixels = ops.where(keep > 0.5, pixels, fill)
+    return ops.barrier(pixels)
+
+
+def _for_all(positions: Tensor, count: Tensor) -> Tensor:
+    return ops.broadcast_to(positions, (count, ops.shape(positions)[1]))
+
+
+def _taps(position: Tensor, side: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The pixels on both sides of a position, and the second's weight. The last wraps to 0."""
+    first = ops.minimum(ops.cast(position, "int32"), side - 1)
+    second = ops.where(first + 1 < side, first + 1, ops.zeros_like(first))
+    return first, second, position - ops.cast(first, "float32")
+
+
+def _lerp(first: Tensor, second: Tensor, weight: Tensor) -> Tensor:
+    first = ops.cast(first, "float32")
+    return first + (ops.cast(second, "float32") - first) * weight
+
+
+def _on_axis(weights: Tensor, axis: int) -> Tensor:
+    return weights[:, :, None, None] if axis == 1 else weights[:, None, :, None]
+
+
+def _along(images: Tensor, positions: Tensor, axis: int, blend: bool) -> Tensor:
+    if not blend:
+        return ops.take_each(images, ops.cast(positions, "int32"), axis)
+    first, second, weight = map(ops.barrier, _taps(positions, ops.shape(images)[axis]))
+    taps = (ops.barrier(ops.take_each(images, index, axis)) for index in (first, second))
+    return ops.barrier(_lerp(next(taps), next(taps), _on_axis(weight, axis)))
+
+
+def average(images: Tensor, warp: Warp, sampling: str) -> Tensor:
+    """Resizes by averaging all the pixels under each output pixel: "area" or "antialias"."""
+    x, y = warp.to_input(*grid(warp.target))
+    near, far = (warp.to_input(*[ops.constant([[[at]]])] * 2) for at in (0.0, 256.0))
+    height, width = warp.source
+    left, top, right, bottom = warp.window or (0.0, 0.0, width - 1, height - 1)
+    ratio = Size(height / warp.target.height, width / warp.target.width)
+    step_x, step_y = (far[0] - near[0]) / 256, (far[1] - near[1]) / 256
+    images = _average_along(images, 1, y, step_y, (top, bottom), ratio.height, sampling)
+    x = ops.transpose(x, (0, 2, 1))
+    return _average_along(images, 2, x, step_x, (left, right), ratio.width, sampling)
+
+
+def _average_along(
+    images: Tensor,
+    axis: int,
+    centres: Tensor,
+    step: Tensor,
+    limits: tuple[Tensor, Tensor],
+    largest_step: Tensor,
+    sampling: str,
+) -> Tensor:
+    if sampling == "area":
+        reach, span = (step + 1) / 2, largest_step + 1
+    else:
+        reach, span = ops.maximum(step, 1.0), 2 * ops.maximum(largest_step, 1.0)
+    taps = whole(-ops.floor(-span))
+    positions = ops.floor(centres - reach) + 1 + ops.arange(taps, "float32")
+    weights = ops.maximum(reach - ops.abs(positions - centres), 0.0)
+    if sampling == "area":
+        weights = ops.minimum(weights, ops.minimum(step, 1.0))
+    inside = ops.clip(positions, *limits)
+    weights = weights * ops.cast(inside == positions, "float32")
+    weights = ops.barrier(weights / ops.sum(weights, axis=2, keepdims=True))
+
+    shape, side = ops.shape(images), ops.shape(centres)[1]
+    indices = ops.cast(ops.broadcast_to(inside, (shape[0], side, taps)), "int32")
+    indices = ops.barrier(ops.reshape(indices, (shape[0], side * taps)))
+    pixels = ops.cast(ops.barrier(ops.take_each(images, indices, axis)), "float32")
+    pixels = ops.reshape(pixels, (*shape[:axis], side, taps, *shape[axis + 1 :]))
+    weights = weights[..., None, None] if axis == 1 else weights[:, None, :, :, None]
+    return ops.barrier(ops.sum(pixels * weights, axis=axis + 1))

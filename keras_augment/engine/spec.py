@@ -1,0 +1,114 @@
+"""What is known about a batch before it runs. Layers check their input against it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+ValueRange = tuple[float, float]
+
+# The kinds of array that lie on the pixel grid.
+IMAGE = "image"  # follows geometry and colour
+MASK = "mask"  # follows geometry, sampled nearest
+MAP = "map"  # follows geometry, interpolated
+HOLES = "holes"  # a mask of blanked pixels
+SNAPSHOT = "snapshot"  # stays as it was taken
+PLANES = (IMAGE, MASK, MAP, HOLES, SNAPSHOT)
+OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The default is input that is not known yet, for the checks made at construction."""
+
+    height: int | None = None
+    width: int | None = None
+    channels: int | None = None
+    dtype: str | None = None  # of the input
+    value_range: ValueRange | None = None
+    range_stated: bool = False  # rather than taken from the dtype
+    range_lost_to: str | None = None  # the layer after which values have no range
+    kinds: Mapping[str, str] = field(default_factory=dict)  # of the arrays present, by name
+    snapshots: Mapping[str, tuple[int | None, ...]] = field(default_factory=dict)  # their shapes
+    box_multiple: int = 1  # box slots per slot of the input
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return self.height, self.width, self.channels
+
+    @property
+    def has_fixed_size(self) -> bool:
+        return self.height is not None and self.width is not None
+
+    def names(self, *kinds: str) -> list[str]:
+        return [name for name, kind in self.kinds.items() if kind in kinds]
+
+    def with_range(self, value_range: ValueRange) -> "Spec":
+        return replace(self, value_range=value_range, range_stated=True, range_lost_to=None)
+
+    def without_range(self, layer: str) -> "Spec":
+        return replace(self, value_range=None, range_stated=False, range_lost_to=layer)
+
+    def declare(self, value_range: ValueRange | None, layer: str) -> "Spec":
+        """Takes in the `value_range` that a layer was given."""
+        if value_range is None:
+            return self
+        if self.range_stated and self.value_range != value_range:
+            raise ValueError(
+                f"{layer} has value_range={show_range(value_range)}, but the images that reach it "
+                f"span {show_range(self.value_range)}. Give `value_range` once, to the Pipeline."
+            )
+        if self.value_range and not self.range_stated and value_range[1] <= 1:
+            raise ValueError(
+                f"{layer} has value_range={show_range(value_range)}, but its input is "
+                f"{self.dtype}. `value_range` describes the input: leave it out, and add "
+                f"ka.Rescale(to={show_range(value_range)}) to change the range."
+            )
+        return self.with_range(value_range)
+
+    def require_range(self, layer: str) -> None:
+        if self.range_lost_to:
+            raise ValueError(
+                f"{layer} needs a value range, but it comes after {self.range_lost_to}, whose "
+                f"output has none. Move it before {self.range_lost_to}."
+            )
+        if self.value_range is None and self.dtype is not None:
+            raise ValueError(
+                f"{layer} needs the value range of its {self.dtype} input. Pass "
+                "value_range=(0, 255) or value_range=(0, 1), whichever your images use, to the "
+                "Pipeline or to a lone layer. (Inside a model, images arrive as floats.)"
+            )
+
+    def require_rgb(self, layer: str) -> None:
+        if self.channels not in (None, 3):
+            raise ValueError(
+                f"{layer} needs RGB images, but its input has {self.channels} channel(s). Remove "
+                "the layer, or convert the images: a source does so when given channels=3."
+            )
+
+    def require_per_channel(self, layer: str, name: str, values: tuple[float, ...]) -> None:
+        if len(values) > 1 and self.channels not in (None, len(values)):
+            raise ValueError(
+                f"{layer} has {len(values)} values in `{name}`, but its input has "
+                f"{self.channels} channel(s). Pass one number, or one per channel."
+            )
+
+
+def range_of_dtype(dtype: str) -> ValueRange | None:
+    return (0.0, float(np.iinfo(dtype).max)) if dtype.startswith("uint") else None
+
+
+def holds_exactly(dtype: str, value: float) -> bool:
+    if dtype == "bool":
+        return value in (0, 1)
+    if "int" in dtype:
+        return value == int(value) and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+    return dtype in ("float32", "float64") or value == 0
+
+
+def show_range(value_range: ValueRange | None) -> str:
+    return "no fixed range" if value_range is None else f"({value_range[0]:g}, {value_range[1]:g})"
+
+
+def show_shape(shape: tuple[int | None, ...]) -> str:
+    return "x".join("?" if side is None else str(side) for side in shape)

@@ -1,0 +1,142 @@
+"""A layer in its place in a pipeline: what it inherits there, and which draws are its own."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine import keys
+from keras_augment.engine.batch import Batch, Parameters, saturate
+from keras_augment.engine.spec import IMAGE, Spec, show_range
+
+
+class Stage(Protocol):
+    """What the engine asks of a layer. `Augmentation` documents each member."""
+
+    name: str
+    p: float
+    seed: int | None
+    value_range: tuple[float, float] | None
+    output_dtype: str | None
+    mask_fill_value: float | None
+    compute_dtype: str
+    _given: tuple[tuple[str, Any], ...]
+    _default_format: str
+    _fuse: bool
+    _mixes: bool
+    _standardizes: bool
+
+    def _children(self) -> Sequence["Stage"]: ...
+    def _draws(self) -> bool: ...
+    def _is_sequence(self) -> bool: ...
+    def _sampling(self) -> str | None: ...
+    def _plan(self, spec: Spec) -> Spec: ...
+    def _apply(self, batch: Batch, step: "Step") -> Batch: ...
+
+
+def plan(layer: Stage, spec: Spec) -> Spec:
+    """What `layer` makes of input that fits `spec`. Raises if it cannot take that input."""
+    name = type(layer).__name__
+    spec = layer._plan(spec.declare(layer.value_range, name))
+    dtype = spec.dtype if layer.output_dtype == "input" else layer.output_dtype
+    low, high = spec.value_range or (0, 255)
+    if dtype and dtype.startswith("uint") and (spec.range_lost_to or low < 0 or high <= 1):
+        raise ValueError(
+            f"{name} would round its output to {dtype}, which would ruin values with "
+            f"{'the range ' * bool(spec.value_range)}{show_range(spec.value_range)}. "
+            "Leave `output_dtype` out, or rescale and standardize after this point."
+        )
+    return spec
+
+
+@dataclass(frozen=True)
+class Step:
+    layer: Stage
+    name: str
+    salt: int
+    seed: int | None  # the outermost one given
+    fuse: bool
+    mask_fill_value: float
+    children: tuple["Step", ...] = ()
+    nested: bool = True
+    heading: bool = False  # stands for a pipeline whose layers follow it in a flat list
+
+    @classmethod
+    def tree(cls, root: Stage) -> "Step":
+        places: Counter[str] = Counter()
+        names: Counter[str] = Counter()
+
+        def place(layer: Stage, parent: Step | None) -> Step:
+            kind = type(layer).__name__
+            inherited_fill = parent.mask_fill_value if parent else 0.0
+            step = cls(
+                layer,
+                layer.name + (f"#{names[layer.name] + 1}" if names[layer.name] else ""),
+                keys.salt(kind, places[kind]),
+                parent.seed if parent and parent.seed is not None else layer.seed,
+                layer._fuse and (parent is None or parent.fuse),
+                inherited_fill if layer.mask_fill_value is None else layer.mask_fill_value,
+                nested=parent is not None,
+            )
+            places[kind] += 1
+            names[layer.name] += 1
+            return replace(step, children=tuple(place(c, step) for c in layer._children()))
+
+        return place(root, None)
+
+    def walk(self) -> Iterator["Step"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def flat(self) -> list["Step"]:
+        """The steps in order, with pipelines that are mere sequences opened up."""
+        if not self.layer._is_sequence() or self._casts:
+            return [self]
+        return [replace(self, heading=True), *(s for child in self.children for s in child.flat())]
+
+    @property
+    def _casts(self) -> bool:
+        return self.nested and self.layer.output_dtype is not None
+
+    @property
+    def sampling(self) -> str | None:
+        """How this step resamples if it is nothing but geometry, and None otherwise."""
+        return None if self._casts else self.layer._sampling()
+
+    def _enter(self, spec: Spec) -> Spec:
+        return spec.declare(self.layer.value_range, type(self.layer).__name__)
+
+    def plan(self, spec: Spec) -> Spec:
+        return self._enter(spec) if self.heading else plan(self.layer, spec)
+
+    def run(self, batch: Batch) -> Batch:
+        after = self.plan(batch.spec)
+        if not self.heading:
+            batch = self.layer._apply(replace(batch, spec=self._enter(batch.spec)), self)
+        if self._casts:
+            dtype = str(after.dtype if self.layer.output_dtype == "input" else self.layer.output_dtype)
+            batch = batch.resolved()
+            batch = batch.updated({n: saturate(batch.arrays[n], dtype) for n in batch.names(IMAGE)})
+        return replace(batch, spec=after)
+
+    def begin(self, batch: Batch) -> tuple[keys.Rng, Tensor | None]:
+        """This step's draws, and which images it applies to (None for all).
+
+        The gate is always the first draw, so changing `p` leaves the other draws as they are.
+        """
+        stream = ops.constant(self.salt, "int32")
+        if batch.default_seed is not None:
+            seed = batch.default_seed if self.seed is None else keys.fold(self.seed)
+            stream = keys.combine(stream, seed)
+        rng = keys.Rng(ops.barrier(keys.mix(batch.keys ^ stream)))
+        applied = rng.chance(self.layer.p)
+        return rng, None if self.layer.p == 1 else ops.barrier(applied)
+
+    def record(self, batch: Batch, parameters: Parameters, applied: Tensor | None) -> None:
+        if applied is None:
+            applied = parameters.get("applied", batch.keys == batch.keys)
+        if batch.chosen is not None:
+            applied = applied & batch.chosen
+        batch.drawn[self.name] = {**parameters, "applied": applied}

@@ -1,0 +1,64 @@
+"""Layers that recombine channels: grayscale and edges."""
+
+from dataclasses import replace
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.batch import Parameters
+from keras_augment.engine.color import ColorLayer
+from keras_augment.engine.spec import Spec, ValueRange
+from keras_augment.layers.pixels import luma, neighbours
+
+
+class Grayscale(ColorLayer):
+    """Converts RGB to gray, as `tf.image.rgb_to_grayscale` does. Gray images stay gray.
+
+    Args:
+        channels: Of the output: 1, or 3 equal ones.
+    """
+
+    needs_range = False
+
+    def __init__(self, *, channels: int = 1, **kwargs: Any) -> None:
+        super().__init__(clip=False, **kwargs)
+        self.channels = arguments.one_of("channels", channels, (1, 3))
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        return ops.broadcast_to(luma(images), (*ops.shape(images)[:3], self.channels))
+
+    def _plan(self, spec: Spec) -> Spec:
+        if spec.channels != 1:
+            spec.require_rgb("Grayscale")
+        return replace(spec, channels=self.channels)
+
+
+class Sobel(ColorLayer):
+    """Replaces each channel by its Sobel edges, as `tf.image.sobel_edges` finds them.
+
+    The output has no fixed value range.
+
+    Args:
+        output: "magnitude", or "gradients" for two channels, dy and dx, from each.
+    """
+
+    needs_range = False
+
+    def __init__(self, *, output: str = "magnitude", **kwargs: Any) -> None:
+        super().__init__(clip=False, **kwargs)
+        self._gradients = arguments.one_of("output", output, ("magnitude", "gradients")) == "gradients"
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        above, row, below = neighbours(images, 1, axis=1)
+        left, _, right = neighbours(above + 2 * row + below, 1, axis=2)
+        dx = right - left
+        left, middle, right = neighbours(below - above, 1, axis=2)
+        dy = left + 2 * middle + right
+        if self._gradients:
+            *lead, channels = ops.shape(images)
+            return ops.reshape(ops.stack([dy, dx], axis=-1), (*lead, 2 * channels))
+        return ops.sqrt(ops.maximum(dy * dy + dx * dx, 1e-20))  # 0 has no finite gradient
+
+    def _plan(self, spec: Spec) -> Spec:
+        channels = spec.channels and spec.channels * (2 if self._gradients else 1)
+        return replace(spec.without_range("Sobel"), channels=channels)

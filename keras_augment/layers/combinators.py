@@ -1,0 +1,118 @@
+"""Layers that decide, for each image, which other layers run or in what order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import ops
+from keras_augment.engine.batch import Batch, Parameters
+from keras_augment.engine.branching import Branch, agree, choose, describe
+from keras_augment.engine.container import Container
+from keras_augment.engine.keys import Rng
+from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.spec import Spec
+from keras_augment.engine.step import Step, plan
+
+
+class OneOf(Container):
+    """Applies one of its layers to each image. They must agree in output shape and range.
+
+    At inference, and for skipped images, it passes its input on. If the layers change the shape or
+    the range, it gives the first one's inference behaviour instead.
+
+    Args:
+        layers: The alternatives. Each keeps its own `p`. `Pipeline([])` changes nothing.
+        weights: Their relative chances. Equal by default.
+        p: The chance that an image gets one of them.
+    """
+
+    def __init__(
+        self,
+        layers: Sequence[Augmentation],
+        *,
+        weights: Sequence[float] | None = None,
+        p: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(layers, p=p, **kwargs)
+        if not layers:
+            raise arguments.refuse("layers", layers, "a list of one or more layers")
+        weights = [1.0] * len(layers) if weights is None else weights
+        if not (
+            arguments.is_sequence(weights, len(layers))
+            and all(arguments.is_number(weight) and weight >= 0 for weight in weights)
+            and sum(weights) > 0
+        ):
+            raise arguments.refuse("weights", weights, f"{len(layers)} numbers >= 0, not all 0")
+        self._chances = tuple(map(float, weights))
+        self._check()
+
+    def _plan(self, spec: Spec) -> Spec:
+        first, *others = outputs = [plan(layer, spec) for layer in self.layers]
+        for layer, other in zip(self.layers[1:], others, strict=True):
+            if not agree(first, other):
+                raise ValueError(
+                    f"The layers of OneOf must agree in output shape and range, but "
+                    f"{type(self.layers[0]).__name__} gives {describe(first)} and "
+                    f"{type(layer).__name__} gives {describe(other)}. "
+                    "Move what changes the shape or range out of the OneOf."
+                )
+        kinds = {name: kind for output in outputs for name, kind in output.kinds.items()}
+        return replace(first, kinds=kinds, box_multiple=max(o.box_multiple for o in outputs))
+
+    def _train(self, batch: Batch, step: Step, rng: Rng) -> tuple[Batch, Parameters]:
+        index = rng.index(self._chances)
+        branches = [Branch(child.run, child.sampling) for child in step.children]
+        return choose(batch, index, branches, fuse=step.fuse), {"index": index}
+
+    def _infer(self, batch: Batch, step: Step) -> Batch:
+        spec, after = batch.spec, self._plan(batch.spec)
+        if not spec.has_fixed_size:  # sizes that are unknown may still differ
+            spec = replace(spec, height=spec.height or 1009, width=spec.width or 1009)
+        if not agree(spec, self._plan(spec)):
+            batch = step.children[0].run(batch)
+        return batch.with_targets_of(after)
+
+
+class RandomOrder(Container):
+    """Applies all of its layers, in a random order for each image.
+
+    Each must keep the shape and the value range. The work grows with the square of their number.
+
+    Args:
+        layers: The layers. At inference they run in this order.
+        p: The chance that an image is augmented. The others get the inference behaviour.
+    """
+
+    def __init__(self, layers: Sequence[Augmentation], *, p: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(layers, p=p, **kwargs)
+        if not layers:
+            raise arguments.refuse("layers", layers, "a list of one or more layers")
+        self._check()
+
+    def _plan(self, spec: Spec) -> Spec:
+        for layer in self.layers:
+            output = plan(layer, spec)
+            if not agree(spec, output) or output.box_multiple != spec.box_multiple:
+                raise ValueError(
+                    f"The layers of RandomOrder must keep the shape, the range and the box count, "
+                    f"but {type(layer).__name__} turns {describe(spec)} into {describe(output)}. "
+                    "Move it out of the RandomOrder."
+                )
+            spec = replace(spec, kinds=output.kinds)
+        return spec
+
+    def _train(self, batch: Batch, step: Step, rng: Rng) -> tuple[Batch, Parameters]:
+        count = len(step.children)
+        scores = rng.bits((count,)) // (2 * count) * count + ops.arange(count)  # never equal
+        order = ops.sum(ops.cast(scores[:, :, None] > scores[:, None, :], "int32"), axis=2)
+
+        def branch(child: Step) -> Branch:  # every image meets each layer, in one turn or another
+            return Branch(lambda part: child.run(replace(part, chosen=batch.chosen)), child.sampling)
+
+        branches = [branch(child) for child in step.children]
+        result = batch
+        for turn in range(count):
+            result = choose(result, order[:, turn], branches, fuse=step.fuse)
+        return result, {"order": order}

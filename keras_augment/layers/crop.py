@@ -1,0 +1,200 @@
+"""Crops and pads: layers that only shift the frame."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.batch import Parameters
+from keras_augment.engine.geometric import GeometricLayer
+from keras_augment.engine.geometry import Size
+from keras_augment.engine.keys import Rng
+
+
+def centred(side: Tensor, window: Tensor) -> Tensor:
+    """Where a centred window starts. An odd pixel, cut or added, goes to the bottom or right."""
+    return ops.floor(ops.maximum(side - window, 0.0) / 2) - ops.floor(ops.maximum(window - side, 0.0) / 2)
+
+
+class _Shift(GeometricLayer):
+    """Shows a window of the input, which may reach outside it."""
+
+    whole_pixels = True
+    linear = True
+
+    def _corner(self, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+        """The window's top and left."""
+        raise NotImplementedError
+
+    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+        top, left = self._corner(params, size)
+        return x + left, y + top
+
+
+class _FixedSize(_Shift):
+    def __init__(self, height: int, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.height = arguments.integer("height", height, 1)
+        self.width = arguments.integer("width", width, 1)
+
+    def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
+        return self.height, self.width
+
+    def _corner(self, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+        return centred(size.height, self.height), centred(size.width, self.width)
+
+    def _stays_inside(self, size: Size) -> bool:
+        known = isinstance(size.height, float) and isinstance(size.width, float)
+        return known and size.height >= self.height and size.width >= self.width
+
+
+class RandomCrop(_FixedSize):
+    """Cuts a window at a random place. At inference it cuts the centre.
+
+    An image smaller than the window lands whole at a random place in it.
+
+    Args:
+        height: Of the window.
+        width: Of the window.
+        padding: Pixels added on each side before cropping: one number, or
+            `(top and bottom, left and right)`.
+        fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
+        fill_value: The constant. One number, or one per channel.
+        p: The chance that an image is cropped at random rather than at its centre.
+    """
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        *,
+        padding: int | Sequence[int] = 0,
+        fill_mode: str = "constant",
+        fill_value: float | Sequence[float] = 0.0,
+        p: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(height, width, fill_mode=fill_mode, fill_value=fill_value, p=p, **kwargs)
+        self.padding = arguments.height_and_width("padding", padding, low=0)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        def start(side: Tensor, window: int, padding: int) -> Tensor:
+            slack = side + 2 * padding - window
+            return rng.integers(ops.minimum(slack, 0.0), ops.maximum(slack, 0.0)) - padding
+
+        return {
+            "top": start(size.height, self.height, self.padding[0]),
+            "left": start(size.width, self.width, self.padding[1]),
+        }
+
+    def inference_parameters(self, size: Size) -> Parameters:
+        top, left = super()._corner({}, size)
+        return {"top": top, "left": left}
+
+    def _corner(self, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+        return params["top"], params["left"]
+
+    def _stays_inside(self, size: Size) -> bool:
+        return not any(self.padding) and super()._stays_inside(size)
+
+
+class CenterCrop(_FixedSize):
+    """Cuts the centre, or pads evenly where the image is smaller.
+
+    Args:
+        height: Of the output.
+        width: Of the output.
+        fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
+        fill_value: The constant. One number, or one per channel.
+    """
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        *,
+        fill_mode: str = "constant",
+        fill_value: float | Sequence[float] = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(height, width, fill_mode=fill_mode, fill_value=fill_value, **kwargs)
+
+
+class Crop(_FixedSize):
+    """Cuts the window `[top : top + height, left : left + width]`, filling what lies outside.
+
+    Args:
+        height: Of the window.
+        width: Of the window.
+        top: Its first row.
+        left: Its first column.
+        fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
+        fill_value: The constant. One number, or one per channel.
+    """
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        *,
+        top: int = 0,
+        left: int = 0,
+        fill_mode: str = "constant",
+        fill_value: float | Sequence[float] = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(height, width, fill_mode=fill_mode, fill_value=fill_value, **kwargs)
+        self.top = arguments.integer("top", top, 0)
+        self.left = arguments.integer("left", left, 0)
+
+    def _corner(self, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+        return float(self.top), float(self.left)
+
+    def _stays_inside(self, size: Size) -> bool:
+        return super()._stays_inside(Size(size.height - self.top, size.width - self.left))
+
+
+class Pad(_Shift):
+    """Adds a border: of a given width, or as much as it takes to reach a size.
+
+    Args:
+        padding: Pixels added on each side: one number, `(top and bottom, left and right)`, or
+            `((top, bottom), (left, right))`.
+        to: Instead of `padding`, the least `(height, width)` of the output. Nothing is cut.
+        anchor: Where the image goes under `to`: "center" or "top_left".
+        fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
+        fill_value: The constant. One number, or one per channel.
+    """
+
+    def __init__(
+        self,
+        padding: int | Sequence[int] | Sequence[Sequence[int]] | None = None,
+        *,
+        to: int | Sequence[int] | None = None,
+        anchor: str = "center",
+        fill_mode: str = "constant",
+        fill_value: float | Sequence[float] = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(fill_mode=fill_mode, fill_value=fill_value, **kwargs)
+        if (padding is None) == (to is None):
+            raise ValueError(f"Pass either `padding` or `to`. Received: padding={padding}, to={to}")
+        axes: Any = padding if arguments.is_sequence(padding, 2) else [padding or 0] * 2
+        self.padding = tuple(arguments.height_and_width("padding", axis, low=0) for axis in axes)
+        self.to = arguments.height_and_width("to", 1 if to is None else to)
+        self.anchor = arguments.one_of("anchor", anchor, ("center", "top_left"))
+        if to is None and anchor != "center":
+            raise arguments.refuse("anchor", anchor, "left out unless `to` is given")
+
+    def _padded(self, size: Size) -> Size:
+        return Size(*(side + sum(ends) for side, ends in zip(size, self.padding, strict=True)))
+
+    def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
+        height, width = self._padded(size)
+        return ops.maximum(height, float(self.to[0])), ops.maximum(width, float(self.to[1]))
+
+    def _corner(self, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+        if self.anchor == "top_left":
+            return 0.0, 0.0
+        top, left = map(centred, self._padded(size), self.output_size(size))
+        return top - self.padding[0][0], left - self.padding[1][0]

@@ -1,0 +1,92 @@
+"""Flips and quarter turns, which rearrange pixels without changing any."""
+
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.batch import Parameters
+from keras_augment.engine.geometric import GeometricLayer
+from keras_augment.engine.geometry import Size
+from keras_augment.engine.keys import Rng
+from keras_augment.engine.ranges import Choice, RangeLike, as_range
+from keras_augment.engine.spec import Spec, show_shape
+
+
+class RandomFlip(GeometricLayer):
+    """Mirrors images.
+
+    Args:
+        mode: "horizontal" (left and right), "vertical", or "both", which decides for each of the
+            two axes separately.
+        p: The chance of a flip, for each axis.
+    """
+
+    whole_pixels = True
+    linear = True
+    _gates_itself = True
+
+    def __init__(self, mode: str = "horizontal", *, p: float = 0.5, **kwargs: Any) -> None:
+        super().__init__(p=p, **kwargs)
+        self.mode = arguments.one_of("mode", mode, ("horizontal", "vertical", "both"))
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        horizontal = rng.chance(self.p * (self.mode != "vertical"))
+        vertical = rng.chance(self.p * (self.mode != "horizontal"))
+        return {"applied": horizontal | vertical, "horizontal": horizontal, "vertical": vertical}
+
+    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+        return (
+            ops.where(params["horizontal"], size.width - 1 - x, x),
+            ops.where(params["vertical"], size.height - 1 - y, y),
+        )
+
+    def _stays_inside(self, size: Size) -> bool:
+        return True
+
+
+class RandomQuarterTurn(GeometricLayer):
+    """Turns images counter-clockwise by a multiple of 90 degrees. Odd turns need square images.
+
+    Args:
+        turns: The numbers of quarter turns to draw from: a `(low, high)` pair or a `Choice`.
+        p: The chance that an image is turned.
+    """
+
+    whole_pixels = True
+    linear = True
+
+    def __init__(self, *, turns: RangeLike = (0, 3), p: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(p=p, **kwargs)
+        span = as_range("turns", turns, single="refused", low=-3, high=3)
+        values = span.values if isinstance(span, Choice) else span
+        if any(value % 1 for value in values):
+            raise arguments.refuse("turns", turns, "whole numbers")
+        self.turns = span if isinstance(span, Choice) else Choice(range(int(span[0]), int(span[1]) + 1))
+        self._odd = any(value % 2 for value in self.turns.values)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        if self._odd:
+            ops.check(size.height == size.width, self._refusal("are not"))
+        return {"turns": rng.sample(self.turns)}
+
+    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+        turns = params["turns"] % 4
+        if self._odd:
+            odd = turns % 2 == 1
+            x, y = ops.where(odd, size.width - 1 - y, x), ops.where(odd, x, y)
+        half = turns >= 2
+        return ops.where(half, size.width - 1 - x, x), ops.where(half, size.height - 1 - y, y)
+
+    def _stays_inside(self, size: Size) -> bool:
+        return True
+
+    def _refusal(self, verdict: str) -> str:
+        return (
+            f"RandomQuarterTurn needs square images for odd turns, but these {verdict}. Crop or "
+            "pad them first, or pass turns=ka.Choice([0, 2])."
+        )
+
+    def _plan(self, spec: Spec) -> Spec:
+        if self._odd and spec.has_fixed_size and spec.height != spec.width:
+            raise ValueError(self._refusal(f"are {show_shape(spec.shape[:2])}"))
+        return super()._plan(spec)

@@ -1,0 +1,177 @@
+"""Resizing, of whole images or of a random window."""
+
+from dataclasses import replace
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.batch import Parameters
+from keras_augment.engine.geometric import GeometricLayer
+from keras_augment.engine.geometry import Size, Window
+from keras_augment.engine.keys import Rng
+from keras_augment.engine.ranges import RangeLike, as_range, ends
+from keras_augment.engine.spec import Spec
+from keras_augment.layers import rectangles
+
+_ATTEMPTS = 10  # at a window that fits, as in torchvision
+
+
+class _Resizing(GeometricLayer):
+    linear = True
+
+    def __init__(self, interpolation: str, antialias: bool, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.interpolation = arguments.one_of("interpolation", interpolation, ("bilinear", "nearest", "area"))
+        self.antialias = arguments.flag("antialias", antialias)
+        if antialias and interpolation == "nearest":
+            raise arguments.refuse("antialias", antialias, "False for nearest interpolation")
+
+    def _sampling(self) -> str | None:
+        filtered = self.antialias and self.interpolation == "bilinear"
+        return "antialias" if filtered else self.interpolation
+
+    def _stays_inside(self, size: Size) -> bool:
+        return True
+
+
+class Resize(_Resizing):
+    """Resizes images, as `tf.image.resize` does.
+
+    Args:
+        height: Of the output.
+        width: Of the output.
+        shorter_side: Instead of those two, the length of the shorter side. Keeps the shape.
+        interpolation: "bilinear", "nearest" or "area".
+        antialias: Whether bilinear shrinking averages over all the pixels that it merges.
+    """
+
+    def __init__(
+        self,
+        height: int | None = None,
+        width: int | None = None,
+        *,
+        shorter_side: int | None = None,
+        interpolation: str = "bilinear",
+        antialias: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(interpolation, antialias, **kwargs)
+        if [height is None, width is None] != [shorter_side is not None] * 2:
+            raise ValueError(
+                "Pass either `height` and `width`, or `shorter_side`. Received: "
+                f"height={height!r}, width={width!r}, shorter_side={shorter_side!r}"
+            )
+        self.height = arguments.optional_integer("height", height, 1)
+        self.width = arguments.optional_integer("width", width, 1)
+        self.shorter_side = arguments.optional_integer("shorter_side", shorter_side, 1)
+
+    def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
+        if self.shorter_side is None:
+            return self.height, self.width
+        shorter = ops.minimum(*size)
+        height, width = (ops.floor(side * self.shorter_side / shorter + 0.5) for side in size)
+        return height, width
+
+    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+        height, width = self.output_size(size)
+        return (x + 0.5) * (size.width / width) - 0.5, (y + 0.5) * (size.height / height) - 0.5
+
+    def _plan(self, spec: Spec) -> Spec:
+        if self.shorter_side and not spec.has_fixed_size:
+            return replace(spec, height=None, width=None)
+        return super()._plan(spec)
+
+
+class RandomResizedCrop(_Resizing):
+    """Cuts a window of random size and place, and resizes it. At inference it takes the centre.
+
+    The window is set by `area` and `aspect`, or by `scale`.
+
+    Args:
+        height: Of the output.
+        width: Of the output.
+        area: The window's fraction of the image. Defaults to (0.08, 1).
+        aspect: Its width over its height, drawn log-uniformly. Defaults to (3/4, 4/3). If ten draws
+            of the two do not fit, the window is the largest whose aspect is in range.
+        scale: Instead of those two, the window's fraction of each side.
+        per_axis: Whether `scale` is drawn separately for the height and the width.
+        center_fraction: The side of the inference window, as a fraction of the largest one with the
+            output's shape (under `scale`, with the image's).
+        interpolation: "bilinear", "nearest" or "area".
+        antialias: Whether bilinear shrinking averages over all the pixels that it merges.
+        p: The chance that an image gets a random window rather than the centre one.
+    """
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        *,
+        area: RangeLike | None = None,
+        aspect: RangeLike | None = None,
+        scale: RangeLike | None = None,
+        per_axis: bool = False,
+        center_fraction: float = 0.875,
+        interpolation: str = "bilinear",
+        antialias: bool = False,
+        p: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(interpolation, antialias, p=p, **kwargs)
+        self.height = arguments.integer("height", height, 1)
+        self.width = arguments.integer("width", width, 1)
+        if scale is not None and (area is not None or aspect is not None):
+            raise arguments.refuse("scale", scale, "left out when `area` or `aspect` is given")
+        self.per_axis = arguments.flag("per_axis", per_axis)
+        if per_axis and scale is None:
+            raise arguments.refuse("per_axis", per_axis, "False unless `scale` is given")
+        area, aspect = (0.08, 1) if area is None else area, (3 / 4, 4 / 3) if aspect is None else aspect
+        self.area = as_range("area", area, single="exact", low=1e-6, high=1)
+        self.aspect = as_range("aspect", aspect, single="exact", low=0.01, high=100)
+        self.scale = None if scale is None else as_range("scale", scale, single="refused", low=0.001, high=1)
+        self.center_fraction = arguments.number("center_fraction", center_fraction, 0.001, 1)
+
+    def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
+        return self.height, self.width
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        if self.scale is None:
+            height, width = self._draw_by_area(rng, size)
+        else:
+            table, bits = rectangles.levels(self.scale), rng.bits()
+            height = ops.round(rectangles.look_up(bits, table) * size.height)
+            width = ops.round(rectangles.look_up(rng.bits() if self.per_axis else bits, table) * size.width)
+        return rectangles.place(rng, size, ops.maximum(height, 1.0), ops.maximum(width, 1.0))
+
+    def _draw_by_area(self, rng: Rng, size: Size) -> tuple[Tensor, Tensor]:
+        sides = rectangles.draw_sides(rng, size, self.area, self.aspect, (_ATTEMPTS,))
+        heights, widths = (ops.barrier(ops.round(side)) for side in sides)
+        fits = ops.cast((heights <= size.height) & (widths <= size.width), "float32")
+        first = fits * ops.cast(ops.cumsum(fits, axis=1) == 1, "float32")
+        missed = 1 - ops.sum(first, axis=1)
+        narrowest, widest = ends(self.aspect)
+        height = ops.minimum(size.height, ops.floor(size.width / narrowest + 0.5))
+        width = ops.minimum(size.width, ops.floor(size.height * widest + 0.5))
+        return (
+            ops.sum(first * heights, axis=1) + missed * height,
+            ops.sum(first * widths, axis=1) + missed * width,
+        )
+
+    def inference_parameters(self, size: Size) -> Parameters:
+        height, width = size
+        if self.scale is None:
+            height = ops.minimum(size.height, size.width * self.height / self.width)
+            width = ops.minimum(size.width, size.height * self.width / self.height)
+        height, width = (ops.maximum(ops.floor(side * self.center_fraction + 0.5), 1.0) for side in (height, width))
+        top, left = ops.floor((size.height - height) / 2), ops.floor((size.width - width) / 2)
+        return {"top": top, "left": left, "height": height, "width": width}
+
+    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+        return (
+            (x + 0.5) * (params["width"] / self.width) - 0.5 + params["left"],
+            (y + 0.5) * (params["height"] / self.height) - 0.5 + params["top"],
+        )
+
+    def _window(self, params: Parameters) -> Window:
+        left, top = params["left"], params["top"]
+        return left, top, left + params["width"] - 1, top + params["height"] - 1
