@@ -15,3 +15,7 @@ from keras_augment.layers.inpaint import RandomInpaintMask
 from keras_augment.layers.resize import RandomResizedCrop, Resize
 from keras_augment.layers.snapshot import Snapshot
 from keras_augment.layers.values import Normalize, PerImageStandardization, Rescale
+from keras_augment.data.cifar import CifarBinarySource
+from keras_augment.data.folder import ImageFolderSource
+from keras_augment.data.tfrecords import TFRecordSource
+from keras_augment.data.writing import write_tfrecords

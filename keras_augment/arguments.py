@@ -70,6 +70,14 @@ def per_channel(name: str, value: Any) -> tuple[float, ...]:
     return tuple(map(float, values))
 
 
+def names(name: str, value: Any) -> list[str] | None:
+    if value is None:
+        return None
+    if not (is_sequence(value) and all(isinstance(v, str) for v in value) and len(value)):
+        raise refuse(name, value, "a list of strings")
+    return [str(item) for item in value]
+
+
 def interval(name: str, value: Any) -> tuple[float, float]:
     if not (is_sequence(value, 2) and all(map(is_number, value)) and value[0] < value[1]):
         raise refuse(name, value, "a (low, high) pair with low < high, such as (0, 255)")

@@ -58,6 +58,10 @@ def flatten(inputs: Any, kinds: Mapping[str, str]) -> dict[str, Tensor]:
     return flat
 
 
+def flatten_all(inputs: Mapping[str, Any]) -> dict[str, Tensor]:
+    return flatten(inputs, dict.fromkeys(set(inputs) - {"bounding_boxes"}, OTHER))
+
+
 def unflatten(flat: Mapping[str, Tensor], inputs: Any) -> Any:
     """`inputs`, with the arrays in `flat` put in or added."""
     outputs = dict(inputs) if isinstance(inputs, Mapping) else {}

@@ -147,7 +147,7 @@ class Augmentation(Configured):
                 outputs = self.call(io.unflatten(flat, {}), **kwargs)
             else:
                 outputs = super().__call__(io.unflatten(flat, {}), **kwargs)
-        return io.unflatten(_flatten_all(outputs), inputs)
+        return io.unflatten(io.flatten_all(outputs), inputs)
 
     def _tensors(self, inputs: Any) -> dict[str, Any]:
         flat = io.flatten(inputs, self._program.kinds)
@@ -219,7 +219,3 @@ class Augmentation(Configured):
             state = np.asarray(store["counter"])
             self._default_seed = int(state[0])
             self._counter.state.assign(state.astype(self._counter.state.dtype))
-
-
-def _flatten_all(outputs: dict[str, Any]) -> dict[str, Any]:
-    return io.flatten(outputs, {name: "" for name in outputs if name != "bounding_boxes"})

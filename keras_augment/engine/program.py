@@ -4,8 +4,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from keras_augment.backend import Tensor, ops, using
-from keras_augment.backend.dispatch import library_for
+import keras
+
+from keras_augment.backend import Library, Tensor, library_for, ops, using
 from keras_augment.engine import inputs, keys, settings
 from keras_augment.engine.batch import Batch, Parameters
 from keras_augment.engine.chunking import in_chunks
@@ -47,20 +48,20 @@ class Program:
         self.num_classes = next(iter(counts), None)
         mixes_labels = any(hasattr(layer, "num_classes") for layer in layers if layer._mixes)
         self.kinds = inputs.handled_kinds(self.settings, mixes_labels)
-        self.compiled: dict[Hashable, Callable[..., Any]] = {}
+        self._compiled: dict[Hashable, Callable[..., Any]] = {}
 
     def plan(self, spec: Spec) -> Spec:
         for step in self.steps:
             spec = step.plan(spec)
         return spec
 
-    def packing(self, signature: inputs.Signature) -> Packing:
+    def packing(self, signature: inputs.Signature, layout: settings.Settings | None = None) -> Packing:
         """Checks an input from end to end, without running anything."""
-        before = inputs.describe(signature, self.settings, self.kinds)
-        if len(self.steps) == len(self.root.flat()):
-            self.root.plan(before)
+        layout = layout or self.settings
+        before = inputs.describe(signature, layout, self.kinds)
+        self.root.plan(before)
         dtypes = self.layer.compute_dtype, self.layer.output_dtype
-        return Packing(signature, self.settings, before, self.plan(before), *dtypes, self.num_classes)
+        return Packing(signature, layout, before, self.plan(before), *dtypes, self.num_classes)
 
     def begin(
         self,
@@ -106,29 +107,14 @@ class Program:
         else:
             compiles = True
         arguments = [flat, *seeding.tensors()]
-        if not compiles:
-            return run(*arguments)
-        return dict(self.compile(("call", signature, training), run, arguments, images))
-
-    def compile(
-        self, name: Hashable, function: Callable[..., Any], arguments: Sequence[Any], like: Tensor
-    ) -> Any:
-        """Calls `function`, compiled with XLA where the backend has it, and cached under `name`."""
-        library = library_for(like)
-        library = replace(library, tuned=library.compiles_for_cpu(like))
-        shapes = tuple(tuple(a.shape) for a in arguments if not isinstance(a, Mapping))
-        name = (name, library, shapes, self.layer.compute_dtype)
-        if name not in self.compiled:
-            crowded = len(self.compiled) >= _MOST_EAGER_SHAPES
-            if crowded and library.runs_eagerly and not library.is_traced(like):
-                return function(*arguments)
-
-            def traced(*arguments: Any) -> Any:
-                with using(library):
-                    return function(*arguments)
-
-            self.compiled[name] = library.compile(traced, arguments)
-        return self.compiled[name](*arguments)
+        name: tuple[Hashable, ...] = (signature, training, tuple(tuple(seed.shape) for seed in arguments[1:]))
+        name += (_tuned_for(images), self.layer.compute_dtype)
+        if compiles and name not in self._compiled:
+            crowded = len(self._compiled) >= _MOST_EAGER_SHAPES and library.runs_eagerly
+            if library.is_traced(images) or not crowded:
+                self.packing(signature)  # raises here, rather than from within a tracer
+                self._compiled[name] = _compile(run, arguments, images)
+        return dict((self._compiled.get(name, run) if compiles else run)(*arguments))
 
     def parameters(self, flat: Arrays, key: Tensor) -> dict[str, Parameters]:
         """What a training call with `key` draws. No pixel is touched."""
@@ -140,3 +126,23 @@ class Program:
             layer: {name: packing.per_input(value, *lead) for name, value in parameters.items()}
             for layer, parameters in drawn.items()
         }
+
+
+def _tuned_for(like: Tensor) -> Library:
+    library = library_for(like)
+    return replace(library, tuned=library.compiles_for_cpu(like))
+
+
+def _compile(function: Callable[..., Any], arguments: Sequence[Any], like: Tensor) -> Callable[..., Any]:
+    library = _tuned_for(like)
+
+    def traced(*arguments: Any) -> Any:
+        with using(library):
+            return function(*arguments)
+
+    return library.compile(traced, arguments)
+
+
+def compiled(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls `function`, compiled with XLA, from a graph that is being traced."""
+    return _compile(function, arguments, keras.tree.flatten(arguments)[-1])(*arguments)

@@ -1,0 +1,1 @@
+"""Sources of images, and the TFRecord writer. TensorFlow is imported when one is first used."""

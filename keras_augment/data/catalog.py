@@ -1,0 +1,178 @@
+"""What a set of TFRecord files should hold, and which of their records can be read."""
+
+import functools
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from tqdm.auto import tqdm
+
+from keras_augment.data import framing, manifest, sidecars
+from keras_augment.data.damage import Problem
+from keras_augment.data.files import SHARD, Selection
+from keras_augment.data.manifest import Manifest
+from keras_augment.data.ordering import Segment
+
+_SAMPLED_FILES = 8
+_SAMPLED_RECORDS = 64
+_SAMPLED_BYTES = 2**25
+
+
+class Catalog:
+    """Making one opens no record file."""
+
+    def __init__(self, selection: Selection, max_record_bytes: int) -> None:
+        self.files = [str(path) for path in selection.files]
+        self.folder = selection.files[0].parent
+        self._selection = selection
+        self._max_bytes = max_record_bytes
+        self._counts: dict[Path, int] = {}  # as stated beside the data
+        self._sizes: dict[Path, int] = {}
+        owners: dict[Path, Manifest] = {}
+        for folder in {path.parent for path in selection.files}:
+            self._counts |= {folder / n: c for n, c in sidecars.tfds_counts(folder).items()}
+        for path in {self._manifest_path(path) for path in selection.files}:
+            found = Manifest.load(path) if path.is_file() else None
+            for shard in found.shards if found else ():
+                assert found
+                name = path.parent / shard["name"]
+                self._counts[name], self._sizes[name] = shard["records"], shard["bytes"]
+                owners[name] = found
+        self._owners = [owners.get(path) for path in selection.files]
+        first = self._owners[0]
+        self.manifest = first if all(owner is first for owner in self._owners) else None
+
+    @staticmethod
+    def _manifest_path(path: Path) -> Path:
+        shards = list(SHARD.finditer(path.name))
+        stem = path.name[: shards[-1].start() - 1] if shards else path.name
+        return path.parent / (stem + manifest.SUFFIX)
+
+    @property
+    def class_names(self) -> list[str] | None:
+        lists = {tuple(owner.class_names) for owner in self._owners if owner and owner.class_names}
+        if len(lists) > 1:
+            raise ValueError(
+                "These files were written with different class names, so their labels mean "
+                f"different things: {sorted(lists)}. Write them with the same `class_names`."
+            )
+        return list(lists.pop()) if lists else None
+
+    @property
+    def stated_counts(self) -> list[int] | None:
+        counts = [self._counts.get(path) for path in self._selection.files]
+        return None if None in counts else [count or 0 for count in counts]
+
+    @functools.cached_property
+    def compressions(self) -> list[str]:
+        pairs = zip(self.files, self._owners, strict=True)
+        return [owner.compression if owner else framing.compression_of(path) for path, owner in pairs]
+
+    def lost(self) -> int:
+        """The records that are known to be unreadable. Without a manifest there may be more."""
+        segments, problems = self.checked
+        read = Counter[str]()
+        for segment in segments:
+            read[self.files[segment.file]] += segment.count
+        damaged = Counter(problem.file for problem in problems + self.missing_shards())
+        stated = {file: self._counts.get(Path(file)) for file in damaged}
+        return sum(damaged[f] if count is None else max(count - read[f], 0) for f, count in stated.items())
+
+    def missing_shards(self) -> list[Problem]:
+        present = set(self._selection.files)
+        sets: dict[tuple[Path, str, str, int, int], set[int]] = {}
+        for path in present:
+            for shard in list(SHARD.finditer(path.name))[-1:]:
+                before, after = path.name[: shard.start()], path.name[shard.end(1) :]
+                key = (path.parent, before, after, len(shard[1]), int(shard[2]))
+                sets.setdefault(key, set()).add(int(shard[1]))
+        problems = []
+        for (folder, before, after, digits, count), found in sorted(sets.items()):
+            first = int(count in found)  # some writers count from 1
+            names = (f"{before}{i:0{digits}d}{after}" for i in range(first, min(count, 10**5) + first))
+            paths = [folder / name for name in names]
+            missing = [p for p in paths if p not in present and self._selection.asks_for(p)]
+            if missing and paths[0] not in self._counts and 2 * len(found) <= count:
+                warnings.warn(
+                    f"Only {len(found)} of the {count} shards {folder / before}* are there. Reading "
+                    "them as a sample of the set; name the files to silence this.",
+                    stacklevel=2,
+                )
+                continue
+            for path in missing:
+                held = f" It held {self._counts[path]} records." if path in self._counts else ""
+                problems.append(Problem(str(path), None, f"this shard is missing.{held}"))
+        return problems
+
+    def changed_files(self) -> list[Problem]:
+        """Damage that shows in the sizes which the manifests state."""
+        problems = []
+        for number, (path, owner) in enumerate(zip(self._selection.files, self._owners, strict=True)):
+            if owner and (path.stat().st_size != self._sizes[path] or owner.largest_record > self._max_bytes):
+                problems += self._scan_file(number, with_data=False)[1]
+        return problems
+
+    def sample(self) -> tuple[list[tuple[str, int, bytes]], list[Problem]]:
+        """The first records of a few files from across the set, and any damage among them."""
+        filled = [path for path in self.files if Path(path).stat().st_size]
+        stride = -(-len(filled) // _SAMPLED_FILES) or 1
+        share = min(len(filled), _SAMPLED_FILES) or 1
+        records: list[tuple[str, int, bytes]] = []
+        problems = []
+        for place, path in enumerate(filled):
+            if place % stride and records:
+                continue
+            taken = 0
+            for item in framing.read(path, self._max_bytes):
+                if isinstance(item, Problem):
+                    problems.append(item)
+                    continue
+                records.append((path, item.index, item.data or b""))
+                taken += max(len(item.data or b""), _SAMPLED_BYTES // _SAMPLED_RECORDS)
+                if taken >= _SAMPLED_BYTES // share:
+                    break
+        return records, problems
+
+    def payloads(self) -> Iterator[bytes]:
+        for path in self.files:
+            for item in framing.read(path, self._max_bytes):
+                if isinstance(item, framing.Record):
+                    yield item.data or b""
+
+    @functools.cached_property
+    def counted(self) -> tuple[list[Segment], list[Problem]]:
+        """From the headers alone."""
+        return self.scan(with_data=False)
+
+    @functools.cached_property
+    def checked(self) -> tuple[list[Segment], list[Problem]]:
+        return self.scan(with_data=True)
+
+    def scan(self, *, with_data: bool) -> tuple[list[Segment], list[Problem]]:
+        segments, problems = [], []
+        numbers = range(len(self.files))
+        for number in tqdm(numbers, "Counting records", unit="file", delay=3, leave=False, disable=None):
+            found, damage = self._scan_file(number, with_data)
+            segments += found
+            problems += damage
+        return segments, problems
+
+    def _scan_file(self, number: int, with_data: bool) -> tuple[list[Segment], list[Problem]]:
+        """The runs of sound records in a file, and the damage between them."""
+        path = self.files[number]
+        runs: list[list[int]] = []  # first record, count, byte offset
+        problems = []
+        for item in framing.read(path, self._max_bytes, with_data=with_data):
+            if isinstance(item, Problem):
+                problems.append(item)
+            elif runs and sum(runs[-1][:2]) == item.index:
+                runs[-1][1] += 1
+            else:
+                runs.append([item.index, 1, item.offset])
+        count, stated = sum(run[1] for run in runs), self._counts.get(Path(path))
+        if stated not in (None, count):
+            tally = f"Its manifest lists {stated} records, but {count} can be read."
+            last = problems.pop() if problems else Problem(path, min(count, stated or 0), "the count differs.")
+            problems.append(Problem(path, last.record, f"{last.cause} {tally}"))
+        return [Segment(number, first, length, offset) for first, length, offset in runs], problems

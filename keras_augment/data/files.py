@@ -1,0 +1,122 @@
+"""Turns a path, prefix, glob or list into the TFRecord files of one split."""
+
+import fnmatch
+import glob
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keras_augment.arguments import refuse
+from keras_augment.data import framing, manifest
+
+PathLike = str | os.PathLike[str]
+
+SPLITS = ("train", "training", "test", "testing", "val", "valid", "validation", "eval", "dev")
+SHARD = re.compile(r"(\d+)-of-(\d+)")
+_RECORD_NAME = re.compile(r"\.(tfrec(ords?)?|records?)\b|\d-of-\d", re.IGNORECASE)
+_SIDE_SUFFIX = re.compile(
+    r"\.(json|txt|pbtxt|md|csv|ya?ml|idx|index|tfindex|labels|md5|sha256|tmp|part|log|py)$", re.IGNORECASE
+)
+_TFDS_NAME = re.compile(r".+-(\w+)\.tfrecord-\d+-of-\d+")
+_RESOLUTION = re.compile(r".+-(r\d\d)\.tfrecords")
+
+
+@dataclass(frozen=True)
+class Selection:
+    files: list[Path]
+    patterns: list[str]  # a file that matches one of these was asked for, if it is of this split
+
+    def asks_for(self, path: Path) -> bool:
+        return any(fnmatch.fnmatchcase(str(path), pattern) for pattern in self.patterns)
+
+
+def as_paths(name: str, given: Any) -> list[str]:
+    entries = list(given) if isinstance(given, list | tuple) else [given]
+    if not entries or not all(isinstance(e, str | os.PathLike) and os.fspath(e) for e in entries):
+        raise refuse(name, given, "a path, or a list of one or more paths")
+    paths = [os.path.expanduser(entry) for entry in entries]
+    if remote := [path for path in paths if "://" in path]:
+        raise refuse(name, remote[0], "on a local or mounted file system")
+    return paths
+
+
+def natural_order(path: Path) -> list[Any]:
+    return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", str(path)))]
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in ("thumbs.db", "desktop.ini", "__macosx")
+
+
+def select(given: PathLike | Sequence[PathLike], split: str | None) -> Selection:
+    files, patterns = [], []
+    for entry in as_paths("files", given):
+        path = Path(entry)
+        manifest.finish_moves(path if path.is_dir() else path.parent)
+        if path.is_file() and not entry.endswith(manifest.SUFFIX):
+            files += _one_split([path], split, entry)
+            continue
+        found, pattern = _expand(str(path).removesuffix(manifest.SUFFIX))
+        files += _one_split(sorted(found, key=natural_order), split, entry)
+        patterns.append(pattern)
+    return Selection(files, patterns)
+
+
+def _expand(entry: str) -> tuple[list[Path], str]:
+    path, literal = Path(entry), glob.escape(entry)
+    if path.is_dir() and not Path(entry + manifest.SUFFIX).exists():
+        patterns = [os.path.join(literal, "*"), os.path.join(literal, "*", "*")]
+        if entry == ".":
+            patterns = ["*", os.path.join("*", "*")]
+    else:
+        # Brackets are more often part of a name than a pattern, so try them literally first.
+        prefix = [literal + "-[0-9]*-of-[0-9]*", literal + ".tfrecord-[0-9]*-of-[0-9]*"]
+        patterns = [*prefix, entry.replace("[", "[[]"), entry]
+    for pattern in patterns:
+        matches = (Path(match) for match in glob.glob(pattern, recursive=True))
+        if found := [match for match in matches if _is_record_file(match)]:
+            return found, pattern
+    if path.is_dir():
+        raise FileNotFoundError(
+            f"There are no TFRecord files in the folder {entry}. For image files, use "
+            "ka.ImageFolderSource or `keras-augment pack`."
+        )
+    near = sorted(p.name for p in path.parent.iterdir())[:8] if path.parent.is_dir() else None
+    hint = f"The folder {path.parent} does not exist." if near is None else f"Beside it: {near}"
+    raise FileNotFoundError(f"No TFRecord file matches {entry!r}. {hint}")
+
+
+def _is_record_file(path: Path) -> bool:
+    if is_hidden(path.name) or _SIDE_SUFFIX.search(path.name) or path.is_dir():
+        return False
+    return bool(_RECORD_NAME.search(path.name)) or framing.holds_records(str(path))
+
+
+def _split_of(path: Path, nested: bool) -> str:
+    if named := _TFDS_NAME.fullmatch(path.name) or _RESOLUTION.fullmatch(path.name):
+        return named[1]
+    words = re.findall(r"[a-z]+", (f"{path.parent.name} " * nested + path.name).lower())
+    if known := [word for word in words if word in SPLITS]:
+        return str(known[-1])
+    shard = SHARD.search(path.name)
+    return path.name[: shard.start()].rstrip("-_.") if shard else ""
+
+
+def _one_split(files: list[Path], split: str | None, entry: str) -> list[Path]:
+    nested = len({path.parent for path in files}) > 1 or files[0].parent.parent == Path(entry)
+    groups: dict[str, list[Path]] = {}
+    for path in files:
+        groups.setdefault(_split_of(path, nested), []).append(path)
+    if split is None and all(_RESOLUTION.fullmatch(path.name) for path in files):
+        split = max(groups)  # the smaller resolutions are copies of the same images
+    if split is None and len(groups) == 1:
+        return files
+    if split in groups:
+        return groups[split]
+    lack = "holds several splits" if split is None else f"has no split {split!r}"
+    raise ValueError(
+        f"{entry} {lack}. Pass `split=` with one of {sorted(groups)}, or list the files to read."
+    )

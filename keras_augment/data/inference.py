@@ -1,0 +1,231 @@
+"""Works out a schema from a sample. What the data leaves open is asked for, never guessed."""
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from keras_augment.arguments import is_sequence
+from keras_augment.data import probing
+from keras_augment.data import schema as keys
+from keras_augment.data.damage import Problem
+from keras_augment.data.manifest import Manifest
+from keras_augment.data.sample import Sample
+from keras_augment.data.schema import Feature, Schema
+
+_IMAGE_KEYS = (keys.IMAGE, "image", "image_raw", "image/data", "data", "img", "img_raw")
+_LABEL_KEYS = (keys.LABEL, "class", "label", "labels", "target")
+_MASK_KEYS = (keys.MASK, "segmentation_mask")
+_SIZE_KEYS = (
+    (keys.HEIGHT, "height", "rows"),
+    (keys.WIDTH, "width", "cols"),
+    (keys.CHANNELS, "depth", "channels", "image/depth"),
+)
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF")
+
+
+@dataclass(frozen=True)
+class Overrides:
+    image_key: str | None
+    label_key: str | None
+    mask_key: str | None
+    image_shape: tuple[int, ...] | None
+    image_dtype: str | None
+    stored_format: str | None
+    channels: int | None
+    label_offset: int
+    class_names: list[str] | None
+    features: Mapping[str, str]
+    defaults: Mapping[str, Any]
+
+
+def infer(sample: Sample, given: Overrides, manifest: Manifest | None) -> Schema:
+    schema = _images(sample, given, manifest)
+    label = _label(sample, given)
+    mask_key = sample.first_of(_MASK_KEYS, "string")
+    if given.mask_key:
+        mask_key = sample.require("mask_key", given.mask_key, "string")
+    deep = any(mask[24:25] == b"\x10" for mask in sample.firsts(mask_key or ""))
+    box_keys, box_label_key = _boxes(sample)
+    if manifest and manifest.max_boxes:
+        box_keys, box_label_key = list(keys.BOX_SIDES), keys.BOX_LABEL
+    stored = manifest.features if manifest else {}
+    wanted = {key: key for key in stored} | dict(given.features)
+    features = {
+        name: _feature(sample, "features", key, given.defaults, stored.get(key))
+        for name, key in wanted.items()
+    }
+    if unused := set(given.defaults) - set(wanted.values()) - {label and label.key}:
+        raise ValueError(
+            f"`defaults` names {sorted(unused)}, which is neither the label's key nor among `features`."
+        )
+    return replace(
+        schema,
+        label=label,
+        label_names=given.class_names if label and label.kind == "string" else None,
+        label_offset=given.label_offset,
+        mask_key=mask_key,
+        mask_dtype=(manifest and manifest.mask_dtype) or ("int32" if deep else "uint8"),
+        box_keys=box_keys,
+        box_label_key=box_label_key,
+        features=features,
+    )
+
+
+def _headers(images: Sequence[bytes]) -> list[probing.Header]:
+    headers = []
+    for data in images:
+        with contextlib.suppress(ValueError):
+            headers.append(probing.probe(data, 2**62))
+    return [h for h in headers if h.format in ("JPEG", "PNG", "WEBP", "GIF", "BMP")]
+
+
+def _image_key(sample: Sample, given: Overrides) -> str:
+    if given.image_key:
+        return sample.require("image_key", given.image_key)
+    if key := sample.first_of(_IMAGE_KEYS, "string"):
+        return key
+    strings = [key for key, kind in sample.kinds.items() if kind == "string"]
+    holders = [k for k in strings if k not in (*_MASK_KEYS, given.mask_key) and _headers(sample.firsts(k)[:4])]
+    if len(holders) != 1:
+        raise sample.refuse(
+            "It is not clear which feature is the image. Pass `image_key`, and `image_shape` if "
+            "it is not an encoded image."
+        )
+    return holders[0]
+
+
+def _images(sample: Sample, given: Overrides, manifest: Manifest | None) -> Schema:
+    key = _image_key(sample, given)
+    if sample.kinds[key] != "string":
+        dtype = given.image_dtype or ("float32" if sample.kinds[key] == "float32" else "int32")
+        return _unencoded(sample, given, key, sample.kinds[key], dtype, len(sample.values(key)[0]))
+    images = [data for data in sample.firsts(key) if data]
+    if not images:
+        raise ValueError(
+            f"{Problem(*sample.places[0], f'the feature {key!r} is empty.')} Export the data again "
+            "with its images, or pass the `image_key` that holds them."
+        )
+    headers = _headers(images)
+    if 2 * max(len(headers), sum(data.startswith(_SIGNATURES) for data in images)) < len(images):
+        dtype = given.image_dtype or next(iter(sample.firsts(keys.DTYPE)), b"uint8").decode()
+        return _unencoded(sample, given, key, "raw", dtype, len(images[0]))
+    channels = probing.common_channels([header.channels for header in headers])
+    dtype = probing.common_dtype([header.dtype for header in headers])
+    if manifest and key == keys.IMAGE:
+        channels, dtype = manifest.image["channels"], manifest.image["dtype"]
+    if given.image_dtype not in (None, "uint8", "uint16"):
+        raise ValueError(f"Encoded images are uint8 or uint16. Received: image_dtype={given.image_dtype!r}")
+    asked = given.channels or (given.image_shape and given.image_shape[-1])
+    if asked and asked > 4:
+        raise ValueError(
+            "For encoded images `image_shape` is (height, width, channels), with 1 to 4 channels. "
+            f"Received: image_shape={given.image_shape}"
+        )
+    return Schema(key, "encoded", asked or channels, given.image_dtype or dtype, bool(asked))
+
+
+def _unencoded(sample: Sample, given: Overrides, key: str, storage: str, dtype: str, length: int) -> Schema:
+    shape_key = sample.first_of(("shape", "image/shape"), "int64")
+    height, width, depth = (sample.first_of(names, "int64") for names in _SIZE_KEYS)
+    shape: list[int | str]
+    if given.image_shape:
+        shape, shape_key = list(given.image_shape), None
+        first = _channels_lead(given.image_shape)
+    elif shape_key and {len(values) for values in sample.values(shape_key)} == {3}:
+        shape = list(sample.values(shape_key)[0])
+        first = key == "data" or _channels_lead(sample.values(shape_key)[0])  # "data" is StyleGAN's
+    elif height and width and sample.firsts(height) and sample.firsts(width):
+        pixels = sample.firsts(height)[0] * sample.firsts(width)[0]
+        values = length // (_item_size(dtype) if storage == "raw" else 1)
+        channels = next(iter(sample.firsts(depth or "")), None) or values / max(pixels, 1)
+        # Two or four bytes to a pixel could be as many channels, or one wider value.
+        if not depth and channels not in ((1, 2, 3, 4) if given.image_dtype else (1, 3)):
+            raise _needs_shape(sample, key, storage, length)
+        first, shape_key = given.stored_format == "channels_first", None
+        shape = [int(channels), height, width] if first else [height, width, int(channels)]
+        shape = [keys.FRAMES] * (keys.FRAMES in sample.kinds) + shape
+    else:
+        raise _needs_shape(sample, key, storage, length)
+    if given.stored_format:
+        first = given.stored_format == "channels_first"
+    stored = int(shape[-3 if first else -1])
+    if stored < 1 or (given.channels not in (None, stored) and stored > 4):
+        raise ValueError(f"Images with {stored} channels cannot be read with channels={given.channels}.")
+    return Schema(key, storage, given.channels or stored, dtype, True, shape, shape_key, first)
+
+
+def _item_size(dtype: str) -> int:
+    return int("".join(filter(str.isdigit, dtype))) // 8
+
+
+def _channels_lead(shape: Sequence[int]) -> bool:
+    return shape[-3] <= 4 < shape[-1]
+
+
+def _needs_shape(sample: Sample, key: str, storage: str, length: int) -> ValueError:
+    fits = [(math.isqrt(length // c),) * 2 + (c,) for c in (3, 1) if math.isqrt(length // c) ** 2 * c == length]
+    return sample.refuse(
+        f"{key!r} holds {length} {'raw bytes' if storage == 'raw' else 'numbers'}, and the records "
+        "do not give its shape. Pass image_shape=(height, width, channels), or (channels, height, "
+        "width) if it is stored so, and `image_dtype` unless it is uint8."
+        + (f" {fits[0]} would fit." if fits else "")
+    )
+
+
+def _label(sample: Sample, given: Overrides) -> Feature | None:
+    key = given.label_key or (
+        sample.first_of(_LABEL_KEYS, "int64", "float32")
+        or sample.first_of(_LABEL_KEYS, "string")
+        or next((key for key in _LABEL_KEYS if key in given.defaults), None)
+    )
+    if key is None:
+        return None
+    label = _feature(sample, "label_key", key, given.defaults, None)
+    lengths = {len(values) for values in sample.values(key)}
+    if label.shape and len(lengths) == 1:
+        label = replace(label, shape=[lengths.pop()])
+    if label.kind == "string" and given.class_names is None:
+        seen = sorted({text[:40].decode(errors="replace") for text in sample.firsts(key)})
+        raise ValueError(
+            f"The labels under {key!r} are text, such as {seen[:5]}. Pass `class_names` to give "
+            "them their numbers."
+        )
+    return label
+
+
+def _feature(
+    sample: Sample, argument: str, key: str, defaults: Mapping[str, Any], stored: Mapping[str, Any] | None
+) -> Feature:
+    default = defaults.get(key)
+    items = list(default) if is_sequence(default) else [] if default is None else [default]
+    kinds = {"string" if isinstance(v, str) else "float32" if isinstance(v, float) else "int64" for v in items}
+    if stored:  # it may be empty in all of the sample
+        kind = stored["dtype"] if stored["dtype"] == "string" else "float32" if "float" in stored["dtype"] else "int64"
+    elif key in sample.kinds or not kinds:
+        kind = sample.kinds[sample.require(argument, key)]
+    else:
+        kind = min(kinds)
+    if kinds - {kind} - ({"int64"} if kind == "float32" else set()):
+        raise ValueError(f"The default for {key!r} must be {kind}, like the feature. Received: {default!r}")
+    if stored:
+        return Feature(key, kind, stored["shape"], stored["dtype"], default)
+    in_sequence = any(key in example.sequences for example in sample.examples)
+    single = all(len(values) == 1 for values in sample.values(key))
+    shape: list[int | None] = [] if single and not in_sequence and not is_sequence(default) else [None]
+    if ranks := {len(values) for values in sample.values(key + keys.SHAPE_SUFFIX)}:
+        shape = [None] * max(ranks)
+    return Feature(key, kind, shape, kind, default, in_sequence)
+
+
+def _boxes(sample: Sample) -> tuple[list[str], str | None]:
+    if keys.TFDS_BOXES in sample.kinds:
+        return [keys.TFDS_BOXES], sample.first_of([keys.TFDS_BOX_LABEL], "int64")
+    if keys.BOX_SIDES[0] in sample.kinds:
+        label = sample.first_of([keys.BOX_LABEL, "image/object/bbox/label"], "int64")
+        return list(keys.BOX_SIDES), label
+    # Detection records leave the box keys out where there is no box.
+    if "image/source_id" in sample.kinds and keys.LABEL not in sample.kinds:
+        return list(keys.BOX_SIDES), keys.BOX_LABEL
+    return [], None

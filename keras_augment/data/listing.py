@@ -1,0 +1,198 @@
+"""Finds the image files that a user means, with the label and the mask of each."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_augment.arguments import is_sequence, refuse
+from keras_augment.data import probing, sidecars
+from keras_augment.data.damage import Problem
+from keras_augment.data.files import SPLITS, PathLike, as_paths, is_hidden
+from keras_augment.data.tables import read_table
+
+Labels = str | PathLike | Sequence[Any] | Mapping[str, Any] | Callable[[str], Any] | None
+
+_IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|webp|gif|bmp|tiff?|p[bgpn]m|jp2|avif|hei[cf])", re.IGNORECASE)
+_OTHER_SUFFIX = re.compile(r"\.(txt|csv|tsv|json|xml|md|ya?ml|py|pdf|zip|gz|npy|ini|db|html?|ico)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Listing:
+    images: list[Path]
+    labels: np.ndarray | None = None
+    class_names: list[str] | None = None
+    masks: list[Path | None] | None = None
+    problems: list[Problem] = field(default_factory=list)
+
+
+def _is_image(path: Path) -> bool:
+    if _IMAGE_SUFFIX.fullmatch(path.suffix) or _OTHER_SUFFIX.fullmatch(path.suffix):
+        return bool(_IMAGE_SUFFIX.fullmatch(path.suffix))
+    try:
+        return path.is_file() and bool(probing.probe(path, 2**62))
+    except ValueError:
+        return False
+
+
+def images_in(folder: Path, excluded: Path | None = None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    real = folder.resolve()
+    if real == excluded or real in above:  # a link may lead back up
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if is_hidden(entry.name):
+            continue
+        if entry.is_dir():
+            yield from images_in(Path(entry.path), excluded, (*above, real))
+        elif _is_image(Path(entry.path)):
+            yield Path(entry.path)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name))
+
+
+def splits_in(folder: Path) -> list[str]:
+    """The names of the subfolders, if they are splits rather than classes."""
+    names = [path.name for path in subfolders(folder)]
+    known = [name for name in names if name.lower() in SPLITS]
+    return known if len(known) > 1 or known == names else []
+
+
+def _folder(name: str, given: PathLike, split: str | None) -> Path:
+    folder = Path(as_paths(name, given)[0])
+    if not folder.is_dir():
+        raise FileNotFoundError(f"There is no folder {folder}. Pass a folder, or a list of image files.")
+    splits = splits_in(folder)
+    if split is None and len(splits) < 2:
+        return folder / splits[0] if splits else folder
+    if split is None or not (folder / split).is_dir():
+        lack = "holds several splits" if split is None else f"has no split {split!r}"
+        raise ValueError(f"{folder} {lack}. Pass `split=` with one of {splits}, or a subfolder.")
+    return folder / split
+
+
+def find(
+    given: PathLike | Sequence[PathLike],
+    labels: Labels,
+    masks: PathLike | Sequence[PathLike] | None,
+    split: str | None,
+    class_names: list[str] | None,
+    columns: tuple[str | int | None, str | int | None],
+) -> Listing:
+    mask_folder = None
+    if isinstance(masks, str | os.PathLike):
+        mask_folder = _folder("masks", masks, split if split and Path(masks, split).is_dir() else None)
+    root = None
+    if is_sequence(given):
+        images = [Path(path) for path in as_paths("images", list(given))]  # type: ignore[arg-type]
+    else:
+        root = _folder("images", given, split)  # type: ignore[arg-type]
+        images = list(images_in(root, mask_folder and mask_folder.resolve()))
+        if not images:
+            raise FileNotFoundError(f"There are no image files in {root} or its subfolders.")
+
+    values: Sequence[Any] | None = None
+    problems: list[Problem] = []
+    if isinstance(labels, str) and labels == "auto":
+        if root and not mask_folder and any(image.parent != root for image in images):
+            values, folders = _class_folders(root, images)
+            class_names = class_names or folders
+    elif isinstance(labels, str | os.PathLike):
+        if not Path(labels).is_file():
+            raise FileNotFoundError(f"`labels` names {labels}, but there is no such CSV file.")
+        table = read_table(Path(labels), images, root or Path(), *columns)
+        images, problems = table.images, table.problems
+        values = _typed(table.labels, Path(labels), class_names)
+    elif callable(labels):
+        values = [_label_of(labels, image) for image in images]
+    elif labels is not None:
+        if not is_sequence(labels, len(images)):
+            given_labels = f"{len(labels)} labels" if is_sequence(labels) else labels
+            raise refuse("labels", given_labels, f"{len(images)} labels, a function, a CSV file or None")
+        values = list(labels)
+    numbers = None
+    if values is not None and images:
+        numbers, class_names = _numbered(values, class_names)
+    elif mask_folder and class_names is None:
+        class_names = sidecars.class_names(mask_folder.parent, "", 0)
+    return Listing(images, numbers, class_names, _masks(images, root, masks, mask_folder), problems)
+
+
+def _label_of(function: Callable[[str], Any], image: Path) -> Any:
+    try:
+        return function(image.name)
+    except Exception as error:
+        raise ValueError(f"The `labels` function failed on {image.name!r} ({image}): {error!r}") from error
+
+
+def _class_folders(root: Path, images: Sequence[Path]) -> tuple[list[str], list[str]]:
+    if loose := [image for image in images if image.parent == root]:
+        raise ValueError(
+            f"{root} has class folders, but {len(loose)} image(s), such as {loose[0].name!r}, are in "
+            "none. Move them, or pass labels=None to read all the images without labels."
+        )
+    folders = sorted(unicodedata.normalize("NFC", path.name) for path in subfolders(root))
+    return [unicodedata.normalize("NFC", image.relative_to(root).parts[0]) for image in images], folders
+
+
+def _typed(cells: Sequence[str], path: Path, class_names: list[str] | None) -> Sequence[Any]:
+    """A CSV's labels as integers, floats or class names."""
+    cells = [unicodedata.normalize("NFC", cell) for cell in cells]
+    if class_names and set(cells) & set(class_names):
+        return cells
+    if all(re.fullmatch(r"[+-]?\d{1,18}([.,]0{0,2})?", cell) for cell in cells):
+        return [int(re.split("[.,]", cell)[0]) for cell in cells]
+    numbers = [cell for cell in cells if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", cell)]
+    if len(numbers) == len(cells):
+        return [float(cell) for cell in cells]
+    texts = sorted(set(cells) - set(numbers))
+    if len(numbers) > len(cells) / 2 or all(re.fullmatch(r"[+-]?[\d.,\s]+", text) for text in texts):
+        raise ValueError(
+            f"The labels in {path} look like numbers, but {texts[0]!r} is not a plain one. Write "
+            "numbers with a decimal point, or pass `class_names` if they are names."
+        )
+    spellings: dict[str, str] = {}
+    for text in texts:
+        if spellings.setdefault(text.casefold(), text) != text:
+            raise ValueError(
+                f"{path} has both the label {spellings[text.casefold()]!r} and {text!r}. Spell "
+                "them alike, or pass `class_names` if they are different classes."
+            )
+    return cells
+
+
+def _numbered(values: Sequence[Any], class_names: list[str] | None) -> tuple[np.ndarray, list[str] | None]:
+    if all(isinstance(value, str) for value in values):
+        names = class_names or sorted(set(map(str, values)))
+        if unknown := set(values) - set(names):
+            raise ValueError(f"The labels {sorted(unknown)[:5]} are not among class_names={names}.")
+        index = {name: number for number, name in enumerate(names)}
+        return np.array([index[value] for value in values], "int64"), names
+    if len({np.shape(value) for value in values}) > 1 or np.asarray(values).dtype.kind not in "biuf":
+        raise refuse("labels", list(values[:5]), "all class names, or all numbers of one shape")
+    numbers = np.asarray(values)
+    return numbers.astype("float32" if numbers.dtype.kind == "f" else "int64"), class_names
+
+
+def _masks(images: Sequence[Path], root: Path | None, masks: Any, folder: Path | None) -> list[Path | None] | None:
+    if masks is None:
+        return None
+    if folder is None:
+        if not is_sequence(masks, len(images)):
+            raise refuse("masks", masks, f"a folder, or a list of {len(images)} paths")
+        return [Path(path) for path in as_paths("masks", list(masks))]
+
+    def stem(path: Path, base: Path | None) -> str:
+        return unicodedata.normalize("NFC", str(path.relative_to(base).with_suffix("")) if base else path.stem)
+
+    by_stem: dict[str, Path] = {}
+    for mask in images_in(folder):
+        if by_stem.setdefault(stem(mask, root and folder), mask) != mask:
+            raise ValueError(f"Both {by_stem[stem(mask, root and folder)]} and {mask} could be an image's mask. Remove one.")
+    return [by_stem.get(stem(image, root)) for image in images]

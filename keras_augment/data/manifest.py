@@ -1,0 +1,107 @@
+"""The JSON file that `write_tfrecords` puts beside its shards, and how a set is put in place."""
+
+import contextlib
+import json
+import os
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from keras_augment.arguments import is_integer
+
+VERSION = 1
+SUFFIX = "-manifest.json"
+_FORMAT = "keras_augment.tfrecords"
+_READY = ".ready"  # ends the name of a hidden folder that holds a finished set
+
+
+@dataclass(frozen=True)
+class Manifest:
+    shards: list[dict[str, Any]]  # name, records, bytes
+    compression: str
+    largest_record: int
+    image: dict[str, Any]  # height and width (null if mixed), channels, dtype
+    mask_dtype: str | None = None
+    max_boxes: int | None = None
+    class_names: list[str] | None = None
+    features: dict[str, dict[str, Any]] = field(default_factory=dict)  # dtype and shape of each
+
+    def save(self, path: Path) -> None:
+        content = {"format": _FORMAT, "version": VERSION, **asdict(self)}
+        path.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", "utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> "Manifest | None":
+        """None if the file is some other program's."""
+        try:
+            content = json.loads(path.read_text("utf-8"))
+            if not isinstance(content, dict) or content.pop("format", None) != _FORMAT:
+                return None
+            version = content.pop("version")
+            manifest = None if version > VERSION else cls(**content)
+            if manifest and not manifest._is_sound():
+                raise ValueError("a field has the wrong type")
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise ValueError(
+                f"The manifest {path} is damaged ({error}). Restore it, or delete it to read the "
+                "shards without its checks."
+            ) from None
+        if manifest is None:
+            raise ValueError(
+                f"{path} has format version {version}, but this release reads up to {VERSION}. "
+                "Upgrade keras_augment."
+            )
+        return manifest
+
+    def _is_sound(self) -> bool:
+        sizes = [self.image[side] for side in ("height", "width")] + [self.max_boxes]
+        numbers = [shard[key] for shard in self.shards for key in ("records", "bytes")]
+        numbers += [self.largest_record, self.image["channels"]]
+        numbers += [size for size in sizes if size is not None]
+        texts = [shard["name"] for shard in self.shards] + (self.class_names or [])
+        texts += [self.image["dtype"], *(f["dtype"] for f in self.features.values())]
+        return (
+            all(is_integer(number) and number >= 0 for number in numbers)
+            and all(isinstance(value, str) for value in texts)
+            and all(isinstance(feature["shape"], list) for feature in self.features.values())
+            and self.compression in ("", "GZIP", "ZLIB")
+        )
+
+
+def shard_name(stem: str, index: int, count: int) -> str:
+    return f"{stem}-{index:05d}-of-{count:05d}.tfrecord"
+
+
+def files_of_set(folder: Path, stem: str) -> list[Path]:
+    pattern = re.compile(re.escape(stem) + rf"(-\d{{5,}}-of-\d{{5,}}\.tfrecord|{SUFFIX})")
+    return [path for path in folder.iterdir() if pattern.fullmatch(path.name)]
+
+
+def publish(staging: Path, folder: Path, stem: str) -> None:
+    """Replaces any set of this name by the finished one in `staging`.
+
+    The one rename is the moment of change. If the process dies before it, the earlier set is
+    untouched; if after, the next reader or writer completes the move.
+    """
+    for path in staging.iterdir():
+        with open(path, "rb+") as file:
+            os.fsync(file.fileno())
+    staging.rename(folder / f".{stem}{_READY}")
+    finish_moves(folder)
+
+
+def finish_moves(folder: Path) -> None:
+    for ready in folder.glob(f".*{_READY}"):
+        stem = ready.name[1 : -len(_READY)]
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # another got there first
+            if manifest := Manifest.load(ready / (stem + SUFFIX)):
+                names = [shard["name"] for shard in manifest.shards] + [stem + SUFFIX]
+                for old in files_of_set(folder, stem):
+                    if old.name not in names:
+                        old.unlink(missing_ok=True)
+                for name in names:
+                    with contextlib.suppress(FileNotFoundError):
+                        (ready / name).replace(folder / name)
+        with contextlib.suppress(OSError):
+            ready.rmdir()

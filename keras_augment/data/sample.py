@@ -1,0 +1,72 @@
+"""A few parsed records, from which the layout of all is worked out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from keras_augment.data.damage import Problem
+from keras_augment.data.lazy import tf
+
+_KINDS = {"bytes_list": "string", "int64_list": "int64", "float_list": "float32"}
+NOT_AN_EXAMPLE = "it is not a tf.train.Example whose features have the types of the first records'."
+
+
+@dataclass(frozen=True)
+class Example:
+    values: dict[str, list[Any]]
+    kinds: dict[str, str]
+    sequences: frozenset[str]
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Example | None":
+        """Reads Examples and SequenceExamples alike: the one's features are the other's context."""
+        try:
+            message = tf.train.SequenceExample.FromString(data)
+        except Exception:  # protobuf's DecodeError, and UnicodeDecodeError for a key
+            return None
+        lists = {key: steps.feature for key, steps in message.feature_lists.feature_list.items()}
+        values: dict[str, list[Any]] = {}
+        kinds = {}
+        for key, steps in ({k: [f] for k, f in message.context.feature.items()} | lists).items():
+            for step in steps:
+                if kind := step.WhichOneof("kind"):
+                    kinds[key] = _KINDS[kind]
+                    values.setdefault(key, []).extend(getattr(step, kind).value)
+        return cls(values, kinds, frozenset(lists)) if kinds else None
+
+
+class Sample:
+    def __init__(self, records: Sequence[tuple[str, int, bytes]]) -> None:
+        parsed = [(file, index, Example.parse(data)) for file, index, data in records]
+        self.problems = [Problem(f, i, NOT_AN_EXAMPLE) for f, i, example in parsed if not example]
+        self.places = [(file, index) for file, index, example in parsed if example]
+        self.examples = [example for _, _, example in parsed if example]
+        self.kinds = {k: kind for e in reversed(self.examples) for k, kind in e.kinds.items()}
+
+    def values(self, key: str) -> list[list[Any]]:
+        """Of the records that have the key, with its usual type."""
+        kind = self.kinds.get(key)
+        return [e.values[key] for e in self.examples if kind and e.kinds.get(key) == kind]
+
+    def firsts(self, key: str) -> list[Any]:
+        return [values[0] for values in self.values(key) if values]
+
+    def first_of(self, keys: Sequence[str], *kinds: str) -> str | None:
+        return next((key for key in keys if self.kinds.get(key) in kinds), None)
+
+    def describe(self, key: str) -> str:
+        lengths = sorted({len(values) for values in self.values(key)})
+        count = f"{lengths[0]}" if len(lengths) == 1 else f"{lengths[0]} to {lengths[-1]}"
+        kind = "bytes" if self.kinds[key] == "string" else self.kinds[key]
+        return kind if lengths == [1] else f"{kind}[{count}]"
+
+    def refuse(self, complaint: str) -> ValueError:
+        keys = ", ".join(f"{key!r} ({self.describe(key)})" for key in sorted(self.kinds))
+        return ValueError(f"{complaint} The records in {self.places[0][0]} have: {keys}.")
+
+    def require(self, argument: str, key: str, *kinds: str) -> str:
+        if not isinstance(key, str) or key not in self.kinds:
+            raise self.refuse(f"`{argument}` names {key!r}, but there is no such feature.")
+        if kinds and self.kinds[key] not in kinds:
+            raise self.refuse(f"`{argument}` names {key!r}, which holds the wrong type.")
+        return key

@@ -1,0 +1,116 @@
+"""Runs a pipeline inside a dataset.
+
+Images of one size are batched first. Images of mixed sizes go one at a time through the head of
+the pipeline, which is the steps that bring them to a fixed size, and in batches through the rest.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from keras_augment.backend import Tensor, library_for, ops, using
+from keras_augment.data.decoding import Picture
+from keras_augment.data.lazy import tf
+from keras_augment.data.windows import warp_picture
+from keras_augment.engine import inputs as io
+from keras_augment.engine import keys
+from keras_augment.engine.batch import Batch
+from keras_augment.engine.geometry import Size
+from keras_augment.engine.program import Program, Seeding, compiled
+from keras_augment.engine.spec import Spec
+from keras_augment.engine.step import Step
+from keras_augment.engine.summary import passes
+
+MIXED_SIZES = (
+    "The images have different sizes, so they cannot be batched. Pass a pipeline that ends at a "
+    "fixed size: add a crop or resize, such as ka.Resize(224, 224)."
+)
+
+
+def fixes_size(program: Program) -> bool:
+    spec = program.plan(Spec())
+    return spec.has_fixed_size and not any(None in shape[:2] for shape in spec.snapshots.values())
+
+
+class Stages:
+    def __init__(
+        self,
+        program: Program,
+        element: Mapping[str, Any],
+        training: bool,
+        seed: int | None,
+        default_seed: int | None,
+        reduced_decoding: bool,
+    ) -> None:
+        """`element` holds the TensorSpecs of one record."""
+        self._program, self._training, self._reduced = program, training, reduced_decoding
+        self._seed, self._default_seed = seed, default_seed
+        self.handled = io.flatten(element, program.kinds)
+        batched = {n: tf.TensorSpec((None, *s.shape), s.dtype) for n, s in self.handled.items()}
+        stored = replace(program.settings, data_format="channels_last", box_format="xyxy")
+        self._reading = program.packing(io.Signature.of(batched), stored)
+        self._writing = replace(self._reading, settings=program.settings)
+        self._head: list[Step] = []
+        self._samplings: list[str | None] = []
+        self._middle = self._reading.before
+        for sampling, steps in passes(program.steps):
+            if self._middle.has_fixed_size:
+                break
+            self._head += steps
+            self._samplings += [sampling] * any(not step.heading for step in steps)
+            for step in steps:
+                self._middle = step.plan(self._middle)
+        if any(inner.layer._mixes for step in self._head if not step.heading for inner in step.walk()):
+            raise ValueError("Images of different sizes cannot be mixed. Put a crop or resize first.")
+
+    @property
+    def output_keys(self) -> set[str]:
+        return set(self._reading.after.kinds) - set(self._reading.before.kinds)
+
+    def _seeding(self, epoch: Tensor, ids: Tensor) -> Seeding:
+        key = keys.combine(keys.combine(keys.as_key(epoch), keys.fold(self._seed or 0)), keys.as_key(ids))
+        default = self._default_seed
+        return Seeding(key, None if default is None else ops.constant(default, "int32"))
+
+    def each(self, picture: Picture, targets: Mapping[str, Any], epoch: Tensor, id_: Tensor) -> dict[str, Tensor]:
+        """One record's arrays, ready to be batched."""
+        flat = io.flatten(targets, self._program.kinds)
+        if not self._head:
+            return {**flat, "images": picture.pixels()}
+
+        def run(size: Size, epoch: Tensor, id_: Tensor, given: Mapping[str, Tensor] | None = None) -> Batch:
+            flat = {name: array[None] for name, array in (given or {}).items()}
+            lead = self._reading.lead(flat["images"]) if "images" in flat else (1, 1)
+            arrays = self._reading.pack(flat, size, lead)
+            seeding = self._seeding(epoch, id_[None])
+            batch = self._program.begin(arrays, self._reading.before, seeding, self._training, lead, size)
+            return self._program.advance(batch, self._head)
+
+        one_warp = self._samplings in (["whole"], ["nearest"], ["bilinear"])
+        windowed = one_warp and self._reading.signature.leading == 1 and all(s.fuse for s in self._head)
+        with using(library_for(id_)):
+            size = Size.of(picture.height, picture.width)
+            if not windowed:
+                return dict(run(size, epoch, id_, {**flat, "images": picture.pixels()}).resolved().arrays)
+            arrays = run(size, epoch, id_, flat).resolved().arrays if flat else {}
+            dtype = self.handled["images"].dtype.name
+            return {**arrays, "images": warp_picture(picture, run, [epoch, id_], dtype, self._reduced)}
+
+    @property
+    def box_axis(self) -> int:
+        """The axis of box slots in a batch of what `each` returns."""
+        return 2 if self._head else self._reading.signature.leading
+
+    def together(self, arrays: dict[str, Tensor], epoch: Tensor, ids: Tensor) -> dict[str, Tensor]:
+        def run(arrays: dict[str, Tensor], epoch: Tensor, ids: Tensor) -> dict[str, Tensor]:
+            if self._head:
+                count, frames = ops.shape(arrays["images"])[:2]
+                arrays = {n: ops.reshape(a, (count * frames, *ops.shape(a)[2:])) for n, a in arrays.items()}
+            else:
+                count, frames = self._reading.lead(arrays["images"])
+                arrays = self._reading.pack(arrays)
+            seeding = self._seeding(epoch, ids)
+            batch = self._program.begin(arrays, self._middle, seeding, self._training, (count, frames))
+            return self._program.finish(batch, self._program.steps[len(self._head) :], self._writing, count)
+
+        return dict(compiled(run, arrays, epoch, ids))

@@ -1,0 +1,145 @@
+"""Reads a set of TFRecord files for `TFRecordSource`."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+
+from keras_augment.backend import Tensor
+from keras_augment.data import ordering, parsing, sidecars
+from keras_augment.data import schema as keys
+from keras_augment.data.catalog import Catalog
+from keras_augment.data.damage import Checks, Problem, report
+from keras_augment.data.inference import Overrides, infer
+from keras_augment.data.lazy import Dataset, tf
+from keras_augment.data.ordering import Segment
+from keras_augment.data.reader import Parsed, Reader, Sizes, file_names
+from keras_augment.data.sample import Example, Sample
+
+_DECODED_AT_START = 2  # records
+
+
+class TFRecordReader(Reader):
+    def __init__(self, catalog: Catalog, given: Overrides, num_records: int | None, on_error: str, max_pixels: int) -> None:
+        self.catalog, self.files = catalog, catalog.files
+        self._given, self._num_records = given, num_records
+        self._on_error, self._max_pixels = on_error, max_pixels
+        records, damage = catalog.sample()
+        self.sample = sample = Sample(records)
+        if on_error == "raise" or not sample.examples:
+            report(damage + sample.problems, "raise")
+            report(catalog.missing_shards() + catalog.changed_files(), "raise")
+        if not sample.examples:
+            raise ValueError(f"There are no records in {', '.join(self.files[:3])}: the files are empty.")
+        self.schema = infer(sample, given, catalog.manifest)
+        self.record_bytes = sum(len(data) for _, _, data in records) // len(records)
+        self.max_boxes = catalog.manifest.max_boxes if catalog.manifest else None
+        label = self.schema.label
+        self.labelled = label is None or set(sample.firsts(label.key)) != {-1}
+        self.sizes = self._sizes([data for _, _, data in records])
+        self._stated_names = catalog.class_names
+        problems = [self.problem_with(data, file, index) for file, index, data in records[:_DECODED_AT_START]]
+        if on_error == "raise" or not any(self.problem_with(data, "", 0) is None for _, _, data in records):
+            report([problem for problem in problems if problem], "raise")
+
+    def _sizes(self, records: Sequence[bytes]) -> Sizes:
+        schema, manifest = self.schema, self.catalog.manifest
+        if manifest and schema.image_key == keys.IMAGE and not self._given.image_shape:
+            size = manifest.image["height"], manifest.image["width"]
+            return Sizes(None if None in size else size, certain=True)
+        found = set()
+        for data in records:
+            with contextlib.suppress(tf.errors.OpError):
+                picture = parsing.picture(self.fields(tf.constant(data)), schema, self._max_pixels, Checks())
+                found.add((int(picture.height), int(picture.width)))
+            if len(found) > 1:
+                break
+        promised = sidecars.tfds_image_size(self.catalog.folder, schema.image_key)
+        if self._given.image_shape and schema.storage == "encoded":
+            promised = self._given.image_shape[0], self._given.image_shape[1]
+            if found - {promised} and self._on_error == "raise":
+                raise ValueError(
+                    f"image_shape={self._given.image_shape}, but there are images of {found - {promised}}. "
+                    "`image_shape` does not resize: leave it out, and add ka.Resize to the pipeline."
+                )
+        if promised:
+            return Sizes(promised, certain=True)
+        certain = bool(self._given.image_shape)
+        return Sizes(found.pop() if len(found) == 1 else None, certain)
+
+    def class_names(self) -> list[str] | None:
+        return self._class_names
+
+    @functools.cached_property
+    def _class_names(self) -> list[str] | None:
+        schema, offset = self.schema, self.schema.label_offset
+        if self._given.class_names or self._stated_names:
+            return self._given.class_names or (self._stated_names or [])[offset:]
+        key = schema.label.key if schema.label else schema.box_label_key or schema.mask_key or ""
+        names = sidecars.class_names(self.catalog.folder, key, offset)
+        texts = {keys.LABEL: keys.CLASS_TEXT, "class": "label", keys.BOX_LABEL: "image/object/class/text"}
+        text_key = self.sample.first_of([texts.get(key, "")], "string")
+        if names or not text_key:
+            return names
+        found: dict[int, str] = {}
+        for example in filter(None, map(Example.parse, self.catalog.payloads())):
+            pairs = zip(example.values.get(key, []), example.values.get(text_key, []), strict=False)
+            found |= {label: text.decode(errors="replace") for label, text in pairs if text}
+        return sidecars.listed(found, offset)
+
+    @functools.cached_property
+    def _readable(self) -> list[Segment]:
+        if self._on_error == "skip":
+            segments, problems = self.catalog.checked
+            report(self.catalog.missing_shards() + problems, "skip")
+            return segments
+        counts = self.catalog.stated_counts
+        if counts is not None:
+            segments = [Segment(file, 0, count, ends_file=True) for file, count in enumerate(counts)]
+        else:
+            segments, problems = self.catalog.counted
+            report(problems, "raise")
+        if self._num_records not in (None, ordering.total(segments)):
+            raise ValueError(
+                f"num_records={self._num_records}, but the files hold {ordering.total(segments)}. "
+                "Correct it, or leave it out."
+            )
+        return segments
+
+    @property
+    def _takes_count_on_trust(self) -> bool:
+        return bool(self._num_records) and self._on_error == "raise" and not self.catalog.stated_counts
+
+    def segments(self, *, exact: bool) -> list[Segment]:
+        if self._takes_count_on_trust and not exact:
+            return [Segment(file, 0, ordering.UNKNOWN) for file in range(len(self.files))]
+        return self._readable
+
+    def count(self) -> int:
+        return (self._num_records or 0) if self._takes_count_on_trust else super().count()
+
+    def lost(self) -> int:
+        return self.catalog.lost()
+
+    def survey(self) -> tuple[list[Segment], list[Problem]]:
+        segments, problems = self.catalog.checked
+        return segments, self.catalog.missing_shards() + problems
+
+    def stream(self, segments: Sequence[Segment], seed: Tensor | None, buffer: int | None) -> Dataset:
+        compressions = self.catalog.compressions if segments else [""]
+
+        def open_file(file: Tensor, offset: Tensor) -> Dataset:
+            records = tf.raw_ops.TFRecordDatasetV2(
+                filenames=tf.gather(file_names(self.files), file),
+                compression_type=tf.gather(compressions, file),
+                buffer_size=2**18,
+                byte_offsets=offset,
+            )
+            return tf.data.experimental.from_variant(records, tf.TensorSpec([], tf.string))
+
+        return ordering.read_segments(segments, open_file, seed, buffer, self.record_bytes)
+
+    def fields(self, data: Tensor) -> parsing.Fields:
+        return parsing.parse_fields(data, self.schema)
+
+    def interpret(self, fields: parsing.Fields, checks: Checks) -> Parsed:
+        return parsing.interpret(fields, self.schema, self._max_pixels, checks)

@@ -1,0 +1,172 @@
+"""The TFRecord source layer."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor
+from keras_augment.configs import Configured
+from keras_augment.data import files as paths
+from keras_augment.data import parsing
+from keras_augment.data.catalog import Catalog
+from keras_augment.data.damage import MAX_PIXELS, MAX_RECORD_BYTES, Checks
+from keras_augment.data.inference import Overrides
+from keras_augment.data.lazy import tf, traced_as_written
+from keras_augment.data.schema import Schema
+from keras_augment.data.source import Source
+from keras_augment.data.tfrecord_reader import TFRecordReader
+from keras_augment.engine import inputs as io
+from keras_augment.engine.points import BOX_LABELS
+
+_DTYPES = ("uint8", "uint16", "int16", "int32", "float16", "float32", "float64")
+
+
+class TFRecordSource(Source, Configured):
+    """Reads images and their targets from TFRecord files.
+
+    It finds the keys, the encoding and the compression from a sample of the records. The arguments
+    after `files` are for what the data does not say. As a layer, it turns a serialized
+    `tf.train.Example`, or a batch of them, into a dict of images and targets.
+
+    Args:
+        files: A file, folder, glob, the prefix given to `write_tfrecords`, or a list of those.
+        split: Which to read, where the files hold several, such as "train".
+        image_key: The feature that holds the image.
+        label_key: The feature that holds the label.
+        mask_key: The feature that holds a PNG segmentation mask.
+        image_shape: The shape of raw images, as stored. For encoded ones, a promise of their shape.
+        image_dtype: The dtype of raw images, or "uint8" or "uint16" for encoded ones.
+        stored_format: "channels_first" or "channels_last", for raw images whose shape leaves it open.
+        channels: 1 to 4, to convert every image as Pillow would.
+        label_offset: The number that the stored labels start from. It is subtracted.
+        class_names: The name of each label. They also number labels that are text.
+        features: Further features to return: a list of keys, or a dict from new names to keys.
+        defaults: A value by key, for records that lack the label or one of `features`.
+        num_records: Saves counting them, where no manifest does.
+        on_error: "raise", or "skip" to go on past damage and report it.
+        max_record_bytes: Larger records are refused.
+        max_pixels: Larger images are refused.
+    """
+
+    def __init__(
+        self,
+        files: paths.PathLike | Sequence[paths.PathLike],
+        *,
+        split: str | None = None,
+        image_key: str | None = None,
+        label_key: str | None = None,
+        mask_key: str | None = None,
+        image_shape: Sequence[int] | None = None,
+        image_dtype: str | None = None,
+        stored_format: str | None = None,
+        channels: int | None = None,
+        label_offset: int = 0,
+        class_names: Sequence[str] | None = None,
+        features: Sequence[str] | Mapping[str, str] = (),
+        defaults: Mapping[str, Any] | None = None,
+        num_records: int | None = None,
+        on_error: str = "raise",
+        max_record_bytes: int = MAX_RECORD_BYTES,
+        max_pixels: int = MAX_PIXELS,
+        **kwargs: Any,
+    ) -> None:
+        saved_schema = kwargs.pop("schema", None)
+        super().__init__(**kwargs)
+        self.built, self.supports_jit = True, False
+        self.on_error = arguments.one_of("on_error", on_error, ("raise", "skip"))
+        self._max_pixels = arguments.integer("max_pixels", max_pixels, 1)
+        max_record_bytes = arguments.integer("max_record_bytes", max_record_bytes, 1)
+        num_records = arguments.optional_integer("num_records", num_records, 1)
+        if not isinstance(defaults or {}, Mapping):
+            raise arguments.refuse("defaults", defaults, "a dict from feature keys to values")
+        given = Overrides(
+            image_key,
+            label_key,
+            mask_key,
+            _checked_shape(image_shape),
+            arguments.one_of("image_dtype", image_dtype, (None, *_DTYPES)),
+            arguments.one_of("stored_format", stored_format, (None, "channels_last", "channels_first")),
+            arguments.one_of("channels", channels, (None, 1, 2, 3, 4)),
+            arguments.integer("label_offset", label_offset, 0),
+            arguments.names("class_names", class_names),
+            _checked_features(features),
+            dict(defaults or {}),
+        )
+
+        @functools.cache
+        def open_files() -> TFRecordReader:
+            catalog = Catalog(paths.select(files, split), max_record_bytes)
+            return TFRecordReader(catalog, given, num_records, on_error, max_pixels)
+
+        self._open = open_files
+        # A saved layer carries its schema, so that it parses where the files are not.
+        self._schema = Schema.from_config(saved_schema) if saved_schema else self._reader.schema
+
+    @property
+    def _reader(self) -> TFRecordReader:
+        return traced_as_written(self._open)()
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "schema": self._schema.as_config()}
+
+    @traced_as_written
+    def __call__(self, serialized: Any, **kwargs: Any) -> Any:
+        if isinstance(serialized, keras.KerasTensor):
+            return super().__call__(serialized, **kwargs)
+        return self.call(serialized)
+
+    def call(self, serialized: Any) -> dict[str, Any]:
+        serialized = tf.convert_to_tensor(serialized)
+        if serialized.dtype != tf.string or serialized.shape.rank not in (0, 1):
+            raise ValueError(
+                "TFRecordSource takes one serialized tf.train.Example, or a vector of them. "
+                f"Received {serialized.dtype.name} of shape {serialized.shape}."
+            )
+        if serialized.shape.rank == 0:
+            return dict(io.unflatten(self._parse(serialized), {}))
+
+        specs = self._specs()
+        varying = {n for n, s in specs.items() if s.shape[:1].as_list() == [None]} - {"images", "segmentation_masks"}
+        signature = {
+            name: tf.RaggedTensorSpec(spec.shape, spec.dtype, 0) if name in varying else spec
+            for name, spec in specs.items()
+        }
+        flat = tf.map_fn(self._parse, serialized, fn_output_signature=signature)
+        for name in varying:
+            flat[name] = flat[name].to_tensor(-1 if name == BOX_LABELS else None)
+        return dict(io.unflatten(flat, {}))
+
+    def _parse(self, serialized: Tensor) -> dict[str, Tensor]:
+        fields = parsing.parse_fields(serialized, self._schema)
+        picture, targets = parsing.interpret(fields, self._schema, self._max_pixels, Checks(explain=True))
+        return io.flatten_all({"images": picture.pixels(), **targets})
+
+    def _specs(self) -> dict[str, Any]:
+        return dict(tf.data.Dataset.from_tensors("").map(self._parse).element_spec)
+
+    def compute_output_spec(self, serialized: Any, **kwargs: Any) -> Any:
+        lead = tuple(serialized.shape)
+        specs = self._specs().items()
+        return io.unflatten({n: keras.KerasTensor((*lead, *s.shape), s.dtype.name) for n, s in specs}, {})
+
+
+def _checked_shape(shape: Any) -> tuple[int, ...] | None:
+    if shape is None:
+        return None
+    if not (arguments.is_sequence(shape) and len(shape) in (3, 4) and all(arguments.is_integer(s) and s > 0 for s in shape)):
+        raise arguments.refuse("image_shape", shape, "three positive integers, such as (32, 32, 3), or four for a clip")
+    return tuple(map(int, shape))
+
+
+def _checked_features(features: Any) -> dict[str, str]:
+    named = features
+    if isinstance(features, list | tuple) and all(isinstance(key, str) for key in features):
+        named = {key: key for key in features}
+    reserved = ("images", "labels", "segmentation_masks", "bounding_boxes")
+    if not isinstance(named, Mapping) or any(name in reserved for name in named):
+        allowed = f"a list of keys, or a dict from new names to keys, with no name among {reserved}"
+        raise arguments.refuse("features", features, allowed)
+    return dict(named)
