@@ -1,6 +1,10 @@
 """Fast, stateless image augmentation for Keras 3."""
 
 from keras_augment.backend import ops
+from keras_augment.data.cifar import CifarBinarySource
+from keras_augment.data.folder import ImageFolderSource
+from keras_augment.data.tfrecords import TFRecordSource
+from keras_augment.data.writing import write_tfrecords
 from keras_augment.engine.color import ColorLayer
 from keras_augment.engine.geometric import GeometricLayer
 from keras_augment.engine.pipeline import Pipeline
@@ -15,7 +19,3 @@ from keras_augment.layers.inpaint import RandomInpaintMask
 from keras_augment.layers.resize import RandomResizedCrop, Resize
 from keras_augment.layers.snapshot import Snapshot
 from keras_augment.layers.values import Normalize, PerImageStandardization, Rescale
-from keras_augment.data.cifar import CifarBinarySource
-from keras_augment.data.folder import ImageFolderSource
-from keras_augment.data.tfrecords import TFRecordSource
-from keras_augment.data.writing import write_tfrecords

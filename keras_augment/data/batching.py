@@ -7,10 +7,10 @@ from keras_augment.arguments import refuse
 from keras_augment.backend import Tensor
 from keras_augment.data.damage import Checks, text
 from keras_augment.data.epochs import Epochs
+from keras_augment.data.lazy import Dataset, tf
 from keras_augment.data.staging import MIXED_SIZES, Stages, fixes_size
 from keras_augment.engine import inputs as io
 from keras_augment.engine.layer import Augmentation
-from keras_augment.data.lazy import Dataset, tf
 from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES
 
 Arrays = dict[str, Tensor]
@@ -96,7 +96,8 @@ class Batches:
     def _finish(self, epoch: Tensor, ids: Tensor, arrays: Arrays, others: Arrays) -> Any:
         if self._drop_remainder:
             ids, arrays, others = tf.nest.map_structure(
-                lambda array: tf.ensure_shape(array, (self._batch_size, *array.shape[1:])), (ids, arrays, others)
+                lambda array: tf.ensure_shape(array, (self._batch_size, *array.shape[1:])),
+                (ids, arrays, others),
             )
         flat = _pad_boxes(others, 1, self._slots)
         if self._stages is not None:

@@ -67,7 +67,9 @@ class Catalog:
     @functools.cached_property
     def compressions(self) -> list[str]:
         pairs = zip(self.files, self._owners, strict=True)
-        return [owner.compression if owner else framing.compression_of(path) for path, owner in pairs]
+        return [
+            owner.compression if owner else framing.compression_of(path) for path, owner in pairs
+        ]
 
     def lost(self) -> int:
         """The records that are known to be unreadable. Without a manifest there may be more."""
@@ -77,7 +79,9 @@ class Catalog:
             read[self.files[segment.file]] += segment.count
         damaged = Counter(problem.file for problem in problems + self.missing_shards())
         stated = {file: self._counts.get(Path(file)) for file in damaged}
-        return sum(damaged[f] if count is None else max(count - read[f], 0) for f, count in stated.items())
+        return sum(
+            damaged[f] if count is None else max(count - read[f], 0) for f, count in stated.items()
+        )
 
     def missing_shards(self) -> list[Problem]:
         present = set(self._selection.files)
@@ -90,7 +94,9 @@ class Catalog:
         problems = []
         for (folder, before, after, digits, count), found in sorted(sets.items()):
             first = int(count in found)  # some writers count from 1
-            names = (f"{before}{i:0{digits}d}{after}" for i in range(first, min(count, 10**5) + first))
+            names = (
+                f"{before}{i:0{digits}d}{after}" for i in range(first, min(count, 10**5) + first)
+            )
             paths = [folder / name for name in names]
             missing = [p for p in paths if p not in present and self._selection.asks_for(p)]
             if missing and paths[0] not in self._counts and 2 * len(found) <= count:
@@ -108,8 +114,12 @@ class Catalog:
     def changed_files(self) -> list[Problem]:
         """Damage that shows in the sizes which the manifests state."""
         problems = []
-        for number, (path, owner) in enumerate(zip(self._selection.files, self._owners, strict=True)):
-            if owner and (path.stat().st_size != self._sizes[path] or owner.largest_record > self._max_bytes):
+        for number, (path, owner) in enumerate(
+            zip(self._selection.files, self._owners, strict=True)
+        ):
+            if owner and (
+                path.stat().st_size != self._sizes[path] or owner.largest_record > self._max_bytes
+            ):
                 problems += self._scan_file(number, with_data=False)[1]
         return problems
 
@@ -152,7 +162,9 @@ class Catalog:
     def scan(self, *, with_data: bool) -> tuple[list[Segment], list[Problem]]:
         segments, problems = [], []
         numbers = range(len(self.files))
-        for number in tqdm(numbers, "Counting records", unit="file", delay=3, leave=False, disable=None):
+        for number in tqdm(
+            numbers, "Counting records", unit="file", delay=3, leave=False, disable=None
+        ):
             found, damage = self._scan_file(number, with_data)
             segments += found
             problems += damage
@@ -173,6 +185,10 @@ class Catalog:
         count, stated = sum(run[1] for run in runs), self._counts.get(Path(path))
         if stated not in (None, count):
             tally = f"Its manifest lists {stated} records, but {count} can be read."
-            last = problems.pop() if problems else Problem(path, min(count, stated or 0), "the count differs.")
+            last = (
+                problems.pop()
+                if problems
+                else Problem(path, min(count, stated or 0), "the count differs.")
+            )
             problems.append(Problem(path, last.record, f"{last.cause} {tally}"))
         return [Segment(number, first, length, offset) for first, length, offset in runs], problems

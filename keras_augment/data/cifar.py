@@ -56,7 +56,13 @@ class CifarBinarySource(Source):
 
 def _find(entry: str, split: str | None) -> list[Path]:
     path = Path(entry)
-    found = [path] if path.is_file() else [*path.glob("*.bin")] if path.is_dir() else map(Path, glob.glob(entry))
+    found = (
+        [path]
+        if path.is_file()
+        else [*path.glob("*.bin")]
+        if path.is_dir()
+        else map(Path, glob.glob(entry))
+    )
     splits: dict[str, list[Path]] = {}
     for file in sorted(found, key=natural_order):
         if not is_hidden(file.name):
@@ -78,7 +84,10 @@ def _variant_of(paths: Sequence[Path]) -> str:
     plausible = [
         variant
         for variant, limits in _LABEL_LIMITS.items()
-        if size and all(np.mean(start[i :: len(limits) + _PIXEL_BYTES] < n) > 0.5 for i, n in enumerate(limits))
+        if size
+        and all(
+            np.mean(start[i :: len(limits) + _PIXEL_BYTES] < n) > 0.5 for i, n in enumerate(limits)
+        )
     ]
     whole = [v for v in plausible if size % (len(_LABEL_LIMITS[v]) + _PIXEL_BYTES) == 0]
     if len(whole or plausible) != 1:
@@ -111,13 +120,17 @@ class _CifarReader(Reader):
 
     def survey(self) -> tuple[list[Segment], list[Problem]]:
         problems = [
-            Problem(file, count, f"the file is truncated here: {rest} of {self._record_bytes} bytes.")
+            Problem(
+                file, count, f"the file is truncated here: {rest} of {self._record_bytes} bytes."
+            )
             for file, (count, rest) in zip(self.files, self._lengths, strict=True)
             if rest
         ]
         return self.segments(exact=True), problems
 
-    def stream(self, segments: Sequence[Segment], seed: Tensor | None, buffer: int | None) -> Dataset:
+    def stream(
+        self, segments: Sequence[Segment], seed: Tensor | None, buffer: int | None
+    ) -> Dataset:
         def open_file(file: Tensor, offset: Tensor) -> Dataset:
             rest = tf.gather(tf.constant([rest for _, rest in self._lengths], tf.int64), file)
             name = tf.gather(file_names(self.files), file)

@@ -58,7 +58,9 @@ class Checks:
         noted = []
         if self.notes is not None:
             key = tf.cast(holds, tf.int64)
-            noted = [tf.raw_ops.LookupTableInsertV2(table_handle=self.notes, keys=key, values=message)]
+            noted = [
+                tf.raw_ops.LookupTableInsertV2(table_handle=self.notes, keys=key, values=message)
+            ]
         with tf.control_dependencies(noted):
             failure = tf.raw_ops.Assert(condition=holds, data=[message])
         with tf.control_dependencies([failure]):

@@ -83,7 +83,9 @@ def _jpeg_facts(data: Tensor) -> Tensor:
 def _other_facts(data: Tensor, checks: Checks) -> Tensor:
     head = _head(data)
     gif, bmp, webp = (tf.strings.substr(data, 0, len(m)) == m for m in (b"GIF8", b"BM", b"RIFF"))
-    head = checks.require(head, gif | bmp | webp, lambda: ["it is not a JPEG, PNG, WebP, GIF or BMP image."])
+    head = checks.require(
+        head, gif | bmp | webp, lambda: ["it is not a JPEG, PNG, WebP, GIF or BMP image."]
+    )
     head = checks.require(
         head,
         ~bmp | (head[28] >= 24),
@@ -109,7 +111,9 @@ def _within_limit(data: Tensor, facts: Tensor, max_pixels: int, checks: Checks) 
 class EncodedPicture:
     """A JPEG, PNG, WebP, GIF or BMP. An animation gives its first frame."""
 
-    def __init__(self, data: Tensor, wanted: PixelFormat, checks: Checks, orientation: Tensor | None = None) -> None:
+    def __init__(
+        self, data: Tensor, wanted: PixelFormat, checks: Checks, orientation: Tensor | None = None
+    ) -> None:
         self._wanted, self._orientation = wanted, orientation
         magic = tf.strings.substr(data, 0, 3)
         self._is_jpeg, self._is_png = magic == _JPEG, magic == _PNG
@@ -137,7 +141,9 @@ class EncodedPicture:
         def other() -> Tensor:
             image = tf.raw_ops.DecodeImage(contents=data, expand_animations=False)
             image = tf.ensure_shape(image, (None, None, None))
-            return self._converted(tf.pad(image, [[0, 0], [0, 0], [0, 4]], constant_values=255)[..., :depth])
+            return self._converted(
+                tf.pad(image, [[0, 0], [0, 0], [0, 4]], constant_values=255)[..., :depth]
+            )
 
         image = self._by_format(
             lambda: self._converted(tf.io.decode_jpeg(data, min(depth, 3), dct_method=_EXACT)),
@@ -152,7 +158,10 @@ class EncodedPicture:
         if image.dtype != self._wanted.dtype:
             image = tf.cast(image, tf.int32) * 257
         image = tf.cast(image, self._wanted.dtype)
-        return to_channels(tf.ensure_shape(image, (None, None, image.shape[2] or self._depth)), self._wanted.channels)
+        return to_channels(
+            tf.ensure_shape(image, (None, None, image.shape[2] or self._depth)),
+            self._wanted.channels,
+        )
 
     def window(self, box: Tensor, shrink: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         def decode(ratio: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -170,7 +179,9 @@ class EncodedPicture:
             level = tf.reduce_sum(tf.cast(shrink >= [2.0, 4.0, 8.0], tf.int32))
             return tuple(tf.switch_case(level, [lambda r=r: decode(r) for r in (1, 2, 4, 8)]))
 
-        direct = self._is_jpeg if self._orientation is None else self._is_jpeg & (self._orientation == 1)
+        direct = (
+            self._is_jpeg if self._orientation is None else self._is_jpeg & (self._orientation == 1)
+        )
         return tuple(tf.cond(direct, jpeg, lambda: _cut(self.pixels(), box)))
 
 
@@ -207,14 +218,24 @@ def decode_raw(data: Tensor, shape: list[Tensor], dtype: str, checks: Checks) ->
     data = checks.require(
         data,
         length == needed,
-        lambda: ["the raw image has ", length, " bytes, but ", *sides, f" {dtype} needs ", needed, advice],
+        lambda: [
+            "the raw image has ",
+            length,
+            " bytes, but ",
+            *sides,
+            f" {dtype} needs ",
+            needed,
+            advice,
+        ],
     )
     return tf.reshape(tf.io.decode_raw(data, dtype), [tf.cast(side, tf.int32) for side in shape])
 
 
 def decode_mask(data: Tensor, dtype: str, max_pixels: int, checks: Checks) -> Tensor:
     """A PNG as class indices, shaped (height, width, 1)."""
-    data = checks.require(data, tf.strings.substr(data, 0, 3) == _PNG, lambda: ["its mask is missing or not a PNG."])
+    data = checks.require(
+        data, tf.strings.substr(data, 0, 3) == _PNG, lambda: ["its mask is missing or not a PNG."]
+    )
     head = _head(data)
     bits, kind = tf.cast(head[24], tf.int32), head[25]
     data = _within_limit(data, _png_facts(data), max_pixels, checks)
@@ -224,11 +245,17 @@ def decode_mask(data: Tensor, dtype: str, max_pixels: int, checks: Checks) -> Te
     stored, top = ("uint8", 255) if dtype == "uint8" else ("uint16", 65535)
 
     def color() -> Tensor:
-        rgb = tf.io.decode_png(tf.cond(kind == 3, lambda: _with_identity_palette(data), lambda: data), 3, stored)
+        rgb = tf.io.decode_png(
+            tf.cond(kind == 3, lambda: _with_identity_palette(data), lambda: data), 3, stored
+        )
         rgb = tf.cast(rgb, tf.int32)
-        return checks.require(rgb[..., :1], tf.reduce_all(rgb == rgb[..., :1]), lambda: [COLOR_MASK])
+        return checks.require(
+            rgb[..., :1], tf.reduce_all(rgb == rgb[..., :1]), lambda: [COLOR_MASK]
+        )
 
-    levels = tf.cond(kind % 4 == 0, lambda: tf.cast(tf.io.decode_png(data, 1, stored), tf.int32), color)
+    levels = tf.cond(
+        kind % 4 == 0, lambda: tf.cast(tf.io.decode_png(data, 1, stored), tf.int32), color
+    )
     stretch = top // (2 ** tf.where(kind == 3, 8, bits) - 1)  # the decoder fills the dtype's range
     return tf.cast(levels // stretch, dtype)
 
@@ -237,11 +264,23 @@ def _with_identity_palette(png: Tensor) -> Tensor:
     """TensorFlow always looks palette indices up, so give it a palette where index i is gray i."""
 
     def after(chunk: Tensor) -> Tensor:
-        return chunk + 12 + _number(_head(tf.strings.substr(png, chunk, tf.constant(4, tf.int64))), 0, 4, big=True)
+        return (
+            chunk
+            + 12
+            + _number(
+                _head(tf.strings.substr(png, chunk, tf.constant(4, tf.int64))), 0, 4, big=True
+            )
+        )
 
     def is_other(chunk: Tensor) -> Tensor:
         return tf.strings.substr(png, chunk + 4, tf.constant(4, tf.int64)) != b"PLTE"
 
     zero, end = tf.constant(0, tf.int64), tf.cast(tf.strings.length(png), tf.int64)
     (start,) = tf.while_loop(is_other, lambda chunk: [after(chunk)], [zero + 8])
-    return tf.strings.join([tf.strings.substr(png, zero, start), _IDENTITY_PALETTE, tf.strings.substr(png, after(start), end)])
+    return tf.strings.join(
+        [
+            tf.strings.substr(png, zero, start),
+            _IDENTITY_PALETTE,
+            tf.strings.substr(png, after(start), end),
+        ]
+    )

@@ -29,7 +29,9 @@ def as_array(value: Any) -> np.ndarray:
     if hasattr(value, "detach"):  # torch
         value = keras.ops.convert_to_numpy(value)
     # NumPy's own bytes type would drop trailing zeros.
-    is_bytes = isinstance(value, bytes) or (isinstance(value, list) and value and isinstance(value[0], bytes))
+    is_bytes = isinstance(value, bytes) or (
+        isinstance(value, list) and value and isinstance(value[0], bytes)
+    )
     return np.asarray(value, object if is_bytes else None)
 
 
@@ -37,11 +39,17 @@ def _is_file(value: Any) -> bool:
     return isinstance(value, bytes | str | os.PathLike)
 
 
-def _load(value: Any, max_pixels: int, *, is_mask: bool) -> tuple[bytes, probing.Header, np.ndarray]:
+def _load(
+    value: Any, max_pixels: int, *, is_mask: bool
+) -> tuple[bytes, probing.Header, np.ndarray]:
     try:
         data = value if isinstance(value, bytes) else Path(value).read_bytes()
         header = probing.probe(data, max_pixels)
-        return data, header, (probing.mask_pixels if is_mask else probing.upright_pixels)(data, header)
+        return (
+            data,
+            header,
+            (probing.mask_pixels if is_mask else probing.upright_pixels)(data, header),
+        )
     except (OSError, ValueError) as error:
         raise Undecodable(f"its mask: {error}" if is_mask else str(error)) from None
 
@@ -53,7 +61,9 @@ def _feature(values: Any) -> Any:
     if array.dtype.kind in "biu":
         return tf.train.Feature(int64_list=tf.train.Int64List(value=array.astype("int64")))
     if not all(isinstance(item, str | bytes) for item in array):
-        raise ValueError(f"only numbers, strings and arrays of them can be stored. Received: {values!r}")
+        raise ValueError(
+            f"only numbers, strings and arrays of them can be stored. Received: {values!r}"
+        )
     texts = [item.encode() if isinstance(item, str) else bytes(item) for item in array]
     return tf.train.Feature(bytes_list=tf.train.BytesList(value=texts))
 
@@ -89,11 +99,18 @@ class Encoder:
             if name in values or not isinstance(name, str):
                 raise ValueError(f"{name!r} cannot be the key of a further feature. Rename it.")
             if name == "keypoints" and array.size:
-                array = array * np.array([after[1] / before[1], after[0] / before[0], 1][: array.shape[-1]])
+                array = array * np.array(
+                    [after[1] / before[1], after[0] / before[0], 1][: array.shape[-1]]
+                )
             values |= self._extra(name, array)
         label = values.get(keys.LABEL, np.zeros(0))
         is_raw = values[keys.FORMAT] == "raw"
-        layout = (sorted(record), label.shape, label.dtype.kind, is_raw and (depth, dtype, keys.FRAMES in values))
+        layout = (
+            sorted(record),
+            label.shape,
+            label.dtype.kind,
+            is_raw and (depth, dtype, keys.FRAMES in values),
+        )
         if self._layout not in (None, layout):
             raise ValueError(
                 "it is laid out unlike the first record. All need the same keys, label shape and label "
@@ -113,11 +130,15 @@ class Encoder:
         scale = min(1.0, self.resize / min(height, width))
         return round(height * scale), round(width * scale)
 
-    def _image(self, image: Any) -> tuple[dict[str, Any], tuple[int, ...], tuple[int, ...], tuple[int, str]]:
+    def _image(
+        self, image: Any
+    ) -> tuple[dict[str, Any], tuple[int, ...], tuple[int, ...], tuple[int, str]]:
         data, header = None, None
         if isinstance(image, Image.Image):
             saved = io.BytesIO()
-            (image.convert("RGB") if image.mode == "CMYK" else image).save(saved, "PNG", exif=image.getexif())
+            (image.convert("RGB") if image.mode == "CMYK" else image).save(
+                saved, "PNG", exif=image.getexif()
+            )
             image = saved.getvalue()
         if _is_file(image):
             data, header, pixels = _load(image, self.max_pixels, is_mask=False)
@@ -133,30 +154,54 @@ class Encoder:
         kind = header.format.lower() if header and header.plain else None
         converted = self._converted(pixels)
         intact = header and header.orientation == 1 and after == before
-        intact = intact and (converted is pixels or (self.encoding != "raw" and converted.shape[-1] >= pixels.shape[-1]))
+        intact = intact and (
+            converted is pixels
+            or (self.encoding != "raw" and converted.shape[-1] >= pixels.shape[-1])
+        )
         pixels = _resized(converted, after, "bilinear")
-        fits_png = pixels.ndim == 3 and pixels.shape[2] <= 4 and pixels.dtype.name in ("uint8", "uint16")
+        fits_png = (
+            pixels.ndim == 3 and pixels.shape[2] <= 4 and pixels.dtype.name in ("uint8", "uint16")
+        )
         if not (intact and kind in ("jpeg", "png") and self.encoding in (None, kind)):
-            lossy = kind == "jpeg" and after != before and pixels.dtype == "uint8" and pixels.shape[2] in (1, 3)
+            lossy = (
+                kind == "jpeg"
+                and after != before
+                and pixels.dtype == "uint8"
+                and pixels.shape[2] in (1, 3)
+            )
             kind = self.encoding or ("jpeg" if lossy else "png" if fits_png else "raw")
             data = _encode(pixels, kind, fits_png)
         values: dict[str, Any] = {keys.IMAGE: data, keys.FORMAT: kind}
-        values |= dict(zip((keys.HEIGHT, keys.WIDTH, keys.CHANNELS), pixels.shape[-3:], strict=True))
+        values |= dict(
+            zip((keys.HEIGHT, keys.WIDTH, keys.CHANNELS), pixels.shape[-3:], strict=True)
+        )
         if kind == "raw":
-            values |= {keys.DTYPE: pixels.dtype.name} | ({keys.FRAMES: len(pixels)} if pixels.ndim == 4 else {})
+            values |= {keys.DTYPE: pixels.dtype.name} | (
+                {keys.FRAMES: len(pixels)} if pixels.ndim == 4 else {}
+            )
         return values, before, after, (pixels.shape[-1], pixels.dtype.name)
 
     def _converted(self, pixels: np.ndarray) -> np.ndarray:
         if self.dtype not in (None, pixels.dtype.name):
-            pixels = (pixels >> 8).astype("uint8") if self.dtype == "uint8" else pixels.astype("uint16") * 257
+            pixels = (
+                (pixels >> 8).astype("uint8")
+                if self.dtype == "uint8"
+                else pixels.astype("uint16") * 257
+            )
         if self.channels not in (None, pixels.shape[-1]):
             pixels = to_channels(tf.constant(pixels), self.channels or 0).numpy()
         return pixels
 
     def _mask(self, mask: Any, before: tuple[int, ...], after: tuple[int, ...]) -> dict[str, Any]:
-        pixels = _load(mask, self.max_pixels, is_mask=True)[2] if _is_file(mask) else np.atleast_3d(as_array(mask))
+        pixels = (
+            _load(mask, self.max_pixels, is_mask=True)[2]
+            if _is_file(mask)
+            else np.atleast_3d(as_array(mask))
+        )
         if pixels.shape != (*before, 1):
-            raise Undecodable(f"its mask has shape {pixels.shape}, but the image needs {(*before, 1)}.")
+            raise Undecodable(
+                f"its mask has shape {pixels.shape}, but the image needs {(*before, 1)}."
+            )
         if (pixels != pixels.astype("uint16")).any():
             raise ValueError("a mask must hold whole numbers from 0 to 65535.")
         wide = pixels.max() > 255
@@ -171,30 +216,51 @@ class Encoder:
         name = array.item() if array.ndim == 0 else None
         name = name.decode() if isinstance(name, bytes) else name
         if name not in (self.class_names or ()):
-            raise ValueError(f"a label must be a number, a vector, or one of `class_names`. Received: {label!r}")
+            raise ValueError(
+                f"a label must be a number, a vector, or one of `class_names`. Received: {label!r}"
+            )
         return np.array((self.class_names or []).index(name), "int64")
 
     def _boxes(self, given: Any, size: tuple[int, ...]) -> dict[str, Any]:
         if not isinstance(given, Mapping) or set(given) != {"boxes", "labels"}:
-            raise ValueError("'bounding_boxes' must be a dict with just the keys 'boxes' and 'labels'.")
+            raise ValueError(
+                "'bounding_boxes' must be a dict with just the keys 'boxes' and 'labels'."
+            )
         boxes, labels = as_array(given["boxes"]), as_array(given["labels"]).astype("int64")
         if labels.ndim != 1 or (boxes.size + labels.size and boxes.shape != (len(labels), 4)):
-            raise ValueError(f"boxes must be (B, 4) and their labels (B,). Received {boxes.shape} and {labels.shape}.")
+            raise ValueError(
+                f"boxes must be (B, 4) and their labels (B,). Received {boxes.shape} and {labels.shape}."
+            )
         fractions = boxes.reshape(-1, 4)[labels >= 0] / np.array([size[1], size[0]] * 2)
         if not (np.abs(fractions) <= 2).all() or (fractions[:, 2:] < fractions[:, :2]).any():
-            raise ValueError(f"boxes must be pixel xyxy, within the image of {size}. Received: {boxes.tolist()}")
+            raise ValueError(
+                f"boxes must be pixel xyxy, within the image of {size}. Received: {boxes.tolist()}"
+            )
         self.max_boxes = max(self.max_boxes or 1, len(fractions))
-        return {**dict(zip(keys.BOX_SIDES, fractions.T, strict=True)), keys.BOX_LABEL: labels[labels >= 0]}
+        return {
+            **dict(zip(keys.BOX_SIDES, fractions.T, strict=True)),
+            keys.BOX_LABEL: labels[labels >= 0],
+        }
 
     def _extra(self, name: str, array: np.ndarray) -> dict[str, Any]:
-        dtype = array.dtype.name.replace("float64", "float32") if array.dtype.kind in "biuf" else "string"
+        dtype = (
+            array.dtype.name.replace("float64", "float32")
+            if array.dtype.kind in "biuf"
+            else "string"
+        )
         seen = self.features.setdefault(name, {"dtype": None, "shape": list(array.shape)})
         if array.size:  # NumPy takes an empty list for floats
             seen["dtype"] = seen["dtype"] or dtype
         if len(seen["shape"]) != array.ndim or (array.size and seen["dtype"] != dtype):
-            raise ValueError(f"{name!r} is {dtype} of shape {array.shape}, but was {seen['dtype']} of shape {seen['shape']}.")
-        seen["shape"] = [a if a == b else None for a, b in zip(seen["shape"], array.shape, strict=True)]
-        return ({name: array} if array.size else {}) | ({name + keys.SHAPE_SUFFIX: array.shape} if array.ndim > 1 else {})
+            raise ValueError(
+                f"{name!r} is {dtype} of shape {array.shape}, but was {seen['dtype']} of shape {seen['shape']}."
+            )
+        seen["shape"] = [
+            a if a == b else None for a, b in zip(seen["shape"], array.shape, strict=True)
+        ]
+        return ({name: array} if array.size else {}) | (
+            {name + keys.SHAPE_SUFFIX: array.shape} if array.ndim > 1 else {}
+        )
 
 
 def _resized(pixels: np.ndarray, size: tuple[int, ...], method: str) -> np.ndarray:
@@ -211,4 +277,6 @@ def _encode(pixels: np.ndarray, kind: str, fits_png: bool) -> bytes:
         return bytes(tf.io.encode_png(pixels).numpy())
     if kind == "jpeg" and fits_png and pixels.dtype == "uint8" and pixels.shape[2] in (1, 3):
         return bytes(tf.io.encode_jpeg(pixels, quality=_JPEG_QUALITY).numpy())
-    raise ValueError(f"{kind.upper()} cannot hold {pixels.dtype} of shape {pixels.shape}. Leave `encoding` out, or pass 'raw'.")
+    raise ValueError(
+        f"{kind.upper()} cannot hold {pixels.dtype} of shape {pixels.shape}. Leave `encoding` out, or pass 'raw'."
+    )

@@ -24,7 +24,9 @@ class Epochs:
     tally: guard.Tally | None = None  # counts skipped records; None if they are errors
 
     @classmethod
-    def of(cls, reader: Reader, shard: tuple[int, int] | None, *, equal: bool, **options: Any) -> "Epochs":
+    def of(
+        cls, reader: Reader, shard: tuple[int, int] | None, *, equal: bool, **options: Any
+    ) -> "Epochs":
         """Each worker owns a fixed part, so the parts are disjoint whatever their seeds are."""
         segments = reader.segments(exact=shard is not None)
         count = reader.count()

@@ -18,7 +18,8 @@ SPLITS = ("train", "training", "test", "testing", "val", "valid", "validation", 
 SHARD = re.compile(r"(\d+)-of-(\d+)")
 _RECORD_NAME = re.compile(r"\.(tfrec(ords?)?|records?)\b|\d-of-\d", re.IGNORECASE)
 _SIDE_SUFFIX = re.compile(
-    r"\.(json|txt|pbtxt|md|csv|ya?ml|idx|index|tfindex|labels|md5|sha256|tmp|part|log|py)$", re.IGNORECASE
+    r"\.(json|txt|pbtxt|md|csv|ya?ml|idx|index|tfindex|labels|md5|sha256|tmp|part|log|py)$",
+    re.IGNORECASE,
 )
 _TFDS_NAME = re.compile(r".+-(\w+)\.tfrecord-\d+-of-\d+")
 _RESOLUTION = re.compile(r".+-(r\d\d)\.tfrecords")

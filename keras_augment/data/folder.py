@@ -82,7 +82,9 @@ class Entry:
 class FolderReader(Reader):
     """Reads every file's header when it is made. A record's id is its index."""
 
-    def __init__(self, found: listing.Listing, channels: int | None, dtype: str | None, max_pixels: int) -> None:
+    def __init__(
+        self, found: listing.Listing, channels: int | None, dtype: str | None, max_pixels: int
+    ) -> None:
         self._found, self._problems = found, list(found.problems)
         self.entries: list[Entry] = []
         numbers = range(len(found.images))
@@ -101,14 +103,18 @@ class FolderReader(Reader):
             max_pixels,
             may_drop_color=channels is not None,
         )
-        wide = any(entry.mask_header and entry.mask_header.dtype != "uint8" for entry in self.entries)
+        wide = any(
+            entry.mask_header and entry.mask_header.dtype != "uint8" for entry in self.entries
+        )
         self._mask_dtype = "int32" if wide else "uint8"
 
     def _entry(self, number: int, max_pixels: int) -> Entry:
         image, labels, masks = self._found.images[number], self._found.labels, self._found.masks
         header = probing.probe(image, max_pixels)
         if header.dtype not in ("uint8", "uint16"):
-            raise ValueError(f"its pixels are {header.dtype}. Load such images yourself, and pass the arrays to write_tfrecords.")
+            raise ValueError(
+                f"its pixels are {header.dtype}. Load such images yourself, and pass the arrays to write_tfrecords."
+            )
         label = None if labels is None else labels[number]
         if masks is None:
             return Entry(image, header, label, None, None)
@@ -122,7 +128,9 @@ class FolderReader(Reader):
         except ValueError as error:
             raise ValueError(f"{mask}: {error}") from None
         if mask_header.upright_size != header.upright_size:
-            raise ValueError(f"its size is {header.upright_size}, but its mask's is {mask_header.upright_size}.")
+            raise ValueError(
+                f"its size is {header.upright_size}, but its mask's is {mask_header.upright_size}."
+            )
         return Entry(image, header, label, mask, mask_header)
 
     @functools.cached_property
@@ -136,7 +144,9 @@ class FolderReader(Reader):
         copy = self._scratch / f"{number}{'-mask' * is_mask}.png"
         try:
             pixels = (probing.mask_pixels if is_mask else probing.upright_pixels)(path, header)
-            data = tf.io.encode_png(pixels.astype("uint8" if header.dtype == "uint8" else "uint16"), 1).numpy()
+            data = tf.io.encode_png(
+                pixels.astype("uint8" if header.dtype == "uint8" else "uint16"), 1
+            ).numpy()
         except ValueError:
             data = b"\x89PNG"  # fails in the graph, where it is reported under the original's name
         copy.write_bytes(data)
@@ -145,13 +155,23 @@ class FolderReader(Reader):
     @functools.cached_property
     def _columns(self) -> dict[str, Tensor]:
         images, masks, orientations = [], [], []
-        for number, entry in enumerate(tqdm(self.entries, "Converting images", delay=3, leave=False, disable=None)):
+        for number, entry in enumerate(
+            tqdm(self.entries, "Converting images", delay=3, leave=False, disable=None)
+        ):
             plain = entry.header.plain
-            images.append(str(entry.image) if plain else self._as_png(entry.image, entry.header, number, is_mask=False))
+            images.append(
+                str(entry.image)
+                if plain
+                else self._as_png(entry.image, entry.header, number, is_mask=False)
+            )
             orientations.append(entry.header.orientation if plain else 1)
             if entry.mask and (header := entry.mask_header):
                 plain = header.format == "PNG" and header.orientation == 1
-                masks.append(str(entry.mask) if plain else self._as_png(entry.mask, header, number, is_mask=True))
+                masks.append(
+                    str(entry.mask)
+                    if plain
+                    else self._as_png(entry.mask, header, number, is_mask=True)
+                )
         with tf.init_scope(), tf.device("CPU"):
             columns = {"names": file_names(self.files), "image": file_names(images)}
             if max(orientations) > 1:
@@ -178,8 +198,12 @@ class FolderReader(Reader):
         # Every `count`th file, since a run of them would hold only some of the classes.
         return [Segment(0, number, 1) for number in range(index, len(self.entries), count)]
 
-    def stream(self, segments: Sequence[Segment], seed: Tensor | None, buffer: int | None) -> Dataset:
-        numbers = [n for segment in segments for n in range(segment.first, segment.first + segment.count)]
+    def stream(
+        self, segments: Sequence[Segment], seed: Tensor | None, buffer: int | None
+    ) -> Dataset:
+        numbers = [
+            n for segment in segments for n in range(segment.first, segment.first + segment.count)
+        ]
         ids = tf.constant(np.array(numbers, "int64"))
         if seed is not None:
             ids = tf.gather(ids, ordering.permutation(len(numbers), seed))
@@ -192,13 +216,21 @@ class FolderReader(Reader):
         return tf.gather(self._columns["names"], id_)
 
     def fields(self, data: Tensor) -> dict[str, Tensor]:
-        row = {name: tf.gather(column, data) for name, column in self._columns.items() if name != "names"}
+        row = {
+            name: tf.gather(column, data)
+            for name, column in self._columns.items()
+            if name != "names"
+        }
         return row | {name: tf.io.read_file(row[name]) for name in ("image", "mask") if name in row}
 
     def interpret(self, fields: dict[str, Tensor], checks: Checks) -> Parsed:
-        picture = decoding.EncodedPicture(fields["image"], self.pixel_format, checks, fields.get("orientation"))
+        picture = decoding.EncodedPicture(
+            fields["image"], self.pixel_format, checks, fields.get("orientation")
+        )
         targets = {"labels": fields["labels"]} if "labels" in fields else {}
         if "mask" in fields:
-            mask = decoding.decode_mask(fields["mask"], self._mask_dtype, self.pixel_format.max_pixels, checks)
+            mask = decoding.decode_mask(
+                fields["mask"], self._mask_dtype, self.pixel_format.max_pixels, checks
+            )
             targets["segmentation_masks"] = parsing.matching(mask, picture, checks)
         return picture, targets

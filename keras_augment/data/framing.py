@@ -88,7 +88,9 @@ class _Inflating(io.RawIOBase):
             except zlib.error:  # go over it again byte by byte, to keep all that precedes it
                 self._inflater, self.failed, self._step = before, self._step == 1, 1
                 continue
-            unread = self._inflater.unused_data if self._inflater.eof else self._inflater.unconsumed_tail
+            unread = (
+                self._inflater.unused_data if self._inflater.eof else self._inflater.unconsumed_tail
+            )
             self._input = unread + self._input[len(given) :]
             if data:
                 buffer[: len(data)] = data

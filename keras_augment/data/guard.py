@@ -52,7 +52,9 @@ def raising(groups: Dataset, size: int, start: Tensor, count: int, explain: Expl
         expected = tf.range(first, tf.minimum(first + size, count))
 
         def padded(values: Tensor) -> Tensor:
-            return tf.concat([values, tf.fill([size - tf.size(values)], tf.constant(-1, tf.int64))], 0)
+            return tf.concat(
+                [values, tf.fill([size - tf.size(values)], tf.constant(-1, tf.int64))], 0
+            )
 
         differs = padded(positions) != padded(expected)
 
@@ -73,7 +75,12 @@ def skipping(groups: Dataset, count: int, lost: int, tally: Tally) -> Dataset:
 
         def report() -> Tensor:
             skipped = count + lost - kept
-            message = text("keras_augment: skipped ", skipped, f" of {count + lost} records. ", "source.verify() lists them.")
+            message = text(
+                "keras_augment: skipped ",
+                skipped,
+                f" of {count + lost} records. ",
+                "source.verify() lists them.",
+            )
             told = tf.cond(skipped > 0, lambda: tf.print(message), tf.no_op)
             with tf.control_dependencies([told, tally.assign(skipped)]):
                 return tf.identity(positions)

@@ -87,7 +87,11 @@ def _image_key(sample: Sample, given: Overrides) -> str:
     if key := sample.first_of(_IMAGE_KEYS, "string"):
         return key
     strings = [key for key, kind in sample.kinds.items() if kind == "string"]
-    holders = [k for k in strings if k not in (*_MASK_KEYS, given.mask_key) and _headers(sample.firsts(k)[:4])]
+    holders = [
+        k
+        for k in strings
+        if k not in (*_MASK_KEYS, given.mask_key) and _headers(sample.firsts(k)[:4])
+    ]
     if len(holders) != 1:
         raise sample.refuse(
             "It is not clear which feature is the image. Pass `image_key`, and `image_shape` if "
@@ -116,7 +120,9 @@ def _images(sample: Sample, given: Overrides, manifest: Manifest | None) -> Sche
     if manifest and key == keys.IMAGE:
         channels, dtype = manifest.image["channels"], manifest.image["dtype"]
     if given.image_dtype not in (None, "uint8", "uint16"):
-        raise ValueError(f"Encoded images are uint8 or uint16. Received: image_dtype={given.image_dtype!r}")
+        raise ValueError(
+            f"Encoded images are uint8 or uint16. Received: image_dtype={given.image_dtype!r}"
+        )
     asked = given.channels or (given.image_shape and given.image_shape[-1])
     if asked and asked > 4:
         raise ValueError(
@@ -126,7 +132,9 @@ def _images(sample: Sample, given: Overrides, manifest: Manifest | None) -> Sche
     return Schema(key, "encoded", asked or channels, given.image_dtype or dtype, bool(asked))
 
 
-def _unencoded(sample: Sample, given: Overrides, key: str, storage: str, dtype: str, length: int) -> Schema:
+def _unencoded(
+    sample: Sample, given: Overrides, key: str, storage: str, dtype: str, length: int
+) -> Schema:
     shape_key = sample.first_of(("shape", "image/shape"), "int64")
     height, width, depth = (sample.first_of(names, "int64") for names in _SIZE_KEYS)
     shape: list[int | str]
@@ -152,7 +160,9 @@ def _unencoded(sample: Sample, given: Overrides, key: str, storage: str, dtype: 
         first = given.stored_format == "channels_first"
     stored = int(shape[-3 if first else -1])
     if stored < 1 or (given.channels not in (None, stored) and stored > 4):
-        raise ValueError(f"Images with {stored} channels cannot be read with channels={given.channels}.")
+        raise ValueError(
+            f"Images with {stored} channels cannot be read with channels={given.channels}."
+        )
     return Schema(key, storage, given.channels or stored, dtype, True, shape, shape_key, first)
 
 
@@ -165,7 +175,11 @@ def _channels_lead(shape: Sequence[int]) -> bool:
 
 
 def _needs_shape(sample: Sample, key: str, storage: str, length: int) -> ValueError:
-    fits = [(math.isqrt(length // c),) * 2 + (c,) for c in (3, 1) if math.isqrt(length // c) ** 2 * c == length]
+    fits = [
+        (math.isqrt(length // c),) * 2 + (c,)
+        for c in (3, 1)
+        if math.isqrt(length // c) ** 2 * c == length
+    ]
     return sample.refuse(
         f"{key!r} holds {length} {'raw bytes' if storage == 'raw' else 'numbers'}, and the records "
         "do not give its shape. Pass image_shape=(height, width, channels), or (channels, height, "
@@ -196,24 +210,41 @@ def _label(sample: Sample, given: Overrides) -> Feature | None:
 
 
 def _feature(
-    sample: Sample, argument: str, key: str, defaults: Mapping[str, Any], stored: Mapping[str, Any] | None
+    sample: Sample,
+    argument: str,
+    key: str,
+    defaults: Mapping[str, Any],
+    stored: Mapping[str, Any] | None,
 ) -> Feature:
     default = defaults.get(key)
     items = list(default) if is_sequence(default) else [] if default is None else [default]
-    kinds = {"string" if isinstance(v, str) else "float32" if isinstance(v, float) else "int64" for v in items}
+    kinds = {
+        "string" if isinstance(v, str) else "float32" if isinstance(v, float) else "int64"
+        for v in items
+    }
     if stored:  # it may be empty in all of the sample
-        kind = stored["dtype"] if stored["dtype"] == "string" else "float32" if "float" in stored["dtype"] else "int64"
+        kind = (
+            stored["dtype"]
+            if stored["dtype"] == "string"
+            else "float32"
+            if "float" in stored["dtype"]
+            else "int64"
+        )
     elif key in sample.kinds or not kinds:
         kind = sample.kinds[sample.require(argument, key)]
     else:
         kind = min(kinds)
     if kinds - {kind} - ({"int64"} if kind == "float32" else set()):
-        raise ValueError(f"The default for {key!r} must be {kind}, like the feature. Received: {default!r}")
+        raise ValueError(
+            f"The default for {key!r} must be {kind}, like the feature. Received: {default!r}"
+        )
     if stored:
         return Feature(key, kind, stored["shape"], stored["dtype"], default)
     in_sequence = any(key in example.sequences for example in sample.examples)
     single = all(len(values) == 1 for values in sample.values(key))
-    shape: list[int | None] = [] if single and not in_sequence and not is_sequence(default) else [None]
+    shape: list[int | None] = (
+        [] if single and not in_sequence and not is_sequence(default) else [None]
+    )
     if ranks := {len(values) for values in sample.values(key + keys.SHAPE_SUFFIX)}:
         shape = [None] * max(ranks)
     return Feature(key, kind, shape, kind, default, in_sequence)

@@ -18,8 +18,12 @@ from keras_augment.data.tables import read_table
 
 Labels = str | PathLike | Sequence[Any] | Mapping[str, Any] | Callable[[str], Any] | None
 
-_IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|webp|gif|bmp|tiff?|p[bgpn]m|jp2|avif|hei[cf])", re.IGNORECASE)
-_OTHER_SUFFIX = re.compile(r"\.(txt|csv|tsv|json|xml|md|ya?ml|py|pdf|zip|gz|npy|ini|db|html?|ico)", re.IGNORECASE)
+_IMAGE_SUFFIX = re.compile(
+    r"\.(jpe?g|jpe|jfif|png|webp|gif|bmp|tiff?|p[bgpn]m|jp2|avif|hei[cf])", re.IGNORECASE
+)
+_OTHER_SUFFIX = re.compile(
+    r"\.(txt|csv|tsv|json|xml|md|ya?ml|py|pdf|zip|gz|npy|ini|db|html?|ico)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,9 @@ def _is_image(path: Path) -> bool:
         return False
 
 
-def images_in(folder: Path, excluded: Path | None = None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def images_in(
+    folder: Path, excluded: Path | None = None, above: tuple[Path, ...] = ()
+) -> Iterator[Path]:
     real = folder.resolve()
     if real == excluded or real in above:  # a link may lead back up
         return
@@ -67,7 +73,9 @@ def splits_in(folder: Path) -> list[str]:
 def _folder(name: str, given: PathLike, split: str | None) -> Path:
     folder = Path(as_paths(name, given)[0])
     if not folder.is_dir():
-        raise FileNotFoundError(f"There is no folder {folder}. Pass a folder, or a list of image files.")
+        raise FileNotFoundError(
+            f"There is no folder {folder}. Pass a folder, or a list of image files."
+        )
     splits = splits_in(folder)
     if split is None and len(splits) < 2:
         return folder / splits[0] if splits else folder
@@ -87,7 +95,9 @@ def find(
 ) -> Listing:
     mask_folder = None
     if isinstance(masks, str | os.PathLike):
-        mask_folder = _folder("masks", masks, split if split and Path(masks, split).is_dir() else None)
+        mask_folder = _folder(
+            "masks", masks, split if split and Path(masks, split).is_dir() else None
+        )
     root = None
     if is_sequence(given):
         images = [Path(path) for path in as_paths("images", list(given))]  # type: ignore[arg-type]
@@ -114,7 +124,9 @@ def find(
     elif labels is not None:
         if not is_sequence(labels, len(images)):
             given_labels = f"{len(labels)} labels" if is_sequence(labels) else labels
-            raise refuse("labels", given_labels, f"{len(images)} labels, a function, a CSV file or None")
+            raise refuse(
+                "labels", given_labels, f"{len(images)} labels, a function, a CSV file or None"
+            )
         values = list(labels)
     numbers = None
     if values is not None and images:
@@ -128,7 +140,9 @@ def _label_of(function: Callable[[str], Any], image: Path) -> Any:
     try:
         return function(image.name)
     except Exception as error:
-        raise ValueError(f"The `labels` function failed on {image.name!r} ({image}): {error!r}") from error
+        raise ValueError(
+            f"The `labels` function failed on {image.name!r} ({image}): {error!r}"
+        ) from error
 
 
 def _class_folders(root: Path, images: Sequence[Path]) -> tuple[list[str], list[str]]:
@@ -138,7 +152,9 @@ def _class_folders(root: Path, images: Sequence[Path]) -> tuple[list[str], list[
             "none. Move them, or pass labels=None to read all the images without labels."
         )
     folders = sorted(unicodedata.normalize("NFC", path.name) for path in subfolders(root))
-    return [unicodedata.normalize("NFC", image.relative_to(root).parts[0]) for image in images], folders
+    return [
+        unicodedata.normalize("NFC", image.relative_to(root).parts[0]) for image in images
+    ], folders
 
 
 def _typed(cells: Sequence[str], path: Path, class_names: list[str] | None) -> Sequence[Any]:
@@ -148,11 +164,15 @@ def _typed(cells: Sequence[str], path: Path, class_names: list[str] | None) -> S
         return cells
     if all(re.fullmatch(r"[+-]?\d{1,18}([.,]0{0,2})?", cell) for cell in cells):
         return [int(re.split("[.,]", cell)[0]) for cell in cells]
-    numbers = [cell for cell in cells if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", cell)]
+    numbers = [
+        cell for cell in cells if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", cell)
+    ]
     if len(numbers) == len(cells):
         return [float(cell) for cell in cells]
     texts = sorted(set(cells) - set(numbers))
-    if len(numbers) > len(cells) / 2 or all(re.fullmatch(r"[+-]?[\d.,\s]+", text) for text in texts):
+    if len(numbers) > len(cells) / 2 or all(
+        re.fullmatch(r"[+-]?[\d.,\s]+", text) for text in texts
+    ):
         raise ValueError(
             f"The labels in {path} look like numbers, but {texts[0]!r} is not a plain one. Write "
             "numbers with a decimal point, or pass `class_names` if they are names."
@@ -167,20 +187,27 @@ def _typed(cells: Sequence[str], path: Path, class_names: list[str] | None) -> S
     return cells
 
 
-def _numbered(values: Sequence[Any], class_names: list[str] | None) -> tuple[np.ndarray, list[str] | None]:
+def _numbered(
+    values: Sequence[Any], class_names: list[str] | None
+) -> tuple[np.ndarray, list[str] | None]:
     if all(isinstance(value, str) for value in values):
         names = class_names or sorted(set(map(str, values)))
         if unknown := set(values) - set(names):
             raise ValueError(f"The labels {sorted(unknown)[:5]} are not among class_names={names}.")
         index = {name: number for number, name in enumerate(names)}
         return np.array([index[value] for value in values], "int64"), names
-    if len({np.shape(value) for value in values}) > 1 or np.asarray(values).dtype.kind not in "biuf":
+    if (
+        len({np.shape(value) for value in values}) > 1
+        or np.asarray(values).dtype.kind not in "biuf"
+    ):
         raise refuse("labels", list(values[:5]), "all class names, or all numbers of one shape")
     numbers = np.asarray(values)
     return numbers.astype("float32" if numbers.dtype.kind == "f" else "int64"), class_names
 
 
-def _masks(images: Sequence[Path], root: Path | None, masks: Any, folder: Path | None) -> list[Path | None] | None:
+def _masks(
+    images: Sequence[Path], root: Path | None, masks: Any, folder: Path | None
+) -> list[Path | None] | None:
     if masks is None:
         return None
     if folder is None:
@@ -189,10 +216,14 @@ def _masks(images: Sequence[Path], root: Path | None, masks: Any, folder: Path |
         return [Path(path) for path in as_paths("masks", list(masks))]
 
     def stem(path: Path, base: Path | None) -> str:
-        return unicodedata.normalize("NFC", str(path.relative_to(base).with_suffix("")) if base else path.stem)
+        return unicodedata.normalize(
+            "NFC", str(path.relative_to(base).with_suffix("")) if base else path.stem
+        )
 
     by_stem: dict[str, Path] = {}
     for mask in images_in(folder):
         if by_stem.setdefault(stem(mask, root and folder), mask) != mask:
-            raise ValueError(f"Both {by_stem[stem(mask, root and folder)]} and {mask} could be an image's mask. Remove one.")
+            raise ValueError(
+                f"Both {by_stem[stem(mask, root and folder)]} and {mask} could be an image's mask. Remove one."
+            )
     return [by_stem.get(stem(image, root)) for image in images]

@@ -58,7 +58,10 @@ def part(segments: Sequence[Segment], index: int, count: int) -> list[Segment]:
 
 def nth_id(segments: Sequence[Segment], place: Tensor) -> Tensor:
     ends = np.cumsum([segment.count for segment in segments])
-    firsts = np.array([segment.file * FILE + segment.first + segment.count for segment in segments]) - ends
+    firsts = (
+        np.array([segment.file * FILE + segment.first + segment.count for segment in segments])
+        - ends
+    )
     return tf.gather(firsts, tf.searchsorted(ends, [place], side="right")[0]) + place
 
 

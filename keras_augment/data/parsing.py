@@ -29,7 +29,9 @@ def parse_fields(serialized: Tensor, schema: Schema) -> Fields:
             kinds[feature.key] = feature.kind
         if len(feature.shape) > 1:
             kinds[feature.key + SHAPE_SUFFIX] = "int64"
-    vectors = {k: tf.io.FixedLenSequenceFeature([], kind, allow_missing=True) for k, kind in kinds.items()}
+    vectors = {
+        k: tf.io.FixedLenSequenceFeature([], kind, allow_missing=True) for k, kind in kinds.items()
+    }
     fields = dict(tf.io.parse_single_example(serialized, vectors))
     if steps:
         lists = tf.io.parse_single_sequence_example(serialized, sequence_features=steps)[1]
@@ -37,7 +39,9 @@ def parse_fields(serialized: Tensor, schema: Schema) -> Fields:
     return fields
 
 
-def interpret(fields: Fields, schema: Schema, max_pixels: int, checks: Checks) -> tuple[Picture, dict[str, Any]]:
+def interpret(
+    fields: Fields, schema: Schema, max_pixels: int, checks: Checks
+) -> tuple[Picture, dict[str, Any]]:
     image = picture(fields, schema, max_pixels, checks)
     targets = {name: _feature(fields, feature, checks) for name, feature in schema.features.items()}
     if schema.label:
@@ -56,7 +60,17 @@ def matching(mask: Tensor, picture: Picture, checks: Checks) -> Tensor:
     return checks.require(
         mask,
         (height == picture.height) & (width == picture.width),
-        lambda: ["its mask is ", height, "x", width, ", but its image ", picture.height, "x", picture.width, "."],
+        lambda: [
+            "its mask is ",
+            height,
+            "x",
+            width,
+            ", but its image ",
+            picture.height,
+            "x",
+            picture.width,
+            ".",
+        ],
     )
 
 
@@ -72,9 +86,13 @@ def picture(fields: Fields, schema: Schema, max_pixels: int, checks: Checks) -> 
     data = fields[key]
     if schema.storage in ("encoded", "raw"):
         data = _single(fields, key, checks)
-        data = checks.require(data, tf.strings.length(data) > 0, lambda: [f"the feature {key!r} is empty."])
+        data = checks.require(
+            data, tf.strings.length(data) > 0, lambda: [f"the feature {key!r} is empty."]
+        )
     if schema.storage == "encoded":
-        wanted = decoding.PixelFormat(schema.channels, schema.dtype, max_pixels, schema.may_drop_color)
+        wanted = decoding.PixelFormat(
+            schema.channels, schema.dtype, max_pixels, schema.may_drop_color
+        )
         return decoding.EncodedPicture(data, wanted, checks)
     shape = [_single(fields, s, checks) if isinstance(s, str) else s for s in schema.stored_shape]
     if schema.shape_key:
@@ -86,7 +104,9 @@ def picture(fields: Fields, schema: Schema, max_pixels: int, checks: Checks) -> 
         count, needed = tf.size(data, tf.int64), math.prod(shape)
         cause = ["the image has ", count, " values, but `image_shape` needs ", needed, "."]
         data = checks.require(data, count == needed, lambda: cause)
-        pixels = tf.reshape(tf.cast(data, schema.dtype), [tf.cast(side, tf.int32) for side in shape])
+        pixels = tf.reshape(
+            tf.cast(data, schema.dtype), [tf.cast(side, tf.int32) for side in shape]
+        )
     pixels = tf.ensure_shape(pixels, [side if isinstance(side, int) else None for side in shape])
     if schema.channels_first:
         pixels = tf.transpose(pixels, (1, 2, 0) if len(shape) == 3 else (0, 2, 3, 1))
@@ -104,7 +124,10 @@ def _feature(fields: Fields, feature: Feature, checks: Checks) -> Tensor:
     elif len(feature.shape) > 1:
         values = tf.reshape(values, fields[key + SHAPE_SUFFIX])
     elif feature.shape[0] is not None:
-        count, cause = tf.size(values), f"the feature {key!r} should have {feature.shape[0]} values, but has "
+        count, cause = (
+            tf.size(values),
+            f"the feature {key!r} should have {feature.shape[0]} values, but has ",
+        )
         values = checks.require(values, count == feature.shape[0], lambda: [cause, count, "."])
     return tf.cast(tf.ensure_shape(values, feature.shape), feature.dtype)
 
@@ -115,7 +138,9 @@ def _label(label: Tensor, schema: Schema, checks: Checks) -> Tensor:
     matches = label[..., None] == tf.constant(schema.label_names)
     known = tf.reduce_all(tf.reduce_any(matches, -1))
     shown = tf.strings.reduce_join(label, separator=", ")
-    matches = checks.require(matches, known, lambda: ["its label '", shown, "' is not among `class_names`."])
+    matches = checks.require(
+        matches, known, lambda: ["its label '", shown, "' is not among `class_names`."]
+    )
     return tf.argmax(matches, -1)
 
 
@@ -124,7 +149,9 @@ def _shifted(labels: Tensor, offset: int, checks: Checks) -> Tensor:
         return labels
     fits = tf.reduce_all((labels >= offset) | (labels == -1))
     cause = f", below label_offset={offset}. Pass the number that the labels start from."
-    labels = checks.require(labels, fits, lambda: ["it has the label ", tf.reduce_min(labels), cause])
+    labels = checks.require(
+        labels, fits, lambda: ["it has the label ", tf.reduce_min(labels), cause]
+    )
     return tf.where(labels == -1, labels, labels - offset)
 
 
@@ -132,7 +159,9 @@ def _boxes(fields: Fields, schema: Schema, picture: Picture, checks: Checks) -> 
     sides = [fields[key] for key in schema.box_keys]
     if len(sides) == 1:  # flat, as yxyx
         sides = [sides[0][start::4] for start in (1, 0, 3, 2)]
-    labels = fields[schema.box_label_key] if schema.box_label_key else tf.zeros_like(sides[0], tf.int64)
+    labels = (
+        fields[schema.box_label_key] if schema.box_label_key else tf.zeros_like(sides[0], tf.int64)
+    )
     counts = tf.stack([tf.size(values) for values in (*sides, labels)])
     cause = "its boxes' sides and labels differ in number."
     flat = checks.require(tf.concat(sides, 0), tf.reduce_all(counts == counts[0]), lambda: [cause])
@@ -140,4 +169,7 @@ def _boxes(fields: Fields, schema: Schema, picture: Picture, checks: Checks) -> 
     flat = checks.require(flat, tf.reduce_all(tf.abs(flat) <= 2), lambda: [cause_of_scale])
     scale = tf.cast(tf.stack([picture.width, picture.height] * 2), tf.float32)
     boxes = tf.transpose(tf.reshape(flat, (4, counts[0]))) * scale
-    return {"boxes": boxes, "labels": _shifted(labels, schema.label_offset * bool(schema.box_label_key), checks)}
+    return {
+        "boxes": boxes,
+        "labels": _shifted(labels, schema.label_offset * bool(schema.box_label_key), checks),
+    }

@@ -50,7 +50,9 @@ def _opened(source: bytes | Path, max_pixels: int) -> Iterator[Image.Image]:
                 Image.MAX_IMAGE_PIXELS = default
         with image:
             if image.height * image.width > max_pixels:
-                raise _Refused("".join(map(str, too_many_pixels(image.height, image.width, max_pixels))))
+                raise _Refused(
+                    "".join(map(str, too_many_pixels(image.height, image.width, max_pixels)))
+                )
             yield image
     except _Refused:
         raise
@@ -78,7 +80,9 @@ def probe(source: bytes | Path, max_pixels: int) -> Header:
         if ";16" in stored_mode:
             channels, dtype = 2 if stored_mode.startswith("LA") else channels, "uint16"
         # Asking a PNG for EXIF data that it lacks would decode it.
-        orientation = 1 if kind == "PNG" and "exif" not in image.info else image.getexif().get(_ORIENTATION)
+        orientation = (
+            1 if kind == "PNG" and "exif" not in image.info else image.getexif().get(_ORIENTATION)
+        )
         plain = (
             kind == "PNG"
             or (kind == "JPEG" and image.mode != "CMYK")
@@ -105,7 +109,9 @@ def upright_pixels(source: bytes | Path, header: Header, *, as_indices: bool = F
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     pixels = pixels.swapaxes(0, 1) if orientation > 4 else pixels
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    return pixels[
+        :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
+    ]
 
 
 def mask_pixels(source: bytes | Path, header: Header) -> np.ndarray:

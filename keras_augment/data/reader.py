@@ -54,7 +54,9 @@ class Reader:
     def part(self, segments: Sequence[Segment], index: int, count: int) -> list[Segment]:
         return ordering.part(segments, index, count)
 
-    def stream(self, segments: Sequence[Segment], seed: Tensor | None, buffer: int | None) -> Dataset:
+    def stream(
+        self, segments: Sequence[Segment], seed: Tensor | None, buffer: int | None
+    ) -> Dataset:
         """(id, data) of each record, shuffled if there is a seed."""
         raise NotImplementedError
 
@@ -76,10 +78,14 @@ class Reader:
         if size is None:
             return picture, targets
         if "segmentation_masks" in targets:
-            targets["segmentation_masks"] = tf.ensure_shape(targets["segmentation_masks"], (*size, 1))
+            targets["segmentation_masks"] = tf.ensure_shape(
+                targets["segmentation_masks"], (*size, 1)
+            )
         return _Sized(picture, size, checks), targets
 
-    def decode(self, data: Tensor, checks: Checks, size: tuple[int, int] | None = None) -> dict[str, Any]:
+    def decode(
+        self, data: Tensor, checks: Checks, size: tuple[int, int] | None = None
+    ) -> dict[str, Any]:
         picture, targets = self.parse(data, checks, size)
         return {"images": picture.pixels(), **targets}
 
@@ -87,7 +93,9 @@ class Reader:
         records = self.stream([], None, None)
         return dict(records.map(lambda _, data: self.decode(data, Checks(), size)).element_spec)
 
-    def explain(self, ordered: Dataset, position: Tensor, count: int, size: tuple[int, int] | None) -> Tensor:
+    def explain(
+        self, ordered: Dataset, position: Tensor, count: int, size: tuple[int, int] | None
+    ) -> Tensor:
         """Raises, inside a graph, with what is wrong at one position of `ordered`."""
         nothing = (tf.constant(-1, tf.int64), tf.zeros([], ordered.element_spec[1].dtype))
         found = ordered.skip(position).take(1).concatenate(tf.data.Dataset.from_tensors(nothing))
@@ -97,17 +105,27 @@ class Reader:
         decodes = guard.succeeds(lambda data: self.decode(data, Checks(True, notes), size), data)
         with tf.control_dependencies([decodes]):
             cause = tf.raw_ops.LookupTableFindV2(
-                table_handle=notes, keys=tf.constant(0, tf.int64), default_value="the image cannot be decoded."
+                table_handle=notes,
+                keys=tf.constant(0, tf.int64),
+                default_value="the image cannot be decoded.",
             )
         cause = tf.where(decodes, "it failed once, though it reads now. Is the disk sound?", cause)
         unreadable = NOT_AN_EXAMPLE if data.dtype == tf.string else "the file cannot be read."
         cause = tf.where(guard.succeeds(self.fields, data), cause, unreadable)
         if data.dtype == tf.string:
-            cause = tf.where(data == ordering.MISSING, "the file is truncated or corrupt here.", cause)
-            cause = tf.where(data == ordering.SURPLUS, "the file has more records than its manifest lists.", cause)
+            cause = tf.where(
+                data == ordering.MISSING, "the file is truncated or corrupt here.", cause
+            )
+            cause = tf.where(
+                data == ordering.SURPLUS,
+                "the file has more records than its manifest lists.",
+                cause,
+            )
         message = text(self.place_in_graph(tf.maximum(id_, 0)), ": ", cause, " ", WAY_OUT)
         actual = tf.where(id_ < 0, text(position), "more")
-        miscount = text(f"The files should hold {count} records, but hold ", actual, ". Check `num_records`.")
+        miscount = text(
+            f"The files should hold {count} records, but hold ", actual, ". Check `num_records`."
+        )
         miscounted = (id_ < 0) | ((position >= count) & decodes)
         return tf.raw_ops.Assert(condition=False, data=[tf.where(miscounted, miscount, message)])
 
@@ -116,7 +134,9 @@ class Reader:
         try:
             fields = self.fields(tf.convert_to_tensor(data))
         except tf.errors.OpError as error:
-            return Problem(file, index, NOT_AN_EXAMPLE if isinstance(data, bytes) else cause_of(error))
+            return Problem(
+                file, index, NOT_AN_EXAMPLE if isinstance(data, bytes) else cause_of(error)
+            )
         try:
             self.interpret(fields, Checks(explain=True))[0].pixels()
         except tf.errors.OpError as error:
@@ -138,7 +158,9 @@ class Reader:
                     next_sound = next(decoded, None)
                 else:
                     place = self.place(id_)
-                    yield self.problem_with(data, *place) or Problem(*place, "it cannot be decoded.")
+                    yield self.problem_with(data, *place) or Problem(
+                        *place, "it cannot be decoded."
+                    )
 
 
 class _Sized:
@@ -155,8 +177,12 @@ class _Sized:
     def pixels(self) -> Tensor:
         pixels = self._picture.pixels()
         with tf.control_dependencies([self._checked]):
-            return tf.ensure_shape(pixels, (*pixels.shape[:-3], self.height, self.width, pixels.shape[-1]))
+            return tf.ensure_shape(
+                pixels, (*pixels.shape[:-3], self.height, self.width, pixels.shape[-1])
+            )
 
 
 def file_names(files: Sequence[str]) -> Tensor:
-    return tf.constant(np.array([file.encode(errors="surrogateescape") for file in files], object), tf.string)
+    return tf.constant(
+        np.array([file.encode(errors="surrogateescape") for file in files], object), tf.string
+    )

@@ -35,7 +35,9 @@ class Schema:
     channels: int
     dtype: str
     may_drop_color: bool = False
-    stored_shape: list[int | str] = field(default_factory=list)  # numbers, or the keys that hold them
+    stored_shape: list[int | str] = field(
+        default_factory=list
+    )  # numbers, or the keys that hold them
     shape_key: str | None = None  # the one key that holds the whole stored shape
     channels_first: bool = False
     label: Feature | None = None

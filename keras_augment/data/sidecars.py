@@ -61,10 +61,14 @@ def _label_map(content: str) -> dict[int, str]:
             continue
         depth += (token == "{") - (token == "}")
         if depth == 1 and previous in ("id", "name", "display_name"):
-            fields[previous] = re.sub(r"""\\(["'\\])""", r"\1", token[1:-1]) if token[0] in "'\"" else token
+            fields[previous] = (
+                re.sub(r"""\\(["'\\])""", r"\1", token[1:-1]) if token[0] in "'\"" else token
+            )
         if depth == 0 and token == "}":
             if re.fullmatch(r"\d{1,9}", fields.get("id", "")):
-                names[int(fields["id"])] = fields.get("display_name", fields.get("name", fields["id"]))
+                names[int(fields["id"])] = fields.get(
+                    "display_name", fields.get("name", fields["id"])
+                )
             fields = {}
         previous = token
     return names
@@ -95,7 +99,11 @@ def tfds_feature(folder: Path, key: str) -> dict[str, Any] | None:
 def tfds_image_size(folder: Path, key: str) -> tuple[int, int] | None:
     feature = tfds_feature(folder, key) or {}
     shape = feature.get("dimensions") or feature.get("shape")
-    if isinstance(shape, list) and len(shape) == 3 and all(re.fullmatch(r"[1-9]\d{0,8}", str(s)) for s in shape):
+    if (
+        isinstance(shape, list)
+        and len(shape) == 3
+        and all(re.fullmatch(r"[1-9]\d{0,8}", str(s)) for s in shape)
+    ):
         return int(shape[0]), int(shape[1])
     return None
 

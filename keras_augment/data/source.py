@@ -10,9 +10,9 @@ import keras
 from keras_augment import arguments
 from keras_augment.data import ordering
 from keras_augment.data.batching import Batches, Keys
-from keras_augment.data.guard import Tally
 from keras_augment.data.damage import Checks, Problem
 from keras_augment.data.epochs import Epochs
+from keras_augment.data.guard import Tally
 from keras_augment.data.lazy import Dataset, tf, traced_as_written
 from keras_augment.data.reader import Reader
 from keras_augment.engine.layer import Augmentation
@@ -157,9 +157,13 @@ class Source:
         if repeat:
             first, start = divmod(start_step, steps)
             dataset = tf.data.Dataset.range(first, 2**62).flat_map(
-                lambda epoch: batches.of(epoch, tf.cast(epoch == first, tf.int64) * start * batch_size)
+                lambda epoch: batches.of(
+                    epoch, tf.cast(epoch == first, tf.int64) * start * batch_size
+                )
             )
-            dataset = dataset.apply(tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY))
+            dataset = dataset.apply(
+                tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
+            )
         else:
             dataset = ordering.pass_numbers().flat_map(lambda epoch: batches.of(epoch, epoch * 0))
             dataset = self._with_length(dataset, steps)
@@ -179,12 +183,18 @@ class Source:
                 "cannot resume. Write the readable records anew with ka.write_tfrecords(source, prefix)."
             )
         if seed is None and tf.compat.v1.get_seed(None)[0] is None:
-            raise ValueError("`start_step` resumes a seeded stream. Pass the same `seed` in both runs.")
+            raise ValueError(
+                "`start_step` resumes a seeded stream. Pass the same `seed` in both runs."
+            )
 
 
 def _checked_shard(shard: Any) -> tuple[int, int] | None:
     if shard is None:
         return None
-    if not (arguments.is_sequence(shard, 2) and all(map(arguments.is_integer, shard)) and 0 <= shard[0] < shard[1]):
+    if not (
+        arguments.is_sequence(shard, 2)
+        and all(map(arguments.is_integer, shard))
+        and 0 <= shard[0] < shard[1]
+    ):
         raise arguments.refuse("shard", shard, "(index, count), with 0 <= index < count")
     return int(shard[0]), int(shard[1])

@@ -60,41 +60,60 @@ class Stages:
             self._samplings += [sampling] * any(not step.heading for step in steps)
             for step in steps:
                 self._middle = step.plan(self._middle)
-        if any(inner.layer._mixes for step in self._head if not step.heading for inner in step.walk()):
-            raise ValueError("Images of different sizes cannot be mixed. Put a crop or resize first.")
+        if any(
+            inner.layer._mixes for step in self._head if not step.heading for inner in step.walk()
+        ):
+            raise ValueError(
+                "Images of different sizes cannot be mixed. Put a crop or resize first."
+            )
 
     @property
     def output_keys(self) -> set[str]:
         return set(self._reading.after.kinds) - set(self._reading.before.kinds)
 
     def _seeding(self, epoch: Tensor, ids: Tensor) -> Seeding:
-        key = keys.combine(keys.combine(keys.as_key(epoch), keys.fold(self._seed or 0)), keys.as_key(ids))
+        key = keys.combine(
+            keys.combine(keys.as_key(epoch), keys.fold(self._seed or 0)), keys.as_key(ids)
+        )
         default = self._default_seed
         return Seeding(key, None if default is None else ops.constant(default, "int32"))
 
-    def each(self, picture: Picture, targets: Mapping[str, Any], epoch: Tensor, id_: Tensor) -> dict[str, Tensor]:
+    def each(
+        self, picture: Picture, targets: Mapping[str, Any], epoch: Tensor, id_: Tensor
+    ) -> dict[str, Tensor]:
         """One record's arrays, ready to be batched."""
         flat = io.flatten(targets, self._program.kinds)
         if not self._head:
             return {**flat, "images": picture.pixels()}
 
-        def run(size: Size, epoch: Tensor, id_: Tensor, given: Mapping[str, Tensor] | None = None) -> Batch:
+        def run(
+            size: Size, epoch: Tensor, id_: Tensor, given: Mapping[str, Tensor] | None = None
+        ) -> Batch:
             flat = {name: array[None] for name, array in (given or {}).items()}
             lead = self._reading.lead(flat["images"]) if "images" in flat else (1, 1)
             arrays = self._reading.pack(flat, size, lead)
             seeding = self._seeding(epoch, id_[None])
-            batch = self._program.begin(arrays, self._reading.before, seeding, self._training, lead, size)
+            batch = self._program.begin(
+                arrays, self._reading.before, seeding, self._training, lead, size
+            )
             return self._program.advance(batch, self._head)
 
         one_warp = self._samplings in (["whole"], ["nearest"], ["bilinear"])
-        windowed = one_warp and self._reading.signature.leading == 1 and all(s.fuse for s in self._head)
+        windowed = (
+            one_warp and self._reading.signature.leading == 1 and all(s.fuse for s in self._head)
+        )
         with using(library_for(id_)):
             size = Size.of(picture.height, picture.width)
             if not windowed:
-                return dict(run(size, epoch, id_, {**flat, "images": picture.pixels()}).resolved().arrays)
+                return dict(
+                    run(size, epoch, id_, {**flat, "images": picture.pixels()}).resolved().arrays
+                )
             arrays = run(size, epoch, id_, flat).resolved().arrays if flat else {}
             dtype = self.handled["images"].dtype.name
-            return {**arrays, "images": warp_picture(picture, run, [epoch, id_], dtype, self._reduced)}
+            return {
+                **arrays,
+                "images": warp_picture(picture, run, [epoch, id_], dtype, self._reduced),
+            }
 
     @property
     def box_axis(self) -> int:
@@ -105,12 +124,19 @@ class Stages:
         def run(arrays: dict[str, Tensor], epoch: Tensor, ids: Tensor) -> dict[str, Tensor]:
             if self._head:
                 count, frames = ops.shape(arrays["images"])[:2]
-                arrays = {n: ops.reshape(a, (count * frames, *ops.shape(a)[2:])) for n, a in arrays.items()}
+                arrays = {
+                    n: ops.reshape(a, (count * frames, *ops.shape(a)[2:]))
+                    for n, a in arrays.items()
+                }
             else:
                 count, frames = self._reading.lead(arrays["images"])
                 arrays = self._reading.pack(arrays)
             seeding = self._seeding(epoch, ids)
-            batch = self._program.begin(arrays, self._middle, seeding, self._training, (count, frames))
-            return self._program.finish(batch, self._program.steps[len(self._head) :], self._writing, count)
+            batch = self._program.begin(
+                arrays, self._middle, seeding, self._training, (count, frames)
+            )
+            return self._program.finish(
+                batch, self._program.steps[len(self._head) :], self._writing, count
+            )
 
         return dict(compiled(run, arrays, epoch, ids))

@@ -38,7 +38,11 @@ class _Names:
         self._tiers: list[dict[str, set[Path]]] = [{}, {}, {}]
         for image in images:
             whole = image.absolute()
-            inside = [whole.relative_to(f.absolute()) for f in folders if whole.is_relative_to(f.absolute())]
+            inside = [
+                whole.relative_to(f.absolute())
+                for f in folders
+                if whole.is_relative_to(f.absolute())
+            ]
             for tier, paths in enumerate([[whole, *inside], [Path(image.name)]]):
                 for path in paths:
                     for name in (_normal(str(path)), _normal(str(path.with_suffix("")))):
@@ -48,15 +52,23 @@ class _Names:
 
     def find(self, cell: str) -> set[Path]:
         name = _normal(cell)
-        return self._tiers[0].get(name) or self._tiers[1].get(name) or self._tiers[2].get(name.lower(), set())
+        return (
+            self._tiers[0].get(name)
+            or self._tiers[1].get(name)
+            or self._tiers[2].get(name.lower(), set())
+        )
 
 
 def _rows(content: str, delimiter: str, path: Path) -> list[Row]:
-    reader = csv.reader(io.StringIO(content, newline=""), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(content, newline=""), delimiter=delimiter, skipinitialspace=True
+    )
     try:
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
-        raise ValueError(f"{path}, line {reader.line_num}: {error}. Save the file as CSV.") from None
+        raise ValueError(
+            f"{path}, line {reader.line_num}: {error}. Save the file as CSV."
+        ) from None
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
@@ -65,7 +77,11 @@ def _cell(row: Row, column: int) -> str:
 
 
 def read_table(
-    path: Path, images: Sequence[Path], root: Path, name_column: str | int | None, label_column: str | int | None
+    path: Path,
+    images: Sequence[Path],
+    root: Path,
+    name_column: str | int | None,
+    label_column: str | int | None,
 ) -> Table:
     names = _Names(images, [root, path.parent])
     rows, column = _locate_names(path, read_text(path).rstrip("\x1a"), names, name_column)
@@ -80,7 +96,11 @@ def read_table(
     numeric = all(map(_is_number, known))
     for row in reversed(above):
         label = _cell(row, labels_at)
-        if _cell(row, column).lower().endswith(names.suffixes) or label in known or (numeric and _is_number(label)):
+        if (
+            _cell(row, column).lower().endswith(names.suffixes)
+            or label in known
+            or (numeric and _is_number(label))
+        ):
             body.insert(0, row)
 
     found: dict[Path, str] = {}
@@ -90,7 +110,11 @@ def read_table(
         matches = sorted(names.find(name))
         cause = None
         if len(matches) != 1:
-            cause = f"{name!r} could be any of {list(map(str, matches))}." if matches else f"there is no image {name!r} in {root}."
+            cause = (
+                f"{name!r} could be any of {list(map(str, matches))}."
+                if matches
+                else f"there is no image {name!r} in {root}."
+            )
         elif not label or "\n" in label:
             cause = f"{name!r} has no label." if not label else "a quote is left open."
         elif titles and any(row[1][len(titles) :]):
@@ -119,12 +143,19 @@ def _titled(rows: Sequence[Row], title: str | int) -> int | None:
     return next((row.index(title.lower()) for row in cells if title.lower() in row), None)
 
 
-def _locate_names(path: Path, content: str, names: _Names, given: str | int | None) -> tuple[list[Row], int]:
+def _locate_names(
+    path: Path, content: str, names: _Names, given: str | int | None
+) -> tuple[list[Row], int]:
     """The rows, under the delimiter that reveals the most image names, and their column."""
     best: tuple[int, list[Row], list[int]] = (0, [], [])
     for delimiter in _DELIMITERS:
         rows = _rows(content, delimiter, path)
-        hits = Counter(c for _, cells in rows[:_PROBED_ROWS] for c, cell in enumerate(cells) if names.find(cell))
+        hits = Counter(
+            c
+            for _, cells in rows[:_PROBED_ROWS]
+            for c, cell in enumerate(cells)
+            if names.find(cell)
+        )
         if given is not None:
             hits = Counter({c: n for c, n in hits.items() if c == _titled(rows, given)})
         if hits and max(hits.values()) > best[0]:
@@ -133,14 +164,20 @@ def _locate_names(path: Path, content: str, names: _Names, given: str | int | No
     _, rows, columns = best
     if not columns:
         where = "no column" if given is None else f"no column {given!r} that"
-        raise ValueError(f"{path} has {where} names any of the images. It starts with {content[:80]!r}.")
+        raise ValueError(
+            f"{path} has {where} names any of the images. It starts with {content[:80]!r}."
+        )
     varied = [c for c in columns if len({_cell(row, c) for row in rows}) * 2 > len(rows)] or columns
     if len({tuple(frozenset(names.find(_cell(row, c))) for row in rows) for c in varied}) > 1:
-        raise ValueError(f"The columns {varied} of {path} could each name the images. Pass `name_column`.")
+        raise ValueError(
+            f"The columns {varied} of {path} could each name the images. Pass `name_column`."
+        )
     return rows, varied[0]
 
 
-def _label_column(path: Path, titles: list[str], body: Sequence[Row], names_at: int, given: str | int | None) -> int:
+def _label_column(
+    path: Path, titles: list[str], body: Sequence[Row], names_at: int, given: str | int | None
+) -> int:
     others = sorted({c for _, cells in body for c, cell in enumerate(cells) if cell} - {names_at})
     if given is not None:
         candidates = [c for c in others if c == _titled([(0, titles)], given)]
@@ -150,7 +187,11 @@ def _label_column(path: Path, titles: list[str], body: Sequence[Row], names_at: 
         candidates = others
     if len(candidates) != 1:
         columns = [_cell((0, titles), c) or c for c in others]
-        lack = "It is not clear which column holds the labels" if given is None else f"There is no column {given!r}"
+        lack = (
+            "It is not clear which column holds the labels"
+            if given is None
+            else f"There is no column {given!r}"
+        )
         advice = f"Pass `label_column` with one of {columns}." if others else "It has only names."
         raise ValueError(f"{lack} in {path}. {advice}")
     return candidates[0]

@@ -19,7 +19,14 @@ _DECODED_AT_START = 2  # records
 
 
 class TFRecordReader(Reader):
-    def __init__(self, catalog: Catalog, given: Overrides, num_records: int | None, on_error: str, max_pixels: int) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        given: Overrides,
+        num_records: int | None,
+        on_error: str,
+        max_pixels: int,
+    ) -> None:
         self.catalog, self.files = catalog, catalog.files
         self._given, self._num_records = given, num_records
         self._on_error, self._max_pixels = on_error, max_pixels
@@ -29,7 +36,9 @@ class TFRecordReader(Reader):
             report(damage + sample.problems, "raise")
             report(catalog.missing_shards() + catalog.changed_files(), "raise")
         if not sample.examples:
-            raise ValueError(f"There are no records in {', '.join(self.files[:3])}: the files are empty.")
+            raise ValueError(
+                f"There are no records in {', '.join(self.files[:3])}: the files are empty."
+            )
         self.schema = infer(sample, given, catalog.manifest)
         self.record_bytes = sum(len(data) for _, _, data in records) // len(records)
         self.max_boxes = catalog.manifest.max_boxes if catalog.manifest else None
@@ -37,8 +46,13 @@ class TFRecordReader(Reader):
         self.labelled = label is None or set(sample.firsts(label.key)) != {-1}
         self.sizes = self._sizes([data for _, _, data in records])
         self._stated_names = catalog.class_names
-        problems = [self.problem_with(data, file, index) for file, index, data in records[:_DECODED_AT_START]]
-        if on_error == "raise" or not any(self.problem_with(data, "", 0) is None for _, _, data in records):
+        problems = [
+            self.problem_with(data, file, index)
+            for file, index, data in records[:_DECODED_AT_START]
+        ]
+        if on_error == "raise" or not any(
+            self.problem_with(data, "", 0) is None for _, _, data in records
+        ):
             report([problem for problem in problems if problem], "raise")
 
     def _sizes(self, records: Sequence[bytes]) -> Sizes:
@@ -49,7 +63,9 @@ class TFRecordReader(Reader):
         found = set()
         for data in records:
             with contextlib.suppress(tf.errors.OpError):
-                picture = parsing.picture(self.fields(tf.constant(data)), schema, self._max_pixels, Checks())
+                picture = parsing.picture(
+                    self.fields(tf.constant(data)), schema, self._max_pixels, Checks()
+                )
                 found.add((int(picture.height), int(picture.width)))
             if len(found) > 1:
                 break
@@ -76,7 +92,11 @@ class TFRecordReader(Reader):
             return self._given.class_names or (self._stated_names or [])[offset:]
         key = schema.label.key if schema.label else schema.box_label_key or schema.mask_key or ""
         names = sidecars.class_names(self.catalog.folder, key, offset)
-        texts = {keys.LABEL: keys.CLASS_TEXT, "class": "label", keys.BOX_LABEL: "image/object/class/text"}
+        texts = {
+            keys.LABEL: keys.CLASS_TEXT,
+            "class": "label",
+            keys.BOX_LABEL: "image/object/class/text",
+        }
         text_key = self.sample.first_of([texts.get(key, "")], "string")
         if names or not text_key:
             return names
@@ -94,7 +114,9 @@ class TFRecordReader(Reader):
             return segments
         counts = self.catalog.stated_counts
         if counts is not None:
-            segments = [Segment(file, 0, count, ends_file=True) for file, count in enumerate(counts)]
+            segments = [
+                Segment(file, 0, count, ends_file=True) for file, count in enumerate(counts)
+            ]
         else:
             segments, problems = self.catalog.counted
             report(problems, "raise")
@@ -107,7 +129,9 @@ class TFRecordReader(Reader):
 
     @property
     def _takes_count_on_trust(self) -> bool:
-        return bool(self._num_records) and self._on_error == "raise" and not self.catalog.stated_counts
+        return (
+            bool(self._num_records) and self._on_error == "raise" and not self.catalog.stated_counts
+        )
 
     def segments(self, *, exact: bool) -> list[Segment]:
         if self._takes_count_on_trust and not exact:
@@ -124,7 +148,9 @@ class TFRecordReader(Reader):
         segments, problems = self.catalog.checked
         return segments, self.catalog.missing_shards() + problems
 
-    def stream(self, segments: Sequence[Segment], seed: Tensor | None, buffer: int | None) -> Dataset:
+    def stream(
+        self, segments: Sequence[Segment], seed: Tensor | None, buffer: int | None
+    ) -> Dataset:
         compressions = self.catalog.compressions if segments else [""]
 
         def open_file(file: Tensor, offset: Tensor) -> Dataset:

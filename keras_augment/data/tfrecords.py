@@ -88,7 +88,9 @@ class TFRecordSource(Source, Configured):
             mask_key,
             _checked_shape(image_shape),
             arguments.one_of("image_dtype", image_dtype, (None, *_DTYPES)),
-            arguments.one_of("stored_format", stored_format, (None, "channels_last", "channels_first")),
+            arguments.one_of(
+                "stored_format", stored_format, (None, "channels_last", "channels_first")
+            ),
             arguments.one_of("channels", channels, (None, 1, 2, 3, 4)),
             arguments.integer("label_offset", label_offset, 0),
             arguments.names("class_names", class_names),
@@ -129,7 +131,10 @@ class TFRecordSource(Source, Configured):
             return dict(io.unflatten(self._parse(serialized), {}))
 
         specs = self._specs()
-        varying = {n for n, s in specs.items() if s.shape[:1].as_list() == [None]} - {"images", "segmentation_masks"}
+        varying = {n for n, s in specs.items() if s.shape[:1].as_list() == [None]} - {
+            "images",
+            "segmentation_masks",
+        }
         signature = {
             name: tf.RaggedTensorSpec(spec.shape, spec.dtype, 0) if name in varying else spec
             for name, spec in specs.items()
@@ -141,7 +146,9 @@ class TFRecordSource(Source, Configured):
 
     def _parse(self, serialized: Tensor) -> dict[str, Tensor]:
         fields = parsing.parse_fields(serialized, self._schema)
-        picture, targets = parsing.interpret(fields, self._schema, self._max_pixels, Checks(explain=True))
+        picture, targets = parsing.interpret(
+            fields, self._schema, self._max_pixels, Checks(explain=True)
+        )
         return io.flatten_all({"images": picture.pixels(), **targets})
 
     def _specs(self) -> dict[str, Any]:
@@ -150,14 +157,22 @@ class TFRecordSource(Source, Configured):
     def compute_output_spec(self, serialized: Any, **kwargs: Any) -> Any:
         lead = tuple(serialized.shape)
         specs = self._specs().items()
-        return io.unflatten({n: keras.KerasTensor((*lead, *s.shape), s.dtype.name) for n, s in specs}, {})
+        return io.unflatten(
+            {n: keras.KerasTensor((*lead, *s.shape), s.dtype.name) for n, s in specs}, {}
+        )
 
 
 def _checked_shape(shape: Any) -> tuple[int, ...] | None:
     if shape is None:
         return None
-    if not (arguments.is_sequence(shape) and len(shape) in (3, 4) and all(arguments.is_integer(s) and s > 0 for s in shape)):
-        raise arguments.refuse("image_shape", shape, "three positive integers, such as (32, 32, 3), or four for a clip")
+    if not (
+        arguments.is_sequence(shape)
+        and len(shape) in (3, 4)
+        and all(arguments.is_integer(s) and s > 0 for s in shape)
+    ):
+        raise arguments.refuse(
+            "image_shape", shape, "three positive integers, such as (32, 32, 3), or four for a clip"
+        )
     return tuple(map(int, shape))
 
 

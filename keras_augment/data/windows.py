@@ -25,7 +25,9 @@ def warp_picture(
     """`draw(size, *seeds)` gives a batch of one with moves pending. Returns its pixels."""
     facts: dict[str, bool] = {}
 
-    def locate(height: Tensor, width: Tensor, *seeds: Tensor) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+    def locate(
+        height: Tensor, width: Tensor, *seeds: Tensor
+    ) -> tuple[dict[str, Tensor], Tensor, Tensor]:
         batch = draw(Size.of(height, width), *seeds)
         if not batch.pending:
             raise AssertionError("A step that fixes the size must leave a move.")
@@ -39,7 +41,9 @@ def warp_picture(
     blend = facts["blend"]
     pixels, corner, ratio = picture.window(box, shrink if reduced and blend else None)
 
-    def sample(row: Tensor, size: Tensor, corner: Tensor, ratio: Tensor, parts: dict[str, Tensor]) -> Tensor:
+    def sample(
+        row: Tensor, size: Tensor, corner: Tensor, ratio: Tensor, parts: dict[str, Tensor]
+    ) -> Tensor:
         def shifted(position: Tensor, axis: int) -> Tensor:
             if reduced:
                 position = (position + 0.5) / ops.cast(ratio, "float32") - 0.5
@@ -49,7 +53,9 @@ def warp_picture(
         trace = replace(Trace(**parts), x=shifted(parts["x"], 1), y=shifted(parts["y"], 0))
         row = row if facts["fits"] else ops.cast(row, "float32")
         fetch = sampling.pixel_reader(row, blend=False)
-        warped = sampling.sample_with(lambda x, y: fetch(y * size[1] + x), size[0], size[1], trace, blend)
+        warped = sampling.sample_with(
+            lambda x, y: fetch(y * size[1] + x), size[0], size[1], trace, blend
+        )
         return saturate(warped, dtype) if facts["fits"] and dtype.startswith("uint") else warped
 
     size = tf.shape(pixels)[:2]

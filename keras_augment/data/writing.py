@@ -69,7 +69,9 @@ def write_tfrecords(
     num_shards = arguments.optional_integer("num_shards", num_shards, 1)
     if isinstance(compression, str):
         compression = compression.lower()
-    compression = (arguments.one_of("compression", compression, (None, "gzip", "zlib")) or "").upper()
+    compression = (
+        arguments.one_of("compression", compression, (None, "gzip", "zlib")) or ""
+    ).upper()
     arguments.one_of("on_error", on_error, ("raise", "skip"))
     size = None if resize is None else arguments.height_and_width("resize", resize)
     encoder = Encoder(
@@ -80,7 +82,9 @@ def write_tfrecords(
     )
     folder, stem = _destination(prefix, arguments.flag("overwrite", overwrite))
     if isinstance(data, str | os.PathLike):
-        data = ImageFolderSource(data, class_names=class_names, on_error=on_error, max_pixels=max_pixels)
+        data = ImageFolderSource(
+            data, class_names=class_names, on_error=on_error, max_pixels=max_pixels
+        )
     records, count = _records(data, encoder, shuffle, arguments.integer("seed", seed, 0))
 
     for stale in folder.iterdir():  # left by a writer that was killed
@@ -92,10 +96,14 @@ def write_tfrecords(
             shards = _Shards(staging, compression, num_shards, count)
             shards.write_all(_serialized(shown, encoder, on_error))
         listed = shards.name(stem)
-        _manifest(encoder, listed, compression, shards.largest).save(staging / (stem + manifest.SUFFIX))
+        _manifest(encoder, listed, compression, shards.largest).save(
+            staging / (stem + manifest.SUFFIX)
+        )
         manifest.publish(staging, folder, stem)
     except tf.errors.OpError as error:
-        raise OSError(f"Could not write to {folder}, so nothing has changed there: {error.message}") from None
+        raise OSError(
+            f"Could not write to {folder}, so nothing has changed there: {error.message}"
+        ) from None
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     return [str(folder / shard["name"]) for shard in listed]
@@ -104,15 +112,21 @@ def write_tfrecords(
 def _destination(prefix: PathLike, overwrite: bool) -> tuple[Path, str]:
     folder, stem = os.path.split(as_paths("prefix", prefix)[0])
     if not stem or stem.startswith("."):
-        raise arguments.refuse("prefix", prefix, "a folder and a name for the files, such as 'data/train'")
+        raise arguments.refuse(
+            "prefix", prefix, "a folder and a name for the files, such as 'data/train'"
+        )
     Path(folder).mkdir(parents=True, exist_ok=True)
     manifest.finish_moves(Path(folder))
     if not overwrite and (existing := manifest.files_of_set(Path(folder), stem)):
-        raise FileExistsError(f"{min(existing)} exists. Choose another prefix, or pass overwrite=True.")
+        raise FileExistsError(
+            f"{min(existing)} exists. Choose another prefix, or pass overwrite=True."
+        )
     return Path(folder), stem
 
 
-def _records(data: Any, encoder: Encoder, shuffle: bool | None, seed: int) -> tuple[Records, int | None]:
+def _records(
+    data: Any, encoder: Encoder, shuffle: bool | None, seed: int
+) -> tuple[Records, int | None]:
     def order(count: int, default: bool) -> Iterable[int]:
         wanted = default if shuffle is None else arguments.flag("shuffle", shuffle)
         return np.random.RandomState(seed % 2**32).permutation(count) if wanted else range(count)
@@ -123,8 +137,12 @@ def _records(data: Any, encoder: Encoder, shuffle: bool | None, seed: int) -> tu
         entries, wanted = data._reader.entries, data._reader.pixel_format
         encoder.channels, encoder.dtype = wanted.channels, wanted.dtype
         picked = (entries[index] for index in order(len(entries), True))
-        named = ({"images": e.image, "labels": e.label, "segmentation_masks": e.mask} for e in picked)
-        return ({k: v for k, v in record.items() if v is not None} for record in named), len(entries)
+        named = (
+            {"images": e.image, "labels": e.label, "segmentation_masks": e.mask} for e in picked
+        )
+        return ({k: v for k, v in record.items() if v is not None} for record in named), len(
+            entries
+        )
     if hasattr(data, "shape"):
         data = (data,)
     if isinstance(data, tuple) and len(data) in (1, 2) and not isinstance(data[0], Mapping):
@@ -132,20 +150,30 @@ def _records(data: Any, encoder: Encoder, shuffle: bool | None, seed: int) -> tu
         if len({len(column) for column in data}) > 1:
             raise ValueError(f"There are {len(data[0])} images, but {len(data[1])} labels.")
         if np.ndim(data[0][:1]) == 3 and np.shape(data[0][:1])[2] <= 4:
-            raise ValueError(f"Images of shape {np.shape(data[0])} look like one image. Pass images[None].")
-        if len(data) == 2 and getattr(data[1], "shape", ())[1:] == (1,):  # as keras.datasets has them
+            raise ValueError(
+                f"Images of shape {np.shape(data[0])} look like one image. Pass images[None]."
+            )
+        if len(data) == 2 and getattr(data[1], "shape", ())[1:] == (
+            1,
+        ):  # as keras.datasets has them
             columns["labels"] = data[1][:, 0]
-        return ({k: c[i] for k, c in columns.items()} for i in order(len(data[0]), False)), len(data[0])
+        return ({k: c[i] for k, c in columns.items()} for i in order(len(data[0]), False)), len(
+            data[0]
+        )
     if isinstance(data, Sequence):
         return (data[index] for index in order(len(data), False)), len(data)
     if shuffle:
-        raise arguments.refuse("shuffle", shuffle, "left out for a stream. Shuffle the stream itself")
+        raise arguments.refuse(
+            "shuffle", shuffle, "left out for a stream. Shuffle the stream itself"
+        )
     if isinstance(data, Source):
         return data.records().as_numpy_iterator(), data.num_records
     if isinstance(data, tf.data.Dataset):
         return data.as_numpy_iterator(), max(int(data.cardinality()), 0) or None
     if isinstance(data, Mapping) or not isinstance(data, Iterable):
-        raise arguments.refuse("data", type(data), "a folder, a source, (images, labels), or an iterable of dicts")
+        raise arguments.refuse(
+            "data", type(data), "a folder, a source, (images, labels), or an iterable of dicts"
+        )
     return data, len(data) if isinstance(data, Sized) else None
 
 
@@ -154,7 +182,9 @@ def _serialized(records: Records, encoder: Encoder, on_error: str) -> Iterator[b
     for number, record in enumerate(records):
         if not isinstance(record, Mapping) or "images" not in record:
             found = list(record) if isinstance(record, Mapping) else type(record).__name__
-            raise ValueError(f"Record {number} must be a dict with the key 'images'. Received: {found}")
+            raise ValueError(
+                f"Record {number} must be a dict with the key 'images'. Received: {found}"
+            )
         image = record["images"]
         place = os.fspath(image) if isinstance(image, str | os.PathLike) else f"Record {number}"
         try:
@@ -171,8 +201,15 @@ def _serialized(records: Records, encoder: Encoder, on_error: str) -> Iterator[b
 class _Shards:
     """Keeps the records' order, unless there are to be several shards of an unknown total."""
 
-    def __init__(self, folder: Path, compression: str, wanted: int | None, total: int | None) -> None:
-        self._folder, self._compression, self._wanted, self._total = folder, compression, wanted, total
+    def __init__(
+        self, folder: Path, compression: str, wanted: int | None, total: int | None
+    ) -> None:
+        self._folder, self._compression, self._wanted, self._total = (
+            folder,
+            compression,
+            wanted,
+            total,
+        )
         self._counts: list[int] = [0] * (wanted or 1)
         self._open: dict[int, Any] = {}
         self.largest = 0
@@ -216,17 +253,40 @@ class _Shards:
                 self._writer(shard).close()
             path = self._folder / manifest.shard_name(stem, shard, len(self._counts))
             (self._folder / str(shard)).rename(path)
-            if sum(isinstance(item, framing.Record) for item in framing.read(str(path), 2**62, with_data=False)) != count:
-                raise OSError(f"{path.name} was not written in full, so nothing has changed. Is the disk full?")
+            if (
+                sum(
+                    isinstance(item, framing.Record)
+                    for item in framing.read(str(path), 2**62, with_data=False)
+                )
+                != count
+            ):
+                raise OSError(
+                    f"{path.name} was not written in full, so nothing has changed. Is the disk full?"
+                )
             listed.append({"name": path.name, "records": count, "bytes": path.stat().st_size})
         return listed
 
 
-def _manifest(encoder: Encoder, shards: list[dict[str, Any]], compression: str, largest: int) -> manifest.Manifest:
+def _manifest(
+    encoder: Encoder, shards: list[dict[str, Any]], compression: str, largest: int
+) -> manifest.Manifest:
     height, width = next(iter(encoder.sizes)) if len(encoder.sizes) == 1 else (None, None)
-    channels, dtype = probing.common_channels(list(encoder.depths)), probing.common_dtype(list(encoder.dtypes))
+    channels, dtype = (
+        probing.common_channels(list(encoder.depths)),
+        probing.common_dtype(list(encoder.dtypes)),
+    )
     image = {"height": height, "width": width, "channels": channels, "dtype": dtype}
-    features = {name: {**seen, "dtype": seen["dtype"] or "float32"} for name, seen in encoder.features.items()}
+    features = {
+        name: {**seen, "dtype": seen["dtype"] or "float32"}
+        for name, seen in encoder.features.items()
+    }
     return manifest.Manifest(
-        shards, compression, largest, image, encoder.mask_dtype, encoder.max_boxes, encoder.class_names, features
+        shards,
+        compression,
+        largest,
+        image,
+        encoder.mask_dtype,
+        encoder.max_boxes,
+        encoder.class_names,
+        features,
     )

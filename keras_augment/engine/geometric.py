@@ -48,7 +48,9 @@ class GeometricLayer(Augmentation):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.interpolation = arguments.one_of("interpolation", interpolation, ("bilinear", "nearest"))
+        self.interpolation = arguments.one_of(
+            "interpolation", interpolation, ("bilinear", "nearest")
+        )
         self.fill_mode = arguments.one_of("fill_mode", fill_mode, FILL_MODES)
         self.fill_value = arguments.per_channel("fill_value", fill_value)
 
@@ -56,7 +58,9 @@ class GeometricLayer(Augmentation):
         """Draws named parameters, with one value for each image of the given input size."""
         return {}
 
-    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+    def to_input(
+        self, x: Tensor, y: Tensor, params: Parameters, size: Size
+    ) -> tuple[Tensor, Tensor]:
         """Maps output coordinates to input coordinates. Pixel centres are whole numbers.
 
         `x`, `y` and the parameters that have one value per image broadcast against each other.

@@ -186,7 +186,11 @@ def _check_points(shapes: Mapping[str, Shape], leading: int, settings: Settings)
             )
     if KEYPOINTS in shapes:
         shape = shapes[KEYPOINTS]
-        if len(shape) - leading not in (2, 3) or shape[-1] not in (2, 3) or not _same(shape[:leading], lead):
+        if (
+            len(shape) - leading not in (2, 3)
+            or shape[-1] not in (2, 3)
+            or not _same(shape[:leading], lead)
+        ):
             raise ValueError(
                 f"For images of shape {shapes['images']}, keypoints must be {(*lead, 'K', 3)} or "
                 f"{(*lead, 'objects', 'K', 3)}, as x, y and an optional visibility. "

@@ -41,13 +41,19 @@ def invert(
         signature = io.Signature((*signature.arrays, ("images", static_lead + own, "float32")))
     kinds = {name: MAP if kind == IMAGE else kind for name, kind in program.kinds.items()}
     for name, array in flat.items():
-        if kinds[name] == MASK and "float" in ops.dtype(array) and _has_scores(signature, name, first):
+        if (
+            kinds[name] == MASK
+            and "float" in ops.dtype(array)
+            and _has_scores(signature, name, first)
+        ):
             kinds[name] = MAP
     spec = io.describe(signature, program.settings, kinds)
     packing = Packing(signature, program.settings, spec, spec, "float32", None)
 
     count, frames = (*lead, 1, 1)[:2]
-    start = program.begin({}, original, Seeding(key), training, (count, frames), Size.of(*original_size))
+    start = program.begin(
+        {}, original, Seeding(key), training, (count, frames), Size.of(*original_size)
+    )
     end = program.advance(start)
     arrays = packing.pack(flat, end.size, (count, frames))
     back = replace(start, arrays=arrays, spec=spec, pending=undo(end.history), sampling="bilinear")

@@ -97,7 +97,9 @@ class Rng:
             bits = ops.reshape(bits, (ops.shape(self._keys)[0], *shape))
         return bits & 0x7FFFFFFF
 
-    def uniform(self, low: Tensor = 0.0, high: Tensor = 1.0, shape: Sequence[Tensor] = ()) -> Tensor:
+    def uniform(
+        self, low: Tensor = 0.0, high: Tensor = 1.0, shape: Sequence[Tensor] = ()
+    ) -> Tensor:
         """From `low` to `high`, both included."""
         fraction = ops.cast(ops.shift_right(self.bits(shape), 7), "float32") / _STEPS
         return ops.clip(low + (high - low) * fraction, low, high)

@@ -70,7 +70,9 @@ class Augmentation(Configured):
             None if value_range is None else arguments.interval("value_range", value_range)
         )
         self.mask_fill_value = (
-            None if mask_fill_value is None else arguments.number("mask_fill_value", mask_fill_value)
+            None
+            if mask_fill_value is None
+            else arguments.number("mask_fill_value", mask_fill_value)
         )
         self._given = settings.checked(
             data_format=data_format,
@@ -183,7 +185,9 @@ class Augmentation(Configured):
         return Seeding(state[1] + stream, state[0])
 
     def build(self, input_shape: Any) -> None:
-        self._built_shape = tuple(io.images_of(input_shape)) if isinstance(input_shape, Mapping) else input_shape
+        self._built_shape = (
+            tuple(io.images_of(input_shape)) if isinstance(input_shape, Mapping) else input_shape
+        )
 
     def compute_output_spec(self, inputs: Any, **kwargs: Any) -> Any:
         packing = self._program.packing(io.Signature.of(io.flatten(inputs, self._program.kinds)))
@@ -194,7 +198,9 @@ class Augmentation(Configured):
         return keras.tree.map_structure(lambda x: keras.KerasTensor(x.shape, x.dtype), outputs)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
-        specs = keras.tree.map_shape_structure(lambda s: keras.KerasTensor(s, "uint16"), input_shape)
+        specs = keras.tree.map_shape_structure(
+            lambda s: keras.KerasTensor(s, "uint16"), input_shape
+        )
         return keras.tree.map_structure(lambda x: x.shape, self.compute_output_spec(specs))
 
     def get_config(self) -> dict[str, Any]:

@@ -28,7 +28,9 @@ def repeat_rows(array: Tensor, times: Tensor) -> Tensor:
     if isinstance(times, int) and times == 1:
         return array
     count, *rest = ops.shape(array)
-    return ops.reshape(ops.broadcast_to(array[:, None], (count, times, *rest)), (count * times, *rest))
+    return ops.reshape(
+        ops.broadcast_to(array[:, None], (count, times, *rest)), (count * times, *rest)
+    )
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,9 @@ class Packing:
         if BOXES in arrays:
             size = size or Size.of(*ops.shape(arrays["images"])[1:3])
             arrays[BOXES] = to_xyxy(arrays[BOXES], self.settings.box_format, size)
-            arrays[BOX_VISIBILITY] = ops.cast(ops.cast(arrays[BOX_LABELS], "float32") >= 0, "float32")
+            arrays[BOX_VISIBILITY] = ops.cast(
+                ops.cast(arrays[BOX_LABELS], "float32") >= 0, "float32"
+            )
         if KEYPOINTS in arrays:
             keypoints = ops.cast(arrays[KEYPOINTS], "float32")
             arrays[KEYPOINTS] = keypoints[:, None] if self._own_rank(KEYPOINTS) == 2 else keypoints

@@ -60,7 +60,9 @@ class Pipeline(Container):
             input_shape: An image's shape. Defaults to the one that the pipeline was built for.
             print_fn: Receives the table, as one string.
         """
-        if input_shape is not None and not (arguments.is_sequence(input_shape) and len(input_shape) >= 3):
+        if input_shape is not None and not (
+            arguments.is_sequence(input_shape) and len(input_shape) >= 3
+        ):
             raise arguments.refuse("input_shape", input_shape, "a shape such as (32, 32, 3)")
         first = self._program.settings.data_format == "channels_first"
         a, b, c = tuple(input_shape or self._built_shape or (None,) * 3)[-3:]

@@ -44,7 +44,9 @@ def from_xyxy(boxes: Tensor, box_format: str, size: Size) -> Tensor:
     return ops.stack([a, b, c, d], axis=-1)
 
 
-def move_points(arrays: dict[str, Tensor], moves: Sequence[Move], pairs: Pairs) -> dict[str, Tensor]:
+def move_points(
+    arrays: dict[str, Tensor], moves: Sequence[Move], pairs: Pairs
+) -> dict[str, Tensor]:
     """The boxes and keypoints among `arrays`, after `moves`."""
     points = {name: arrays[name] for name in (BOXES, BOX_VISIBILITY, KEYPOINTS) if name in arrays}
     for move in moves if points else ():

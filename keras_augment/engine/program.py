@@ -1,6 +1,6 @@
 """A layer with everything inside it, ready to run. A lone layer is a pipeline of one."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,7 +55,9 @@ class Program:
             spec = step.plan(spec)
         return spec
 
-    def packing(self, signature: inputs.Signature, layout: settings.Settings | None = None) -> Packing:
+    def packing(
+        self, signature: inputs.Signature, layout: settings.Settings | None = None
+    ) -> Packing:
         """Checks an input from end to end, without running anything."""
         layout = layout or self.settings
         before = inputs.describe(signature, layout, self.kinds)
@@ -83,7 +85,9 @@ class Program:
             batch = step.run(batch)
         return batch
 
-    def finish(self, batch: Batch, steps: Sequence[Step], packing: Packing, count: Tensor) -> Arrays:
+    def finish(
+        self, batch: Batch, steps: Sequence[Step], packing: Packing, count: Tensor
+    ) -> Arrays:
         def run(part: Batch) -> Batch:
             return self.advance(part, steps).resolved()
 
@@ -107,7 +111,11 @@ class Program:
         else:
             compiles = True
         arguments = [flat, *seeding.tensors()]
-        name: tuple[Hashable, ...] = (signature, training, tuple(tuple(seed.shape) for seed in arguments[1:]))
+        name: tuple[Hashable, ...] = (
+            signature,
+            training,
+            tuple(tuple(seed.shape) for seed in arguments[1:]),
+        )
         name += (_tuned_for(images), self.layer.compute_dtype)
         if compiles and name not in self._compiled:
             crowded = len(self._compiled) >= _MOST_EAGER_SHAPES and library.runs_eagerly
@@ -133,7 +141,9 @@ def _tuned_for(like: Tensor) -> Library:
     return replace(library, tuned=library.compiles_for_cpu(like))
 
 
-def _compile(function: Callable[..., Any], arguments: Sequence[Any], like: Tensor) -> Callable[..., Any]:
+def _compile(
+    function: Callable[..., Any], arguments: Sequence[Any], like: Tensor
+) -> Callable[..., Any]:
     library = _tuned_for(like)
 
     def traced(*arguments: Any) -> Any:

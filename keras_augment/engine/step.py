@@ -116,7 +116,9 @@ class Step:
         if not self.heading:
             batch = self.layer._apply(replace(batch, spec=self._enter(batch.spec)), self)
         if self._casts:
-            dtype = str(after.dtype if self.layer.output_dtype == "input" else self.layer.output_dtype)
+            dtype = str(
+                after.dtype if self.layer.output_dtype == "input" else self.layer.output_dtype
+            )
             batch = batch.resolved()
             batch = batch.updated({n: saturate(batch.arrays[n], dtype) for n in batch.names(IMAGE)})
         return replace(batch, spec=after)

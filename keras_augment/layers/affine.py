@@ -67,7 +67,9 @@ class RandomRotation(GeometricLayer):
     def draw(self, rng: Rng, size: Size) -> Parameters:
         return {"degrees": rng.sample(self.degrees)}
 
-    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+    def to_input(
+        self, x: Tensor, y: Tensor, params: Parameters, size: Size
+    ) -> tuple[Tensor, Tensor]:
         return affine_to_input(x, y, params, size)
 
 
@@ -110,7 +112,9 @@ class RandomAffine(RandomRotation):
         )
         self.shift = as_range("shift", shift, single="plus_minus", low=-1, high=1)
         self.scale = as_range("scale", scale, single="refused", low=0.01, high=100)
-        self.shear_degrees = as_range("shear_degrees", shear_degrees, single="plus_minus", low=-80, high=80)
+        self.shear_degrees = as_range(
+            "shear_degrees", shear_degrees, single="plus_minus", low=-80, high=80
+        )
         self.axis = arguments.one_of("axis", axis, ("both", "horizontal", "vertical"))
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
@@ -124,7 +128,9 @@ class RandomAffine(RandomRotation):
             "shear_y": rng.sample(self.shear_degrees) * down,
         }
 
-    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+    def to_input(
+        self, x: Tensor, y: Tensor, params: Parameters, size: Size
+    ) -> tuple[Tensor, Tensor]:
         if self.degrees != (0, 0) or self.shear_degrees != (0, 0):
             return affine_to_input(x, y, params, size)
         # Keeping x and y apart lets the engine resample rows and columns separately.

@@ -46,7 +46,9 @@ class Sobel(ColorLayer):
 
     def __init__(self, *, output: str = "magnitude", **kwargs: Any) -> None:
         super().__init__(clip=False, **kwargs)
-        self._gradients = arguments.one_of("output", output, ("magnitude", "gradients")) == "gradients"
+        self._gradients = (
+            arguments.one_of("output", output, ("magnitude", "gradients")) == "gradients"
+        )
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
         above, row, below = neighbours(images, 1, axis=1)

@@ -31,7 +31,9 @@ class RandomBrightness(ColorLayer):
         p: The chance that an image is changed.
     """
 
-    def __init__(self, *, shift: RangeLike, clip: bool = True, p: float = 1.0, **kwargs: Any) -> None:
+    def __init__(
+        self, *, shift: RangeLike, clip: bool = True, p: float = 1.0, **kwargs: Any
+    ) -> None:
         super().__init__(clip=clip, p=p, **kwargs)
         self.shift = as_range("shift", shift, single="plus_minus", low=-1, high=1)
 
@@ -45,7 +47,9 @@ class RandomBrightness(ColorLayer):
 class ScalingLayer(ColorLayer):
     """A colour layer that draws one factor per image."""
 
-    def __init__(self, *, scale: RangeLike, clip: bool = True, p: float = 1.0, **kwargs: Any) -> None:
+    def __init__(
+        self, *, scale: RangeLike, clip: bool = True, p: float = 1.0, **kwargs: Any
+    ) -> None:
         super().__init__(clip=clip, p=p, **kwargs)
         self.scale = as_range("scale", scale, single="refused", low=0)
 
@@ -102,7 +106,9 @@ class RandomHue(ColorLayer):
     needs_rgb = True
     needs_range = False
 
-    def __init__(self, *, shift: RangeLike, clip: bool = True, p: float = 1.0, **kwargs: Any) -> None:
+    def __init__(
+        self, *, shift: RangeLike, clip: bool = True, p: float = 1.0, **kwargs: Any
+    ) -> None:
         super().__init__(clip=clip, p=p, **kwargs)
         self.shift = as_range("shift", shift, single="plus_minus", low=-0.5, high=0.5)
 

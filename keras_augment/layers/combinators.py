@@ -109,7 +109,9 @@ class RandomOrder(Container):
         order = ops.sum(ops.cast(scores[:, :, None] > scores[:, None, :], "int32"), axis=2)
 
         def branch(child: Step) -> Branch:  # every image meets each layer, in one turn or another
-            return Branch(lambda part: child.run(replace(part, chosen=batch.chosen)), child.sampling)
+            return Branch(
+                lambda part: child.run(replace(part, chosen=batch.chosen)), child.sampling
+            )
 
         branches = [branch(child) for child in step.children]
         result = batch

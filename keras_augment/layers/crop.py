@@ -13,7 +13,9 @@ from keras_augment.engine.keys import Rng
 
 def centred(side: Tensor, window: Tensor) -> Tensor:
     """Where a centred window starts. An odd pixel, cut or added, goes to the bottom or right."""
-    return ops.floor(ops.maximum(side - window, 0.0) / 2) - ops.floor(ops.maximum(window - side, 0.0) / 2)
+    return ops.floor(ops.maximum(side - window, 0.0) / 2) - ops.floor(
+        ops.maximum(window - side, 0.0) / 2
+    )
 
 
 class _Shift(GeometricLayer):
@@ -26,7 +28,9 @@ class _Shift(GeometricLayer):
         """The window's top and left."""
         raise NotImplementedError
 
-    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+    def to_input(
+        self, x: Tensor, y: Tensor, params: Parameters, size: Size
+    ) -> tuple[Tensor, Tensor]:
         top, left = self._corner(params, size)
         return x + left, y + top
 

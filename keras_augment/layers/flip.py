@@ -34,7 +34,9 @@ class RandomFlip(GeometricLayer):
         vertical = rng.chance(self.p * (self.mode != "horizontal"))
         return {"applied": horizontal | vertical, "horizontal": horizontal, "vertical": vertical}
 
-    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+    def to_input(
+        self, x: Tensor, y: Tensor, params: Parameters, size: Size
+    ) -> tuple[Tensor, Tensor]:
         return (
             ops.where(params["horizontal"], size.width - 1 - x, x),
             ops.where(params["vertical"], size.height - 1 - y, y),
@@ -61,7 +63,9 @@ class RandomQuarterTurn(GeometricLayer):
         values = span.values if isinstance(span, Choice) else span
         if any(value % 1 for value in values):
             raise arguments.refuse("turns", turns, "whole numbers")
-        self.turns = span if isinstance(span, Choice) else Choice(range(int(span[0]), int(span[1]) + 1))
+        self.turns = (
+            span if isinstance(span, Choice) else Choice(range(int(span[0]), int(span[1]) + 1))
+        )
         self._odd = any(value % 2 for value in self.turns.values)
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
@@ -69,7 +73,9 @@ class RandomQuarterTurn(GeometricLayer):
             ops.check(size.height == size.width, self._refusal("are not"))
         return {"turns": rng.sample(self.turns)}
 
-    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+    def to_input(
+        self, x: Tensor, y: Tensor, params: Parameters, size: Size
+    ) -> tuple[Tensor, Tensor]:
         turns = params["turns"] % 4
         if self._odd:
             odd = turns % 2 == 1

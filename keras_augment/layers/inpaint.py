@@ -57,7 +57,9 @@ class RandomInpaintMask(Augmentation):
         self.aspect = as_range("aspect", aspect, single="exact", low=0.01, high=100)
         self._noise = isinstance(fill_value, str)
         if self._noise and fill_value != "noise":
-            raise arguments.refuse("fill_value", fill_value, "a number, one per channel, or 'noise'")
+            raise arguments.refuse(
+                "fill_value", fill_value, "a number, one per channel, or 'noise'"
+            )
         self.fill_value = () if self._noise else arguments.per_channel("fill_value", fill_value)
 
     def _plan(self, spec: Spec) -> Spec:
@@ -137,7 +139,9 @@ def _squared_distance(x: Tensor, y: Tensor, params: Parameters) -> Tensor:
     """From each pixel of a grid to the nearest stroke."""
     distances = []
     for segment in range(_SEGMENTS):
-        x0, x1, y0, y1 = (params[a][:, :, segment + end, None, None] for a in "xy" for end in (0, 1))
+        x0, x1, y0, y1 = (
+            params[a][:, :, segment + end, None, None] for a in "xy" for end in (0, 1)
+        )
         dx, dy, px, py = x1 - x0, y1 - y0, x[:, None] - x0, y[:, None] - y0
         along = ops.clip((px * dx + py * dy) / ops.maximum(dx * dx + dy * dy, 1.0), 0.0, 1.0)
         px, py = px - along * dx, py - along * dy

@@ -56,7 +56,11 @@ def place(rng: Rng, size: Size, height: Tensor, width: Tensor) -> dict[str, Tens
     return {"top": top, "left": left, "height": height, "width": width}
 
 
-def covers(x: Tensor, y: Tensor, top: Tensor, left: Tensor, height: Tensor, width: Tensor) -> Tensor:
+def covers(
+    x: Tensor, y: Tensor, top: Tensor, left: Tensor, height: Tensor, width: Tensor
+) -> Tensor:
     """Which pixels of a grid lie in each image's rectangle."""
     top, left, height, width = (value[:, None, None] for value in (top, left, height, width))
-    return ops.barrier((y >= top) & (y < top + height)) & ops.barrier((x >= left) & (x < left + width))
+    return ops.barrier((y >= top) & (y < top + height)) & ops.barrier(
+        (x >= left) & (x < left + width)
+    )

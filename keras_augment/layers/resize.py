@@ -21,7 +21,9 @@ class _Resizing(GeometricLayer):
 
     def __init__(self, interpolation: str, antialias: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.interpolation = arguments.one_of("interpolation", interpolation, ("bilinear", "nearest", "area"))
+        self.interpolation = arguments.one_of(
+            "interpolation", interpolation, ("bilinear", "nearest", "area")
+        )
         self.antialias = arguments.flag("antialias", antialias)
         if antialias and interpolation == "nearest":
             raise arguments.refuse("antialias", antialias, "False for nearest interpolation")
@@ -72,7 +74,9 @@ class Resize(_Resizing):
         height, width = (ops.floor(side * self.shorter_side / shorter + 0.5) for side in size)
         return height, width
 
-    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+    def to_input(
+        self, x: Tensor, y: Tensor, params: Parameters, size: Size
+    ) -> tuple[Tensor, Tensor]:
         height, width = self.output_size(size)
         return (x + 0.5) * (size.width / width) - 0.5, (y + 0.5) * (size.height / height) - 0.5
 
@@ -125,10 +129,15 @@ class RandomResizedCrop(_Resizing):
         self.per_axis = arguments.flag("per_axis", per_axis)
         if per_axis and scale is None:
             raise arguments.refuse("per_axis", per_axis, "False unless `scale` is given")
-        area, aspect = (0.08, 1) if area is None else area, (3 / 4, 4 / 3) if aspect is None else aspect
+        area, aspect = (
+            (0.08, 1) if area is None else area,
+            (3 / 4, 4 / 3) if aspect is None else aspect,
+        )
         self.area = as_range("area", area, single="exact", low=1e-6, high=1)
         self.aspect = as_range("aspect", aspect, single="exact", low=0.01, high=100)
-        self.scale = None if scale is None else as_range("scale", scale, single="refused", low=0.001, high=1)
+        self.scale = (
+            None if scale is None else as_range("scale", scale, single="refused", low=0.001, high=1)
+        )
         self.center_fraction = arguments.number("center_fraction", center_fraction, 0.001, 1)
 
     def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
@@ -140,7 +149,9 @@ class RandomResizedCrop(_Resizing):
         else:
             table, bits = rectangles.levels(self.scale), rng.bits()
             height = ops.round(rectangles.look_up(bits, table) * size.height)
-            width = ops.round(rectangles.look_up(rng.bits() if self.per_axis else bits, table) * size.width)
+            width = ops.round(
+                rectangles.look_up(rng.bits() if self.per_axis else bits, table) * size.width
+            )
         return rectangles.place(rng, size, ops.maximum(height, 1.0), ops.maximum(width, 1.0))
 
     def _draw_by_area(self, rng: Rng, size: Size) -> tuple[Tensor, Tensor]:
@@ -162,11 +173,16 @@ class RandomResizedCrop(_Resizing):
         if self.scale is None:
             height = ops.minimum(size.height, size.width * self.height / self.width)
             width = ops.minimum(size.width, size.height * self.width / self.height)
-        height, width = (ops.maximum(ops.floor(side * self.center_fraction + 0.5), 1.0) for side in (height, width))
+        height, width = (
+            ops.maximum(ops.floor(side * self.center_fraction + 0.5), 1.0)
+            for side in (height, width)
+        )
         top, left = ops.floor((size.height - height) / 2), ops.floor((size.width - width) / 2)
         return {"top": top, "left": left, "height": height, "width": width}
 
-    def to_input(self, x: Tensor, y: Tensor, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
+    def to_input(
+        self, x: Tensor, y: Tensor, params: Parameters, size: Size
+    ) -> tuple[Tensor, Tensor]:
         return (
             (x + 0.5) * (params["width"] / self.width) - 0.5 + params["left"],
             (y + 0.5) * (params["height"] / self.height) - 0.5 + params["top"],

@@ -23,7 +23,9 @@ class Snapshot(Augmentation):
     def __init__(self, output_key: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if not isinstance(output_key, str) or output_key in RESERVED_KEYS:
-            raise refuse("output_key", output_key, f"a string other than {', '.join(RESERVED_KEYS)}")
+            raise refuse(
+                "output_key", output_key, f"a string other than {', '.join(RESERVED_KEYS)}"
+            )
         self.output_key = output_key
 
     def _draws(self) -> bool:

@@ -49,7 +49,9 @@ class PerImageStandardization(_Standardization):
         _, height, width, channels = ops.shape(images)
         centred = images - image_means(images)
         least = 1 / ops.cast(height * width * channels, "float32")  # keeps flat images finite
-        return centred * ops.barrier(1 / ops.sqrt(ops.maximum(image_means(centred * centred), least)))
+        return centred * ops.barrier(
+            1 / ops.sqrt(ops.maximum(image_means(centred * centred), least))
+        )
 
 
 class Normalize(_Standardization):
@@ -60,7 +62,9 @@ class Normalize(_Standardization):
         std: Likewise.
     """
 
-    def __init__(self, *, mean: float | Sequence[float], std: float | Sequence[float], **kwargs: Any) -> None:
+    def __init__(
+        self, *, mean: float | Sequence[float], std: float | Sequence[float], **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.mean = arguments.per_channel("mean", mean)
         self.std = arguments.per_channel("std", std)
