@@ -131,7 +131,8 @@ class _CifarReader(Reader):
     def stream(
         self, segments: Sequence[Segment], seed: Tensor | None, buffer: int | None
     ) -> Dataset:
-        def open_file(file: Tensor, offset: Tensor) -> Dataset:
+        def open_file(number: Tensor) -> Dataset:
+            file = tf.gather(tf.constant([segment.file for segment in segments], tf.int64), number)
             rest = tf.gather(tf.constant([rest for _, rest in self._lengths], tf.int64), file)
             name = tf.gather(file_names(self.files), file)
             return tf.data.FixedLengthRecordDataset(name, self._record_bytes, footer_bytes=rest)

@@ -1,9 +1,6 @@
 """The source for image files on disk."""
 
-import atexit
 import functools
-import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +17,7 @@ from keras_augment.data.files import PathLike
 from keras_augment.data.lazy import Dataset, tf
 from keras_augment.data.ordering import Segment
 from keras_augment.data.reader import Parsed, Reader, Sizes, file_names
+from keras_augment.data.scratch import scratch_folder
 from keras_augment.data.source import Source
 
 
@@ -135,9 +133,7 @@ class FolderReader(Reader):
 
     @functools.cached_property
     def _scratch(self) -> Path:
-        folder = tempfile.mkdtemp(prefix="keras_augment-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)  # datasets outlive their source
-        return Path(folder)
+        return scratch_folder()
 
     def _as_png(self, path: Path, header: probing.Header, number: int, *, is_mask: bool) -> str:
         """A temporary PNG copy, for a file that TensorFlow would decode otherwise than Pillow."""

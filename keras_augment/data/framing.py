@@ -11,6 +11,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 import google_crc32c
@@ -143,6 +144,15 @@ def read(path: str, max_bytes: int, *, with_data: bool = True) -> Iterator[Recor
             index, offset = index + 1, offset + HEADER + length + FOOTER
         if getattr(getattr(file, "raw", None), "failed", False):
             yield Problem(path, index, f"the {compression} stream is truncated or corrupt here.")
+
+
+def copy_records(path: str, offset: int, count: int, target: Path) -> None:
+    """Writes the `count` sound records that start at `offset` to an uncompressed file."""
+    with _open(path, compression_of(path)) as file, open(target, "wb") as copy:
+        _skip(file, offset)
+        for _ in range(count):
+            header = file.read(HEADER)
+            copy.write(header + file.read((_length(header) or 0) + FOOTER))
 
 
 def too_large(length: int, max_bytes: int) -> str:

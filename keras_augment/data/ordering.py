@@ -5,7 +5,7 @@ TensorFlow's own wrappers mix the global seed into every seed, so the raw operat
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -98,18 +98,21 @@ def _shuffle(records: Dataset, buffer: int, seed: Tensor) -> Dataset:
 
 def read_segments(
     segments: Sequence[Segment],
-    open_file: Callable[[Tensor, Tensor], Dataset],
+    open_file: Callable[[Tensor], Dataset],
     seed: Tensor | None,
     buffer: int | None,
     record_bytes: int,
 ) -> Dataset:
-    """(id, data) of each record: in order, or with a `seed` shuffled across files and within them."""
+    """(id, data) of each record: in order, or with a `seed` shuffled across and within files.
+
+    `open_file(n)` reads from where the nth segment's `offset` points.
+    """
     block = max(1, min(256, 2**20 // max(record_bytes, 1)))
 
     def read(row: Tensor) -> Dataset:
-        file, first, count, offset, skip, ends_file = tf.unstack(row, 6)
+        number, file, first, count, skip, ends_file = tf.unstack(row, 6)
         limit = tf.where(count == UNKNOWN, count, count + ends_file)
-        records = open_file(file, offset).skip(skip).take(limit)
+        records = open_file(number).skip(skip).take(limit)
         # A read error uses up an attempt, so the end marker's two numbers then differ.
         attempts = records.concatenate(tf.data.Dataset.from_tensors(MISSING)).enumerate()
 
@@ -122,7 +125,8 @@ def read_segments(
 
         return attempts.ignore_errors().enumerate().batch(block).map(settle).unbatch()
 
-    rows = tf.constant([astuple(segment) for segment in segments], tf.int64, (len(segments), 6))
+    table = [(n, s.file, s.first, s.count, s.skip, s.ends_file) for n, s in enumerate(segments)]
+    rows = tf.constant(np.array(table, "int64").reshape(-1, 6))
     if seed is None:
         return tf.data.Dataset.from_tensor_slices(rows).flat_map(read)
     rows = tf.gather(rows, permutation(len(segments), seed))

@@ -3,9 +3,10 @@
 import contextlib
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 
 from keras_augment.backend import Tensor
-from keras_augment.data import ordering, parsing, sidecars
+from keras_augment.data import framing, ordering, parsing, sidecars
 from keras_augment.data import schema as keys
 from keras_augment.data.catalog import Catalog
 from keras_augment.data.damage import Checks, Problem, report
@@ -14,6 +15,7 @@ from keras_augment.data.lazy import Dataset, tf
 from keras_augment.data.ordering import Segment
 from keras_augment.data.reader import Parsed, Reader, Sizes, file_names
 from keras_augment.data.sample import Example, Sample
+from keras_augment.data.scratch import scratch_folder
 
 _DECODED_AT_START = 2  # records
 
@@ -151,18 +153,32 @@ class TFRecordReader(Reader):
     def stream(
         self, segments: Sequence[Segment], seed: Tensor | None, buffer: int | None
     ) -> Dataset:
-        compressions = self.catalog.compressions if segments else [""]
+        places = [self._readable_from_start(segment) for segment in segments]
+        paths = [path for path, _ in places]
+        compressions = tf.constant([compression for _, compression in places], tf.string)
 
-        def open_file(file: Tensor, offset: Tensor) -> Dataset:
-            records = tf.raw_ops.TFRecordDatasetV2(
-                filenames=tf.gather(file_names(self.files), file),
-                compression_type=tf.gather(compressions, file),
-                buffer_size=2**18,
-                byte_offsets=offset,
-            )
-            return tf.data.experimental.from_variant(records, tf.TensorSpec([], tf.string))
+        def open_file(number: Tensor) -> Dataset:
+            path = tf.gather(file_names(paths), number)
+            return tf.data.TFRecordDataset(path, tf.gather(compressions, number))
 
         return ordering.read_segments(segments, open_file, seed, buffer, self.record_bytes)
+
+    def _readable_from_start(self, segment: Segment) -> tuple[str, str]:
+        """A file that starts with the segment's run of records, and its compression.
+
+        TensorFlow cannot start reading past damage, so the records that follow some are copied.
+        """
+        path, length = self.files[segment.file], segment.skip + segment.count
+        if not segment.offset:
+            return path, self.catalog.compressions[segment.file]
+        copy = self._scratch / f"{segment.file}-{segment.offset}-{length}"
+        if not copy.exists():
+            framing.copy_records(path, segment.offset, length, copy)
+        return str(copy), ""
+
+    @functools.cached_property
+    def _scratch(self) -> Path:
+        return scratch_folder()
 
     def fields(self, data: Tensor) -> parsing.Fields:
         return parsing.parse_fields(data, self.schema)
