@@ -127,7 +127,7 @@ class EncodedPicture:
         self._stored_size = size = tf.cast(facts[:2], tf.int32)
         if orientation is not None:
             size = tf.where(orientation > 4, size[::-1], size)
-        self.height, self.width = tf.unstack(size, 2)
+        self.height, self.width = size[0], size[1]
         gray = wanted.channels == 1 and not wanted.may_drop_color
         self._depth = 1 if gray else 4 if wanted.channels in (2, 4) else 3
 

@@ -110,7 +110,8 @@ def read_segments(
     block = max(1, min(256, 2**20 // max(record_bytes, 1)))
 
     def read(row: Tensor) -> Dataset:
-        number, file, first, count, skip, ends_file = tf.unstack(row, 6)
+        # Not `tf.unstack`: adding two of its outputs here crashes TensorFlow 2.22.
+        number, file, first, count, skip, ends_file = (row[column] for column in range(6))
         limit = tf.where(count == UNKNOWN, count, count + ends_file)
         records = open_file(number).skip(skip).take(limit)
         # A read error uses up an attempt, so the end marker's two numbers then differ.

@@ -96,7 +96,7 @@ def picture(fields: Fields, schema: Schema, max_pixels: int, checks: Checks) -> 
         return decoding.EncodedPicture(data, wanted, checks)
     shape = [_single(fields, s, checks) if isinstance(s, str) else s for s in schema.stored_shape]
     if schema.shape_key:
-        stated = tf.unstack(fields[schema.shape_key], 3)
+        stated = [fields[schema.shape_key][axis] for axis in range(3)]
         shape = [shape[0], *stated[1:]] if schema.channels_first else [*stated[:2], shape[2]]
     if schema.storage == "raw":
         pixels = decoding.decode_raw(data, shape, schema.dtype, checks)
