@@ -35,7 +35,7 @@ def _with_end(groups: Dataset) -> Dataset:
     def empty(spec: Any) -> Tensor:
         return tf.zeros([side or 0 for side in spec.shape], spec.dtype)
 
-    end = tf.nest.map_structure(empty, groups.element_spec)
+    end = tf.zeros([0], tf.int64), tf.nest.map_structure(empty, groups.element_spec[1])
     return groups.concatenate(tf.data.Dataset.from_tensors(end))
 
 
