@@ -1,21 +1,11 @@
 """Fast, stateless image augmentation for Keras 3."""
 
-from keras_augment.backend import ops
-from keras_augment.data.cifar import CifarBinarySource
-from keras_augment.data.folder import ImageFolderSource
-from keras_augment.data.tfrecords import TFRecordSource
-from keras_augment.data.writing import write_tfrecords
-from keras_augment.engine.color import ColorLayer
-from keras_augment.engine.geometric import GeometricLayer
-from keras_augment.engine.pipeline import Pipeline
-from keras_augment.engine.ranges import Choice
-from keras_augment.layers.affine import RandomAffine, RandomRotation
-from keras_augment.layers.channels import Grayscale, Sobel
-from keras_augment.layers.color import RandomBrightness, RandomContrast, RandomHue, RandomSaturation
-from keras_augment.layers.combinators import OneOf, RandomOrder
-from keras_augment.layers.crop import CenterCrop, Crop, Pad, RandomCrop
-from keras_augment.layers.flip import RandomFlip, RandomQuarterTurn
-from keras_augment.layers.inpaint import RandomInpaintMask
-from keras_augment.layers.resize import RandomResizedCrop, Resize
-from keras_augment.layers.snapshot import Snapshot
-from keras_augment.layers.values import Normalize, PerImageStandardization, Rescale
+import os as _os
+import sys as _sys
+
+from keras_augment.version import __version__ as __version__
+
+# Importing Keras takes seconds, which `keras-augment --help` must not wait for.
+if _os.path.basename("".join(_sys.argv[:1])) not in ("keras-augment", "keras-augment.exe"):
+    from keras_augment.api import *  # noqa: F403
+    from keras_augment.api import __all__ as __all__

@@ -35,7 +35,7 @@ class Listing:
     problems: list[Problem] = field(default_factory=list)
 
 
-def _is_image(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     if _IMAGE_SUFFIX.fullmatch(path.suffix) or _OTHER_SUFFIX.fullmatch(path.suffix):
         return bool(_IMAGE_SUFFIX.fullmatch(path.suffix))
     try:
@@ -55,7 +55,7 @@ def images_in(
             continue
         if entry.is_dir():
             yield from images_in(Path(entry.path), excluded, (*above, real))
-        elif _is_image(Path(entry.path)):
+        elif is_image(Path(entry.path)):
             yield Path(entry.path)
 
 

@@ -16,6 +16,11 @@ from keras_augment.data.sample import NOT_AN_EXAMPLE
 
 Parsed = tuple[Picture, dict[str, Any]]
 
+_STAND_INS = {
+    ordering.MISSING: "the file is truncated or corrupt here.",
+    ordering.SURPLUS: "the file has more records than its manifest lists.",
+}
+
 
 @dataclass(frozen=True)
 class Sizes:
@@ -42,6 +47,10 @@ class Reader:
 
     def count(self) -> int:
         return ordering.total(self.segments(exact=True))
+
+    def uncounted(self) -> list[Segment]:
+        """Like `segments`, for a look at a few records: nothing is counted for it."""
+        return self.segments(exact=False)
 
     def lost(self) -> int:
         """Records that `segments` leaves out as unreadable."""
@@ -112,15 +121,8 @@ class Reader:
         cause = tf.where(decodes, "it failed once, though it reads now. Is the disk sound?", cause)
         unreadable = NOT_AN_EXAMPLE if data.dtype == tf.string else "the file cannot be read."
         cause = tf.where(guard.succeeds(self.fields, data), cause, unreadable)
-        if data.dtype == tf.string:
-            cause = tf.where(
-                data == ordering.MISSING, "the file is truncated or corrupt here.", cause
-            )
-            cause = tf.where(
-                data == ordering.SURPLUS,
-                "the file has more records than its manifest lists.",
-                cause,
-            )
+        for stand_in, meaning in _STAND_INS.items() if data.dtype == tf.string else ():
+            cause = tf.where(data == stand_in, meaning, cause)
         message = text(self.place_in_graph(tf.maximum(id_, 0)), ": ", cause, " ", WAY_OUT)
         actual = tf.where(id_ < 0, text(position), "more")
         miscount = text(
@@ -131,6 +133,8 @@ class Reader:
 
     def problem_with(self, data: Any, file: str, index: int | None) -> Problem | None:
         """Decodes one record at once, and says what is wrong with it, if anything."""
+        if isinstance(data, bytes) and data in _STAND_INS:
+            return Problem(file, index, _STAND_INS[data])
         try:
             fields = self.fields(tf.convert_to_tensor(data))
         except tf.errors.OpError as error:

@@ -10,13 +10,15 @@ import keras
 from keras_augment import arguments
 from keras_augment.data import ordering
 from keras_augment.data.batching import Batches, Keys
-from keras_augment.data.damage import Checks, Problem
+from keras_augment.data.damage import Checks, Problem, report
 from keras_augment.data.epochs import Epochs
 from keras_augment.data.guard import Tally
 from keras_augment.data.lazy import Dataset, tf, traced_as_written
 from keras_augment.data.reader import Reader
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.pipeline import Pipeline
+
+_PEEK_BUFFER = 128  # records
 
 
 class Source:
@@ -68,6 +70,24 @@ class Source:
             size,
         )
         return self._with_length(groups.map(lambda _, record: record), epochs.count)
+
+    @traced_as_written
+    def _peek(self, count: int, *, start: int = 0, seed: int | None = None) -> list[dict[str, Any]]:
+        """A few records as NumPy arrays: from `start` on, or with a seed from across the files."""
+        reader, found = self._reader, []
+        order = None if seed is None else tf.constant([seed % 2**62, 0], tf.int64)
+        records = reader.stream(reader.uncounted(), order, _PEEK_BUFFER).skip(start)
+        for id_, data in records:
+            try:
+                record = reader.decode(data, Checks())
+            except tf.errors.OpError:
+                problem = reader.problem_with(data.numpy(), *reader.place(int(id_)))
+                report([problem] if problem else [], self.on_error)
+                continue
+            found.append(tf.nest.map_structure(lambda array: array.numpy(), record))
+            if len(found) == count:
+                break
+        return found
 
     def _with_length(self, dataset: Dataset, length: int) -> Dataset:
         known = self.on_error == "raise"

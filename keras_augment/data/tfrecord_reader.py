@@ -137,8 +137,13 @@ class TFRecordReader(Reader):
 
     def segments(self, *, exact: bool) -> list[Segment]:
         if self._takes_count_on_trust and not exact:
-            return [Segment(file, 0, ordering.UNKNOWN) for file in range(len(self.files))]
+            return self.uncounted()
         return self._readable
+
+    def uncounted(self) -> list[Segment]:
+        if self._on_error == "skip":
+            return self._readable
+        return [Segment(file, 0, ordering.UNKNOWN) for file in range(len(self.files))]
 
     def count(self) -> int:
         return (self._num_records or 0) if self._takes_count_on_trust else super().count()

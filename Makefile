@@ -1,0 +1,40 @@
+# `make demo` and `make test` set up .venv themselves.
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
+export TF_CPP_MIN_LOG_LEVEL ?= 3
+
+.PHONY: demo test lint benchmark pictures
+
+demo: .venv/installed
+	$(BIN)/keras-augment demo
+
+test: lint
+	KERAS_BACKEND=tensorflow $(PYTEST)
+	KERAS_BACKEND=jax $(PYTEST) -m every_backend
+	KERAS_BACKEND=torch $(PYTEST) -m every_backend
+
+lint: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/installed-for-tests
+	$(BIN)/python -m benchmarks.peers
+
+pictures: .venv/installed-for-tests
+	$(BIN)/python docs/draw_pictures.py
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q uv
+
+.venv/installed: setup.cfg | $(BIN)/uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -e .
+	touch $@
+
+# pip installs torch, since it honours a local configuration that points at the CPU build.
+.venv/installed-for-tests: setup.cfg | $(BIN)/uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -e ".[test]"
+	$(BIN)/pip install -q --no-compile torch==2.13.0
+	touch $@ .venv/installed

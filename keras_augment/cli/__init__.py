@@ -1,0 +1,1 @@
+"""The `keras-augment` command. Keras is imported only once a subcommand runs."""

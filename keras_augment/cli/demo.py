@@ -1,0 +1,115 @@
+"""`keras-augment demo`: from image files to a trained model, with and without augmentation."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import keras
+import numpy as np
+from tqdm.auto import tqdm
+
+from keras_augment import arguments
+from keras_augment.cli import shapes
+from keras_augment.data import listing
+from keras_augment.data.folder import ImageFolderSource
+from keras_augment.data.tfrecords import TFRecordSource
+from keras_augment.data.writing import write_tfrecords
+from keras_augment.engine.pipeline import Pipeline
+from keras_augment.layers.affine import RandomRotation
+from keras_augment.layers.color import RandomBrightness, RandomHue
+from keras_augment.layers.crop import RandomCrop
+from keras_augment.layers.flip import RandomFlip
+from keras_augment.layers.values import Rescale
+from keras_augment.viz.preview import preview
+
+_SIDE, _BATCH = 32, 64
+_MOST = {"train": 5000, "test": 2000}  # images used, so that any folder takes minutes
+
+
+def run(given: argparse.Namespace) -> int:
+    steps, output = arguments.integer("steps", given.steps, 1), Path(given.output)
+    with tempfile.TemporaryDirectory() as drawn:
+        if given.folder is None:
+            print("Drawing shapes")
+            shapes.draw_folders(Path(drawn), {"train": 40, "test": 200})
+        for split, images in _splits(Path(given.folder or drawn)).items():
+            prefix = output / f"demo-{split}"
+            write_tfrecords(images, prefix, resize=(_SIDE, _SIDE), encoding="raw", overwrite=True)
+    train, test = (TFRecordSource(output / f"demo-{split}") for split in _MOST)
+    print(f"Wrote {train.num_records} training and {test.num_records} held-out images to {output}")
+
+    # A drawn shape is the same at any angle and in any colour. A photograph's subject is not.
+    turns = [RandomRotation(degrees=180, fill_mode="edge"), RandomHue(shift=0.5)]
+    augment = Pipeline(
+        [
+            RandomCrop(_SIDE, _SIDE, padding=3, fill_mode="edge"),
+            RandomFlip(),
+            *(turns if given.folder is None else []),
+            RandomBrightness(shift=0.1),
+            Rescale(to=(-1, 1)),
+        ],
+        value_range=(0, 255),
+    )
+    print()
+    augment.summary((_SIDE, _SIDE, 3))
+    preview(train, augment, count=8, variants=7, tile_size=96).save(output / "augmented.png")
+    print(f"\nSaved augmented samples to {output / 'augmented.png'}\n")
+
+    plain = Pipeline([Rescale(to=(-1, 1))], value_range=(0, 255))
+    runs = {"without augmentation": plain, "with augmentation": augment}
+    scores = {name: _accuracy(name, layers, train, test, steps) for name, layers in runs.items()}
+    for name, score in scores.items():
+        print(f"Held-out accuracy {name + ':':<22}{score:.1%}")
+    return 0
+
+
+def _splits(folder: Path) -> dict[str, ImageFolderSource]:
+    """The folder's own training and test splits, or else a fifth of each class held out."""
+    named = listing.splits_in(folder) if folder.is_dir() else []
+    trains = [name for name in named if name.lower().startswith("train")]
+    tests = [name for name in named if name not in trains]
+    whole = ImageFolderSource(folder, split=trains[0] if trains else None, on_error="skip")
+    names, rng = whole.class_names or [], np.random.default_rng(0)
+    entries = [whole._reader.entries[i] for i in rng.permutation(whole.num_records)]
+    if trains and tests:
+        held_out = ImageFolderSource(folder, split=tests[0], class_names=names, on_error="skip")
+        others = held_out._reader.entries
+        parts = [entries, [others[i] for i in rng.permutation(len(others))]]
+    else:
+        ranked = sorted(range(len(entries)), key=lambda i: entries[i].label or 0)
+        held = set(ranked[2::5])
+        parts = [[e for i, e in enumerate(entries) if (i in held) == side] for side in (0, 1)]
+    if len(names) < 2 or not all(parts):
+        raise ValueError(f"{folder} needs two or more class folders, with a few images in each.")
+    sources = {}
+    for (split, most), part in zip(_MOST.items(), parts, strict=True):
+        if len(part) > most:
+            print(f"Using a random {most} of the {len(part)} {split} images")
+        files, labels = zip(*((entry.image, entry.label) for entry in part[:most]), strict=True)
+        sources[split] = ImageFolderSource(
+            files, labels=labels, class_names=names, channels=3, image_dtype="uint8"
+        )
+    return sources
+
+
+def _accuracy(
+    name: str, pipeline: Pipeline, train: TFRecordSource, test: TFRecordSource, steps: int
+) -> float:
+    keras.utils.set_random_seed(0)
+    layers = [keras.Input((_SIDE, _SIDE, 3)), pipeline]
+    for filters in (16, 32, 64):
+        layers += [keras.layers.Conv2D(filters, 3, padding="same", activation="relu")]
+        layers += [keras.layers.MaxPooling2D()]
+    layers += [keras.layers.Flatten(), keras.layers.Dense(len(train.class_names or ()))]
+    model = keras.Sequential(layers)
+    model.compile(
+        keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(3e-3, steps)),
+        keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+        metrics=["accuracy"],
+    )
+    batch_size = min(_BATCH, train.num_records)
+    batches = train.dataset(batch_size, training=True, seed=0, repeat=True, drop_remainder=True)
+    with tqdm(desc=f"Training {name}", total=steps, unit="step") as bar:
+        progress = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: bar.update())
+        model.fit(batches, steps_per_epoch=steps, shuffle=False, verbose=0, callbacks=[progress])
+    return float(model.evaluate(test.dataset(250, training=False), verbose=0)[1])

@@ -1,0 +1,101 @@
+"""`keras-augment inspect`."""
+
+import argparse
+import json
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from keras_augment.cli.opening import Opening
+from keras_augment.data import census
+from keras_augment.data.damage import Problem
+from keras_augment.data.lazy import traced_as_written
+from keras_augment.data.tfrecord_reader import TFRecordReader
+from keras_augment.engine import inputs as io
+from keras_augment.engine.spec import show_shape
+
+_MOST_LISTED = 20
+
+
+def run(given: argparse.Namespace) -> int:
+    warnings.filterwarnings("ignore", "Skipping")  # the report lists it all
+    facts = _facts(Opening(given), given.verify)
+    print(json.dumps(facts, indent=2) if given.json else "\n".join(_lines(facts)))
+    return int(given.verify and bool(facts["problems"]))
+
+
+def _facts(opening: Opening, verify: bool) -> dict[str, Any]:
+    source = opening.source("skip")
+    reader = source._reader
+    counted = census.take(reader)
+    problems = source.verify() if verify or counted.unreadable else reader.survey()[1]
+    specs = io.flatten_all(traced_as_written(reader.element_spec)(None))
+    facts: dict[str, Any] = {
+        "python": opening.in_python(),
+        "files": len(reader.files),
+        "bytes": sum(map(os.path.getsize, reader.files)),
+        "records": counted.sizes.total(),
+        "outputs": {
+            name: {"dtype": spec.dtype.name, "shape": spec.shape.as_list()}
+            for name, spec in sorted(specs.items())
+        },
+        "sizes": [
+            {"height": height, "width": width, "count": count}
+            for (height, width), count in counted.sizes.most_common()
+        ],
+        "classes": _balance(counted.labels, source.class_names),
+        "box_classes": _balance(counted.box_labels, source.class_names),
+        "verified": verify,
+        "problems": [asdict(problem) for problem in problems],
+    }
+    if isinstance(reader, TFRecordReader):
+        facts["features"] = {k: reader.sample.describe(k) for k in sorted(reader.sample.kinds)}
+        facts["compression"] = sorted({kind or "none" for kind in reader.catalog.compressions})
+    return facts
+
+
+def _balance(counts: Counter[int], names: Sequence[str] | None) -> list[dict[str, Any]]:
+    named = dict(enumerate(names or ()))
+    return [{"label": n, "name": named.get(n), "count": counts[n]} for n in sorted(counts)]
+
+
+def _some(lines: Sequence[str]) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:_MOST_LISTED])
+    if len(lines) > _MOST_LISTED:
+        yield f"  and {len(lines) - _MOST_LISTED:,} more (--json lists all)"
+
+
+def _lines(facts: dict[str, Any]) -> Iterator[str]:
+    packed = "".join(f", {kind}" for kind in facts.get("compression", ()) if kind != "none")
+    megabytes = facts["bytes"] / 1e6
+    yield f"{facts['records']:,} records in {facts['files']:,} file(s), {megabytes:,.1f} MB{packed}"
+    if "features" in facts:
+        yield "\nStored features"
+        yield from (f"  {key:<36} {kind}" for key, kind in facts["features"].items())
+    yield "\nEach record gives"
+    for name, spec in facts["outputs"].items():
+        yield f"  {name:<36} {spec['dtype']} {show_shape(spec['shape'])}".rstrip()
+    if sizes := facts["sizes"]:
+        heights, widths = ([size[side] for size in sizes] for side in ("height", "width"))
+        spread = (
+            f", heights {min(heights)} to {max(heights)}, widths {min(widths)} to {max(widths)}"
+        )
+        yield f"\n{len(sizes):,} image size(s)" + spread * (len(sizes) > 1)
+        yield from (
+            f"  {show_shape((s['height'], s['width'])):<36} {s['count']:,}" for s in sizes[:5]
+        )
+    for title, classes in (("Labels", facts["classes"]), ("Boxes", facts["box_classes"])):
+        if classes:
+            counts = [entry["count"] for entry in classes]
+            yield f"\n{title}: {len(counts):,} class(es), with {min(counts):,} to {max(counts):,} each"
+            names = (f"{entry['label']} {entry['name'] or ''}" for entry in classes)
+            yield from _some([f"{n:<36} {c:,}" for n, c in zip(names, counts, strict=True)])
+    yield f"\nRead it with\n  source = {facts['python']}"
+    if facts["problems"]:
+        yield f'\n{len(facts["problems"]):,} problem(s). With on_error="skip" the rest is read.'
+        yield from _some([str(Problem(**problem)) for problem in facts["problems"]])
+    elif facts["verified"]:
+        yield "\nEvery record was read and decoded."

@@ -1,0 +1,56 @@
+"""A notebook slider over the images of a source."""
+
+import html
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.engine.layer import Augmentation
+from keras_augment.viz import drawing, extras
+from keras_augment.viz.records import Records
+from keras_augment.viz.scenes import Director
+
+_MOST_HELD = 10_000  # images of a dataset, which has no random access and may have no end
+_PARTNERS = 4  # images that a mixing layer gets
+
+
+def browse(
+    data: Any,
+    pipeline: Augmentation | None = None,
+    *,
+    variants: int = 1,
+    seed: int = 0,
+    class_names: Sequence[str] | None = None,
+    tile_size: int = 256,
+) -> Any:
+    """A notebook widget whose slider shows image i, in true colours, under its class name.
+
+    The arguments are those of `preview`. Needs the "notebook" extra.
+    """
+    widgets = extras.require("ipywidgets", "ka.browse")
+    variants, seed = arguments.integer("variants", variants, 1), arguments.integer("seed", seed)
+    side = arguments.integer("tile_size", tile_size, 8)
+    found = Records(data, class_names)
+    director = Director(pipeline, from_source=found.from_source)
+    records = found.browsable(_MOST_HELD)
+    needed = _PARTNERS if pipeline is not None and pipeline._program.mixes else 1
+    slider = widgets.IntSlider(0, 0, len(records) - 1, description="Image", continuous_update=False)
+    title, picture = widgets.HTML(), widgets.Image(format="png")
+
+    def show(index: int) -> None:
+        group = [records[(index + step) % len(records)] for step in range(needed)]
+        original = director.originals(group[:1])[0]
+        keys = ((seed * len(records) + index) * variants + n for n in range(variants))
+        scenes = [original, *(director.augmented(group, k)[0] for k in keys if director.augments)]
+        if needed == 1:  # the title says it all
+            scenes = [replace(scene, label=None) for scene in scenes]
+        png = io.BytesIO()
+        drawing.grid([scenes], side, found.class_names).save(png, "PNG")
+        title.value = html.escape(drawing.caption(original, found.class_names))
+        picture.value = png.getvalue()
+
+    slider.observe(lambda change: show(change["new"]), names="value")
+    show(0)
+    return widgets.VBox([slider, title, picture], layout={"align_items": "flex-start"})

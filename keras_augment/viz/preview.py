@@ -1,0 +1,57 @@
+"""A grid of originals beside augmented versions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from PIL import Image
+
+from keras_augment import arguments
+from keras_augment.engine.layer import Augmentation
+from keras_augment.viz import drawing
+from keras_augment.viz.records import Records
+from keras_augment.viz.scenes import Director
+
+_COLUMNS = 6  # where there are originals only
+
+
+def preview(
+    data: Any,
+    pipeline: Augmentation | None = None,
+    *,
+    count: int = 6,
+    variants: int = 4,
+    seed: int = 0,
+    class_names: Sequence[str] | None = None,
+    tile_size: int = 160,
+) -> Image.Image:
+    """Draws a row for each image: the original, then augmented versions, with their targets.
+
+    Standardizations are left out, so colours are true.
+
+    Args:
+        data: A source, a `tf.data.Dataset`, images, `(images, labels)`, or a dict of images and
+            targets.
+        pipeline: A `Pipeline` or a single layer. Without one, only the originals are drawn.
+        count: How many images: from across a source, or the first ones of anything else.
+        variants: Augmented versions of each.
+        seed: Picks the images and the draws.
+        class_names: The name of each label. Defaults to the source's.
+        tile_size: The side of each picture, in pixels.
+
+    Returns:
+        A Pillow image. It shows in a notebook, and `.save("preview.png")` saves it.
+    """
+    count, variants = (
+        arguments.integer("count", count, 1),
+        arguments.integer("variants", variants, 1),
+    )
+    seed, side = arguments.integer("seed", seed), arguments.integer("tile_size", tile_size, 8)
+    found = Records(data, class_names)
+    director = Director(pipeline, from_source=found.from_source)
+    records = found.some(count, seed)
+    originals = director.originals(records)
+    if not director.augments:
+        rows = [originals[i : i + _COLUMNS] for i in range(0, len(originals), _COLUMNS)]
+        return drawing.grid(rows, side, found.class_names)
+    columns = [director.augmented(records, seed * variants + n) for n in range(variants)]
+    return drawing.grid(list(zip(originals, *columns, strict=True)), side, found.class_names)

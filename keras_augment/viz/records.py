@@ -1,0 +1,88 @@
+"""Takes single records from whatever a user wants to look at."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_augment import arguments
+from keras_augment.data.encoding import as_array
+from keras_augment.data.source import Source
+
+Record = dict[str, Any]
+
+
+class Records:
+    """A source, a batch, or a dataset of batches or of single images."""
+
+    def __init__(self, data: Any, class_names: Sequence[str] | None) -> None:
+        self._data = data
+        self.from_source = isinstance(data, Source)
+        self.class_names = arguments.names("class_names", class_names)
+        if self.from_source and self.class_names is None:
+            self.class_names = data.class_names
+
+    def some(self, count: int, seed: int) -> list[Record]:
+        """From across a source, or the first of a batch."""
+        if self.from_source:
+            return list(self._data._peek(count, seed=seed))
+        return _at_least_one(list(itertools.islice(self._each(), count)))
+
+    def browsable(self, limit: int) -> Sequence[Record]:
+        """A whole source, read when asked for, or the first `limit` of anything else."""
+        return _Indexed(self._data) if self.from_source else self.some(limit, 0)
+
+    def _each(self) -> Iterator[Record]:
+        is_dataset = hasattr(self._data, "as_numpy_iterator")
+        for batch in self._data.as_numpy_iterator() if is_dataset else [self._data]:
+            arrays = keras.tree.map_structure(as_array, _as_dict(batch))
+            if arrays["images"].ndim < 4:
+                yield arrays
+                continue
+            for row in range(len(arrays["images"])):
+                yield keras.tree.map_structure(lambda a, row=row: a[row] if a.ndim else a, arrays)
+
+
+class _Indexed(Sequence[Record]):
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def __len__(self) -> int:
+        return self._source.num_records
+
+    def __getitem__(self, index: Any) -> Any:
+        return _at_least_one(self._source._peek(1, start=index))[0]
+
+
+def _at_least_one(records: list[Record]) -> list[Record]:
+    if not records:
+        raise ValueError("There is no image to show.")
+    return records
+
+
+def _as_dict(batch: Any) -> Record:
+    if isinstance(batch, tuple) and len(batch) in (2, 3):
+        inputs, targets = _as_dict(batch[0]), batch[1]
+        if not isinstance(targets, Mapping):
+            array = as_array(targets)
+            one_plane = array.ndim == 3 or (array.ndim == 4 and array.shape[-1] == 1)
+            fits = array.shape[:3] == tuple(inputs["images"].shape[:3])
+            if one_plane and fits and array.dtype.kind != "f":
+                targets = {"segmentation_masks": array}
+            else:
+                targets = {"labels": array} if array.ndim <= 2 else {}
+        elif "boxes" in targets:
+            targets = {"bounding_boxes": targets}
+        return {**inputs, **targets}
+    if isinstance(batch, Mapping) and "images" in batch:
+        return {
+            name: np.asarray(value) if isinstance(value, list) else value
+            for name, value in batch.items()
+            if value is not None
+        }
+    if hasattr(batch, "shape"):
+        return {"images": batch}
+    allowed = "a source, a dataset, images, (images, labels), or a dict with the key 'images'"
+    raise arguments.refuse("data", type(batch), allowed)

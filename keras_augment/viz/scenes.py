@@ -1,0 +1,108 @@
+"""Runs a pipeline on a few records, in true colours, and keeps what there is to draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_augment import arguments
+from keras_augment.backend import ops
+from keras_augment.engine import inputs as io
+from keras_augment.engine import keys
+from keras_augment.engine.batch import Batch
+from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.pipeline import Pipeline
+from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES, KEYPOINTS
+from keras_augment.engine.program import Program, Seeding
+from keras_augment.engine.spec import ValueRange
+from keras_augment.viz.records import Record
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One image with its targets. Of a clip, the first frame."""
+
+    image: np.ndarray  # channels last
+    value_range: ValueRange | None
+    label: np.ndarray | None = None
+    mask: np.ndarray | None = None
+    boxes: Sequence[tuple[np.ndarray, int]] = ()  # pixel xyxy, and the label
+    keypoints: np.ndarray | None = None  # the visible ones
+
+
+class Director:
+    """Runs uncompiled, since every image may have another size."""
+
+    def __init__(self, pipeline: Augmentation | None, *, from_source: bool) -> None:
+        if pipeline is not None and not isinstance(pipeline, Augmentation):
+            raise arguments.refuse("pipeline", pipeline, "a ka.Pipeline or a keras_augment layer")
+        self.augments = pipeline is not None
+        layer = Pipeline([]) if pipeline is None else pipeline
+        self._program = program = Program(layer, true_colors=True)
+        self._given_range = layer.value_range
+        self._layout = program.settings
+        if from_source:
+            self._layout = replace(self._layout, data_format="channels_last", box_format="xyxy")
+        mixing = (
+            place
+            for place, step in enumerate(program.steps)
+            if not step.heading and any(inner.layer._mixes for inner in step.walk())
+        )
+        split = next(mixing, len(program.steps))
+        self._alone, self._together = program.steps[:split], program.steps[split:]
+
+    def originals(self, records: Sequence[Record]) -> list[Scene]:
+        scenes = (self._scene(self._begin(record, 0, 0), 0, record) for record in records)
+        return [replace(s, value_range=self._given_range or s.value_range) for s in scenes]
+
+    def augmented(self, records: Sequence[Record], key: int) -> list[Scene]:
+        slots = max(len(r.get("bounding_boxes", {}).get("labels", ())) for r in records)
+        batches = [
+            self._program.advance(self._begin(record, key * 2**20 + row, slots), self._alone)
+            for row, record in enumerate(records)
+        ]
+        if not self._together:
+            return [self._scene(b, 0, record) for b, record in zip(batches, records, strict=True)]
+        batches = [batch.resolved() for batch in batches]
+        if len({batch.size for batch in batches}) > 1:
+            raise ValueError(
+                "Images of different sizes cannot be mixed. Put a crop or resize first."
+            )
+        first = batches[0]
+        arrays = {n: ops.concatenate([b.arrays[n] for b in batches], axis=0) for n in first.arrays}
+        image_keys = ops.concatenate([batch.keys for batch in batches], axis=0)
+        mixed = self._program.advance(
+            replace(first, arrays=arrays, keys=image_keys), self._together
+        )
+        return [self._scene(mixed, row * first.frames, r) for row, r in enumerate(records)]
+
+    def _begin(self, record: Record, key: int, slots: int) -> Batch:
+        flat = {name: np.asarray(a) for name, a in io.flatten(record, self._program.kinds).items()}
+        if BOXES in flat and flat[BOX_LABELS].ndim == 1:
+            spare = max(slots - len(flat[BOX_LABELS]), 1 - len(flat[BOX_LABELS]), 0)
+            labels = flat[BOX_LABELS].astype("int32")
+            flat[BOXES] = np.pad(flat[BOXES], ((0, spare), (0, 0)))
+            flat[BOX_LABELS] = np.pad(labels, (0, spare), constant_values=-1)
+        tensors = {name: ops.convert(array[None]) for name, array in flat.items()}
+        packing = self._program.packing(io.Signature.of(tensors), self._layout)
+        seeding, lead = Seeding(keys.as_key(key)), packing.lead(tensors["images"])
+        return self._program.begin(packing.pack(tensors), packing.before, seeding, True, lead)
+
+    def _scene(self, batch: Batch, row: int, record: Record) -> Scene:
+        arrays: dict[str, Any] = {
+            name: keras.ops.convert_to_numpy(array[row])
+            for name, array in batch.resolved().arrays.items()
+        }
+        boxes, keypoints = [], None
+        if BOXES in arrays:
+            least = max(batch.settings.min_box_visibility - 1e-6, 1e-9)
+            kept = arrays[BOX_VISIBILITY] >= least
+            boxes = list(zip(arrays[BOXES][kept], map(int, arrays[BOX_LABELS][kept]), strict=True))
+        if KEYPOINTS in arrays:
+            points = arrays[KEYPOINTS].reshape(-1, arrays[KEYPOINTS].shape[-1])
+            keypoints = points[(points[:, 2:] > 0).all(axis=1), :2]
+        label = arrays.get("labels", record.get("labels"))
+        mask = arrays.get("segmentation_masks")
+        return Scene(arrays["images"], batch.spec.value_range, label, mask, boxes, keypoints)
