@@ -56,7 +56,7 @@ def parser() -> argparse.ArgumentParser:
     demo = command("demo", "train a small model with and without augmentation")
     demo.add_argument("folder", nargs="?", metavar="FOLDER", help="class folders of your own")
     demo.add_argument("-o", "--output", default="demo_output", help="(default: %(default)s)")
-    demo.add_argument("--steps", type=int, default=800, help="of each run (default: %(default)s)")
+    demo.add_argument("--steps", type=int, default=600, help="of each run (default: %(default)s)")
 
     pack = command("pack", "write a folder of images to TFRecords")
     pack.add_argument("folder", metavar="FOLDER", help="class folders, or a flat folder")

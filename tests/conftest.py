@@ -1,0 +1,47 @@
+import gc
+import os
+from pathlib import Path
+
+import keras
+import pytest
+from hypothesis import HealthCheck, settings
+
+gc.set_threshold(100_000)  # traced graphs are slow to scan
+if keras.backend.backend() == "jax":
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")  # compiles sooner
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("KERAS_AUGMENT_TEST_DATA")
+    if not folder:
+        pytest.skip("KERAS_AUGMENT_TEST_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def uncompiled(monkeypatch):
+    from keras_augment.engine import program
+
+    monkeypatch.setattr(program, "_compile", lambda function, *_: function)
+
+
+@pytest.fixture
+def quick(request):
+    """For tests on many shapes: runs layers op by op, except on JAX, where compiling is quicker."""
+    if keras.backend.backend() != "jax":
+        request.getfixturevalue("uncompiled")

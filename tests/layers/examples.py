@@ -1,0 +1,76 @@
+"""Arguments for every exported layer. A layer with none here fails the contract suite."""
+
+import functools
+import inspect
+import re
+
+import keras
+
+import keras_augment as ka
+from tests.helpers import ROOT
+
+
+@functools.cache
+def documented_layers():
+    """The layers that the manual shows how to write."""
+    names = {"__name__": __name__}
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S):
+        if re.search("^class ", code, re.M):
+            exec(code, names)
+    return {name: value for name, value in names.items() if inspect.isclass(value)}
+
+
+ARGUMENTS = {
+    "CenterCrop": {"height": 9, "width": 18},
+    "Crop": {"height": 6, "width": 7, "top": 2, "left": 3},
+    "Grayscale": {},
+    "Normalize": {"mean": 120, "std": 60},
+    "OneOf": lambda: {"layers": [ka.RandomBrightness(shift=0.3), ka.RandomRotation(degrees=30)]},
+    "Pad": {"padding": (1, 2), "fill_value": 7},
+    "PerImageStandardization": {},
+    "Pipeline": lambda: {
+        "layers": [ka.RandomCrop(8, 10), ka.RandomFlip(), ka.RandomContrast(scale=(0.5, 1.5))]
+    },
+    "RandomAffine": {"degrees": 20, "shift": 0.1, "scale": (0.8, 1.2), "shear_degrees": 10},
+    "RandomBrightness": {"shift": 0.3},
+    "RandomContrast": {"scale": (0.2, 1.8)},
+    "RandomCrop": {"height": 8, "width": 10, "padding": 2},
+    "RandomFlip": {"mode": "both"},
+    "RandomHue": {"shift": 0.3},
+    "RandomInpaintMask": {"area": (0.1, 0.3), "shape": "rectangle"},
+    "RandomOrder": lambda: {"layers": [ka.RandomBrightness(shift=0.3), ka.RandomFlip()]},
+    "RandomQuarterTurn": {"turns": ka.Choice([0, 2])},
+    "RandomResizedCrop": {"height": 8, "width": 10},
+    "RandomRotation": {"degrees": 30},
+    "RandomSaturation": {"scale": (0.2, 1.8)},
+    "Rescale": {"to": (-1, 1)},
+    "Resize": {"height": 7, "width": 20},
+    "Snapshot": {"output_key": "targets"},
+    "Sobel": {},
+    "RandomRipple": {"shift": 0.1},
+    "RandomTint": {"shift": 0.2},
+}
+NEED_RGB = {"RandomHue", "RandomSaturation"}
+MIXING = set()
+NOT_AUGMENTATIONS = {"ColorLayer", "GeometricLayer", "TFRecordSource"}
+
+EXPORTED = {
+    name: value
+    for name in ka.__all__
+    for value in [getattr(ka, name)]
+    if inspect.isclass(value) and issubclass(value, keras.layers.Layer)
+    if name not in NOT_AUGMENTATIONS
+}
+CLASSES = EXPORTED | documented_layers()
+
+
+def make(name, **more):
+    given = ARGUMENTS[name]
+    return CLASSES[name](
+        **{"value_range": (0, 255), **(given() if callable(given) else given), **more}
+    )
+
+
+RANDOM = [
+    n for n in CLASSES if "Random" in n or "p" in inspect.signature(CLASSES[n].__init__).parameters
+]

@@ -1,0 +1,89 @@
+"""Fusion changes speed, not meaning."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import keras_augment as ka
+from tests.helpers import close, equal, noise, run, smooth
+from tests.layers.chains import SCALING, TURNING, chains, pipeline, whole_pixel
+
+KEYS = st.integers(0, 2**31)
+
+
+@settings(max_examples=40)
+@given(chains(whole_pixel(("constant", "reflect", "edge", "wrap"))), KEYS)
+def test_whole_pixel_chains_are_bit_identical(uncompiled, chain, key):
+    inputs = {"images": noise(3, 17, 23, 3), "segmentation_masks": noise(3, 17, 23)}
+    options = {"output_dtype": "input", "mask_fill_value": 255}
+    fused = run(pipeline(chain, **options), inputs, key)
+    assert fused["images"].dtype == "uint8"
+    equal(fused, run(pipeline(chain, fuse=False, **options), inputs, key))
+
+
+@settings(max_examples=30)
+@given(chains(whole_pixel(), SCALING, TURNING, longest=3), KEYS)
+def test_interpolated_chains_differ_only_in_blur(uncompiled, chain, key):
+    images = np.concatenate([smooth(3, 24, 30, 2), np.full((3, 24, 30, 1), 255, "uint8")], -1)
+    inputs = {"images": images, "segmentation_masks": noise(3, 24, 30)}
+    fused, apart = (run(pipeline(chain, fuse=fuse), inputs, key) for fuse in (True, False))
+    equal(fused["segmentation_masks"], apart["segmentation_masks"])
+    fused, apart = fused["images"], apart["images"]
+    shown, filled = apart[..., 2] > 254.9, apart[..., 2] == 0
+    inner = ndimage.binary_erosion(shown, np.ones((1, 3, 3)))
+    close(fused[inner], apart[inner], 8)
+    assert (fused[filled] < 64).all()
+    assert (fused[shown, 2] > 191).all()
+
+
+def test_what_a_crop_cut_off_does_not_come_back():
+    images = np.full((1, 30, 30, 1), 255, "uint8")
+    images[:, 10:20, 10:20] = 100
+    output = run(ka.Pipeline([ka.CenterCrop(10, 10), ka.RandomRotation(degrees=(45, 45))]), images)
+    assert output.max() == pytest.approx(100)
+    assert output[0, 0, 0, 0] == 0
+
+
+@pytest.mark.every_backend
+@pytest.mark.parametrize("count", [7, 12])
+def test_large_images_run_in_chunks_with_the_same_result(count, request):
+    def augment():
+        layers = [
+            ka.RandomRotation(degrees=18),
+            ka.RandomCrop(200, 210),
+            ka.RandomFlip(),
+            ka.RandomSaturation(scale=(0.5, 1.5)),
+            ka.RandomHue(shift=0.1),
+            ka.RandomContrast(scale=(0.5, 1.5)),
+            ka.RandomInpaintMask(area=0.1),
+            ka.PerImageStandardization(),
+        ]
+        return run(ka.Pipeline(layers), smooth(count, 256, 256), 3)
+
+    compiled = augment()
+    request.getfixturevalue("uncompiled")
+    close(compiled, augment(), 1e-3)
+
+
+def test_summary_shows_shapes_ranges_and_what_is_fused():
+    layers = [
+        ka.RandomRotation(degrees=10, p=0.5, name="turn"),
+        ka.Pipeline([ka.RandomCrop(24, 20, name="crop")]),
+        ka.Resize(12, 10, interpolation="area", name="shrink"),
+        ka.RandomFlip(name="flip"),
+        ka.Rescale(to=(-1, 1), name="scale"),
+        ka.PerImageStandardization(name="level"),
+    ]
+    printed = []
+    ka.Pipeline(layers, value_range=(0, 255)).summary((32, 32, 3), print_fn=printed.append)
+    assert [" ".join(line.split()) for line in printed[0].splitlines()[2:]] == [
+        "input 32x32x3 (0, 255)",
+        "turn (RandomRotation, p=0.5) 32x32x3 (0, 255) warp 1: bilinear, 2 layers fused",
+        "crop (RandomCrop) 24x20x3 (0, 255) warp 1: bilinear, 2 layers fused",
+        "shrink (Resize) 12x10x3 (0, 255) warp 2: area",
+        "flip (RandomFlip, p=0.5) 12x10x3 (0, 255) warp 3: whole pixels",
+        "scale (Rescale) 12x10x3 (-1, 1)",
+        "level (PerImageStandardization) 12x10x3 no fixed range",
+    ]

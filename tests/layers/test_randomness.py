@@ -1,0 +1,144 @@
+"""Keys, seeds, and when a layer augments."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_augment as ka
+from tests.helpers import BACKEND, close, equal, numpy, python, run
+
+pytestmark = pytest.mark.every_backend
+
+ZEROS = np.zeros((4, 1, 1, 1), "float32")
+
+
+def shifter(**options):
+    """On `ZEROS`, its output is its draw."""
+    return ka.RandomBrightness(shift=(0, 1), clip=False, **{"value_range": (0, 1), **options})
+
+
+def differ(a, b):
+    return (numpy(a) != numpy(b)).all()
+
+
+def test_a_key_overrides_every_seed_and_name(quick):
+    expected = run(shifter(), ZEROS, 3)
+    equal(run(shifter(seed=9, name="other"), ZEROS, 3), expected)
+    equal(run(ka.Pipeline([ka.RandomFlip(), ka.Pipeline([shifter()])], seed=4), ZEROS, 3), expected)
+    for key in (np.int64(3), np.array(3, "uint8"), keras.ops.convert_to_tensor(3)):
+        equal(run(shifter(), ZEROS, key), expected)
+    assert differ(run(shifter(), ZEROS, 3 + 2**32), expected)
+
+
+def test_a_key_per_image_is_independent_of_the_batch(quick):
+    together = run(shifter(), ZEROS, [7, 8, 7, -1])
+    equal(together[0], together[2])
+    equal(together[1], run(shifter(), ZEROS[0], 8))
+
+
+def test_seeds_in_order_of_precedence(quick):
+    def calls(make, global_seed):
+        keras.utils.set_random_seed(global_seed)
+        layer = make()
+        return np.stack([numpy(layer(ZEROS)) for _ in range(2)])
+
+    first = calls(shifter, 1)
+    assert differ(first[0], first[1])
+    equal(calls(shifter, 1), first)
+    assert differ(calls(shifter, 2), first)
+    equal(calls(lambda: shifter(seed=5), 1), calls(lambda: shifter(seed=5), 2))
+    outer = calls(lambda: ka.Pipeline([shifter(seed=6)], seed=5), 1)
+    equal(outer, calls(lambda: ka.Pipeline([shifter(seed=7)], seed=5), 2))
+
+
+@pytest.mark.parametrize("container", [ka.Pipeline, keras.Sequential])
+def test_layers_that_share_a_seed_draw_independently(quick, container):
+    alone = numpy(container([shifter(seed=1)])(ZEROS, training=True))
+    both = numpy(container([shifter(seed=1), shifter(seed=1)])(ZEROS, training=True))
+    assert np.abs(both - 2 * alone).min() > 1e-4
+
+
+class Spy(keras.layers.Layer):
+    def build(self, shape):
+        self.weight = self.add_weight((), "ones")
+
+    def call(self, x):
+        return keras.ops.reshape(x, (-1, 1)) * self.weight
+
+
+@pytest.mark.parametrize("jit", [False, True][: 1 if BACKEND == "torch" else 2])
+def test_a_model_augments_only_in_training_and_keeps_xla(jit):
+    model = keras.Sequential([keras.Input((1, 1, 1)), ka.Pipeline([shifter()]), Spy()])
+    model.compile(keras.optimizers.SGD(0.0), "mae", jit_compile=jit)
+    assert model.jit_compile is jit
+    targets = np.zeros((4, 1), "float32")
+    losses = model.fit(ZEROS, targets, epochs=3, verbose=0).history["loss"]
+    assert len(set(losses)) == 3 and min(losses) > 0
+    assert model.evaluate(ZEROS, targets, verbose=0) == 0
+    equal(model.predict(ZEROS, verbose=0), targets)
+    equal(model(ZEROS), targets)
+    assert differ(model(ZEROS, training=True), targets)
+
+
+def test_a_subclassed_model_augments_unless_it_passes_training_on(quick):
+    class Forgetful(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.augment = shifter()
+
+        def call(self, x):
+            return self.augment(x)
+
+    class Careful(Forgetful):
+        def call(self, x, training=False):
+            return self.augment(x, training=training)
+
+    assert differ(Forgetful()(ZEROS), ZEROS)
+    equal(Careful()(ZEROS), ZEROS)
+
+
+def test_keyless_map_draws_afresh_for_every_element_and_epoch():
+    dataset = tf.data.Dataset.from_tensors(ZEROS[0]).repeat(200).map(shifter(seed=1), 4)
+    draws = np.ravel([list(dataset.as_numpy_iterator()) for _ in range(2)])
+    assert len(set(draws)) >= 399
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="keras.Sequential runs only on its backend")
+def test_a_plain_sequential_augments_in_a_map():
+    model = keras.Sequential([shifter()])
+    assert differ(next(iter(tf.data.Dataset.from_tensors(ZEROS).map(model))).numpy(), ZEROS)
+
+
+def test_unknown_image_sizes_in_a_map():
+    augment = ka.Pipeline([ka.RandomRotation(degrees=20), ka.RandomResizedCrop(5, 6), shifter()])
+    images = [np.random.default_rng(0).random((h, 17 - h, 3), "float32") for h in (7, 12)]
+    spec = tf.TensorSpec((None, None, 3))
+    dataset = tf.data.Dataset.from_generator(lambda: images, output_signature=spec)
+    outputs = list(dataset.map(lambda x: augment(x, key=2)).as_numpy_iterator())
+    close(outputs, [run(augment, image, 2) for image in images])
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="Keras's JAX backend imports TensorFlow if it can")
+def test_tensorflow_is_imported_only_for_data():
+    code = """
+import sys, numpy, keras
+before = "tensorflow" in sys.modules
+import keras_augment as ka
+ka.RandomFlip()(numpy.zeros((1, 2, 2, 3)))
+print(before == ("tensorflow" in sys.modules))
+"""
+    assert python("-c", code).strip() == "True"
+
+
+@pytest.mark.skipif(BACKEND == "tensorflow", reason="needs another backend")
+def test_layers_and_pictures_work_without_tensorflow():
+    code = """
+import sys
+sys.modules["tensorflow"] = None
+import numpy, keras_augment as ka
+images = numpy.zeros((1, 4, 4, 3), "uint8")
+ka.preview(images, ka.RandomFlip(), variants=1)
+print(tuple(ka.recipes.cifar(2)(images).shape))
+"""
+    assert python("-c", code).strip() == "(1, 2, 2, 3)"
