@@ -1,0 +1,82 @@
+"""Writes test data with plain TensorFlow and Pillow."""
+
+import io
+import struct
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+
+def encoded(pixels, kind="PNG", **options):
+    buffer = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels).save(
+        buffer, kind, **options
+    )
+    return buffer.getvalue()
+
+
+def decoded(data, mode=None):
+    image = Image.open(io.BytesIO(data))
+    return np.atleast_3d(np.asarray(image.convert(mode) if mode else image))
+
+
+def save(path, pixels, kind="PNG", **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encoded(pixels, kind, **options))
+    return path
+
+
+def feature(value):
+    values = value if isinstance(value, list) else [value]
+    if values and isinstance(values[0], bytes | str):
+        texts = [v.encode() if isinstance(v, str) else v for v in values]
+        return tf.train.Feature(bytes_list=tf.train.BytesList(value=texts))
+    if values and isinstance(values[0], float):
+        return tf.train.Feature(float_list=tf.train.FloatList(value=values))
+    return tf.train.Feature(int64_list=tf.train.Int64List(value=values))
+
+
+def example(values):
+    features = tf.train.Features(feature={key: feature(value) for key, value in values.items()})
+    return tf.train.Example(features=features).SerializeToString()
+
+
+def write(path, records, compression=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
+        for record in records:
+            writer.write(record if isinstance(record, bytes) else example(record))
+    return path
+
+
+def numbered(count, start=0, side=4):
+    """Slim records whose label and every pixel are their number."""
+    return [
+        {
+            "image/encoded": encoded(np.full((side, side, 3), n % 256, "uint8")),
+            "image/class/label": n,
+        }
+        for n in range(start, start + count)
+    ]
+
+
+def offsets(path):
+    """Where each record of an uncompressed file starts."""
+    data, found = path.read_bytes(), [0]
+    while found[-1] < len(data):
+        found.append(found[-1] + struct.unpack_from("<Q", data, found[-1])[0] + 16)
+    return found
+
+
+def read(source):
+    return list(source.records().as_numpy_iterator())
+
+
+def peek(source, count=1000):
+    """Like `read`, op by op, which is quicker for a few records."""
+    return source._peek(count)
+
+
+def labels_of(dataset):
+    return np.concatenate([labels for _, labels in dataset.as_numpy_iterator()]).tolist()

@@ -1,0 +1,166 @@
+"""Damage is named by file and record, or skipped and counted."""
+
+import struct
+import zlib
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_augment as ka
+from keras_augment.data import framing
+from tests.data.files import encoded, labels_of, numbered, offsets, peek, write
+from tests.helpers import noise
+
+EACH = 50  # records in a shard: more than are sampled
+HIT = 45
+
+
+def flip(path, at):
+    data = bytearray(path.read_bytes())
+    data[at] ^= 0xFF
+    path.write_bytes(data)
+
+
+def cut(path, at):
+    path.write_bytes(path.read_bytes()[:at])
+
+
+def replace(path, record):
+    records = numbered(EACH)
+    records[HIT] = record
+    write(path, records)
+
+
+# What is done to the first shard, what is said of it, and which records are lost.
+DAMAGE = {
+    "cut in the data": (lambda p: cut(p, offsets(p)[HIT] + 30), "truncated", range(HIT, EACH)),
+    "cut in a header": (lambda p: cut(p, offsets(p)[HIT] + 5), "truncated", range(HIT, EACH)),
+    "cut between records": (
+        lambda p: cut(p, offsets(p)[HIT]),
+        "lists 50 records, but 45",
+        range(HIT, EACH),
+    ),
+    "corrupt data": (lambda p: flip(p, offsets(p)[HIT] + 30), "corrupt", [HIT]),
+    "corrupt header": (lambda p: flip(p, offsets(p)[HIT] + 1), "corrupt", [HIT]),
+}
+UNDECODABLE = {
+    "cut image": (
+        {**numbered(1)[0], "image/encoded": encoded(noise(4, 4, 3))[:60]},
+        "cannot be decoded",
+    ),
+    "no image": ({**numbered(1)[0], "image/encoded": b"<html>404</html>"}, "not a JPEG, PNG"),
+    "no example": (b"\xff\xff\xff", "not a tf.train.Example"),
+    "another size": (numbered(1, side=5)[0], "5x5, but others are 4x4.*crop or resize"),
+}
+
+
+@pytest.fixture
+def shards(tmp_path):
+    images = np.zeros((2 * EACH, 4, 4, 3), "uint8")
+    paths = ka.write_tfrecords(
+        (images, np.arange(2 * EACH)), tmp_path / "set", num_shards=2, progress=False
+    )
+    return [Path(path) for path in paths]
+
+
+def check_named(folder, cause):
+    with pytest.raises(
+        (ValueError, tf.errors.OpError), match=f"00000-of-00002.tfrecord, record {HIT}: .*{cause}"
+    ):
+        labels_of(ka.TFRecordSource(folder).dataset(16, training=True))
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_a_damaged_shard(shards, tmp_path, kind):
+    spoil, cause, lost = DAMAGE[kind]
+    spoil(shards[0])
+    check_named(tmp_path, cause)
+    source = ka.TFRecordSource(tmp_path, on_error="skip")
+    with pytest.warns(UserWarning, match=f"record {HIT}"):
+        dataset = source.dataset(16, training=True)
+    assert sorted(labels_of(dataset)) == [n for n in range(2 * EACH) if n not in lost]
+    assert source.num_skipped == len(lost)
+
+
+@pytest.mark.parametrize("kind", UNDECODABLE)
+def test_an_undecodable_record(tmp_path, kind):
+    record, cause = UNDECODABLE[kind]
+    replace(tmp_path / "set-00000-of-00002.tfrecord", record)
+    write(tmp_path / "set-00001-of-00002.tfrecord", numbered(EACH, EACH))
+    check_named(tmp_path, cause)
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
+def test_a_cut_shows_without_a_manifest(tmp_path, compression):
+    records = [{"image": encoded(noise(8, 8, 3, seed=n)), "label": n} for n in range(200)]
+    path = write(tmp_path / "a.tfrecord", records, compression)
+    cut(path, path.stat().st_size * 3 // 4 + 1)
+    with pytest.raises(ValueError, match=r"a.tfrecord, record 1[45]\d: .*truncated"):
+        ka.TFRecordSource(path).dataset(4, training=False)
+
+
+@pytest.mark.every_backend
+def test_skipping_reports_and_does_not_end_fit_early(tmp_path, capfd):
+    replace(tmp_path / "a.tfrecord", UNDECODABLE["cut image"][0])
+    source = ka.TFRecordSource(tmp_path, on_error="skip")
+    dataset = source.dataset(7, training=True)
+    assert dataset.cardinality() == tf.data.UNKNOWN_CARDINALITY
+    model = keras.Sequential(
+        [keras.Input((4, 4, 3)), keras.layers.Flatten(), keras.layers.Dense(1)]
+    )
+    model.compile("adam", "mae")
+    model.fit(dataset, epochs=3, verbose=0, shuffle=False)
+    assert int(model.optimizer.iterations) == 3 * 7
+    assert "skipped 1 of 50 records" in capfd.readouterr().err
+    assert [(Path(p.file).name, p.record) for p in source.verify()] == [("a.tfrecord", HIT)]
+
+
+def test_a_missing_shard(shards, tmp_path):
+    shards[1].unlink()
+    with pytest.raises(
+        ValueError, match="00001-of-00002.tfrecord: this shard is missing. It held 50"
+    ):
+        ka.TFRecordSource(tmp_path)
+    assert ka.TFRecordSource(shards[0]).num_records == EACH
+    for number in (0, 1, 3):
+        write(tmp_path / f"other/part-0000{number}-of-00004", numbered(1))
+    with pytest.raises(ValueError, match="part-00002-of-00004: this shard is missing"):
+        ka.TFRecordSource(tmp_path / "other")
+
+
+def test_more_records_than_the_manifest_lists(shards, tmp_path):
+    shards[0].write_bytes(shards[0].read_bytes() * 2)
+    with pytest.raises(ValueError, match="record 50: .*lists 50 records, but 100"):
+        ka.TFRecordSource(tmp_path)
+
+
+@pytest.mark.parametrize(("stated", "message"), [(8, "hold more"), (12, "hold 10")])
+def test_a_wrong_num_records(tmp_path, stated, message):
+    source = ka.TFRecordSource(write(tmp_path / "a.tfrecord", numbered(10)), num_records=stated)
+    with pytest.raises(tf.errors.OpError, match=f"should hold {stated} records, but {message}"):
+        labels_of(source.dataset(4, training=False))
+
+
+def test_limits_refuse_before_allocating(tmp_path):
+    header = b"IHDR" + struct.pack(">IIBBBBB", 10**6, 10**6, 8, 2, 0, 0, 0)
+    small = encoded(noise(4, 4, 3))
+    huge = small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:]
+    path = write(tmp_path / "a.tfrecord", [{"image": small}] * 3 + [{"image": huge}])
+    with pytest.raises(
+        ValueError, match="record 3: the image has 1000000x1000000 pixels, above max_pixels"
+    ):
+        peek(ka.TFRecordSource(path))
+    with pytest.raises(ValueError, match="4x4 pixels, above max_pixels=15"):
+        ka.TFRecordSource(path, max_pixels=15)
+    with pytest.raises(ValueError, match="record 0: it has .* above max_record_bytes=50"):
+        ka.TFRecordSource(path, max_record_bytes=50)
+    length = struct.pack("<Q", 2**40)
+    path.write_bytes(length + struct.pack("<I", framing.checksum(length)) + b"x" * 99)
+    with pytest.raises(ValueError, match="record 0: the file is truncated"):
+        ka.TFRecordSource(path)
+    (tmp_path / "huge.png").write_bytes(huge)
+    with pytest.raises(ValueError, match="above max_pixels"):
+        ka.ImageFolderSource([tmp_path / "huge.png"])

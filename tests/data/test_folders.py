@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_augment as ka
+from tests.data.files import peek, read, save
+from tests.helpers import equal, noise
+
+
+def flat(value):
+    return np.full((4, 4, 3), value, "uint8")
+
+
+def found(source):
+    return [(int(r["images"][0, 0, 0]), r["labels"].item()) for r in peek(source)]
+
+
+def test_class_folders_with_ordinary_names(tmp_path):
+    root = tmp_path / "my photos [2]"
+    for value, name in enumerate(
+        ["cat/A.PNG", "cat/deep/b (1).jpg", "żółw/猫.png", "żółw/no_suffix"]
+    ):
+        save(root / name, flat(value))
+    for junk in (
+        ".DS_Store",
+        "cat/._A.PNG",
+        "cat/Thumbs.db",
+        "cat/notes.txt",
+        "__MACOSX/cat/x.png",
+    ):
+        (root / junk).parent.mkdir(parents=True, exist_ok=True)
+        (root / junk).write_text("junk")
+    source = ka.ImageFolderSource(root)
+    assert (source.class_names, source.num_records) == (["cat", "żółw"], 4)
+    assert [(r["images"][0, 0, 0], r["labels"]) for r in read(source)] == [
+        (0, 0),
+        (1, 0),
+        (2, 1),
+        (3, 1),
+    ]
+
+
+def test_labels_from_a_list_or_the_file_name(tmp_path):
+    paths = [save(tmp_path / name, flat(n)) for n, name in enumerate(["dog.1.png", "cat.2.png"])]
+    assert set(peek(ka.ImageFolderSource(tmp_path))[0]) == {"images"}
+    assert found(ka.ImageFolderSource(paths, labels=[5, 6])) == [(0, 5), (1, 6)]
+    by_name = ka.ImageFolderSource(tmp_path, labels=lambda name: name.split(".")[0])
+    assert (found(by_name), by_name.class_names) == ([(1, 0), (0, 1)], ["cat", "dog"])
+    with pytest.raises(ValueError, match="must be 2 labels"):
+        ka.ImageFolderSource(paths, labels=[1])
+    with pytest.raises(ValueError, match="failed on 'cat.2.png'"):
+        ka.ImageFolderSource(tmp_path, labels=int)
+
+
+def test_splits_and_loose_images_are_not_taken_for_classes(tmp_path):
+    for name in ("train/a/1.png", "train/b/1.png", "test/a/1.png", "test/loose.png"):
+        save(tmp_path / name, flat(0))
+    with pytest.raises(ValueError, match="several splits"):
+        ka.ImageFolderSource(tmp_path)
+    assert ka.ImageFolderSource(tmp_path, split="train").class_names == ["a", "b"]
+    with pytest.raises(ValueError, match="'loose.png', are in none"):
+        ka.ImageFolderSource(tmp_path, split="test")
+
+
+def test_masks_must_match_their_images(tmp_path):
+    mask = noise(4, 4, 1)
+    save(tmp_path / "images/a.jpg", flat(0), "JPEG")
+    save(tmp_path / "masks/a.png", mask)
+    equal(
+        read(ka.ImageFolderSource(tmp_path / "images", masks=tmp_path / "masks"))[0][
+            "segmentation_masks"
+        ],
+        mask,
+    )
+    save(tmp_path / "images/b.png", flat(0))
+    with pytest.raises(ValueError, match="b.png: there is no mask"):
+        ka.ImageFolderSource(tmp_path / "images", masks=tmp_path / "masks")
+    save(tmp_path / "masks/b.png", mask[:3])
+    with pytest.raises(ValueError, match=r"its mask's is \(3, 4\)"):
+        ka.ImageFolderSource(tmp_path / "images", masks=tmp_path / "masks")
+    save(tmp_path / "masks/b.png", noise(4, 4, 3))
+    with pytest.raises(ValueError, match="b.png: the mask holds colours"):
+        peek(ka.ImageFolderSource(tmp_path / "images", masks=tmp_path / "masks"))
+
+
+def test_a_cut_image_is_named_or_skipped(tmp_path):
+    paths = [save(tmp_path / f"{n}.jpg", noise(64, 64, 3), "JPEG") for n in range(3)]
+    paths[1].write_bytes(paths[1].read_bytes()[:900])
+    with pytest.raises(tf.errors.OpError, match="1.jpg: the image cannot be decoded"):
+        read(ka.ImageFolderSource(tmp_path))
+    (tmp_path / "3.jpg").write_bytes(b"")
+    with pytest.raises(ValueError, match="3.jpg: it is not an image"):
+        ka.ImageFolderSource(tmp_path)
+    with pytest.warns(UserWarning, match="Skipping 1"):
+        source = ka.ImageFolderSource(tmp_path, on_error="skip")
+    assert (len(read(source)), source.num_skipped) == (2, 2)
+    assert sorted(problem.file[-5:] for problem in source.verify()) == ["1.jpg", "3.jpg"]
+
+
+@pytest.fixture
+def table(tmp_path):
+    for value, name in enumerate(["a.png", "b 1.png", "é.png"]):
+        save(tmp_path / "images" / name, flat(value))
+
+    def source(content, **options):
+        (tmp_path / "labels.csv").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+        return ka.ImageFolderSource(tmp_path / "images", labels=tmp_path / "labels.csv", **options)
+
+    return source
+
+
+CLEAN = "file,label\na.png,dog\nb 1.png,cat\né.png,dog\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.split("\n", 1)[1],
+        "\ufeff" + CLEAN.replace(",", ";").replace("\n", "\r\n"),
+        "My labels;\n;\n" + CLEAN.replace(",", ";") + ";\n;\n",
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(".png", "").replace("\n", "\n\n"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("é", "e\u0301").replace("a.png", "images\\A.PNG"),
+        ',label,size,file\n0,dog,5,a.png\n1,"cat",6,"b 1.png"\n2, dog ,7,é.png',
+    ],
+)
+def test_a_csv_as_spreadsheets_save_it(table, content):
+    source = table(content)
+    assert [(e.image.name, e.label) for e in source._reader.entries] == [
+        ("a.png", 1),
+        ("b 1.png", 0),
+        ("é.png", 1),
+    ]
+    assert source.class_names == ["cat", "dog"]
+
+
+def test_a_csv_gives_its_labels_in_its_order(table):
+    assert found(table("é;0.5\na;2\nb 1;-1")) == [(2, 0.5), (0, 2), (1, -1)]
+
+
+@pytest.mark.filterwarnings("ignore:.*have no label")
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN + "c.png,cat", "line 5: there is no image 'c.png'"),
+        ("c.png,cat\n" + CLEAN.split("\n", 1)[1], "line 1: there is no image 'c.png'"),
+        (CLEAN + "a.png,cat", "labelled both 'dog' and 'cat'"),
+        (CLEAN.replace("cat", ""), "'b 1.png' has no label"),
+        (CLEAN.replace("cat", "Dog"), "Spell them alike"),
+        (CLEAN.replace("cat", '"cat'), "a quote is left open"),
+        ("file,x,y\na.png,1,2\n", r"`label_column` with one of \['x', 'y'\]"),
+        ("a;0,5\nb 1;1,5\né;2", "decimal point"),
+        ("", "no column"),
+    ],
+)
+def test_a_faulty_csv_is_refused_with_the_cause(table, content, message):
+    with pytest.raises(ValueError, match=message):
+        table(content)

@@ -1,0 +1,193 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_augment as ka
+from keras_augment.data import manifest
+from tests.data.files import decoded, encoded, peek, read, save
+from tests.helpers import ROOT, close, equal, noise, smooth
+
+IMAGES, LABELS = noise(7, 5, 6, 3), np.arange(7)
+
+
+def write(data, prefix, **options):
+    return ka.write_tfrecords(data, prefix, progress=False, **options)
+
+
+def stored(paths):
+    records = tf.data.TFRecordDataset(paths).as_numpy_iterator()
+    return [tf.train.Example.FromString(data).features.feature for data in records]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "compression"), [(None, None), ("raw", "gzip"), ("png", "zlib")]
+)
+def test_arrays_come_back_whole_and_in_order(tmp_path, encoding, compression):
+    paths = write(
+        (IMAGES, LABELS), tmp_path / "set", num_shards=3, encoding=encoding, compression=compression
+    )
+    assert [os.path.basename(p) for p in paths] == [
+        f"set-0000{n}-of-00003.tfrecord" for n in range(3)
+    ]
+    source = ka.TFRecordSource(f"{tmp_path}/set*" if compression else tmp_path / "set")
+    equal(next(source.dataset(7, training=False).as_numpy_iterator()), (IMAGES, LABELS))
+
+
+@pytest.mark.parametrize(
+    "images",
+    [
+        IMAGES[..., :1],
+        IMAGES.astype("uint16") * 200,
+        IMAGES / np.float32(3),
+        noise(2, 5, 6, 7),
+        noise(2, 3, 5, 6, 3),
+    ],
+    ids=["gray", "uint16", "float32", "seven channels", "clips"],
+)
+def test_any_array_keeps_its_values(tmp_path, images):
+    write(images, tmp_path / "set")
+    found = np.stack([record["images"] for record in peek(ka.TFRecordSource(tmp_path))])
+    assert found.dtype == images.dtype
+    equal(found, images)
+
+
+def test_class_folders_keep_their_bytes_and_are_shuffled_by_a_seed(tmp_path):
+    for number in range(40):
+        save(tmp_path / f"in/{'ab'[number // 20]}/{number}.jpg", noise(8, 8 + number, 3), "JPEG")
+    paths = write(tmp_path / "in", tmp_path / "out/one", num_shards=4)
+    records = stored(paths)
+    assert {r["image/encoded"].bytes_list.value[0] for r in records} == {
+        p.read_bytes() for p in tmp_path.glob("in/*/*")
+    }
+    for path in paths:
+        assert {r["image/class/label"].int64_list.value[0] for r in stored(path)} == {0, 1}
+    assert stored(write(tmp_path / "in", tmp_path / "out/two")) == records
+    assert stored(write(tmp_path / "in", tmp_path / "out/three", seed=1)) != records
+    assert ka.TFRecordSource(tmp_path / "out/one").class_names == ["a", "b"]
+
+
+def test_targets_and_features_are_carried_and_resized(tmp_path):
+    def record(boxes):
+        return {
+            "images": smooth(1, 8, 12)[0],
+            "labels": np.float32([0.25, 0.75]),
+            "segmentation_masks": np.arange(96).reshape(8, 12, 1) * 5,
+            "bounding_boxes": {
+                "boxes": np.float32([[2, 4, 6, 8]] * boxes).reshape(-1, 4),
+                "labels": np.arange(boxes),
+            },
+            "keypoints": np.float32([[2, 4, 1], [6, 2, 0]]),
+            "words": np.arange(boxes, dtype="int16"),
+        }
+
+    write(({**record(n), "name": f"é{n}"} for n in (0, 2)), tmp_path / "set")
+    found = read(ka.TFRecordSource(tmp_path / "set"))
+    assert [each.pop("name").decode() for each in found] == ["é0", "é2"]
+    close(found, [record(0), record(2)], 1e-5)
+    write([record(1)], tmp_path / "half", resize=4)
+    (half,) = peek(ka.TFRecordSource(tmp_path / "half"))
+    close(
+        half["images"], tf.image.resize(record(1)["images"], (4, 6), antialias=True).numpy(), 0.51
+    )
+    equal(half["segmentation_masks"], record(1)["segmentation_masks"][1::2, 1::2])
+    close(half["bounding_boxes"]["boxes"], np.array([[1, 2, 3, 4]]))
+    close(half["keypoints"], np.array([[1, 2, 1], [3, 1, 0]]))
+
+
+def test_jpeg_encoding_is_read_by_plain_tensorflow(tmp_path):
+    images = smooth(1, 16, 16)
+    (record,) = stored(write((images, [4]), tmp_path / "set", encoding="jpeg"))
+    assert record["image/format"].bytes_list.value == [b"jpeg"]
+    assert (
+        np.abs(decoded(record["image/encoded"].bytes_list.value[0]) - images[0].astype(int)).mean()
+        < 6
+    )
+
+
+def test_it_overwrites_only_when_told_to(tmp_path):
+    write(IMAGES, tmp_path / "set", num_shards=3)
+    write(IMAGES, tmp_path / "set-b")
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        write(IMAGES[:2], tmp_path / "set")
+    write(IMAGES[:2], tmp_path / "set", overwrite=True)
+    assert len(os.listdir(tmp_path)) == 4
+    assert [ka.TFRecordSource(tmp_path / name).num_records for name in ("set", "set-b")] == [2, 7]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ((IMAGES, LABELS[:3]), "7 images, but 3 labels"),
+        (IMAGES[0], r"images\[None\]"),
+        ([], "no images"),
+        ([{"image": IMAGES[0]}], "the key 'images'"),
+        ([{"images": IMAGES[0], "labels": 1}, {"images": IMAGES[0]}], "Record 1.*same keys"),
+        ([{"images": IMAGES[0], "labels": "cat"}], "`class_names`"),
+        ([{"images": encoded(IMAGES[0])[:50]}], "Record 0: .*cannot be decoded"),
+        ([{"images": IMAGES[0], "segmentation_masks": np.zeros((2, 2))}], "its mask has shape"),
+    ],
+)
+def test_bad_data_is_refused_and_leaves_nothing(tmp_path, data, message):
+    with pytest.raises(ValueError, match=message):
+        write(data, tmp_path / "set")
+    assert not os.listdir(tmp_path)
+
+
+WRITER = """
+import os, resource, signal, sys
+import numpy as np, keras_augment as ka
+
+def records(fate):
+    for number in range(50):
+        if number == 40 and fate == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        yield {"images": np.random.default_rng(number).integers(0, 256, (64, 64, 3), "uint8")}
+
+limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+try:
+    ka.write_tfrecords(records("full"), sys.argv[1], overwrite=True, progress=False)
+except OSError as error:
+    print(error, flush=True)
+resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+ka.write_tfrecords(records("killed"), sys.argv[1], num_shards=2, overwrite=True, progress=False)
+"""
+
+
+def test_out_of_disk_or_killed_it_leaves_the_earlier_set(tmp_path):
+    write((IMAGES, LABELS), tmp_path / "set")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    command = [sys.executable, "-c", WRITER, tmp_path / "set"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+    assert done.returncode == -signal.SIGKILL
+    assert "nothing has changed" in done.stdout
+    assert {path: path.read_bytes() for path in tmp_path.glob("[!.]*")} == before
+    assert ka.TFRecordSource(tmp_path).num_records == 7
+    write(IMAGES, tmp_path / "set", overwrite=True)
+    assert set(tmp_path.iterdir()) == set(before)
+
+
+def test_a_move_that_was_cut_short_is_completed_by_the_reader(tmp_path, monkeypatch):
+    write(IMAGES, tmp_path / "set", num_shards=3)
+    with monkeypatch.context() as patch:
+        patch.setattr(manifest, "finish_moves", lambda folder: None)
+        write(IMAGES[:4], tmp_path / "set", num_shards=2, overwrite=True)
+    assert ka.TFRecordSource(tmp_path / "set").num_records == 4
+    assert len(os.listdir(tmp_path)) == 3
+
+
+def test_a_newer_or_damaged_manifest_is_refused(tmp_path):
+    write(IMAGES, tmp_path / "set")
+    path = tmp_path / "set-manifest.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), "version": 99}))
+    with pytest.raises(ValueError, match="version 99.*Upgrade"):
+        ka.TFRecordSource(tmp_path)
+    path.write_text("{")
+    with pytest.raises(ValueError, match="manifest.*is damaged"):
+        ka.TFRecordSource(tmp_path)
