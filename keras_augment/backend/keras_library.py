@@ -30,6 +30,7 @@ class Library:
     concatenate = staticmethod(keras.ops.concatenate)
     cos = staticmethod(keras.ops.cos)
     cumsum = staticmethod(keras.ops.cumsum)
+    erfinv = staticmethod(keras.ops.erfinv)
     exp = staticmethod(keras.ops.exp)
     log = staticmethod(keras.ops.log)
     max = staticmethod(keras.ops.max)

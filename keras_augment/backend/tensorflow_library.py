@@ -20,6 +20,7 @@ class TensorFlowLibrary(Library):
     concatenate = staticmethod(tf.concat)
     cos = staticmethod(tf.cos)
     cumsum = staticmethod(tf.cumsum)
+    erfinv = staticmethod(tf.math.erfinv)
     exp = staticmethod(tf.exp)
     log = staticmethod(tf.math.log)
     max = staticmethod(tf.reduce_max)

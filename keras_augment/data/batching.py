@@ -54,7 +54,7 @@ class Batches:
         self._stages = None
         available = set(element)
         if pipeline is not None:
-            if pipeline._program.mixes:
+            if pipeline._program.mixes and not self._kept:  # it would refuse images alone
                 self._kept |= {"labels"} & set(element)
             self._stages = Stages(
                 pipeline._program,

@@ -67,10 +67,15 @@ class Checks:
             return tf.identity(value)
 
 
+def failures() -> tuple[type[Exception], ...]:
+    """What a failing operation raises. A message that quotes binary data fails to decode itself."""
+    return tf.errors.OpError, UnicodeDecodeError
+
+
 def cause_of(error: Exception) -> str:
     """What a TensorFlow error says, without the names of its operations."""
     message = getattr(error, "message", str(error))
-    if failed := re.search(r"assertion failed: \[(.*)\]", message, re.DOTALL):
-        return failed[1].split("]\n")[0]
+    if failed := re.search(r"assertion failed: \[(.*?)\](?= \[Op:|\n|$)", message, re.DOTALL):
+        return re.sub(r"\\(['\"\\])", r"\1", failed[1])
     detail = re.sub(r"\{\{.*?\}\}|\[Op:.*", "", message, flags=re.DOTALL).strip()
     return f"it cannot be decoded ({detail})."

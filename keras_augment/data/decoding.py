@@ -262,25 +262,17 @@ def decode_mask(data: Tensor, dtype: str, max_pixels: int, checks: Checks) -> Te
 
 def _with_identity_palette(png: Tensor) -> Tensor:
     """TensorFlow always looks palette indices up, so give it a palette where index i is gray i."""
+    end = tf.cast(tf.strings.length(png), tf.int64)
+
+    def part(start: Tensor, length: Tensor) -> Tensor:
+        start = tf.minimum(tf.cast(start, tf.int64), end)
+        return tf.strings.substr(png, start, tf.cast(length, tf.int64))
 
     def after(chunk: Tensor) -> Tensor:
-        return (
-            chunk
-            + 12
-            + _number(
-                _head(tf.strings.substr(png, chunk, tf.constant(4, tf.int64))), 0, 4, big=True
-            )
-        )
+        return chunk + 12 + _number(_head(part(chunk, 4)), 0, 4, big=True)
 
     def is_other(chunk: Tensor) -> Tensor:
-        return tf.strings.substr(png, chunk + 4, tf.constant(4, tf.int64)) != b"PLTE"
+        return (chunk < end) & (part(chunk + 4, 4) != b"PLTE")
 
-    zero, end = tf.constant(0, tf.int64), tf.cast(tf.strings.length(png), tf.int64)
-    (start,) = tf.while_loop(is_other, lambda chunk: [after(chunk)], [zero + 8])
-    return tf.strings.join(
-        [
-            tf.strings.substr(png, zero, start),
-            _IDENTITY_PALETTE,
-            tf.strings.substr(png, after(start), end),
-        ]
-    )
+    (start,) = tf.while_loop(is_other, lambda chunk: [after(chunk)], [tf.constant(8, tf.int64)])
+    return tf.strings.join([part(0, start), _IDENTITY_PALETTE, part(after(start), end)])

@@ -150,32 +150,30 @@ class FolderReader(Reader):
 
     @functools.cached_property
     def _columns(self) -> dict[str, Tensor]:
+        with tf.init_scope(), tf.device("CPU"):  # first asked for while a graph is traced
+            return self._make_columns()
+
+    def _make_columns(self) -> dict[str, Tensor]:
         images, masks, orientations = [], [], []
-        for number, entry in enumerate(
-            tqdm(self.entries, "Converting images", delay=3, leave=False, disable=None)
-        ):
-            plain = entry.header.plain
-            images.append(
-                str(entry.image)
-                if plain
-                else self._as_png(entry.image, entry.header, number, is_mask=False)
-            )
-            orientations.append(entry.header.orientation if plain else 1)
-            if entry.mask and (header := entry.mask_header):
-                plain = header.format == "PNG" and header.orientation == 1
-                masks.append(
-                    str(entry.mask)
-                    if plain
-                    else self._as_png(entry.mask, header, number, is_mask=True)
-                )
-        with tf.init_scope(), tf.device("CPU"):
-            columns = {"names": file_names(self.files), "image": file_names(images)}
-            if max(orientations) > 1:
-                columns["orientation"] = tf.constant(orientations)
-            if masks:
-                columns["mask"] = file_names(masks)
-            if self._found.labels is not None:
-                columns["labels"] = tf.constant(np.array([entry.label for entry in self.entries]))
+        shown = tqdm(self.entries, "Converting images", delay=3, leave=False, disable=None)
+        for number, entry in enumerate(shown):
+            header, path = entry.header, str(entry.image)
+            if not header.plain:
+                path = self._as_png(entry.image, header, number, is_mask=False)
+            images.append(path)
+            orientations.append(header.orientation if header.plain else 1)
+            if entry.mask and entry.mask_header:
+                header, path = entry.mask_header, str(entry.mask)
+                if header.format != "PNG" or header.orientation != 1:
+                    path = self._as_png(entry.mask, header, number, is_mask=True)
+                masks.append(path)
+        columns = {"names": file_names(self.files), "image": file_names(images)}
+        if max(orientations) > 1:
+            columns["orientation"] = tf.constant(orientations)
+        if masks:
+            columns["mask"] = file_names(masks)
+        if self._found.labels is not None:
+            columns["labels"] = tf.constant(np.array([entry.label for entry in self.entries]))
         return columns
 
     def class_names(self) -> list[str] | None:

@@ -13,6 +13,7 @@ from keras_augment.arguments import is_integer
 VERSION = 1
 SUFFIX = "-manifest.json"
 _FORMAT = "keras_augment.tfrecords"
+_DTYPE = re.compile(r"bool|string|u?int(8|16|32|64)|float(16|32|64)")
 _READY = ".ready"  # ends the name of a hidden folder that holds a finished set
 
 
@@ -55,16 +56,20 @@ class Manifest:
         return manifest
 
     def _is_sound(self) -> bool:
-        sizes = [self.image[side] for side in ("height", "width")] + [self.max_boxes]
+        shapes = [feature["shape"] for feature in self.features.values()]
+        sizes = [self.image["height"], self.image["width"], self.max_boxes]
+        sizes += [side for shape in shapes for side in shape]
         numbers = [shard[key] for shard in self.shards for key in ("records", "bytes")]
-        numbers += [self.largest_record, self.image["channels"]]
+        numbers += [self.largest_record, self.image["channels"] - 1]
         numbers += [size for size in sizes if size is not None]
         texts = [shard["name"] for shard in self.shards] + (self.class_names or [])
-        texts += [self.image["dtype"], *(f["dtype"] for f in self.features.values())]
+        dtypes = [self.image["dtype"], *(feature["dtype"] for feature in self.features.values())]
         return (
             all(is_integer(number) and number >= 0 for number in numbers)
             and all(isinstance(value, str) for value in texts)
-            and all(isinstance(feature["shape"], list) for feature in self.features.values())
+            and all(isinstance(shape, list) for shape in shapes)
+            and all(_DTYPE.fullmatch(dtype) for dtype in dtypes)
+            and self.mask_dtype in (None, "uint8", "int32")
             and self.compression in ("", "GZIP", "ZLIB")
         )
 

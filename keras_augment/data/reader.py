@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_augment.backend import Tensor
 from keras_augment.data import guard, ordering
-from keras_augment.data.damage import WAY_OUT, Checks, Problem, cause_of, text
+from keras_augment.data.damage import WAY_OUT, Checks, Problem, cause_of, failures, text
 from keras_augment.data.decoding import Picture
 from keras_augment.data.lazy import Dataset, tf
 from keras_augment.data.ordering import FILE, Segment
@@ -137,13 +137,13 @@ class Reader:
             return Problem(file, index, _STAND_INS[data])
         try:
             fields = self.fields(tf.convert_to_tensor(data))
-        except tf.errors.OpError as error:
+        except failures() as error:
             return Problem(
                 file, index, NOT_AN_EXAMPLE if isinstance(data, bytes) else cause_of(error)
             )
         try:
             self.interpret(fields, Checks(explain=True))[0].pixels()
-        except tf.errors.OpError as error:
+        except failures() as error:
             return Problem(file, index, cause_of(error))
         return None
 

@@ -10,7 +10,7 @@ import keras
 from keras_augment import arguments
 from keras_augment.data import ordering
 from keras_augment.data.batching import Batches, Keys
-from keras_augment.data.damage import Checks, Problem, report
+from keras_augment.data.damage import Checks, Problem, failures, report
 from keras_augment.data.epochs import Epochs
 from keras_augment.data.guard import Tally
 from keras_augment.data.lazy import Dataset, tf, traced_as_written
@@ -80,7 +80,7 @@ class Source:
         for id_, data in records:
             try:
                 record = reader.decode(data, Checks())
-            except tf.errors.OpError:
+            except failures():
                 problem = reader.problem_with(data.numpy(), *reader.place(int(id_)))
                 report([problem] if problem else [], self.on_error)
                 continue

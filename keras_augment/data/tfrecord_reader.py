@@ -9,7 +9,7 @@ from keras_augment.backend import Tensor
 from keras_augment.data import framing, ordering, parsing, sidecars
 from keras_augment.data import schema as keys
 from keras_augment.data.catalog import Catalog
-from keras_augment.data.damage import Checks, Problem, report
+from keras_augment.data.damage import Checks, Problem, failures, report
 from keras_augment.data.inference import Overrides, infer
 from keras_augment.data.lazy import Dataset, tf
 from keras_augment.data.ordering import Segment
@@ -64,7 +64,7 @@ class TFRecordReader(Reader):
             return Sizes(None if None in size else size, certain=True)
         found = set()
         for data in records:
-            with contextlib.suppress(tf.errors.OpError):
+            with contextlib.suppress(*failures()):
                 picture = parsing.picture(
                     self.fields(tf.constant(data)), schema, self._max_pixels, Checks()
                 )

@@ -79,12 +79,12 @@ def choose(batch: Batch, index: Tensor, branches: Sequence[Branch], *, fuse: boo
     most_boxes = max(result.spec.box_multiple for result in results)
     spec = replace(results[0].spec, kinds=kinds, box_multiple=most_boxes)
     results = [result.resolved().with_targets_of(spec) for result in results]
-    arrays = {name: _pick(index, [r.arrays[name] for r in results]) for name in results[0].arrays}
+    arrays = {name: pick(index, [r.arrays[name] for r in results]) for name in results[0].arrays}
     history = (*batch.history, switch) if any(switch.branches) else batch.history
     return replace(batch, arrays=arrays, spec=spec, size=results[0].size, history=history)
 
 
-def _pick(index: Tensor, options: Sequence[Tensor]) -> Tensor:
+def pick(index: Tensor, options: Sequence[Tensor]) -> Tensor:
     if all(option is options[0] for option in options):
         return options[0]
     if len({ops.dtype(option) for option in options}) > 1:

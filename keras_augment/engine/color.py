@@ -75,3 +75,13 @@ class ColorLayer(Augmentation):
             return ops.where(per_image(applied, 4), adjusted, images)
 
         return batch.map_images(adjust)
+
+
+class SwitchLayer(ColorLayer):
+    """A colour layer whose only draw is whether it applies."""
+
+    def __init__(self, *, p: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(clip=False, p=p, **kwargs)
+
+    def _draws(self) -> bool:
+        return True

@@ -6,7 +6,7 @@ from typing import Any
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometry import FILL_MODES, Border, Size, Warp, Window, per_image
+from keras_augment.engine.geometry import FILL_MODES, Border, Map, Size, Warp, Window, per_image
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.points import BOXES, KEYPOINTS
@@ -76,6 +76,10 @@ class GeometricLayer(Augmentation):
         """The parameters at inference and for skipped images. None leaves those images alone."""
         return None
 
+    def _inverse(self, params: Parameters, size: Size) -> Map | None:
+        """The exact inverse of `to_input`, where solving for it would not do."""
+        return None
+
     def _window(self, params: Parameters) -> Window | None:
         """The part of the input that may be read, if not all of it."""
         return None
@@ -128,18 +132,31 @@ class GeometricLayer(Augmentation):
             return batch
         shaped = shape_parameters(params, 3)
 
-        def to_input(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-            new_x, new_y = self.to_input(x, y, shaped, size)
-            if applied is None or resting is not None:
-                return new_x, new_y
-            gate = per_image(applied, 3)
-            return ops.where(gate, new_x, x), ops.where(gate, new_y, y)
+        gate = per_image(applied, 3) if applied is not None and resting is None else None
 
-        mode = "edge" if self._stays_inside(size) else self.fill_mode
-        border = Border(mode, tuple(self.fill_value), step.mask_fill_value)
-        target = Size.of(*self.output_size(size))
-        warp = Warp(step.name, size, target, to_input, border, self.linear, self._window(shaped))
+        def gated(function: Map) -> Map:
+            def where_applied(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+                new_x, new_y = function(x, y)
+                return ops.where(gate, new_x, x), ops.where(gate, new_y, y)
+
+            return function if gate is None else where_applied
+
+        target, inverse = Size.of(*self.output_size(size)), self._inverse(shaped, size)
+        warp = Warp(
+            step.name,
+            size,
+            target,
+            gated(lambda x, y: self.to_input(x, y, shaped, size)),
+            self._border(size, step),
+            self.linear,
+            self._window(shaped),
+            inverse and gated(inverse),
+        )
         return batch.moved(warp, target, str(self._sampling()), fuse=step.fuse)
+
+    def _border(self, size: Size, step: Step) -> Border:
+        mode = "edge" if self._stays_inside(size) else self.fill_mode
+        return Border(mode, tuple(self.fill_value), step.mask_fill_value)
 
 
 def shape_parameters(params: Parameters, rank: int) -> Parameters:

@@ -114,14 +114,19 @@ class Rng:
 
     def normal(self, shape: Sequence[Tensor] = ()) -> Tensor:
         """Normally distributed, with mean 0 and standard deviation 1."""
-        radius = ops.sqrt(-2 * ops.log(self.uniform(2.0**-24, 1.0, shape)))
-        return radius * ops.cos(self.uniform(-math.pi, math.pi, shape))
+        steps = ops.cast(ops.shift_right(self.bits(shape), 8), "float32")
+        return math.sqrt(2) * ops.erfinv((steps + 0.5) / 2**22 - 1)
 
     def sample(self, span: Range, shape: Sequence[Tensor] = ()) -> Tensor:
         """From a `(low, high)` pair or a `Choice`."""
         if isinstance(span, Choice):
             return ops.take(ops.constant(span.values), self.bits(shape) % len(span.values))
         return self.uniform(float(span[0]), float(span[1]), shape)
+
+    def order(self, count: int) -> Tensor:
+        """An int32 permutation of `range(count)`."""
+        scores = self.bits((count,)) // (2 * count) * count + ops.arange(count)  # never equal
+        return ops.sum(ops.cast(scores[:, :, None] > scores[:, None, :], "int32"), axis=2)
 
     def index(self, weights: Sequence[float]) -> Tensor:
         """An int32 index into `weights`, with chances in proportion to them."""

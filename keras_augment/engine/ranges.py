@@ -66,3 +66,13 @@ def as_range(
         allowed = f"{lone[single]}a (low, high) pair with low <= high, or a Choice"
         raise refuse(name, value, allowed + (f", with values{limits}" if limits else ""))
     return span
+
+
+def as_whole_range(
+    name: str, value: Any, *, single: Literal["exact", "refused"], low: int, high: int
+) -> Choice:
+    """Checks a range of whole numbers, and lists them."""
+    span = as_range(name, value, single=single, low=low, high=high)
+    if any(number % 1 for number in (span.values if isinstance(span, Choice) else span)):
+        raise refuse(name, value, "whole numbers")
+    return span if isinstance(span, Choice) else Choice(range(int(span[0]), int(span[1]) + 1))

@@ -8,15 +8,18 @@ from keras_augment.engine.geometry import Size, Trace, Warp, grid, per_image, wh
 Reader = Callable[[Tensor, Tensor], Tensor]  # int32 columns and rows to the pixels there
 
 
-def sample(images: Tensor, trace: Trace, *, blend: bool) -> Tensor:
-    """Bilinear in float32 if `blend`, otherwise whole pixels in the dtype of `images`."""
+def sample(images: Tensor, trace: Trace, *, blend: bool, donors: Tensor | None = None) -> Tensor:
+    """Bilinear in float32 if `blend`, otherwise whole pixels in the dtype of `images`.
+
+    `donors` says which image each output pixel is read from, if not from its own.
+    """
     count, height, width, channels = ops.shape(images)
-    if trace.x.shape[1] == 1 and trace.y.shape[2] == 1:
+    if donors is None and trace.x.shape[1] == 1 and trace.y.shape[2] == 1:
         x, y = (ops.barrier(_for_all(a, count)) for a in (trace.x[:, 0, :], trace.y[:, :, 0]))
         pixels = _along(_along(images, y, 1, blend), x, 2, blend)
         return apply_fill(pixels, trace, blend)
     fetch = pixel_reader(ops.reshape(images, (count * height * width, channels)), blend)
-    start = per_image(ops.arange(count), 3) * height
+    start = (per_image(ops.arange(count), 3) if donors is None else donors) * height
     return sample_with(lambda x, y: fetch((start + y) * width + x), height, width, trace, blend)
 
 

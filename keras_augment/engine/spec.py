@@ -86,6 +86,10 @@ class Spec:
                 "the layer, or convert the images: a source does so when given channels=3."
             )
 
+    def require_gray_or_rgb(self, layer: str) -> None:
+        if self.channels != 1:
+            self.require_rgb(layer)
+
     def require_per_channel(self, layer: str, name: str, values: tuple[float, ...]) -> None:
         if len(values) > 1 and self.channels not in (None, len(values)):
             raise ValueError(

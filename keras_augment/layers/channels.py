@@ -6,7 +6,7 @@ from typing import Any
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Parameters
-from keras_augment.engine.color import ColorLayer
+from keras_augment.engine.color import ColorLayer, SwitchLayer
 from keras_augment.engine.spec import Spec, ValueRange
 from keras_augment.layers.pixels import luma, neighbours
 
@@ -28,9 +28,25 @@ class Grayscale(ColorLayer):
         return ops.broadcast_to(luma(images), (*ops.shape(images)[:3], self.channels))
 
     def _plan(self, spec: Spec) -> Spec:
-        if spec.channels != 1:
-            spec.require_rgb("Grayscale")
+        spec.require_gray_or_rgb("Grayscale")
         return replace(spec, channels=self.channels)
+
+
+class RandomGrayscale(SwitchLayer):
+    """Makes some images gray, and keeps their channels.
+
+    Args:
+        p: The chance that an image is made gray.
+    """
+
+    needs_range = False
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        return ops.broadcast_to(luma(images), ops.shape(images))
+
+    def _plan(self, spec: Spec) -> Spec:
+        spec.require_gray_or_rgb("RandomGrayscale")
+        return spec
 
 
 class Sobel(ColorLayer):

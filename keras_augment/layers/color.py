@@ -5,7 +5,7 @@ from typing import Any
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Parameters
 from keras_augment.engine.color import ColorLayer
-from keras_augment.engine.geometry import Size
+from keras_augment.engine.geometry import Size, per_image
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.ranges import RangeLike, as_range
 from keras_augment.engine.spec import ValueRange
@@ -19,6 +19,24 @@ def _extremes(images: Tensor) -> tuple[Tensor, Tensor]:
     red, green, blue = planes(images)
     value = ops.maximum(ops.maximum(red, green), blue)
     return value, value - ops.minimum(ops.minimum(red, green), blue)
+
+
+def _saturated(images: Tensor, scale: Tensor, black: float) -> Tensor:
+    # With hue and value fixed, each channel's distance from the value scales with saturation.
+    value, chroma = _extremes(images)
+    fullest = ops.maximum(value - black, 0.0) / ops.maximum(chroma, _TINY)
+    return ops.barrier(value - (value - images) * ops.minimum(scale, fullest))
+
+
+def _hue_turned(images: Tensor, shift: Tensor) -> Tensor:
+    red, green, blue = planes(images)
+    value, chroma = _extremes(images)
+    not_red = ops.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
+    sixths = ops.where(value == red, green - blue, not_red) / ops.maximum(chroma, _TINY)
+    # A channel is full within a sixth of a turn of its own hue, and empty beyond two sixths.
+    offset = sixths + 6 * shift - 2 * ops.arange(3, "float32")
+    distance = ops.abs(offset - 6 * ops.floor(offset / 6 + 0.5))
+    return value - chroma * ops.clip(distance - 1, 0.0, 1.0)
 
 
 class RandomBrightness(ColorLayer):
@@ -87,10 +105,7 @@ class RandomSaturation(ScalingLayer):
     needs_rgb = True
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
-        # With hue and value fixed, each channel's distance from the value scales with saturation.
-        value, chroma = _extremes(images)
-        fullest = ops.maximum(value - value_range[0], 0.0) / ops.maximum(chroma, _TINY)
-        return ops.barrier(value - (value - images) * ops.minimum(params["scale"], fullest))
+        return _saturated(images, params["scale"], value_range[0])
 
 
 class RandomHue(ColorLayer):
@@ -116,11 +131,70 @@ class RandomHue(ColorLayer):
         return {"shift": rng.sample(self.shift)}
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
-        red, green, blue = planes(images)
-        value, chroma = _extremes(images)
-        not_red = ops.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
-        sixths = ops.where(value == red, green - blue, not_red) / ops.maximum(chroma, _TINY)
-        # A channel is full within a sixth of a turn of its own hue, and empty beyond two sixths.
-        offset = sixths + 6 * params["shift"] - 2 * ops.arange(3, "float32")
-        distance = ops.abs(offset - 6 * ops.floor(offset / 6 + 0.5))
-        return value - chroma * ops.clip(distance - 1, 0.0, 1.0)
+        return _hue_turned(images, params["shift"])
+
+
+class RandomColorJitter(ColorLayer):
+    """Changes brightness, contrast, saturation and hue, in a random order for each image.
+
+    Each is the change that the layer of its name makes, and is clipped. Give any of the four.
+
+    Args:
+        brightness_shift: As `shift` of `RandomBrightness`.
+        contrast_scale: As `scale` of `RandomContrast`.
+        saturation_scale: As `scale` of `RandomSaturation`.
+        hue_shift: As `shift` of `RandomHue`.
+        p: The chance that an image is changed.
+    """
+
+    def __init__(
+        self,
+        *,
+        brightness_shift: RangeLike = 0,
+        contrast_scale: RangeLike = (1, 1),
+        saturation_scale: RangeLike = (1, 1),
+        hue_shift: RangeLike = 0,
+        p: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(clip=True, p=p, **kwargs)
+        self.brightness_shift = as_range(
+            "brightness_shift", brightness_shift, single="plus_minus", low=-1, high=1
+        )
+        self.contrast_scale = as_range("contrast_scale", contrast_scale, single="refused", low=0)
+        self.saturation_scale = as_range(
+            "saturation_scale", saturation_scale, single="refused", low=0
+        )
+        self.hue_shift = as_range("hue_shift", hue_shift, single="plus_minus", low=-0.5, high=0.5)
+        self.needs_rgb = (self.saturation_scale, self.hue_shift) != ((1, 1), (0, 0))
+        if not self.needs_rgb and (self.brightness_shift, self.contrast_scale) == ((0, 0), (1, 1)):
+            raise ValueError(
+                "RandomColorJitter would change nothing. Pass `brightness_shift`, "
+                "`contrast_scale`, `saturation_scale` or `hue_shift`."
+            )
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        names = ("brightness_shift", "contrast_scale", "saturation_scale", "hue_shift")
+        return {name: rng.sample(getattr(self, name)) for name in names} | {"places": rng.order(4)}
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        # Saturation and hue commute, so five slots hold every order: those two, one of the others,
+        # those two, the last of the others, and those two. Unused slots get neutral amounts.
+        brightness, contrast, *others = (per_image(params["places"][:, i], 4) for i in range(4))
+        saturation_slot, hue_slot = (
+            ops.cast(brightness < place, "int32") + ops.cast(contrast < place, "int32")
+            for place in others
+        )
+        low, high = value_range
+        for slot, brightens in enumerate((brightness < contrast, contrast < brightness, None)):
+            if self.needs_rgb:
+                scale = ops.where(saturation_slot == slot, params["saturation_scale"], 1.0)
+                shift = ops.where(hue_slot == slot, params["hue_shift"], 0.0)
+                images = _saturated(images, ops.barrier(scale), low)
+                images = ops.barrier(_hue_turned(images, ops.barrier(shift)))
+            if brightens is not None:
+                scale = ops.barrier(ops.where(brightens, 1.0, params["contrast_scale"]))
+                shift = ops.where(brightens, params["brightness_shift"] * (high - low), 0.0)
+                offset = ops.barrier(channel_means(images) * (1 - scale) + shift)
+                images = ops.barrier(ops.clip(images * scale + offset, low, high))
+        return images

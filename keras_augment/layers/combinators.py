@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from keras_augment import arguments
-from keras_augment.backend import ops
 from keras_augment.engine.batch import Batch, Parameters
 from keras_augment.engine.branching import Branch, agree, choose, describe
 from keras_augment.engine.container import Container
@@ -105,8 +104,7 @@ class RandomOrder(Container):
 
     def _train(self, batch: Batch, step: Step, rng: Rng) -> tuple[Batch, Parameters]:
         count = len(step.children)
-        scores = rng.bits((count,)) // (2 * count) * count + ops.arange(count)  # never equal
-        order = ops.sum(ops.cast(scores[:, :, None] > scores[:, None, :], "int32"), axis=2)
+        order = rng.order(count)
 
         def branch(child: Step) -> Branch:  # every image meets each layer, in one turn or another
             return Branch(

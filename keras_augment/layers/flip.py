@@ -8,7 +8,7 @@ from keras_augment.engine.batch import Parameters
 from keras_augment.engine.geometric import GeometricLayer
 from keras_augment.engine.geometry import Size
 from keras_augment.engine.keys import Rng
-from keras_augment.engine.ranges import Choice, RangeLike, as_range
+from keras_augment.engine.ranges import RangeLike, as_whole_range
 from keras_augment.engine.spec import Spec, show_shape
 
 
@@ -59,13 +59,7 @@ class RandomQuarterTurn(GeometricLayer):
 
     def __init__(self, *, turns: RangeLike = (0, 3), p: float = 1.0, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)
-        span = as_range("turns", turns, single="refused", low=-3, high=3)
-        values = span.values if isinstance(span, Choice) else span
-        if any(value % 1 for value in values):
-            raise arguments.refuse("turns", turns, "whole numbers")
-        self.turns = (
-            span if isinstance(span, Choice) else Choice(range(int(span[0]), int(span[1]) + 1))
-        )
+        self.turns = as_whole_range("turns", turns, single="refused", low=-3, high=3)
         self._odd = any(value % 2 for value in self.turns.values)
 
     def draw(self, rng: Rng, size: Size) -> Parameters:

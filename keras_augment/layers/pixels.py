@@ -1,6 +1,7 @@
 """Pixel arithmetic that several families of layers share. Images are float32 and channels last."""
 
 from keras_augment.backend import Tensor, ops
+from keras_augment.engine.spec import ValueRange
 
 LUMA = (0.2989, 0.5870, 0.1140)  # the weights of `tf.image.rgb_to_grayscale`
 
@@ -26,13 +27,33 @@ def image_means(images: Tensor) -> Tensor:
     return ops.barrier(ops.mean(channel_means(images), axis=3, keepdims=True))
 
 
+def straight_through(stepped: Tensor, images: Tensor) -> Tensor:
+    """`stepped`, with the gradient of `images`, since steps have none that training could use."""
+    return ops.stop_gradient(stepped) + (images - ops.stop_gradient(images))
+
+
+def as_levels(images: Tensor, value_range: ValueRange) -> Tensor:
+    """int32 from 0 to 255."""
+    low, high = value_range
+    return ops.cast(ops.clip((images - low) * (255 / (high - low)) + 0.5, 0.0, 255.0), "int32")
+
+
+def from_levels(levels: Tensor, value_range: ValueRange) -> Tensor:
+    low, high = value_range
+    return ops.cast(levels, "float32") * ((high - low) / 255) + low
+
+
+def reflected(images: Tensor, start: int, length: Tensor, axis: int) -> Tensor:
+    """`length` rows or columns from `start` on, reflected where they lie outside."""
+    period = ops.maximum(2 * ops.shape(images)[axis] - 2, 1)
+    index = (ops.arange(length) + start) % period
+    index = ops.minimum(index, period - index)
+    index = ops.broadcast_to(index[None], (ops.shape(images)[0], length))
+    return ops.barrier(ops.take_each(ops.barrier(images), ops.barrier(index), axis))
+
+
 def neighbours(images: Tensor, radius: int, axis: int) -> list[Tensor]:
     """The images moved by each offset from `-radius` to `radius`, reflected at the border."""
-    side = ops.shape(images)[axis]
-    period = ops.maximum(2 * side - 2, 1)
-    index = (ops.arange(side + 2 * radius) - radius) % period
-    index = ops.minimum(index, period - index)
-    index = ops.broadcast_to(index[None], (ops.shape(images)[0], side + 2 * radius))
-    padded = ops.barrier(ops.take_each(ops.barrier(images), ops.barrier(index), axis))
+    padded = reflected(images, -radius, ops.shape(images)[axis] + 2 * radius, axis)
     before = (slice(None),) * axis
     return [padded[(*before, slice(i, i - 2 * radius or None))] for i in range(2 * radius + 1)]

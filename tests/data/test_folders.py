@@ -18,7 +18,7 @@ def found(source):
 def test_class_folders_with_ordinary_names(tmp_path):
     root = tmp_path / "my photos [2]"
     for value, name in enumerate(
-        ["cat/A.PNG", "cat/deep/b (1).jpg", "żółw/猫.png", "żółw/no_suffix"]
+        ["cat/A.PNG", "cat/deep/b (1).jpg", "żółw/no_suffix", "żółw/猫.png"]
     ):
         save(root / name, flat(value))
     for junk in (
