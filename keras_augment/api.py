@@ -11,49 +11,81 @@ from keras_augment.engine.geometric import GeometricLayer
 from keras_augment.engine.pipeline import Pipeline
 from keras_augment.engine.ranges import Choice
 from keras_augment.layers.affine import RandomAffine, RandomRotation
-from keras_augment.layers.channels import Grayscale, Sobel
-from keras_augment.layers.color import RandomBrightness, RandomContrast, RandomHue, RandomSaturation
+from keras_augment.layers.channels import Grayscale, RandomGrayscale, Sobel
+from keras_augment.layers.color import (
+    RandomBrightness,
+    RandomColorJitter,
+    RandomContrast,
+    RandomHue,
+    RandomSaturation,
+)
 from keras_augment.layers.combinators import OneOf, RandomOrder
 from keras_augment.layers.crop import CenterCrop, Crop, Pad, RandomCrop
+from keras_augment.layers.distortion import RandomElastic, RandomPerspective
+from keras_augment.layers.filters import RandomGaussianBlur, RandomGaussianNoise, RandomSharpness
 from keras_augment.layers.flip import RandomFlip, RandomQuarterTurn
+from keras_augment.layers.histogram import RandomAutoContrast, RandomCLAHE, RandomEqualize
 from keras_augment.layers.inpaint import RandomInpaintMask
+from keras_augment.layers.mixing import CutMix, MixUp, Mosaic
+from keras_augment.layers.policies import AugMix, RandAugment, TrivialAugment
 from keras_augment.layers.resize import RandomResizedCrop, Resize
 from keras_augment.layers.snapshot import Snapshot
+from keras_augment.layers.tone import RandomGamma, RandomInvert, RandomPosterize, RandomSolarize
 from keras_augment.layers.values import Normalize, PerImageStandardization, Rescale
 from keras_augment.viz.browse import browse
 from keras_augment.viz.preview import preview
 
 __all__ = [
+    "AugMix",
     "CenterCrop",
     "Choice",
     "CifarBinarySource",
     "ColorLayer",
     "Crop",
+    "CutMix",
     "GeometricLayer",
     "Grayscale",
     "ImageFolderSource",
+    "MixUp",
+    "Mosaic",
     "Normalize",
     "OneOf",
     "Pad",
     "PerImageStandardization",
     "Pipeline",
+    "RandAugment",
     "RandomAffine",
+    "RandomAutoContrast",
     "RandomBrightness",
+    "RandomCLAHE",
+    "RandomColorJitter",
     "RandomContrast",
     "RandomCrop",
+    "RandomElastic",
+    "RandomEqualize",
     "RandomFlip",
+    "RandomGamma",
+    "RandomGaussianBlur",
+    "RandomGaussianNoise",
+    "RandomGrayscale",
     "RandomHue",
     "RandomInpaintMask",
+    "RandomInvert",
     "RandomOrder",
+    "RandomPerspective",
+    "RandomPosterize",
     "RandomQuarterTurn",
     "RandomResizedCrop",
     "RandomRotation",
     "RandomSaturation",
+    "RandomSharpness",
+    "RandomSolarize",
     "Rescale",
     "Resize",
     "Snapshot",
     "Sobel",
     "TFRecordSource",
+    "TrivialAugment",
     "browse",
     "callbacks",
     "ops",

@@ -44,6 +44,10 @@ def drawn(layer, inputs, key=0):
     return run(pipeline, inputs, key), numpy(pipeline.parameters(inputs, key=key)[layer.name])
 
 
+def each(function, *columns):
+    return np.stack([np.asarray(function(*row)) for row in zip(*columns, strict=True)])
+
+
 def close(actual, expected, atol=1e-3):
     keras.tree.assert_same_structure(actual, expected)
     for a, b in zip(keras.tree.flatten(actual), keras.tree.flatten(expected), strict=True):

@@ -21,6 +21,31 @@ def documented_layers():
 
 
 ARGUMENTS = {
+    "AugMix": {"num_chains": 2, "depth": (1, 2)},
+    "CutMix": {"num_classes": 6},
+    "MixUp": {"num_classes": 6, "alpha": 1},
+    "Mosaic": {"num_classes": 6},
+    "RandAugment": {},
+    "RandomAutoContrast": {"p": 0.5},
+    "RandomCLAHE": {"tiles": (1, 2), "clip_limit": (2, 12)},
+    "RandomColorJitter": {
+        "brightness_shift": 0.2,
+        "contrast_scale": (0.5, 1.5),
+        "saturation_scale": (0.5, 1.5),
+        "hue_shift": 0.2,
+    },
+    "RandomElastic": {"shift": 0.1},
+    "RandomEqualize": {"p": 0.5},
+    "RandomGamma": {"exponent": (0.5, 2)},
+    "RandomGaussianBlur": {"sigma": (0.4, 1)},
+    "RandomGaussianNoise": {"sigma": (0.01, 0.1)},
+    "RandomGrayscale": {"p": 0.5},
+    "RandomInvert": {"p": 0.5},
+    "RandomPerspective": {"shift": 0.2},
+    "RandomPosterize": {"bits": (2, 6)},
+    "RandomSharpness": {"scale": (0, 3)},
+    "RandomSolarize": {"threshold": (0.2, 0.8)},
+    "TrivialAugment": {},
     "CenterCrop": {"height": 9, "width": 18},
     "Crop": {"height": 6, "width": 7, "top": 2, "left": 3},
     "Grayscale": {},
@@ -50,8 +75,8 @@ ARGUMENTS = {
     "RandomRipple": {"shift": 0.1},
     "RandomTint": {"shift": 0.2},
 }
-NEED_RGB = {"RandomHue", "RandomSaturation"}
-MIXING = set()
+NEED_RGB = {"RandomColorJitter", "RandomHue", "RandomSaturation"}
+MIXING = {"CutMix", "MixUp", "Mosaic"}
 NOT_AUGMENTATIONS = {"ColorLayer", "GeometricLayer", "TFRecordSource"}
 
 EXPORTED = {

@@ -15,7 +15,7 @@ from tests.layers.examples import CLASSES, MIXING, NEED_RGB, RANDOM, make
 pytestmark = pytest.mark.every_backend
 random_layers = pytest.mark.parametrize("name", RANDOM, indirect=True)
 
-IMAGES = smooth(6, 12, 16)  # not square
+IMAGES = smooth(6, 16, 20)  # not square
 ROUNDING = 0.02  # of 255
 
 
@@ -122,7 +122,7 @@ def test_p_is_the_chance_per_image(name, quick):
     c = case(name)
     close(pixels(run(make(name, p=0), c.inputs)), pixels(c.resting), ROUNDING)
 
-    many = batch(name, smooth(400, 12, 16))
+    many = batch(name, smooth(400, 16, 20))
     resting = pixels(run(c.layer, many, training=False))
     more = {"mode": "vertical"} if name == "RandomFlip" else {}
     always, sometimes = (pixels(run(make(name, p=p, **more), many)) for p in (1, 0.3))

@@ -6,17 +6,13 @@ import tensorflow as tf
 from scipy import ndimage, stats
 
 import keras_augment as ka
-from tests.helpers import close, drawn, equal, noise, run
+from tests.helpers import close, drawn, each, equal, noise, run
 
 pytestmark = [pytest.mark.every_backend, pytest.mark.usefixtures("quick")]
 
 IMAGES = noise(5, 14, 19, 3)
 FLOATS = IMAGES.astype("float32")
 FILLS = ["constant", "reflect", "edge", "wrap"]
-
-
-def each(function, *columns):
-    return np.stack([np.asarray(function(*row)) for row in zip(*columns, strict=True)])
 
 
 @pytest.mark.parametrize("clip", [True, False])

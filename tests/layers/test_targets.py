@@ -89,7 +89,9 @@ def test_invert_returns_points(uncompiled, chain, key):
 
 
 @pytest.mark.every_backend
-@pytest.mark.parametrize("name", ["RandomRipple", "RandomAffine"])
+@pytest.mark.parametrize(
+    "name", ["RandomRipple", "RandomAffine", "RandomPerspective", "RandomElastic"]
+)
 def test_targets_follow_a_compiled_warp(name):
     output = run(make(name), scene())
     check_box_holds_rectangle(output)

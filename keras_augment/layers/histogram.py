@@ -1,0 +1,155 @@
+"""Tone curves made from an image's own values: autocontrast, equalization and CLAHE."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.batch import Parameters
+from keras_augment.engine.color import ColorLayer, SwitchLayer
+from keras_augment.engine.geometry import Size, per_image
+from keras_augment.engine.keys import Rng
+from keras_augment.engine.ranges import RangeLike, as_range
+from keras_augment.engine.spec import Spec, ValueRange
+from keras_augment.layers import pixels
+
+_LEVELS = 256
+
+
+def stretched(images: Tensor, value_range: ValueRange) -> Tensor:
+    low, high = value_range
+    images = ops.barrier(images)
+    least, most = (
+        extreme(ops.barrier(extreme(images, axis=1, keepdims=True)), axis=2, keepdims=True)
+        for extreme in (ops.min, ops.max)
+    )
+    flat = most - least < 1e-5 * (high - low)  # rounding errors are no contrast
+    gain = ops.barrier((high - low) / ops.where(flat, high - low, most - least))
+    return (images - ops.barrier(ops.where(flat, low, least))) * gain + low
+
+
+def _histograms(slots: Tensor, count: Tensor) -> Tensor:
+    return ops.barrier(ops.reshape(ops.bincount(slots, count * _LEVELS), (count, _LEVELS)))
+
+
+def equalized(images: Tensor, value_range: ValueRange) -> Tensor:
+    count, height, width, channels = ops.shape(images)
+    planes = per_image(ops.arange(count), 4) * channels + ops.arange(channels)
+    slots = ops.barrier(planes * _LEVELS + pixels.as_levels(images, value_range))
+    counts = _histograms(slots, count * channels)
+    up_to = ops.barrier(ops.cumsum(counts, axis=1))
+    below_brightest = ops.max(ops.where(up_to < height * width, up_to, 0), axis=1, keepdims=True)
+    step = ops.barrier(below_brightest // 255)
+    curves = ops.minimum((step // 2 + up_to - counts) // ops.maximum(step, 1), 255)
+    curves = pixels.from_levels(ops.where(step > 0, curves, ops.arange(_LEVELS)), value_range)
+    curves = ops.barrier(ops.reshape(curves, (count * channels * _LEVELS,)))
+    return pixels.straight_through(ops.barrier(ops.take(curves, slots)), images)
+
+
+class RandomAutoContrast(SwitchLayer):
+    """Stretches each channel over the whole value range, as Pillow does.
+
+    Args:
+        p: The chance that an image is changed.
+    """
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        return ops.clip(stretched(images, value_range), *value_range)
+
+
+class RandomEqualize(SwitchLayer):
+    """Rounds to 256 levels and flattens each channel's histogram, as Pillow does.
+
+    Args:
+        p: The chance that an image is changed.
+    """
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        return equalized(images, value_range)
+
+
+class RandomCLAHE(ColorLayer):
+    """Contrast-limited adaptive histogram equalization, as OpenCV does it.
+
+    Of an RGB image it equalizes the luma, so hues stay as they are.
+
+    Args:
+        clip_limit: The highest bar of a tile's histogram, as a multiple of the mean: a number, a
+            `(low, high)` pair or a `Choice`.
+        tiles: How many there are: one number, or `(down, across)`.
+        p: The chance that an image is changed.
+    """
+
+    def __init__(
+        self,
+        *,
+        clip_limit: RangeLike = (1, 4),
+        tiles: int | Sequence[int] = 8,
+        p: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(clip=True, p=p, **kwargs)
+        self.clip_limit = as_range("clip_limit", clip_limit, single="exact", low=0.01, high=256)
+        self.tiles = arguments.height_and_width("tiles", tiles)
+
+    def _plan(self, spec: Spec) -> Spec:
+        spec.require_gray_or_rgb("RandomCLAHE")
+        return super()._plan(spec)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        return {"clip_limit": rng.sample(self.clip_limit)}
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        count, height, width, channels = ops.shape(images)
+        levels = pixels.as_levels(images, value_range)
+        if channels == 3:
+            red, green, blue = pixels.planes(levels)
+            levels = ops.shift_right(red * 19595 + green * 38470 + blue * 7471 + 32768, 16)
+        levels = ops.barrier(levels[..., 0])
+        down, across = self.tiles
+        spare = ops.minimum(height % down + width % across, 1)  # OpenCV pads both axes or neither
+        tile = height // down + spare, width // across + spare
+        curves = self._curves(levels, tile, params["clip_limit"][..., 0])
+
+        first = per_image(ops.arange(count), 3) * (down * across * _LEVELS) + levels
+        equal: Tensor = 0.0
+        for row, row_weight in _nearest_tiles(height, tile[0], down):
+            for column, column_weight in _nearest_tiles(width, tile[1], across):
+                slots = first + (row[:, None] * across + column) * _LEVELS
+                equal += ops.barrier(ops.take(curves, slots)) * row_weight[:, None] * column_weight
+        change = (equal - ops.cast(levels, "float32")) * ((value_range[1] - value_range[0]) / 255)
+        return images + ops.barrier(change)[..., None]
+
+    def _curves(self, levels: Tensor, tile: tuple[Tensor, Tensor], clip_limit: Tensor) -> Tensor:
+        """The new level of each old one, for each tile of each image, in one row."""
+        count, (down, across) = ops.shape(levels)[0], self.tiles
+        padded = pixels.reflected(
+            pixels.reflected(levels, 0, down * tile[0], 1), 0, across * tile[1], 2
+        )
+        rows = (
+            per_image(ops.arange(count), 3) * down + ops.arange(down * tile[0])[:, None] // tile[0]
+        )
+        tiles = ops.barrier(rows * across) + ops.barrier(ops.arange(across * tile[1]) // tile[1])
+        counts = _histograms(ops.barrier(tiles * _LEVELS + padded), count * down * across)
+        counts = ops.reshape(counts, (count, down * across, _LEVELS))
+
+        area = ops.cast(tile[0] * tile[1], "float32")
+        cut = ops.minimum(counts, ops.maximum(ops.cast(clip_limit * area / _LEVELS, "int32"), 1))
+        excess = ops.barrier(ops.sum(counts - cut, axis=2, keepdims=True))
+        rest, level = excess % _LEVELS, ops.arange(_LEVELS)
+        stride = ops.barrier(_LEVELS // ops.maximum(rest, 1))  # the rest goes to evenly spaced bars
+        shared = excess // _LEVELS * (level + 1) + ops.minimum(level // stride + 1, rest)
+        totals = ops.cast(ops.cumsum(cut, axis=2) + shared, "float32")
+        curves = ops.floor(totals * 255 / area + 0.5001)  # halves go up on every backend
+        return ops.barrier(ops.reshape(curves, (count * down * across * _LEVELS,)))
+
+
+def _nearest_tiles(side: Tensor, length: Tensor, count: int) -> list[tuple[Tensor, Tensor]]:
+    """The two tiles whose centres each pixel lies between, with their weights."""
+    position = ops.arange(side, "float32") / ops.cast(length, "float32") - 0.5
+    before = ops.floor(position)
+    pairs = (before, 1 + before - position), (before + 1, position - before)
+    return [
+        (ops.barrier(ops.cast(ops.clip(tile, 0.0, count - 1.0), "int32")), ops.barrier(weight))
+        for tile, weight in pairs
+    ]

@@ -1,0 +1,234 @@
+"""Automatic policies, which choose operations for each image."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.batch import Batch, Parameters
+from keras_augment.engine.geometric import GeometricLayer
+from keras_augment.engine.geometry import Size, Warp, per_image
+from keras_augment.engine.keys import Rng
+from keras_augment.engine.packing import repeat_rows
+from keras_augment.engine.points import BOXES, KEYPOINTS
+from keras_augment.engine.ranges import RangeLike, as_range, as_whole_range, ends
+from keras_augment.engine.spec import HOLES, IMAGE, MAP, MASK, Spec
+from keras_augment.engine.step import Step
+from keras_augment.layers.operations import ALL, CURVES, ENHANCING, GEOMETRIC, Limits, Round
+
+
+class _Policy(GeometricLayer):
+    """Runs rounds of one operation for each image. A round resamples once, whatever is on offer."""
+
+    _limits: Limits
+    _default_operations: tuple[str, ...] = ALL
+
+    def __init__(
+        self, rounds: int, magnitude: RangeLike, operations: Sequence[str] | None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self._rounds = rounds
+        self.magnitude = as_range("magnitude", magnitude, single="exact", low=0, high=1)
+        names = arguments.names("operations", operations) or self._default_operations
+        if set(names) - set(ALL) or len(set(names)) < len(names):
+            raise arguments.refuse(
+                "operations", operations, f"a list of names among {ALL}, each once"
+            )
+        self.operations = tuple(names)
+
+    def _sampling(self) -> None:
+        return None
+
+    def _plan(self, spec: Spec) -> Spec:
+        name, offered = type(self).__name__, set(self.operations)
+        if offered & {"color", "contrast"}:
+            spec.require_gray_or_rgb(name)
+        if offered & {*ENHANCING, *CURVES}:
+            spec.require_range(name)
+        return super()._plan(spec)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        return self._draw_rounds(rng, (self._rounds,))
+
+    def _draw_rounds(self, rng: Rng, shape: tuple[int, ...]) -> Parameters:
+        return {
+            "operations": rng.bits(shape) % len(self.operations),
+            "magnitudes": rng.sample(self.magnitude, shape)
+            * (2 * rng.integers(0.0, 1.0, shape) - 1),
+        }
+
+    def _apply(self, batch: Batch, step: Step) -> Batch:
+        if not batch.training:
+            return batch
+        rng, applied = step.begin(batch)
+        params = {name: ops.barrier(value) for name, value in self.draw(rng, batch.size).items()}
+        step.record(batch, params, applied)
+        return self._augment(batch, step, params, applied)
+
+    def _augment(
+        self, batch: Batch, step: Step, params: Parameters, applied: Tensor | None
+    ) -> Batch:
+        chosen = params["operations"]
+        if applied is not None:
+            chosen = ops.where(applied[:, None], chosen, -1)
+        size, value_range = batch.size, batch.spec.value_range or (0.0, 0.0)
+        for number in range(self._rounds):
+            turn = Round(
+                tuple(self.operations),
+                self._limits,
+                chosen[:, number],
+                params["magnitudes"][:, number],
+            )
+            if turn.offers(GEOMETRIC):
+                warp = Warp(step.name, size, size, turn.to_input(size), self._border(size, step))
+                batch = batch.moved(warp, size, self.interpolation, fuse=step.fuse)
+            if turn.offers(ENHANCING + CURVES):
+                batch = batch.map_images(partial(turn.adjust, value_range=value_range))
+        return batch
+
+
+class RandAugment(_Policy):
+    """Applies a few random operations to each image, at one magnitude.
+
+    Args:
+        num_operations: How many, drawn with replacement.
+        magnitude: From 0 to 1: a number, a `(low, high)` pair or a `Choice`. The paper's M is
+            `30 * magnitude`.
+        operations: The names to choose from. Defaults to all fourteen.
+        interpolation: "bilinear" or "nearest".
+        fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
+        fill_value: The constant. One number, or one per channel.
+        p: The chance that an image is augmented.
+    """
+
+    _limits = Limits(degrees=30, shear=0.3, shift=150 / 331, enhancement=0.9, bits=(8, 4))
+
+    def __init__(
+        self,
+        *,
+        num_operations: int = 2,
+        magnitude: RangeLike = 0.3,
+        operations: Sequence[str] | None = None,
+        interpolation: str = "bilinear",
+        fill_mode: str = "constant",
+        fill_value: float | Sequence[float] = 0.0,
+        p: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        rounds = arguments.integer("num_operations", num_operations, 1, 8)
+        border = {"interpolation": interpolation, "fill_mode": fill_mode, "fill_value": fill_value}
+        super().__init__(rounds, magnitude, operations, p=p, **border, **kwargs)
+
+
+class TrivialAugment(_Policy):
+    """Applies one random operation to each image, at a random magnitude, over wide limits.
+
+    Args:
+        operations: The names to choose from. Defaults to all fourteen.
+        interpolation: "bilinear" or "nearest".
+        fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
+        fill_value: The constant. One number, or one per channel.
+        p: The chance that an image is augmented.
+    """
+
+    _limits = Limits(degrees=135, shear=0.99, shift=32, enhancement=0.99, bits=(8, 2))
+
+    def __init__(
+        self,
+        *,
+        operations: Sequence[str] | None = None,
+        interpolation: str = "bilinear",
+        fill_mode: str = "constant",
+        fill_value: float | Sequence[float] = 0.0,
+        p: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        border = {"interpolation": interpolation, "fill_mode": fill_mode, "fill_value": fill_value}
+        super().__init__(1, (0, 1), operations, p=p, **border, **kwargs)
+
+
+class AugMix(_Policy):
+    """Blends each image with a random mixture of copies, each put through a chain of operations.
+
+    The copies move apart, so with masks, boxes or keypoints it raises, unless `operations` has no
+    geometric one.
+
+    Args:
+        magnitude: From 0 to 1, drawn for each operation. The paper's severity is ten times the
+            upper end.
+        num_chains: How many copies.
+        depth: The operations in a chain: a number, a `(low, high)` pair or a `Choice`.
+        operations: The names to choose from. Defaults to the paper's nine.
+        interpolation: "bilinear" or "nearest".
+        fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
+        fill_value: The constant. One number, or one per channel.
+        p: The chance that an image is augmented.
+    """
+
+    _limits = Limits(degrees=30, shear=0.3, shift=1 / 3, enhancement=0.9, bits=(4, 0))
+    _default_operations = GEOMETRIC + CURVES
+
+    def __init__(
+        self,
+        *,
+        magnitude: RangeLike = (0.01, 0.3),
+        num_chains: int = 3,
+        depth: RangeLike = (1, 3),
+        operations: Sequence[str] | None = None,
+        interpolation: str = "bilinear",
+        fill_mode: str = "constant",
+        fill_value: float | Sequence[float] = 0.0,
+        p: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        depths = as_whole_range("depth", depth, single="exact", low=1, high=8)
+        border = {"interpolation": interpolation, "fill_mode": fill_mode, "fill_value": fill_value}
+        super().__init__(int(ends(depths)[1]), magnitude, operations, p=p, **border, **kwargs)
+        self.depth, self.num_chains = depths, arguments.integer("num_chains", num_chains, 1, 8)
+
+    def _plan(self, spec: Spec) -> Spec:
+        moved = [name for name in (BOXES, KEYPOINTS) if name in spec.kinds] + spec.names(
+            MASK, MAP, HOLES
+        )
+        if moved and set(self.operations) & set(GEOMETRIC):
+            raise ValueError(
+                f"AugMix blends copies that moved apart, so it cannot keep {moved[0].split('/')[0]!r} "
+                f"right. Use RandAugment, or pass operations={list(CURVES)}."
+            )
+        return super()._plan(spec)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        params = self._draw_rounds(rng, (self.num_chains, self._rounds))
+        depths = rng.sample(self.depth, (self.num_chains, 1))
+        used = ops.arange(self._rounds, "float32") < depths
+        shares = 1e-9 - ops.log(rng.uniform(2.0**-24, 1.0, (self.num_chains,)))  # for Dirichlet(1)
+        return {
+            **params,
+            "operations": ops.where(used, params["operations"], -1),
+            "chain_weights": shares / ops.sum(shares, axis=1, keepdims=True),
+            "weight": rng.uniform(),
+        }
+
+    def _augment(
+        self, batch: Batch, step: Step, params: Parameters, applied: Tensor | None
+    ) -> Batch:
+        batch, chains = batch.resolved(), self.num_chains
+        names = batch.names(IMAGE)
+        copies = replace(batch, arrays={n: repeat_rows(batch.arrays[n], chains) for n in names})
+        rounds = {
+            name: ops.reshape(params[name], (batch.count * chains, self._rounds))
+            for name in ("operations", "magnitudes")
+        }
+        copies = super()._augment(copies, step, rounds, None).resolved()
+        own = params["weight"] if applied is None else ops.where(applied, params["weight"], 1.0)
+        weights = ops.barrier(params["chain_weights"] * (1 - own[:, None]))
+        mixed = {}
+        for name in names:
+            images = ops.cast(batch.arrays[name], "float32")
+            count, *shape = ops.shape(images)
+            results = ops.reshape(ops.cast(copies.arrays[name], "float32"), (count, chains, *shape))
+            parts = (results[:, chain] * per_image(weights[:, chain], 4) for chain in range(chains))
+            mixed[name] = images * per_image(own, 4) + sum(parts)
+        return batch.updated(mixed)

@@ -1,0 +1,94 @@
+"""Tone curves that need no statistics: gamma, invert, solarize and posterize."""
+
+from typing import Any
+
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.batch import Parameters
+from keras_augment.engine.color import ColorLayer, SwitchLayer
+from keras_augment.engine.geometry import Size
+from keras_augment.engine.keys import Rng
+from keras_augment.engine.ranges import RangeLike, as_range, as_whole_range
+from keras_augment.engine.spec import ValueRange
+from keras_augment.layers.pixels import as_levels, from_levels, straight_through
+
+
+def solarized(images: Tensor, threshold: Tensor, value_range: ValueRange) -> Tensor:
+    low, high = value_range
+    edge = low + (threshold - 1e-6) * (high - low)  # a level at the threshold must not round below
+    return ops.where(images >= edge, (low + high) - images, images)
+
+
+def posterized(images: Tensor, bits: Tensor, value_range: ValueRange) -> Tensor:
+    kept = ops.barrier(ops.shift_right(ops.constant(0xFF00, "int32"), ops.cast(bits, "int32")))
+    return straight_through(from_levels(as_levels(images, value_range) & kept, value_range), images)
+
+
+class RandomGamma(ColorLayer):
+    """Raises values, taken as fractions of their range, to a power. Above 1 darkens.
+
+    Args:
+        exponent: The power: a number, a `(low, high)` pair or a `Choice`.
+        p: The chance that an image is changed.
+    """
+
+    def __init__(self, *, exponent: RangeLike, p: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(clip=True, p=p, **kwargs)
+        self.exponent = as_range("exponent", exponent, single="exact", low=0.01, high=100)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        return {"exponent": rng.sample(self.exponent)}
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        low, high = value_range
+        unit = (images - low) * (1 / (high - low))
+        raised = ops.exp(ops.log(ops.clip(unit, 1e-12, 1.0)) * params["exponent"])
+        return ops.where(unit > 0, raised * (high - low) + low, low)
+
+
+class RandomInvert(SwitchLayer):
+    """Turns images into their negatives.
+
+    Args:
+        p: The chance that an image is inverted.
+    """
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        return sum(value_range) - images
+
+
+class RandomSolarize(ColorLayer):
+    """Inverts the values at or above a threshold, as Pillow does.
+
+    Args:
+        threshold: A fraction of the value range: a number, a `(low, high)` pair or a `Choice`.
+        p: The chance that an image is changed.
+    """
+
+    def __init__(self, *, threshold: RangeLike, p: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(clip=False, p=p, **kwargs)
+        self.threshold = as_range("threshold", threshold, single="exact", low=0, high=1)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        return {"threshold": rng.sample(self.threshold)}
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        return solarized(images, params["threshold"], value_range)
+
+
+class RandomPosterize(ColorLayer):
+    """Rounds to 256 levels and keeps their highest bits, as Pillow does.
+
+    Args:
+        bits: How many to keep, from 1 to 8: a number, a `(low, high)` pair or a `Choice`.
+        p: The chance that an image is changed.
+    """
+
+    def __init__(self, *, bits: RangeLike, p: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(clip=False, p=p, **kwargs)
+        self.bits = as_whole_range("bits", bits, single="exact", low=1, high=8)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        return {"bits": rng.sample(self.bits)}
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        return posterized(images, params["bits"], value_range)

@@ -1,0 +1,100 @@
+import keras
+import numpy as np
+import pytest
+from scipy import stats
+
+import keras_augment as ka
+from tests.helpers import close, drawn, equal, noise, numpy, run
+
+pytestmark = [pytest.mark.every_backend, pytest.mark.usefixtures("quick")]
+
+LABELS = np.arange(8, dtype="int32")
+ONE_HOT = np.eye(8, dtype="float32")
+FLAT = np.broadcast_to(LABELS[:, None, None, None], (8, 20, 30, 1)).astype("uint8")
+
+
+def shares(images):
+    """Of each image's pixels, by the image in `FLAT` that they came from."""
+    return (images.round() == LABELS).mean((1, 2))
+
+
+@pytest.mark.parametrize("labels", [LABELS, LABELS[:, None], ONE_HOT])
+def test_mix_up_blends_images_and_labels_alike(labels):
+    images, layer = noise(8, 4, 5, 3), ka.MixUp(alpha=1, num_classes=8)
+    output, params = drawn(layer, {"images": images, "labels": labels})
+    weights = params["weight"][:, None]
+    close(output["labels"], weights * ONE_HOT + (1 - weights) * np.roll(ONE_HOT, -1, 0))
+    close(output["images"], np.einsum("ij,jhwc->ihwc", output["labels"], images))
+    equal(run(layer, {"images": images, "labels": labels}, training=False)["labels"], ONE_HOT)
+
+
+@pytest.mark.parametrize("alpha", [0.2, 1, 8])
+def test_weights_follow_the_beta_distribution(alpha):
+    augment = ka.Pipeline([ka.MixUp(alpha=alpha, name="mix")])
+    inputs = {"images": noise(4000, 1, 1, 1), "labels": np.zeros((4000, 2), "float32")}
+    weights = numpy(augment.parameters(inputs, key=0))["mix"]["weight"]
+    assert stats.kstest(weights, "beta", (alpha, alpha)).statistic < 0.03
+
+
+@pytest.mark.parametrize("layer", [ka.CutMix, ka.Mosaic])
+def test_labels_weigh_the_area_really_shown_and_masks_follow(layer):
+    inputs = {"images": FLAT, "labels": ONE_HOT, "segmentation_masks": FLAT.astype("uint16")}
+    output = run(layer(p=0.8), inputs)
+    close(output["labels"], shares(output["images"]), 1e-5)
+    equal(output["segmentation_masks"], output["images"].round())
+    assert 0 < (output["labels"].max(1) < 1).sum() < 8
+
+
+def test_clips_mix_with_other_clips():
+    output = run(ka.CutMix(num_classes=8), {"images": np.stack([FLAT, FLAT], 1), "labels": LABELS})
+    equal(output["images"][:, 0], output["images"][:, 1])
+    close(output["labels"], shares(output["images"][:, 0]), 1e-5)
+
+
+def test_mosaic_boxes_fit_what_they_show():
+    images, corners = np.zeros((8, 60, 80, 8), "float32"), noise(8, 2) % 30
+    boxes = np.concatenate([corners, corners + np.array([40, 28])], 1).astype("float32")[:, None]
+    for row, (left, top, right, bottom) in enumerate(boxes[:, 0].astype(int)):
+        images[row, top:bottom, left:right, row] = 1
+    inputs = {"images": images, "bounding_boxes": {"boxes": boxes, "labels": LABELS[:, None]}}
+    output = run(ka.Mosaic(), inputs)
+    found = output["bounding_boxes"]
+    assert found["boxes"].shape == (8, 4, 4) and (found["labels"] >= 0).mean() > 0.8
+    for row, image in enumerate(output["images"]):
+        for slot, box in enumerate(found["boxes"][row]):
+            rows, columns = np.nonzero(image[..., (row + slot) % 8] > 0.5)
+            if len(rows):
+                assert found["labels"][row, slot] == (row + slot) % 8
+                close(
+                    box,
+                    np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]),
+                    0.51,
+                )
+    resting = run(ka.Mosaic(), inputs, training=False)["bounding_boxes"]["labels"]
+    equal(resting, np.pad(LABELS[:, None], ((0, 0), (0, 3)), constant_values=-1))
+
+
+def test_fit_from_records_with_one_of_both(tmp_path):
+    ka.write_tfrecords((FLAT, LABELS), tmp_path / "set", progress=False)
+    mix = ka.OneOf([ka.MixUp(num_classes=8), ka.CutMix(num_classes=8)])
+    dataset = ka.TFRecordSource(tmp_path).dataset(8, mix, training=True, repeat=True)
+    images, labels = next(dataset.as_numpy_iterator())
+    close(images.mean((1, 2, 3)), labels @ LABELS)
+    model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(8, "softmax")])
+    model.compile("adam", "categorical_crossentropy")
+    assert np.isfinite(model.train_on_batch(images, labels))
+
+
+@pytest.mark.parametrize(
+    ("layer", "inputs", "message"),
+    [
+        (ka.MixUp, FLAT, "must mix the labels too"),
+        (ka.CutMix, {"images": FLAT}, "must mix the labels too"),
+        (ka.MixUp, {"images": FLAT, "labels": LABELS}, "num_classes=None"),
+        (ka.MixUp, {"images": FLAT, "labels": ONE_HOT, "segmentation_masks": FLAT}, "cannot keep"),
+        (ka.Mosaic, {"images": FLAT, "keypoints": np.zeros((8, 1, 2))}, "cannot keep 'keypoints'"),
+    ],
+)
+def test_what_cannot_be_mixed_is_refused(layer, inputs, message):
+    with pytest.raises(ValueError, match=message):
+        layer()(inputs)
