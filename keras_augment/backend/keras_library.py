@@ -102,6 +102,10 @@ class Library:
         """Takes `indices[i]` along `axis` of each `x[i]`."""
         raise NotImplementedError
 
+    def windows(self, images: Tensor, corners: Tensor, height: int, width: int) -> Tensor:
+        """The window of each image at its (top, left). Only for `tuned` code."""
+        raise NotImplementedError
+
     def bincount(self, indices: Tensor, length: Tensor) -> Tensor:
         """How often each of `range(length)` occurs in int32 `indices` of any shape."""
         raise NotImplementedError
@@ -163,6 +167,12 @@ class JaxLibrary(Library):
 
         return jax.vmap(lambda a, i: jax.numpy.take(a, i, axis=axis - 1, mode="clip"))(x, indices)
 
+    def windows(self, images: Tensor, corners: Tensor, height: int, width: int) -> Tensor:
+        import jax
+
+        shape = (height, width, images.shape[3])
+        return jax.vmap(lambda x, at: jax.lax.dynamic_slice(x, (*at, 0), shape))(images, corners)
+
     def bincount(self, indices: Tensor, length: Tensor) -> Tensor:
         import jax
 
@@ -211,6 +221,15 @@ class TorchLibrary(Library):
 
             return x.to(getattr(torch, dtype))
         return super().cast(x, dtype)
+
+    # Keras refuses these for an empty batch.
+    @staticmethod
+    def max(x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        return x.amax(() if axis is None else axis, keepdims)
+
+    @staticmethod
+    def min(x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        return x.amin(() if axis is None else axis, keepdims)
 
     def take(self, x: Tensor, indices: Tensor) -> Tensor:
         return x.index_select(0, indices.reshape(-1)).reshape((*indices.shape, *x.shape[1:]))

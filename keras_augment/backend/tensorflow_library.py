@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.compiler.xla import xla_data_pb2
 
 from keras_augment.backend.keras_library import Arrays, Library, Tensor
 
@@ -68,6 +69,15 @@ class TensorFlowLibrary(Library):
 
     def take_each(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         return tf.gather(x, indices, axis=axis, batch_dims=1)
+
+    def windows(self, images: Tensor, corners: Tensor, height: int, width: int) -> Tensor:
+        count, *_, channels = self.shape(images)
+        starts = tf.concat([tf.range(count)[:, None], corners], 1)
+        layout = xla_data_pb2.GatherDimensionNumbers(
+            offset_dims=[1, 2, 3], collapsed_slice_dims=[0], start_index_map=[0, 1, 2], index_vector_dim=1
+        )
+        shape = [tf.minimum(count, 1), height, width, channels]
+        return tf.ensure_shape(xla.gather(images, starts, layout, shape), (images.shape[0], *shape[1:]))
 
     def bincount(self, indices: Tensor, length: Tensor) -> Tensor:
         flat = tf.reshape(indices, [-1])

@@ -1,7 +1,7 @@
 """Warps images of any size to a fixed one, decoding only the part that the warp reads.
 
 Both halves are compiled. The first takes the image's size as a value, not as a shape. The second
-takes the pixels as one row, padded to a power of two. So there is no compilation for each size.
+takes the pixels with each side padded to a power of two. So there is no compilation for each size.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from keras_augment.engine.geometry import Size, Trace
 from keras_augment.engine.program import compiled
 from keras_augment.engine.spec import IMAGE
 
-_SMALLEST_ROW = 2**10  # pixels
+_PADDED_SIDES = [2**power for power in range(8, 31)]
 
 
 def warp_picture(
@@ -42,7 +42,7 @@ def warp_picture(
     pixels, corner, ratio = picture.window(box, shrink if reduced and blend else None)
 
     def sample(
-        row: Tensor, size: Tensor, corner: Tensor, ratio: Tensor, parts: dict[str, Tensor]
+        window: Tensor, size: Tensor, corner: Tensor, ratio: Tensor, parts: dict[str, Tensor]
     ) -> Tensor:
         def shifted(position: Tensor, axis: int) -> Tensor:
             if reduced:
@@ -51,20 +51,17 @@ def warp_picture(
             return ops.clip(position - ops.cast(corner[axis], "float32"), 0.0, last)
 
         trace = replace(Trace(**parts), x=shifted(parts["x"], 1), y=shifted(parts["y"], 0))
-        row = row if facts["fits"] else ops.cast(row, "float32")
-        fetch = sampling.pixel_reader(row, blend=False)
-        warped = sampling.sample_with(
-            lambda x, y: fetch(y * size[1] + x), size[0], size[1], trace, blend
-        )
+        window = window if facts["fits"] else ops.cast(window, "float32")
+        warped = sampling.sample(window[None], trace, blend=blend, filled=(size[0], size[1]))
         return saturate(warped, dtype) if facts["fits"] and dtype.startswith("uint") else warped
 
     size = tf.shape(pixels)[:2]
-    count = size[0] * size[1]
-    lengths = tf.constant([_SMALLEST_ROW * 2**power for power in range(21)])
-    padding = lengths[tf.searchsorted(lengths, [count])[0]] - count
+    spare = tf.gather(_PADDED_SIDES, tf.searchsorted(_PADDED_SIDES, size)) - size
     channels = pixels.shape[2]
-    row = tf.pad(tf.reshape(pixels, [-1]), [[0, padding * channels]])
-    return compiled(sample, tf.reshape(row, (-1, channels)), size, corner, ratio, parts)
+    rows = tf.reshape(pixels, (size[0], -1))  # padding two axes is much faster than three
+    rows = tf.pad(rows, [[0, spare[0]], [0, spare[1] * channels]])
+    window = tf.reshape(rows, (size[0] + spare[0], -1, channels))
+    return compiled(sample, window, size, corner, ratio, parts)
 
 
 def _span(positions: Tensor, side: Tensor) -> tuple[Tensor, Tensor]:

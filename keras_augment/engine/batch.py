@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine import sampling
-from keras_augment.engine.geometry import Border, Move, Size, Trace, Walk, fused, warps_in
+from keras_augment.engine.geometry import Border, Move, Size, Trace, Walk, Warp, fused, warps_in
 from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES, move_points
 from keras_augment.engine.settings import Settings
 from keras_augment.engine.spec import HOLES, IMAGE, MAP, MASK, Spec, holds_exactly
@@ -104,6 +104,9 @@ class Batch:
             return sampling.average(array, warps_in(self.pending)[0], self.sampling)
         blend = kind in (IMAGE, MAP) and self.sampling == "bilinear"
         dtype = ops.dtype(array)
+        slides = {move.slide if isinstance(move, Warp) else None for move in self.pending}
+        if ops.tuned and "int" in dtype and None not in slides:  # integers need no gradient
+            return sampling.slide(array, self.trace(kind), "mirrored" in slides)
         if not self.fill_fits(kind, dtype):
             if kind == MASK and "float" not in dtype:
                 raise ValueError(
@@ -115,7 +118,7 @@ class Batch:
             array = ops.cast(array, "int64")
             pixels = sampling.sample(array, self.trace(kind), blend=blend)
             return pixels if blend else ops.cast(pixels, dtype)
-        pixels = sampling.sample(array, self.trace(kind), blend=blend)
+        pixels = ops.barrier(sampling.sample(array, self.trace(kind), blend=blend))
         return ops.cast(pixels, dtype) if kind == MASK else pixels
 
 

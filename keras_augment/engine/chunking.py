@@ -7,6 +7,7 @@ from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Batch
 
 _CHUNK_VALUES = 2**19  # pixels times channels
+_SMALLEST_SHARE = 8  # chunks under this share of that cost more than they save
 _KEYS = "/keys"
 
 
@@ -17,24 +18,17 @@ def in_chunks(run: Callable[[Batch], Batch], batch: Batch) -> Batch:
     if not ops.tuned or ("int" not in ops.dtype(images) and not ops.in_dataset(images)):
         return run(batch)
     count, height, width, channels = ops.shape(images)
-    rows = max(1, _CHUNK_VALUES // (height * width * channels))
-    if isinstance(count, int):
-        if count <= 2 * rows:
-            return run(batch)
-        rows = next((r for r in range(rows, rows // 2, -1) if count % r == 0), rows)
-    elif rows > 8:
+    most = max(1, _CHUNK_VALUES // (height * width * channels))
+    known = isinstance(count, int)
+    rows = next(r for r in range(most, 0, -1) if count % r == 0) if known else 1
+    if rows * _SMALLEST_SHARE < most or (known and count <= 2 * most):
         return run(batch)
-    chunks = (count + rows - 1) // rows
-    ragged = not isinstance(count, int) or count % rows
 
     def split(array: Tensor) -> Tensor:
-        if ragged:
-            array = ops.take(array, ops.minimum(ops.arange(chunks * rows), count - 1))
-        return ops.reshape(array, (chunks, rows, *ops.shape(array)[1:]))
+        return ops.reshape(array, (count // rows, rows, *ops.shape(array)[1:]))
 
     def join(array: Tensor) -> Tensor:
-        array = ops.reshape(array, (chunks * rows, *ops.shape(array)[2:]))
-        return array[:count] if ragged else array
+        return ops.reshape(array, (count, *ops.shape(array)[2:]))
 
     def run_chunk(arrays: dict[str, Tensor]) -> dict[str, Tensor]:
         arrays = dict(arrays)

@@ -37,6 +37,7 @@ class GeometricLayer(Augmentation):
 
     whole_pixels = False
     linear = False
+    _slide: str | None = None  # as for `Warp`, given that the layer stays inside
     _gates_itself = False  # whether `draw` applies `p`, and reports it as "applied"
 
     def __init__(
@@ -151,6 +152,7 @@ class GeometricLayer(Augmentation):
             self.linear,
             self._window(shaped),
             inverse and gated(inverse),
+            self._slide if self._stays_inside(size) else None,
         )
         return batch.moved(warp, target, str(self._sampling()), fuse=step.fuse)
 

@@ -69,6 +69,7 @@ class Warp:
     linear: bool = True
     window: Window | None = None  # the part of the source that may be read, if not all of it
     known_inverse: Map | None = None
+    slide: str | None = None  # "plain" or "mirrored", if it shows a window wholly inside the source
 
     def to_output(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Inverts `to_input`: exactly where it is linear, and by Newton's method elsewhere."""

@@ -44,6 +44,7 @@ class Augmentation(Configured):
 
     _fuse = True  # whether geometry in this layer may share a pass with its neighbours
     _mixes = False  # whether an image's result depends on others in its batch
+    _pointwise = False  # whether each pixel's result depends on that pixel alone
     _standardizes = False  # whether the layer only rescales values, to no fixed range
 
     def __init__(

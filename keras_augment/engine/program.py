@@ -91,7 +91,9 @@ class Program:
         def run(part: Batch) -> Batch:
             return self.advance(part, steps).resolved()
 
-        return packing.unpack(run(batch) if self.mixes else in_chunks(run, batch), count)
+        one_pass = all(s.heading or s.layer._pointwise or s.sampling == "whole" for s in steps)
+        whole = self.mixes or one_pass
+        return packing.unpack(run(batch) if whole else in_chunks(run, batch), count)
 
     def __call__(self, flat: Arrays, seeding: Seeding, training: bool) -> Arrays:
         signature = inputs.Signature.of(flat)

@@ -1,53 +1,93 @@
 """Reads pixels at traced coordinates, with the cheapest sampler that they allow."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.geometry import Size, Trace, Warp, grid, per_image, whole
 
-Reader = Callable[[Tensor, Tensor], Tensor]  # int32 columns and rows to the pixels there
 
-
-def sample(images: Tensor, trace: Trace, *, blend: bool, donors: Tensor | None = None) -> Tensor:
+def sample(
+    images: Tensor,
+    trace: Trace,
+    *,
+    blend: bool,
+    donors: Tensor | None = None,
+    filled: tuple[Tensor, Tensor] | None = None,
+) -> Tensor:
     """Bilinear in float32 if `blend`, otherwise whole pixels in the dtype of `images`.
 
-    `donors` says which image each output pixel is read from, if not from its own.
+    `donors` says which image each output pixel is read from, if not from its own. `filled` is the
+    height and width in use, where `images` are padded.
     """
+    if not blend and trace.keep is not None and _packs(images):  # one fill test for each pixel
+        if trace.fill is not None:
+            colors = ops.broadcast_to(trace.fill, (*ops.shape(trace.fill)[:3], 3))
+            trace = replace(trace, fill=_packed(colors))
+        packed = sample(ops.barrier(_packed(images)), trace, blend=False, donors=donors)
+        return ops.cast(_unpacked(ops.barrier(packed)), "uint8")
     count, height, width, channels = ops.shape(images)
+    filled = filled or (height, width)
     if donors is None and trace.x.shape[1] == 1 and trace.y.shape[2] == 1:
         x, y = (ops.barrier(_for_all(a, count)) for a in (trace.x[:, 0, :], trace.y[:, :, 0]))
-        pixels = _along(_along(images, y, 1, blend), x, 2, blend)
-        return apply_fill(pixels, trace, blend)
-    fetch = pixel_reader(ops.reshape(images, (count * height * width, channels)), blend)
+        rows = _along(images, y, 1, filled[0], blend)
+        pixels = _along(ops.barrier(rows) if blend else rows, x, 2, filled[1], blend)
+        return _apply_fill(pixels, trace, blend)
+
+    fetch = _reader(ops.reshape(images, (count * height * width, channels)))
     start = (per_image(ops.arange(count), 3) if donors is None else donors) * height
-    return sample_with(lambda x, y: fetch((start + y) * width + x), height, width, trace, blend)
 
+    def read(x: Tensor, y: Tensor) -> Tensor:
+        return fetch(ops.barrier((start + y) * width + x))
 
-def sample_with(read: Reader, height: Tensor, width: Tensor, trace: Trace, blend: bool) -> Tensor:
-    """The general sampler: one tap or four, wherever the pixels are kept."""
     x, y = ops.barrier(trace.x), ops.barrier(trace.y)
     if not blend:
-        return apply_fill(read(ops.cast(x, "int32"), ops.cast(y, "int32")), trace, blend)
-    left, right, across = _taps(x, width)
-    top, bottom, down = _taps(y, height)
+        pixels = read(ops.cast(x, "int32"), ops.cast(y, "int32"))
+        return _apply_fill(ops.cast(pixels, ops.dtype(images)), trace, blend)
+    left, right, across = _taps(x, filled[1])
+    top, bottom, down = _taps(y, filled[0])
     across, down = ops.barrier(across)[..., None], ops.barrier(down)[..., None]
     upper = _lerp(read(left, top), read(right, top), across)
     lower = _lerp(read(left, bottom), read(right, bottom), across)
-    return apply_fill(_lerp(upper, lower, down), trace, blend)
+    return _apply_fill(_lerp(upper, lower, down), trace, blend)
 
 
-def pixel_reader(pixels: Tensor, blend: bool) -> Callable[[Tensor], Tensor]:
+def slide(images: Tensor, trace: Trace, mirrors: bool) -> Tensor:
+    """For a trace of consecutive rows and columns, which a CPU copies faster than it gathers."""
+    count = ops.shape(images)[0]
+    y, x = (_for_all(ops.cast(a, "int32"), count) for a in (trace.y[:, :, 0], trace.x[:, 0, :]))
+    corners = ops.stack([ops.minimum(line[:, 0], line[:, -1]) for line in (y, x)], axis=1)
+    pixels = ops.windows(images, ops.barrier(corners), y.shape[1], x.shape[1])
+    if not mirrors:
+        return pixels
+    pixels = ops.barrier(pixels)
+    backwards = ops.barrier(per_image(x[:, 0] > x[:, -1], 4))
+    return ops.where(backwards, pixels[:, :, ::-1], pixels)
+
+
+def _reader(pixels: Tensor) -> Callable[[Tensor], Tensor]:
     """Returns a function from indices to rows of `pixels`, which is (pixels, channels)."""
-    if not (ops.tuned and blend and ops.dtype(pixels) == "uint8" and pixels.shape[1] == 3):
+    if not _packs(pixels):
         return lambda index: ops.barrier(ops.take(pixels, index))
-    # One int32 per pixel makes each tap a single load.
+    packed = ops.barrier(_packed(pixels)[:, 0])
+    return lambda index: _unpacked(ops.barrier(ops.take(packed, index))[..., None])
+
+
+def _packs(pixels: Tensor) -> bool:
+    """Whether to keep each pixel in one int32, which makes each tap a single load."""
+    return bool(ops.tuned and ops.dtype(pixels) == "uint8" and pixels.shape[-1] == 3)
+
+
+def _packed(pixels: Tensor) -> Tensor:
     wide = ops.cast(pixels, "int32")
-    packed = ops.barrier(wide[:, 0] + wide[:, 1] * 256 + wide[:, 2] * 65536)
-    shifts = ops.arange(3) * 8
-    return lambda i: ops.shift_right(ops.barrier(ops.take(packed, i))[..., None], shifts) & 255
+    return wide[..., 0:1] + wide[..., 1:2] * 256 + wide[..., 2:3] * 65536
 
 
-def apply_fill(pixels: Tensor, trace: Trace, blend: bool) -> Tensor:
+def _unpacked(packed: Tensor) -> Tensor:
+    return ops.shift_right(packed, ops.arange(3) * 8) & 255
+
+
+def _apply_fill(pixels: Tensor, trace: Trace, blend: bool) -> Tensor:
     if trace.keep is not None:
         keep = ops.barrier(trace.keep)[..., None]
         if blend:
@@ -55,7 +95,7 @@ def apply_fill(pixels: Tensor, trace: Trace, blend: bool) -> Tensor:
         else:
             fill = ops.cast(0.0 if trace.fill is None else trace.fill, ops.dtype(pixels))
             pixels = ops.where(keep > 0.5, pixels, fill)
-    return ops.barrier(pixels)
+    return pixels
 
 
 def _for_all(positions: Tensor, count: Tensor) -> Tensor:
@@ -78,12 +118,12 @@ def _on_axis(weights: Tensor, axis: int) -> Tensor:
     return weights[:, :, None, None] if axis == 1 else weights[:, None, :, None]
 
 
-def _along(images: Tensor, positions: Tensor, axis: int, blend: bool) -> Tensor:
+def _along(images: Tensor, positions: Tensor, axis: int, side: Tensor, blend: bool) -> Tensor:
     if not blend:
         return ops.take_each(images, ops.cast(positions, "int32"), axis)
-    first, second, weight = map(ops.barrier, _taps(positions, ops.shape(images)[axis]))
-    taps = (ops.barrier(ops.take_each(images, index, axis)) for index in (first, second))
-    return ops.barrier(_lerp(next(taps), next(taps), _on_axis(weight, axis)))
+    first, second, weight = map(ops.barrier, _taps(positions, side))
+    taps = (ops.take_each(images, index, axis) for index in (first, second))
+    return _lerp(next(taps), next(taps), _on_axis(weight, axis))
 
 
 def average(images: Tensor, warp: Warp, sampling: str) -> Tensor:

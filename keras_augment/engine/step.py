@@ -25,6 +25,7 @@ class Stage(Protocol):
     _default_format: str
     _fuse: bool
     _mixes: bool
+    _pointwise: bool
     _standardizes: bool
 
     def _children(self) -> Sequence["Stage"]: ...

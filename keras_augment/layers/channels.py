@@ -19,6 +19,7 @@ class Grayscale(ColorLayer):
     """
 
     needs_range = False
+    _pointwise = True
 
     def __init__(self, *, channels: int = 1, **kwargs: Any) -> None:
         super().__init__(clip=False, **kwargs)
@@ -40,6 +41,7 @@ class RandomGrayscale(SwitchLayer):
     """
 
     needs_range = False
+    _pointwise = True
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
         return ops.broadcast_to(luma(images), ops.shape(images))

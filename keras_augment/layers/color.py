@@ -49,6 +49,8 @@ class RandomBrightness(ColorLayer):
         p: The chance that an image is changed.
     """
 
+    _pointwise = True
+
     def __init__(
         self, *, shift: RangeLike, clip: bool = True, p: float = 1.0, **kwargs: Any
     ) -> None:

@@ -23,6 +23,7 @@ class _Shift(GeometricLayer):
 
     whole_pixels = True
     linear = True
+    _slide = "plain"
 
     def _corner(self, params: Parameters, size: Size) -> tuple[Tensor, Tensor]:
         """The window's top and left."""

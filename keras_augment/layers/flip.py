@@ -28,6 +28,7 @@ class RandomFlip(GeometricLayer):
     def __init__(self, mode: str = "horizontal", *, p: float = 0.5, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)
         self.mode = arguments.one_of("mode", mode, ("horizontal", "vertical", "both"))
+        self._slide = "mirrored" if mode == "horizontal" else None
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
         horizontal = rng.chance(self.p * (self.mode != "vertical"))

@@ -31,6 +31,8 @@ class RandomGamma(ColorLayer):
         p: The chance that an image is changed.
     """
 
+    _pointwise = True
+
     def __init__(self, *, exponent: RangeLike, p: float = 1.0, **kwargs: Any) -> None:
         super().__init__(clip=True, p=p, **kwargs)
         self.exponent = as_range("exponent", exponent, single="exact", low=0.01, high=100)
@@ -52,6 +54,8 @@ class RandomInvert(SwitchLayer):
         p: The chance that an image is inverted.
     """
 
+    _pointwise = True
+
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
         return sum(value_range) - images
 
@@ -63,6 +67,8 @@ class RandomSolarize(ColorLayer):
         threshold: A fraction of the value range: a number, a `(low, high)` pair or a `Choice`.
         p: The chance that an image is changed.
     """
+
+    _pointwise = True
 
     def __init__(self, *, threshold: RangeLike, p: float = 1.0, **kwargs: Any) -> None:
         super().__init__(clip=False, p=p, **kwargs)
@@ -82,6 +88,8 @@ class RandomPosterize(ColorLayer):
         bits: How many to keep, from 1 to 8: a number, a `(low, high)` pair or a `Choice`.
         p: The chance that an image is changed.
     """
+
+    _pointwise = True
 
     def __init__(self, *, bits: RangeLike, p: float = 1.0, **kwargs: Any) -> None:
         super().__init__(clip=False, p=p, **kwargs)

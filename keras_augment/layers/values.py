@@ -18,6 +18,8 @@ class Rescale(ColorLayer):
         to: The new `(low, high)`.
     """
 
+    _pointwise = True
+
     def __init__(self, *, to: Sequence[float], **kwargs: Any) -> None:
         super().__init__(clip=False, **kwargs)
         self.to = arguments.interval("to", to)
@@ -61,6 +63,8 @@ class Normalize(_Standardization):
         mean: In the units of the images that reach the layer. One number, or one per channel.
         std: Likewise.
     """
+
+    _pointwise = True
 
     def __init__(
         self, *, mean: float | Sequence[float], std: float | Sequence[float], **kwargs: Any
