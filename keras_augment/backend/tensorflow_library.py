@@ -74,10 +74,15 @@ class TensorFlowLibrary(Library):
         count, *_, channels = self.shape(images)
         starts = tf.concat([tf.range(count)[:, None], corners], 1)
         layout = xla_data_pb2.GatherDimensionNumbers(
-            offset_dims=[1, 2, 3], collapsed_slice_dims=[0], start_index_map=[0, 1, 2], index_vector_dim=1
+            offset_dims=[1, 2, 3],
+            collapsed_slice_dims=[0],
+            start_index_map=[0, 1, 2],
+            index_vector_dim=1,
         )
         shape = [tf.minimum(count, 1), height, width, channels]
-        return tf.ensure_shape(xla.gather(images, starts, layout, shape), (images.shape[0], *shape[1:]))
+        return tf.ensure_shape(
+            xla.gather(images, starts, layout, shape), (images.shape[0], *shape[1:])
+        )
 
     def bincount(self, indices: Tensor, length: Tensor) -> Tensor:
         flat = tf.reshape(indices, [-1])

@@ -27,11 +27,12 @@ def sample(
         packed = sample(ops.barrier(_packed(images)), trace, blend=False, donors=donors)
         return ops.cast(_unpacked(ops.barrier(packed)), "uint8")
     count, height, width, channels = ops.shape(images)
-    filled = filled or (height, width)
+    padded, filled = filled is not None, filled or (height, width)
     if donors is None and trace.x.shape[1] == 1 and trace.y.shape[2] == 1:
         x, y = (ops.barrier(_for_all(a, count)) for a in (trace.x[:, 0, :], trace.y[:, :, 0]))
         rows = _along(images, y, 1, filled[0], blend)
-        pixels = _along(ops.barrier(rows) if blend else rows, x, 2, filled[1], blend)
+        rows = ops.barrier(rows) if blend and not padded else rows  # padding is not worth blending
+        pixels = _along(rows, x, 2, filled[1], blend)
         return _apply_fill(pixels, trace, blend)
 
     fetch = _reader(ops.reshape(images, (count * height * width, channels)))

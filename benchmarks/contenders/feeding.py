@@ -1,0 +1,55 @@
+"""Ways to give a library all the cores."""
+
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from benchmarks.timing import Work, cores
+from benchmarks.workloads import Workload
+
+Setup = Callable[[], Work]
+
+_batch: Callable[[], Any]
+
+
+def checked(batch: Any, workload: Workload) -> int:
+    shape, side = sorted(batch.shape[1:]), workload.crop
+    if shape != [3, side, side] or "float32" not in str(batch.dtype):
+        raise AssertionError(f"{workload.name} gave {batch.dtype} of shape {batch.shape}")
+    return int(batch.shape[0])
+
+
+def from_dataset(make: Callable[[], Any], workload: Workload) -> Setup:
+    def setup() -> Work:
+        batches = iter(make().prefetch(2))
+        return lambda: checked(next(batches), workload)
+
+    return setup
+
+
+def _some_batches(workload: Workload) -> int:
+    return sum(checked(_batch(), workload) for _ in range(4))
+
+
+def in_processes(batch: Callable[[], Any], workload: Workload) -> Setup:
+    """A process for each core. Batches stay where they are made, which a real loader must pay for."""
+    global _batch
+    _batch = batch
+
+    def setup() -> Work:
+        pool = multiprocessing.get_context("fork").Pool(cores())
+        waiting = [pool.apply_async(_some_batches, [workload]) for _ in range(2 * cores())]
+
+        def work() -> int:
+            waiting.extend(pool.apply_async(_some_batches, [workload]) for _ in range(cores()))
+            return sum(waiting.pop(0).get() for _ in range(cores()))
+
+        return work
+
+    return setup
+
+
+def in_threads(batch: Callable[[], Any], workload: Workload) -> Setup:
+    pool = ThreadPoolExecutor(cores())
+    return lambda: lambda: sum(pool.map(lambda _: checked(batch(), workload), range(2 * cores())))

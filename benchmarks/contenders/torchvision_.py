@@ -1,0 +1,49 @@
+"""torchvision's v2 transforms on uint8 tensors, with a process for each core, as its docs advise."""
+
+import itertools
+from pathlib import Path
+
+import torch
+from torchvision.io import decode_image
+from torchvision.transforms import v2
+
+from benchmarks import workloads as w
+from benchmarks.contenders.feeding import Setup, in_processes
+
+
+def _standardize(image: torch.Tensor) -> torch.Tensor:
+    image = image.float()
+    deviation, mean = torch.std_mean(image)
+    return image.sub_(mean).div_(deviation.clamp(min=1e-3))
+
+
+def prepare(workload: w.Workload, scratch: Path) -> Setup:
+    torch.set_num_threads(1)
+    crop, flip = v2.RandomCrop(224), v2.RandomHorizontalFlip()
+    colours = v2.ColorJitter(w.BRIGHTNESS, w.CONTRAST, w.SATURATION, w.HUE)
+    rescale = [v2.ToDtype(torch.float32), v2.Normalize([127.5] * 3, [127.5] * 3, inplace=True)]
+    turn = v2.RandomRotation(w.DEGREES, v2.InterpolationMode.BILINEAR)
+    mask = v2.RandomErasing(1, (w.MASK_AREA,) * 2, (1, 1), inplace=True)
+    augment = v2.Compose(
+        {
+            "small": [
+                v2.RandomCrop(32, 4),
+                flip,
+                v2.ColorJitter(w.BRIGHTNESS, w.CONTRAST),
+                _standardize,
+            ],
+            "colour": [crop, flip, colours, *rescale],
+            "full": [turn, crop, flip, colours, mask, _standardize],
+            "jpeg": [v2.RandomResizedCrop(224), flip, *rescale],
+        }[workload.name]
+    )
+    if workload.name == "jpeg":
+        images = (decode_image(str(path), "RGB") for path in itertools.cycle(workload.files()))
+    else:
+        tensors = torch.from_numpy(workload.images()).permute(0, 3, 1, 2).contiguous()
+        images = (image for image in itertools.cycle(tensors))
+
+    def batch() -> torch.Tensor:
+        return torch.stack([augment(next(images)) for _ in range(workload.batch_size)])
+
+    return in_processes(batch, workload)

@@ -1,0 +1,81 @@
+"""The devices of the active backend, and how to run one function on them all at once."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+
+def find(wanted: int | None, log_placement: bool) -> tuple[list[str], bool]:
+    """The devices' names, and whether they are GPUs. Call it before anything else uses Keras."""
+    os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(wanted or 1))
+    import keras
+
+    backend = keras.backend.backend()
+    if backend == "tensorflow":
+        import tensorflow as tf
+
+        tf.debugging.set_log_device_placement(log_placement)
+        gpus = len(tf.config.list_physical_devices("GPU"))
+        if not gpus:
+            logical = [tf.config.LogicalDeviceConfiguration()] * (wanted or 1)
+            tf.config.set_logical_device_configuration(
+                tf.config.list_physical_devices("CPU")[0], logical
+            )
+    elif backend == "jax":
+        import jax
+
+        gpus = jax.local_device_count() * (jax.default_backend() == "gpu")
+    else:
+        import torch
+
+        gpus = torch.cuda.device_count()
+    if gpus and (wanted or 0) > gpus:
+        raise SystemExit(f"--num-gpus is {wanted}, but {backend} sees {gpus}.")
+    return [f"{'gpu' if gpus else 'cpu'}:{n}" for n in range(wanted or gpus or 1)], bool(gpus)
+
+
+@contextlib.contextmanager
+def on(device: str) -> Iterator[None]:
+    import keras
+
+    with keras.device(device):
+        yield
+
+
+def put(array: Any) -> Any:
+    """A copy on the device that `on` has chosen."""
+    import keras
+
+    tensor = keras.ops.convert_to_tensor(array)
+    return keras.ops.copy(tensor) if keras.backend.backend() == "tensorflow" else tensor
+
+
+def finish(value: Any) -> None:
+    """Returns once the device has computed `value`."""
+    import keras
+
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        tf.test.experimental.sync_devices()
+    elif keras.backend.backend() == "jax":
+        import jax
+
+        jax.block_until_ready(value)
+    elif getattr(value, "is_cuda", False):
+        import torch
+
+        torch.cuda.synchronize(value.device)
+
+
+def together(function: Callable[[int], Any], devices: Sequence[str]) -> list[Any]:
+    """Runs `function(index)` on every device at once, so that they compete for the input."""
+
+    def run(index: int) -> Any:
+        with on(devices[index]):
+            return function(index)
+
+    with ThreadPoolExecutor(len(devices)) as pool:
+        return list(pool.map(run, range(len(devices))))

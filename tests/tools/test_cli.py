@@ -1,0 +1,105 @@
+import json
+import re
+import sys
+from pathlib import Path
+
+import keras
+import pytest
+from PIL import Image
+
+import keras_augment as ka
+from keras_augment.cli.main import main
+from tests.data.files import offsets, save, write
+from tests.helpers import noise, python
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for number in range(10):
+        save(
+            Path("pets", "cat" if number < 4 else "dog", f"{number}.png"),
+            noise(8, 8 + number % 2, 3),
+        )
+
+    def call(line, status=0):
+        assert main(line.split()) == status
+        printed = capsys.readouterr()
+        return printed.err if status == 2 else printed.out
+
+    return call
+
+
+def test_help_imports_no_keras():
+    script = Path(sys.executable).with_name("keras-augment")
+    code = f"""
+import runpy, sys
+sys.argv = [{str(script)!r}, "pack", "--help"]
+try:
+    runpy.run_path(sys.argv[0], run_name="__main__")
+except SystemExit:
+    print({{"keras", "tensorflow", "numpy"}} & set(sys.modules))
+"""
+    printed = python("-c", code)
+    assert "--overwrite" in printed and printed.strip().endswith("set()")
+
+
+def test_pack_then_inspect(cli):
+    assert "Wrote 10 records to 2 shard(s)" in cli("pack pets out/train --num-shards 2")
+    facts = json.loads(cli("inspect out/train --json --verify"))
+    assert facts["classes"] == [
+        {"label": 0, "name": "cat", "count": 4},
+        {"label": 1, "name": "dog", "count": 6},
+    ]
+    assert {(s["height"], s["width"], s["count"]) for s in facts["sizes"]} == {(8, 8, 5), (8, 9, 5)}
+    assert (facts["features"]["image/encoded"], facts["problems"]) == ("bytes", [])
+    assert eval(facts["python"]).num_records == facts["records"] == 10
+    assert "ka.ImageFolderSource('pets')" in cli("inspect pets")
+
+
+def test_verify_names_damage_and_fails(cli):
+    cli("pack pets train --resize 4 4 --encoding raw")
+    shard = Path("train-00000-of-00001.tfrecord")
+    shard.write_bytes(shard.read_bytes()[: offsets(shard)[7] + 20])
+    assert f"{shard}, record 7: the file is truncated" in cli("inspect train --verify", 1)
+
+
+def test_preview_with_a_recipe_or_a_saved_pipeline(cli):
+    cli("preview pets -o a/one.png --recipe cifar --count 2 --variants 1")
+    assert Image.open("a/one.png").width == 2 * 166 + 6
+    pipeline = ka.Pipeline([ka.RandomBrightness(shift=0.3)], value_range=(0, 255))
+    keras.Sequential([keras.Input((8, 8, 3)), pipeline, keras.layers.Dense(1)]).save("m.keras")
+    Path("p.json").write_text(json.dumps(keras.saving.serialize_keras_object(pipeline)))
+    expected = ka.preview(ka.ImageFolderSource("pets"), pipeline, count=1).tobytes()
+    for saved in ("m.keras", "p.json"):
+        cli(f"preview pets --pipeline {saved} --count 1")
+        assert Image.open("preview.png").tobytes() == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("inspect nowhere", "No TFRecord file matches 'nowhere'"),
+        ("inspect raw.tfrecord", "Pass --image-shape HEIGHT WIDTH CHANNELS.*'image' \\(bytes\\)"),
+        ("inspect pets --image-key a", "--image-key is for TFRecords"),
+        ("pack nowhere out", "There is no folder nowhere"),
+        ("pack pets old", "exists.*--overwrite"),
+        ("pack pets new --num-shards 0", "--num-shards must be an integer of at least 1"),
+        ("preview pets --recipe cifar10", "one of 'celeba', 'cifar'"),
+        ("preview pets --pipeline raw.tfrecord", "not a .keras model or a layer config"),
+        ("preview pets -o out.xyz", "unknown file extension"),
+        ("demo pets/cat", "two or more class folders"),
+    ],
+)
+def test_a_mistake_prints_one_message(cli, line, message):
+    write(Path("raw.tfrecord"), [{"image": bytes(48)}])
+    Path("old-00000-of-00001.tfrecord").touch()
+    assert re.fullmatch(f"error: .*{message}.*\n", cli(line, 2))
+
+
+@pytest.mark.parametrize("folder", ["", "pets"])
+def test_demo(cli, folder):
+    printed = cli(f"demo {folder} --steps 3")
+    assert len(re.findall(r"Held-out accuracy with(out)? augmentation: +\d+\.\d%", printed)) == 2
+    assert Image.open("demo_output/augmented.png").width > 500
+    assert ka.TFRecordSource("demo_output", split="test").num_records == (2 if folder else 1000)

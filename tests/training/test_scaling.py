@@ -1,0 +1,104 @@
+"""Several devices, workers and machines, all on loopback."""
+
+import json
+import re
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_augment as ka
+from benchmarks.contenders.ours import pipeline
+from keras_augment.backend.tensorflow_library import TensorFlowLibrary
+from tests.helpers import BACKEND, noise, python
+
+HERE = Path(__file__).parent
+
+
+def numbered(prefix, count, shards=1):
+    data = np.zeros((count, 2, 2, 3), "uint8"), np.arange(count)
+    ka.write_tfrecords(data, prefix, num_shards=shards, progress=False)
+    return prefix
+
+
+@pytest.mark.every_backend
+@pytest.mark.skipif(BACKEND == "torch", reason="Keras distributes on TensorFlow and JAX")
+def test_replicas_draw_differently_and_a_rerun_repeats():
+    printed = python("-m", "tests.training.replicas", JAX_NUM_CPU_DEVICES="2")
+    first, second = np.array(json.loads(printed.splitlines()[-1]))
+    assert (first == second).all()
+    assert len(set(first.ravel().round(5))) == 16 and first.min() > 0
+
+
+def test_two_workers_see_disjoint_records_in_equal_steps(tmp_path):
+    prefixes = [numbered(tmp_path / f"in{shards}", 257, shards) for shards in (3, 1)]
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}
+
+    def work(index):
+        config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+        printed = python("-m", "tests.training.worker", *prefixes, TF_CONFIG=config, timeout=200)
+        return json.loads(printed.splitlines()[-1])
+
+    with ThreadPoolExecutor(2) as pool:
+        one, other = pool.map(work, range(2))
+    for ours, theirs in zip(one[0] + one[1], other[0] + other[1], strict=True):
+        assert [total for _, total in ours] == [total for _, total in theirs] == [128, 128]
+        assert len({label for labels, _ in ours + theirs for label in labels}) == 256
+
+
+def test_the_pipeline_runs_on_service_workers_and_epochs_differ(tmp_path):
+    service = tf.data.experimental.service
+    dispatcher = service.DispatchServer()
+    config = service.WorkerConfig(dispatcher.target.split("://")[1])
+    workers = [service.WorkerServer(config) for _ in range(2)]
+    source, shift = (
+        ka.TFRecordSource(numbered(tmp_path / "set", 8)),
+        ka.RandomBrightness(shift=(0, 1)),
+    )
+    dataset = source.dataset(8, shift, training=True, seed=0, repeat=True)
+    served = dataset.apply(service.distribute("distributed_epoch", dispatcher.target))
+    batches = list(served.take(8).as_numpy_iterator())
+    assert [worker._num_tasks() for worker in workers] == [1, 1]
+    assert all(sorted(labels) == list(range(8)) for _, labels in batches)
+    assert len({value for images, _ in batches for value in images[:, 0, 0, 0]}) == 64
+    for server in (*workers, dispatcher):
+        server.stop()
+
+
+def test_the_accelerator_path_has_no_cpu_tuning_loop_or_host_transfer(monkeypatch):
+    images = tf.constant(noise(32, 256, 256, 3))
+
+    def operations():
+        augment = ka.Pipeline(
+            [ka.RandomCrop(240, 240), ka.RandAugment(num_operations=1), pipeline("full")]
+        )
+        function = tf.function(
+            lambda x: augment(x, training=True), jit_compile=True, autograph=False
+        )
+        return set(
+            re.findall(r" ([a-z-]+)\(", function.experimental_get_compiler_ir(images)("hlo"))
+        )
+
+    assert {"while", "opt-barrier"} <= operations()
+    monkeypatch.setattr(TensorFlowLibrary, "compiles_for_cpu", lambda self, x: False)
+    found = operations()
+    assert "gather" in found
+    assert not found & {"while", "opt-barrier", "custom-call", "infeed", "outfeed", "send", "recv"}
+
+
+def test_mixed_sizes_and_a_short_batch_compile_a_bounded_number_of_times(tmp_path):
+    records = [{"images": np.zeros((20 + 7 * n, 300 - 5 * n, 3), "uint8")} for n in range(45)]
+    ka.write_tfrecords(records, tmp_path / "set", progress=False)
+    code = """
+import sys, keras_augment as ka
+dataset = ka.TFRecordSource(sys.argv[1]).dataset(8, ka.recipes.imagenet(16), training=True)
+print(sum(len(batch) for _ in range(3) for batch in dataset))
+"""
+    flags = f"--xla_dump_to={tmp_path / 'dump'} --xla_dump_hlo_as_text"
+    assert python("-c", code, tmp_path / "set", XLA_FLAGS=flags).strip() == "135"
+    # One to draw, one for each of up to four padded sizes, and one for each of two batch sizes.
+    assert 3 <= len(list((tmp_path / "dump").glob("*before_optimizations.txt"))) <= 7
