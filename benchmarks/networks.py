@@ -11,11 +11,12 @@ def _unit(x: Any, filters: int, size: int, strides: int = 1) -> Any:
     return layers.BatchNormalization(momentum=0.9)(x)
 
 
-def resnet18(side: int, classes: int, width: int = 64) -> keras.Model:
+def resnet(side: int, classes: int, blocks: int) -> keras.Model:
+    """With eight blocks, ResNet-18."""
     inputs = keras.Input((side, side, 3))
-    x = layers.MaxPooling2D(3, 2, "same")(layers.ReLU()(_unit(inputs, width, 7, 2)))
-    for block in range(8):
-        filters, strides = width * 2 ** (block // 2), 2 if block in (2, 4, 6) else 1
+    x = layers.MaxPooling2D(3, 2, "same")(layers.ReLU()(_unit(inputs, 64, 7, 2)))
+    for block in range(blocks):
+        filters, strides = 64 * 2 ** (block // 2), 2 if block in (2, 4, 6) else 1
         shortcut = x if strides == 1 else _unit(x, filters, 1, strides)
         x = layers.ReLU()(
             shortcut + _unit(layers.ReLU()(_unit(x, filters, 3, strides)), filters, 3)

@@ -44,10 +44,10 @@ def _arguments() -> argparse.Namespace:
     add("--mode", choices=("train", "eval"), default="train")
     add("--log-device-placement", action="store_true")
     add("--image-size", type=int, default=224, help="the side of the crop")
-    add("--width", type=int, default=64, help="the filters of the ResNet's first stage")
+    add("--blocks", type=int, choices=range(1, 9), default=8, help="of the ResNet; 8 is ResNet-18")
     add("--output", type=Path, default=Path("benchmark_output/per_gpu.json"))
     given = parser.parse_args()
-    for name in ("num_gpus", "batch_size", "max_steps", "image_size", "width"):
+    for name in ("num_gpus", "batch_size", "max_steps", "image_size"):
         if getattr(given, name) is not None and getattr(given, name) < 1:
             parser.error(f"--{name.replace('_', '-')} must be at least 1")
     return given
@@ -121,7 +121,7 @@ class Bench:
         pipeline = self.pipeline(augments=name not in (PLAIN, FED))
         if name == IN_MODEL:
             return lambda: pipeline(next(batches), training=self.training)
-        model = networks.resnet18(self.side, _CLASSES, self.given.width)
+        model = networks.resnet(self.side, _CLASSES, self.given.blocks)
         if not in_data:
             inputs = keras.Input(self.images.shape[1:], dtype="uint8")
             model = keras.Model(inputs, model(pipeline(inputs)))

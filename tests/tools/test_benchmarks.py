@@ -8,7 +8,7 @@ import keras_augment as ka
 from benchmarks import per_gpu
 from tests.helpers import BACKEND, ROOT, noise, python
 
-TINY = ["--batch-size", 2, "--max-steps", 2, "--image-size", 16, "--width", 2]
+TINY = ["--batch-size", 2, "--max-steps", 2, "--image-size", 16, "--blocks", 1]
 
 
 @pytest.mark.every_backend

@@ -62,7 +62,7 @@ def test_segmentation(tmp_path):
         8, augment, training=True, y="segmentation_masks", repeat=True
     )
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=255)
-    assert fit(keras.Sequential([layers.Conv2D(2, 1)]), dataset, loss)[1] < 0.1
+    assert fit(keras.Sequential([layers.Conv2D(2, 1)]), dataset, loss, 80)[1] < 0.1
 
 
 def test_inpainting(tmp_path):

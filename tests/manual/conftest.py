@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_augment as ka
+from tests.data import files
+from tests.helpers import noise, smooth
+
+
+@pytest.fixture
+def users_folder(tmp_path, monkeypatch):
+    """The working folder, with the files that the manual's examples name."""
+    monkeypatch.chdir(tmp_path)
+    for n in range(6):
+        kind = ("JPEG", "PNG")[n > 3]
+        name = f"photos/{('cat', 'dog')[n % 2]}/{n}.{'jpg' if kind == 'JPEG' else 'png'}"
+        files.save(tmp_path / name, smooth(1, 180 + n, 200)[0], kind)
+        files.save(tmp_path / f"frames/{('walk', 'run')[n % 2]}_{n}.png", noise(100, 100, 1))
+        files.save(tmp_path / f"scans/{'ab'[n % 2]}/{n}.png", noise(180, 180, 1))
+        files.save(tmp_path / f"voc/images/{n}.png", noise(50 + n, 70, 3))
+        files.save(tmp_path / f"voc/masks/{n}.png", noise(50 + n, 70, 1) % 3)
+    (tmp_path / "labels.csv").write_text(
+        "".join(f"{p.name},a\n" for p in tmp_path.glob("frames/*"))
+    )
+    for split in ("train", "eval"):
+        data = noise(16, 32, 32, 3), np.arange(16) % 2
+        ka.write_tfrecords(data, f"data/{split}", class_names=["cat", "dog"], progress=False)
+    (tmp_path / "cifar-10-batches-bin").mkdir()
+    (noise(3, 3073) % 10).tofile("cifar-10-batches-bin/data_batch_1.bin")
+    files.write(tmp_path / "cifar.tfrecords", [{"image": noise(3072).tobytes(), "label": 1}])
+    jpeg = files.encoded(noise(40, 50, 3), "JPEG")
+    flowers = [{"image/encoded": jpeg, "image/class/label": 3}, {"image/encoded": jpeg}]
+    files.write(tmp_path / "flowers.tfrecord", flowers)
+    context = {"image/data": files.feature(jpeg), "image/image_id": files.feature(7)}
+    words = {"image/caption_ids": {"feature": [files.feature(4), files.feature(5)]}}
+    captioned = tf.train.SequenceExample(
+        context={"feature": context}, feature_lists={"feature_list": words}
+    )
+    files.write(tmp_path / "captions.tfrecord", [captioned.SerializeToString()])
+    return tmp_path

@@ -1,0 +1,59 @@
+"""The manual's code runs, and the manual is complete."""
+
+import re
+import shlex
+
+import pytest
+
+import keras_augment as ka
+from keras_augment.cli.options import parser
+from tests.helpers import BACKEND, ROOT
+from tests.layers.examples import EXPORTED
+
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+TEXTS = {name: path.read_text() for name, path in PAGES.items()}
+WITH_CODE = [
+    pytest.param(name, marks=[pytest.mark.every_backend] * ("```python jax" in text))
+    for name, text in TEXTS.items()
+    if "```python" in text and name != "cookbook.md"  # which has tests of its own
+]
+
+
+@pytest.mark.parametrize("page", WITH_CODE)
+def test_code_blocks_run(page, users_folder):
+    names = {"__name__": "manual"}
+    blocks = re.findall(r"```python ?(\w*)\n(.*?)```", TEXTS[page], re.S)
+    assert len(blocks) == TEXTS[page].count("```python")
+    for backend, code in blocks:
+        if backend in ("", BACKEND):
+            exec(compile(code, page, "exec"), names)
+
+
+def test_calls_in_tables_make_layers():
+    calls = re.findall(r"`(ka\.\w+\([^`]*\))`", TEXTS["layers.md"] + TEXTS["migrating.md"])
+    assert {type(eval(call)).__name__ for call in calls} == set(EXPORTED)
+
+
+def test_commands_parse():
+    lines = re.findall(r"^keras-augment (.*)", "\n".join(TEXTS.values()), re.M)
+    commands = {parser().parse_args(shlex.split(line, comments=True)).command for line in lines}
+    assert commands == {"demo", "inspect", "pack", "preview"}
+
+
+def test_every_public_name_has_an_entry():
+    names = [
+        *ka.__all__,
+        *(f"{m}.{n}" for m in ("recipes", "callbacks") for n in getattr(ka, m).__all__),
+    ]
+    manual = "\n".join(TEXTS.values())
+    assert [name for name in names if not re.search(rf"\bka\.{name}\b", manual)] == []
+    assert [name for name in EXPORTED if f"(pictures/{name}.jpg)" not in TEXTS["layers.md"]] == []
+
+
+def test_links_lead_somewhere():
+    for name, text in TEXTS.items():
+        for target, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", text):
+            path = PAGES[name].parent / target
+            assert path.exists(), f"{name}: {target}"
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower()
+    assert all(f"(docs/{name})" in TEXTS["README.md"] for name in PAGES if name != "README.md")
