@@ -15,13 +15,14 @@ import keras_augment as ka
 from benchmarks import chart, timing
 
 _MIXING = ("CutMix", "MixUp", "Mosaic")
+_TITLES = ("keras_augment", "keras.layers")
 _SPAN = (0.5, 1.5)
 
 
 def _pairs(side: int) -> dict[str, tuple[Any, Any]]:
     crop, fill = side * 7 // 8, {"fill_mode": "constant"}
     mean, std = [124.0, 116.0, 104.0], [58.0, 57.0, 57.0]
-    jitter = {
+    jitter: dict[str, Any] = {
         "brightness_shift": 0.2,
         "contrast_scale": _SPAN,
         "saturation_scale": _SPAN,
@@ -106,14 +107,13 @@ def main() -> None:
     for name, pair in _pairs(given.side).items():
         if given.names and name not in given.names:
             continue
-        ours, theirs = (
-            layer
-            and timing.measure(partial(_work, name, layer, images), given.rounds, given.seconds)
-            for layer in (pair[0], None if given.ours_only else pair[1])
+        ours, *others = (
+            timing.measure(partial(_work, name, layer, images), given.rounds, given.seconds)
+            for layer in pair[: 1 if given.ours_only else 2]
+            if layer is not None
         )
-        results[name] = {"keras_augment": asdict(ours)} | (
-            {"keras.layers": asdict(theirs)} if theirs else {}
-        )
+        results[name] = dict(zip(_TITLES, map(asdict, (ours, *others)), strict=False))
+        theirs = others[0] if others else None
         ratio = f"{ours.median / theirs.median:.1f}" if theirs else ""
         print(
             f"| {name} | {ours} | {theirs or ''} | {ratio} | {ours.first_call_seconds:.1f} |",

@@ -44,7 +44,7 @@ class Workload:
                 0, 256, (self.batch_size, side, side, 3), "uint8"
             )
         resized = [Image.open(p).convert("RGB").resize((side, side)) for p in self.photos[:32]]
-        return np.stack([resized[n % len(resized)] for n in range(self.batch_size)])
+        return np.stack([np.asarray(resized[n % len(resized)]) for n in range(self.batch_size)])
 
     def files(self) -> list[Path]:
         return [self.photos[n % len(self.photos)] for n in range(_JPEG_RECORDS)]

@@ -33,7 +33,7 @@ def _some_batches(workload: Workload) -> int:
 
 
 def in_processes(batch: Callable[[], Any], workload: Workload) -> Setup:
-    """A process for each core. Batches stay where they are made, which a real loader must pay for."""
+    """A process for each core. Unlike a real loader, it need not send its batches anywhere."""
     global _batch
     _batch = batch
 

@@ -1,4 +1,4 @@
-"""torchvision's v2 transforms on uint8 tensors, with a process for each core, as its docs advise."""
+"""torchvision's v2 transforms on uint8, with a process for each core, as its docs advise."""
 
 import itertools
 from pathlib import Path

@@ -90,7 +90,10 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     for title, classes in (("Labels", facts["classes"]), ("Boxes", facts["box_classes"])):
         if classes:
             counts = [entry["count"] for entry in classes]
-            yield f"\n{title}: {len(counts):,} class(es), with {min(counts):,} to {max(counts):,} each"
+            yield (
+                f"\n{title}: {len(counts):,} class(es), "
+                f"with {min(counts):,} to {max(counts):,} each"
+            )
             names = (f"{entry['label']} {entry['name'] or ''}" for entry in classes)
             yield from _some([f"{n:<36} {c:,}" for n, c in zip(names, counts, strict=True)])
     yield f"\nRead it with\n  source = {facts['python']}"

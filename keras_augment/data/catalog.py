@@ -101,7 +101,8 @@ class Catalog:
             missing = [p for p in paths if p not in present and self._selection.asks_for(p)]
             if missing and paths[0] not in self._counts and 2 * len(found) <= count:
                 warnings.warn(
-                    f"Only {len(found)} of the {count} shards {folder / before}* are there. Reading "
+                    f"Only {len(found)} of the {count} shards {folder / before}* are there. "
+                    "Reading "
                     "them as a sample of the set; name the files to silence this.",
                     stacklevel=2,
                 )

@@ -72,7 +72,8 @@ def _find(entry: str, split: str | None) -> list[Path]:
     files = splits.get(split or next(iter(splits), ""))
     if not files:
         raise FileNotFoundError(
-            f"No CIFAR {split + ' ' if split else ''}batch matches {entry!r}. Pass the folder of the "
+            f"No CIFAR {split + ' ' if split else ''}batch matches {entry!r}. "
+            "Pass the folder of the "
             "binary version, which holds data_batch_1.bin or train.bin."
         )
     return files
@@ -92,7 +93,8 @@ def _variant_of(paths: Sequence[Path]) -> str:
     whole = [v for v in plausible if size % (len(_LABEL_LIMITS[v]) + _PIXEL_BYTES) == 0]
     if len(whole or plausible) != 1:
         raise ValueError(
-            f"{path} ({size} bytes) is not clearly a CIFAR-10 batch, with records of 3073 bytes, or "
+            f"{path} ({size} bytes) is not clearly a CIFAR-10 batch, with records of 3073 bytes, "
+            "or "
             "a CIFAR-100 one, with 3074. If it is one, pass variant='cifar10' or 'cifar100'."
         )
     return (whole or plausible)[0]

@@ -113,8 +113,10 @@ class Encoder:
         )
         if self._layout not in (None, layout):
             raise ValueError(
-                "it is laid out unlike the first record. All need the same keys, label shape and label "
-                f"type, and raw images the same channels and dtype: {self._layout} against {layout}."
+                "it is laid out unlike the first record. All need the same keys, "
+                "label shape and label "
+                "type, and raw images the same channels and dtype: "
+                f"{self._layout} against {layout}."
             )
         self._layout = layout
         if len(self.sizes) < 2:
@@ -146,8 +148,10 @@ class Encoder:
             pixels = np.atleast_3d(as_array(image)) if np.ndim(image) > 1 else as_array(image)
         if pixels.ndim not in (3, 4) or not pixels.size or pixels.dtype.name not in _RAW_DTYPES:
             raise ValueError(
-                "an image must be a file, or an array (height, width, channels) or a clip of those, "
-                f"with a dtype among {_RAW_DTYPES}. Received {pixels.dtype} of shape {pixels.shape}."
+                "an image must be a file, or an array (height, width, "
+                "channels) or a clip of those, "
+                f"with a dtype among {_RAW_DTYPES}. Received {pixels.dtype} of shape "
+                f"{pixels.shape}."
             )
         before = pixels.shape[-3:-1]
         after = self._new_size(*before)
@@ -219,7 +223,7 @@ class Encoder:
             raise ValueError(
                 f"a label must be a number, a vector, or one of `class_names`. Received: {label!r}"
             )
-        return np.array((self.class_names or []).index(name), "int64")
+        return np.array((self.class_names or []).index(str(name)), "int64")
 
     def _boxes(self, given: Any, size: tuple[int, ...]) -> dict[str, Any]:
         if not isinstance(given, Mapping) or set(given) != {"boxes", "labels"}:
@@ -229,7 +233,8 @@ class Encoder:
         boxes, labels = as_array(given["boxes"]), as_array(given["labels"]).astype("int64")
         if labels.ndim != 1 or (boxes.size + labels.size and boxes.shape != (len(labels), 4)):
             raise ValueError(
-                f"boxes must be (B, 4) and their labels (B,). Received {boxes.shape} and {labels.shape}."
+                "boxes must be (B, 4) and their labels (B,). "
+                f"Received {boxes.shape} and {labels.shape}."
             )
         fractions = boxes.reshape(-1, 4)[labels >= 0] / np.array([size[1], size[0]] * 2)
         if not (np.abs(fractions) <= 2).all() or (fractions[:, 2:] < fractions[:, :2]).any():
@@ -253,7 +258,8 @@ class Encoder:
             seen["dtype"] = seen["dtype"] or dtype
         if len(seen["shape"]) != array.ndim or (array.size and seen["dtype"] != dtype):
             raise ValueError(
-                f"{name!r} is {dtype} of shape {array.shape}, but was {seen['dtype']} of shape {seen['shape']}."
+                f"{name!r} is {dtype} of shape {array.shape}, "
+                f"but was {seen['dtype']} of shape {seen['shape']}."
             )
         seen["shape"] = [
             a if a == b else None for a, b in zip(seen["shape"], array.shape, strict=True)
@@ -278,5 +284,6 @@ def _encode(pixels: np.ndarray, kind: str, fits_png: bool) -> bytes:
     if kind == "jpeg" and fits_png and pixels.dtype == "uint8" and pixels.shape[2] in (1, 3):
         return bytes(tf.io.encode_jpeg(pixels, quality=_JPEG_QUALITY).numpy())
     raise ValueError(
-        f"{kind.upper()} cannot hold {pixels.dtype} of shape {pixels.shape}. Leave `encoding` out, or pass 'raw'."
+        f"{kind.upper()} cannot hold {pixels.dtype} of shape {pixels.shape}. "
+        "Leave `encoding` out, or pass 'raw'."
     )

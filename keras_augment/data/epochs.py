@@ -56,7 +56,7 @@ class Epochs:
         group_size: int,
         image_size: tuple[int, int] | None,
     ) -> Dataset:
-        """Groups of (positions, decoded records), from position `start`, with none lost silently."""
+        """Groups of (positions, decoded records), from position `start`, none lost silently."""
         numbered = self.ordered(epoch).enumerate().skip(start)
         decoded = numbered.map(lambda at, record: (at, decode(*record)), tf.data.AUTOTUNE, True)
         groups = group(decoded.ignore_errors())

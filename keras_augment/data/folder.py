@@ -111,7 +111,8 @@ class FolderReader(Reader):
         header = probing.probe(image, max_pixels)
         if header.dtype not in ("uint8", "uint16"):
             raise ValueError(
-                f"its pixels are {header.dtype}. Load such images yourself, and pass the arrays to write_tfrecords."
+                f"its pixels are {header.dtype}. Load such images yourself, "
+                "and pass the arrays to write_tfrecords."
             )
         label = None if labels is None else labels[number]
         if masks is None:

@@ -109,7 +109,7 @@ def _open(path: str, compression: str) -> BinaryIO:
 
 
 def read(path: str, max_bytes: int, *, with_data: bool = True) -> Iterator[Record | Problem]:
-    """Every record and every stretch of damage, in order. Without data, only headers are checked."""
+    """Every record and every stretch of damage, in order. Without data, headers are checked."""
     compression = compression_of(path)
     size = None if compression else os.path.getsize(path)
     with _open(path, compression) as file:
@@ -169,7 +169,7 @@ def _skip(file: BinaryIO, count: int) -> bool:
 
 
 def _next_header(file: BinaryIO, window: bytes) -> tuple[int, int] | None:
-    """Reads on to the end of the next sound header. Returns the bytes passed over, and its length."""
+    """Reads on to the end of the next sound header. Returns the bytes passed, and its length."""
     passed = 0
     while ahead := file.peek(_BLOCK):  # type: ignore[attr-defined]
         window = window[-HEADER:] + ahead

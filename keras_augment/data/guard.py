@@ -16,7 +16,7 @@ Explain = Callable[[Tensor], Any]  # raises for the record at a position
 
 
 class Tally:
-    """A counter for a dataset to write to. Unlike a variable, no distribution strategy mirrors it."""
+    """A counter that a dataset writes. Unlike a variable, no distribution strategy mirrors it."""
 
     def __init__(self) -> None:
         with tf.init_scope():

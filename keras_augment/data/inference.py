@@ -58,7 +58,8 @@ def infer(sample: Sample, given: Overrides, manifest: Manifest | None) -> Schema
     }
     if unused := set(given.defaults) - set(wanted.values()) - {label and label.key}:
         raise ValueError(
-            f"`defaults` names {sorted(unused)}, which is neither the label's key nor among `features`."
+            f"`defaults` names {sorted(unused)}, which is neither the label's key nor among "
+            "`features`."
         )
     return replace(
         schema,
@@ -216,7 +217,7 @@ def _feature(
     defaults: Mapping[str, Any],
     stored: Mapping[str, Any] | None,
 ) -> Feature:
-    default = defaults.get(key)
+    default: Any = defaults.get(key)
     items = list(default) if is_sequence(default) else [] if default is None else [default]
     kinds = {
         "string" if isinstance(v, str) else "float32" if isinstance(v, float) else "int64"

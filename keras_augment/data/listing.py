@@ -148,7 +148,8 @@ def _label_of(function: Callable[[str], Any], image: Path) -> Any:
 def _class_folders(root: Path, images: Sequence[Path]) -> tuple[list[str], list[str]]:
     if loose := [image for image in images if image.parent == root]:
         raise ValueError(
-            f"{root} has class folders, but {len(loose)} image(s), such as {loose[0].name!r}, are in "
+            f"{root} has class folders, but {len(loose)} image(s), such as {loose[0].name!r}, "
+            "are in "
             "none. Move them, or pass labels=None to read all the images without labels."
         )
     folders = sorted(unicodedata.normalize("NFC", path.name) for path in subfolders(root))
@@ -224,6 +225,7 @@ def _masks(
     for mask in images_in(folder):
         if by_stem.setdefault(stem(mask, root and folder), mask) != mask:
             raise ValueError(
-                f"Both {by_stem[stem(mask, root and folder)]} and {mask} could be an image's mask. Remove one."
+                f"Both {by_stem[stem(mask, root and folder)]} and {mask} could be an image's "
+                "mask. Remove one."
             )
     return [by_stem.get(stem(image, root)) for image in images]

@@ -119,7 +119,10 @@ def _feature(fields: Fields, feature: Feature, checks: Checks) -> Tensor:
         default = tf.reshape(tf.constant(feature.default, feature.kind), [-1])
         values = tf.cond(tf.size(values) == 0, lambda: default, lambda: fields[key])
     if not feature.shape:
-        advice = f" Pass defaults={{{key!r}: value}} for a missing one, or a list as the value if its length varies."
+        advice = (
+            f" Pass defaults={{{key!r}: value}} for a missing one, "
+            "or a list as the value if its length varies."
+        )
         values = _single({key: values}, key, checks, advice)
     elif len(feature.shape) > 1:
         values = tf.reshape(values, fields[key + SHAPE_SUFFIX])

@@ -76,7 +76,7 @@ def probe(source: bytes | Path, max_pixels: int) -> Header:
             dtype = "uint16"
         elif image.mode in ("I", "F"):
             dtype = "int32" if image.mode == "I" else "float32"
-        stored_mode = str(image.tile[0].args) if kind == "PNG" and image.tile else ""
+        stored_mode = "".join(str(t.args) for t in getattr(image, "tile", ()) if kind == "PNG")
         if ";16" in stored_mode:
             channels, dtype = 2 if stored_mode.startswith("LA") else channels, "uint16"
         # Asking a PNG for EXIF data that it lacks would decode it.

@@ -171,7 +171,10 @@ class _Sized:
     def __init__(self, picture: Picture, size: tuple[int, int], checks: Checks) -> None:
         self.height, self.width = size
         self.window, self._picture = picture.window, picture
-        others = f", but others are {size[0]}x{size[1]}. To batch them, add a crop or resize to the pipeline."
+        others = (
+            f", but others are {size[0]}x{size[1]}. To batch them, "
+            "add a crop or resize to the pipeline."
+        )
         self._checked = checks.require(
             picture.height,
             (picture.height == size[0]) & (picture.width == size[1]),

@@ -51,7 +51,7 @@ class Source:
 
     @traced_as_written
     def verify(self) -> list[Problem]:
-        """Reads and decodes everything. Returns what is damaged, each with `file`, `record`, `cause`."""
+        """Reads and decodes everything. Lists the damage, with `file`, `record` and `cause`."""
         return list(self._reader.problems())
 
     @traced_as_written
@@ -131,8 +131,8 @@ class Source:
                 256 MB.
             max_boxes: The box slots of each image. Defaults to the manifest's figure, or else to a
                 power of two that holds the batch's boxes.
-            reduced_decoding: Lets JPEGs of mixed sizes be decoded at 1/2, 1/4 or 1/8 scale where the
-                pipeline shrinks them that much. Faster and smoother, but not the same pixels.
+            reduced_decoding: Lets JPEGs of mixed sizes be decoded at 1/2, 1/4 or 1/8 scale where
+                the pipeline shrinks them that much. Smoother, and so not the same pixels.
         """
         batch_size = arguments.integer("batch_size", batch_size, 1)
         training, repeat = arguments.flag("training", training), arguments.flag("repeat", repeat)
@@ -200,7 +200,8 @@ class Source:
         if self.on_error == "skip":
             raise ValueError(
                 'With on_error="skip" a step has no known place in the data, so `start_step` '
-                "cannot resume. Write the readable records anew with ka.write_tfrecords(source, prefix)."
+                "cannot resume. Write the readable records anew with ka.write_tfrecords(source, "
+                "prefix)."
             )
         if seed is None and tf.compat.v1.get_seed(None)[0] is None:
             raise ValueError(

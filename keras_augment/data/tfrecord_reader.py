@@ -76,8 +76,10 @@ class TFRecordReader(Reader):
             promised = self._given.image_shape[0], self._given.image_shape[1]
             if found - {promised} and self._on_error == "raise":
                 raise ValueError(
-                    f"image_shape={self._given.image_shape}, but there are images of {found - {promised}}. "
-                    "`image_shape` does not resize: leave it out, and add ka.Resize to the pipeline."
+                    f"image_shape={self._given.image_shape}, "
+                    f"but there are images of {found - {promised}}. "
+                    "`image_shape` does not resize: leave it out, "
+                    "and add ka.Resize to the pipeline."
                 )
         if promised:
             return Sizes(promised, certain=True)

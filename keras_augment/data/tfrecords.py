@@ -39,7 +39,7 @@ class TFRecordSource(Source, Configured):
         mask_key: The feature that holds a PNG segmentation mask.
         image_shape: The shape of raw images, as stored. For encoded ones, a promise of their shape.
         image_dtype: The dtype of raw images, or "uint8" or "uint16" for encoded ones.
-        stored_format: "channels_first" or "channels_last", for raw images whose shape leaves it open.
+        stored_format: "channels_first" or "channels_last", where a raw shape leaves it open.
         channels: 1 to 4, to convert every image as Pillow would.
         label_offset: The number that the stored labels start from. It is subtracted.
         class_names: The name of each label. They also number labels that are text.

@@ -55,8 +55,8 @@ def write_tfrecords(
         compression: "gzip" or "zlib". Worthwhile only for raw images.
         resize: `(height, width)`, or the length that longer shorter sides are reduced to. Masks,
             boxes and keypoints follow.
-        class_names: The name of each label, for the manifest. They also number labels that are text.
-        shuffle: Whether to shuffle across the shards. By default, image files are and arrays are not.
+        class_names: The name of each label, for the manifest. They also number text labels.
+        shuffle: Whether to shuffle across the shards. By default, only image files are.
         seed: Of the shuffle.
         overwrite: Whether to replace a set with this prefix.
         on_error: "raise", or "skip" to leave out unreadable images and report them.
@@ -261,7 +261,8 @@ class _Shards:
                 != count
             ):
                 raise OSError(
-                    f"{path.name} was not written in full, so nothing has changed. Is the disk full?"
+                    f"{path.name} was not written in full, so nothing has changed. "
+                    "Is the disk full?"
                 )
             listed.append({"name": path.name, "records": count, "bytes": path.stat().st_size})
         return listed

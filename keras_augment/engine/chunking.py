@@ -14,7 +14,7 @@ _KEYS = "/keys"
 def in_chunks(run: Callable[[Batch], Batch], batch: Batch) -> Batch:
     """`run(batch)`, for a `run` that treats each image by itself and leaves no move pending."""
     images = batch.arrays["images"]
-    # A gradient cannot leave a compiled TensorFlow loop. Integers have none, and tf.data takes none.
+    # A gradient cannot leave a compiled TensorFlow loop. Integers have none, nor has tf.data.
     if not ops.tuned or ("int" not in ops.dtype(images) and not ops.in_dataset(images)):
         return run(batch)
     count, height, width, channels = ops.shape(images)

@@ -116,7 +116,7 @@ class Program:
         name: tuple[Hashable, ...] = (
             signature,
             training,
-            tuple(tuple(seed.shape) for seed in arguments[1:]),
+            tuple(tuple(seed.shape) for seed in seeding.tensors()),
         )
         name += (_tuned_for(images), self.layer.compute_dtype)
         if compiles and name not in self._compiled:

@@ -194,7 +194,8 @@ class AugMix(_Policy):
         )
         if moved and set(self.operations) & set(GEOMETRIC):
             raise ValueError(
-                f"AugMix blends copies that moved apart, so it cannot keep {moved[0].split('/')[0]!r} "
+                "AugMix blends copies that moved apart, "
+                f"so it cannot keep {moved[0].split('/')[0]!r} "
                 f"right. Use RandAugment, or pass operations={list(CURVES)}."
             )
         return super()._plan(spec)

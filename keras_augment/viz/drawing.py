@@ -37,8 +37,9 @@ def _name(label: int, names: Names) -> str:
 def caption(scene: Scene, names: Names) -> str:
     """The label's name, or failing a label, the named classes in the mask."""
     if scene.label is None:
-        found = np.unique(_classes(scene.mask)) if scene.mask is not None and names else []
-        return ", ".join(_name(int(n), names) for n in found if 0 < n < len(names or ()))
+        if scene.mask is None or not names:
+            return ""
+        return ", ".join(names[n] for n in np.unique(_classes(scene.mask)) if 0 < n < len(names))
     label = np.ravel(scene.label)
     if label.dtype.kind not in "biuf":
         return ", ".join(t.decode(errors="replace") if isinstance(t, bytes) else t for t in label)

@@ -118,8 +118,9 @@ def test_palette_masks_are_class_indices(real_data, tmp_path):
 
 def test_decoding_a_window_equals_decoding_all(real_data):
     paths = sorted((real_data / "photos").iterdir())[:12]
-    paths += sorted((real_data / "images/formats").glob("*.jpg")) + [
-        real_data / "images/exif/Landscape_6.jpg"
+    paths += [
+        *sorted(real_data.glob("images/formats/*.jpg")),
+        real_data / "images/exif/Landscape_6.jpg",
     ]
     source, crop = ka.ImageFolderSource(paths), ka.CenterCrop(61, 75)
     (batch,) = source.dataset(64, crop, training=False).as_numpy_iterator()

@@ -108,8 +108,9 @@ def stepped(x, d):
 def restoration(x, d):
     target, hole = crop(x, d.crop, 96), d.inpaint_mask
     small = target.reshape(24, 4, 24, 4, 3).mean((1, 3))
-    crop(small, SimpleNamespace(top=hole.top[0], left=hole.left[0]), 8)[:] = 0  # a tenth of 24 x 24
-    return {"images": small, "targets": target}
+    mask = np.zeros((24, 24, 1))
+    crop(mask, SimpleNamespace(top=hole.top[0], left=hole.left[0]), 8)[:] = 1  # a tenth of 24 x 24
+    return {"images": small * (1 - mask), "targets": target, "inpaint_masks": mask}
 
 
 def imagenet(x):

@@ -20,7 +20,10 @@ def test_per_gpu_on_logical_cpu_devices(tmp_path):
         printed = python(script, *arguments, "--num-gpus", 2, "--data", tmp_path, "--mode", "eval")
         assert printed.count("is faster, by") == 2
     else:
-        hidden = f"import runpy, sys; sys.modules['tensorflow'] = None; runpy.run_path({str(script)!r}, run_name='__main__')"
+        hidden = (
+            "import runpy, sys; sys.modules['tensorflow'] = None; "
+            f"runpy.run_path({str(script)!r}, run_name='__main__')"
+        )
         printed = python("-c", hidden, *arguments, "--log-device-placement", cwd=tmp_path)
         assert "TensorFlow is not installed" in printed and "is on" in printed
     assert "No GPU found" in printed and "what the device can take" in printed
