@@ -27,6 +27,7 @@ pictures: .venv/installed-for-tests
 	$(BIN)/python docs/draw_pictures.py
 
 $(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Needs Python 3.11 or later: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q uv
 

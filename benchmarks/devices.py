@@ -1,6 +1,7 @@
 """The devices of the active backend, and how to run one function on them all at once."""
 
 import contextlib
+import importlib.util
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,10 @@ def find(wanted: int | None, log_placement: bool) -> tuple[list[str], bool]:
     import keras
 
     backend = keras.backend.backend()
+    if backend != "tensorflow" and importlib.util.find_spec("tensorflow"):
+        import tensorflow as tf
+
+        tf.config.set_visible_devices([], "GPU")  # tf.data must leave the memory to the model
     if backend == "tensorflow":
         import tensorflow as tf
 
@@ -57,9 +62,8 @@ def finish(value: Any) -> None:
     import keras
 
     if keras.backend.backend() == "tensorflow":
-        import tensorflow as tf
-
-        tf.test.experimental.sync_devices()
+        if keras.ops.is_tensor(value):  # reading one element waits for this device alone
+            value[(0,) * len(value.shape)].numpy()
     elif keras.backend.backend() == "jax":
         import jax
 
@@ -68,6 +72,34 @@ def finish(value: Any) -> None:
         import torch
 
         torch.cuda.synchronize(value.device)
+
+
+def describe(device: str) -> dict[str, Any]:
+    """A GPU's name, and the most memory that it has held."""
+    import keras
+
+    kind, index = device.split(":")
+    if kind != "gpu":
+        return {}
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        card = tf.config.list_physical_devices("GPU")[int(index)]
+        name = tf.config.experimental.get_device_details(card).get("device_name")
+        peak = tf.config.experimental.get_memory_info(f"GPU:{index}")["peak"]
+    elif keras.backend.backend() == "jax":
+        import jax
+
+        card = jax.local_devices()[int(index)]
+        name, peak = card.device_kind, (card.memory_stats() or {}).get("peak_bytes_in_use", 0)
+    else:
+        import torch
+
+        name, peak = (
+            torch.cuda.get_device_name(int(index)),
+            torch.cuda.max_memory_allocated(int(index)),
+        )
+    return {"name": name, "peak_megabytes": peak / 1e6}
 
 
 def together(function: Callable[[int], Any], devices: Sequence[str]) -> list[Any]:

@@ -17,20 +17,18 @@ def _batch_seconds(count: int, side: int) -> dict[str, float]:
     import keras_augment as ka
     from benchmarks.contenders.ours import pipeline
 
-    layers = pipeline("full").layers
+    layers = list(pipeline("full").layers)
     layers[1] = ka.RandomCrop(side * 7 // 8, side * 7 // 8)
-    augment = ka.Pipeline(list(layers))
+    augment = ka.Pipeline(layers)
     images = np.random.default_rng(0).integers(0, 256, (count, side, side, 3), "uint8")
     measured = timing.measure(lambda: lambda: len(np.asarray(augment(images))), 5, 0.5)
     return {"seconds": count / measured.median}
 
 
 def _timed(function: Callable[[], Any]) -> dict[str, float]:
-    with timing.PeakMemory() as memory:
-        start = time.perf_counter()
-        function()
-        seconds = time.perf_counter() - start
-    return {"seconds": seconds, "peak_megabytes": memory.megabytes}
+    start = time.perf_counter()
+    function()
+    return {"seconds": time.perf_counter() - start, "peak_megabytes": timing.peak_megabytes()}
 
 
 def _write(count: int, prefix: str) -> dict[str, float]:

@@ -33,9 +33,8 @@ def _measure_here(given: argparse.Namespace) -> dict[str, Any]:
         setup = getattr(contender, function or "prepare")(workload, Path(scratch))
         if setup is None:
             return {"status": "not offered"}
-        with timing.PeakMemory() as memory:
-            measured = timing.measure(setup, given.rounds, given.seconds)
-    return {"status": "ok", **asdict(measured), "peak_megabytes": memory.megabytes}
+        measured = timing.measure(setup, given.rounds, given.seconds)
+    return {"status": "ok", **asdict(measured), "peak_megabytes": timing.peak_megabytes()}
 
 
 def _measure(title: str, workload: str, given: argparse.Namespace) -> dict[str, Any]:

@@ -28,7 +28,7 @@ PLAIN, STEP_IN_MODEL, STEP_IN_DATA = (
     "step, in the model",
     "step, in tf.data",
 )
-FED = "step, input ready on the device"
+FED = "step, in the model, input on hand"
 _CLASSES, _WARM_UP = 1000, 3
 
 Step = Callable[[], Any]
@@ -93,9 +93,9 @@ class Bench:
 
         if self.source is None and pipeline is None:
             return itertools.repeat(self.images)
-        if self.source is None:
-            import tensorflow as tf
+        import tensorflow as tf
 
+        if self.source is None:
             with tf.device("CPU:0"):
                 dataset = tf.data.Dataset.from_tensors(self.images).repeat()
                 augment = partial(pipeline, training=self.training)
@@ -103,8 +103,9 @@ class Bench:
         resize = ka.Resize(self.stored, self.stored, output_dtype="uint8")
         options = {"training": self.training, "repeat": True, "drop_remainder": True, "y": None}
         whole = ka.Pipeline([resize, pipeline]) if pipeline else resize
-        dataset = self.source.dataset(self.given.batch_size, whole, shard=self.shard, **options)
-        return iter(dataset.as_numpy_iterator())
+        with tf.device("CPU:0"):
+            dataset = self.source.dataset(self.given.batch_size, whole, shard=self.shard, **options)
+            return iter(dataset.as_numpy_iterator())
 
     def step(self, name: str) -> Step:
         import keras
@@ -118,7 +119,7 @@ class Bench:
             batches = self.batches(self.pipeline() if in_data else None)
         if name in (INPUT, IN_DATA):
             return lambda: devices.put(next(batches))
-        pipeline = self.pipeline(augments=name not in (PLAIN, FED))
+        pipeline = self.pipeline(augments=name != PLAIN)
         if name == IN_MODEL:
             return lambda: pipeline(next(batches), training=self.training)
         model = networks.resnet(self.side, _CLASSES, self.given.blocks)
@@ -147,6 +148,9 @@ def _measure(name: str, benches: list[Bench], names: list[str]) -> list[dict[str
             firsts.append(_seconds(steps[-1], _WARM_UP)[0])
             if given.log_device_placement and hasattr(result := steps[-1](), "device"):
                 print(f"{name}: the result for {device} is on {result.device}")
+    # Batches that were prefetched while the models compiled must not count.
+    backlog = min(given.max_steps, 2 + timing.cores())
+    devices.together(lambda index: _seconds(steps[index], backlog), names)
     timed = devices.together(lambda index: _seconds(steps[index], given.max_steps), names)
     return [
         {
@@ -167,7 +171,10 @@ def verdicts(rates: dict[str, float]) -> Iterator[str]:
         gain = rates[STEP_IN_MODEL] / rates[STEP_IN_DATA]
         feed = INPUT if gain >= 1 else IN_DATA
         place = "in the model" if gain >= 1 else "in tf.data"
-        yield f"Augmenting {place} is faster, by {max(gain, 1 / gain) - 1:.0%}."
+        lead = max(gain, 1 / gain) - 1
+        yield f"Augmenting {place} is faster, by {lead:.0%}" + (
+            ", which may be noise." if lead < 0.05 else "."
+        )
     share = rates[feed] / rates[FED]
     verdict = "starves the device" if share < 1 else "keeps up"
     yield f"The input {verdict}: it delivers {share:.2f}x what the device can take."
@@ -186,8 +193,13 @@ def main() -> None:
     try:
         source = None if given.data == "synthetic" else _open(given.data, given.mode == "train")
         benches = [Bench(given, source, (index, len(names))) for index in range(len(names))]
-        with timing.PeakMemory() as memory:
-            measured = {name: _measure(name, benches, names) for name in measurements}
+        if source is None:
+            print(
+                "The input is synthetic, so reading it is only a copy. Pass --data to time yours."
+            )
+        else:
+            print(f"Reading {source.num_records:,} records, from {source._reader.files[0]} on.")
+        measured = {name: _measure(name, benches, names) for name in measurements}
     except (ValueError, OSError, ModuleNotFoundError) as error:
         raise SystemExit(f"error: {error}") from None
 
@@ -201,7 +213,14 @@ def main() -> None:
             )
         print(*verdicts({name: row["images_per_second"] for name, row in rows.items()}), sep="\n")
     timing.save(
-        {"gpu": on_gpu, "peak_megabytes": memory.megabytes, "devices": results}, given.output
+        {
+            "settings": {name: str(value) for name, value in vars(given).items()},
+            "backend": sys.modules["keras"].backend.backend(),
+            "host_peak_megabytes": timing.peak_megabytes(),
+            "cards": {device: devices.describe(device) for device in names},
+            "devices": results,
+        },
+        given.output,
     )
 
 

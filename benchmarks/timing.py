@@ -3,14 +3,15 @@
 import json
 import os
 import platform
+import resource
 import statistics
-import threading
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 Work = Callable[[], int]  # does some, waits until it is done, and returns the number of images
 
@@ -53,22 +54,10 @@ def megabytes_in_use() -> float:
     return float(own.memory_info().rss + sum(shares)) / 1e6
 
 
-class PeakMemory:
-    """Samples memory while it is entered."""
-
-    def __enter__(self) -> Self:
-        self.megabytes, self._done = megabytes_in_use(), threading.Event()
-        self._thread = threading.Thread(target=self._watch)
-        self._thread.start()
-        return self
-
-    def _watch(self) -> None:
-        while not self._done.wait(0.5):
-            self.megabytes = max(self.megabytes, megabytes_in_use())
-
-    def __exit__(self, *_: Any) -> None:
-        self._done.set()
-        self._thread.join()
+def peak_megabytes() -> float:
+    """This process's most so far, or what it and its children hold now if that is more."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return max(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6, megabytes_in_use())
 
 
 def machine() -> dict[str, Any]:

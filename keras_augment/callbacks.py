@@ -1,5 +1,6 @@
 """Keras callbacks that show augmented images during training."""
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -68,6 +69,7 @@ class TensorBoardImages(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         if self._pipeline is None:
             self._director = Director(_first_in(self.model), from_source=self._found.from_source)
+        self._director.augmented(self._pool[:1], 0)  # any mismatch shows now, not after an epoch
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._steps_before_epoch = self._steps
@@ -89,11 +91,13 @@ class TensorBoardImages(keras.callbacks.Callback):
         tiles = [drawing.grid([[scene]], self._side, self._found.class_names) for scene in scenes]
         size = max(tile.size for tile in tiles)
         pixels = np.stack([np.asarray(tile.crop((0, 0, *size))) for tile in tiles])
-        writer = tf.summary.create_file_writer(self._folder) if self._turn == 1 else self._writer
-        self._writer: Any = writer
-        with writer.as_default():
+        with self._writer.as_default():
             tf.summary.image("augmented", pixels, step=step, max_outputs=self._count)
-        writer.flush()
+        self._writer.flush()
+
+    @functools.cached_property
+    def _writer(self) -> Any:
+        return tf.summary.create_file_writer(self._folder)
 
 
 def _first_in(layer: Any) -> Augmentation | None:

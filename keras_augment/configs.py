@@ -18,9 +18,29 @@ class Configured(keras.layers.Layer):
         keras.saving.register_keras_serializable("keras_augment" if ours else "Custom")(cls)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
+        named = [f"{p.name}=" for p in parameters if p.kind is p.KEYWORD_ONLY]
+        by_position = [p for p in parameters if p.kind < p.KEYWORD_ONLY]
+        if (
+            named
+            and len(args) > len(by_position)
+            and all(p.kind != p.VAR_POSITIONAL for p in parameters)
+        ):
+            raise TypeError(
+                f"{cls.__name__} takes {len(by_position)} positional argument(s), but received "
+                f"{args}. Name the others: {', '.join(named)}"
+            )
         layer: Self = super().__new__(cls, *args, **kwargs)
         object.__setattr__(layer, "_constructor_call", _Call(args, kwargs))
         return layer
+
+    @classmethod
+    def _is_argument(cls, name: str) -> bool:
+        own = (
+            base for base in cls.__mro__ if issubclass(base, Configured) and base is not Configured
+        )
+        taken = any(name in inspect.signature(base.__init__).parameters for base in own)
+        return taken and name not in ("name", "dtype", "trainable")
 
     def get_config(self) -> dict[str, Any]:
         call = self._constructor_call

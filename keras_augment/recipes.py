@@ -82,7 +82,7 @@ def inception(size: _Size = 299, **kwargs: Any) -> Pipeline:
 
     saturation, hue, contrast = distortions()
     layers = [
-        RandomResizedCrop(*_sides(size), scale=(0.5, 1)),
+        RandomResizedCrop(*_sides(size), side=(0.5, 1)),
         RandomFlip(),
         RandomBrightness(shift=32 / 255, clip=False),
         OneOf([Pipeline(distortions()), Pipeline([contrast, saturation, hue])]),

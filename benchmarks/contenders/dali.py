@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from nvidia.dali import fn, pipeline_def, types
+from nvidia.dali import fn, pipeline_def
 from nvidia.dali.tensors import TensorListCPU
 
 from benchmarks import workloads as w
 from benchmarks.contenders.feeding import Setup
 from benchmarks.timing import Work, cores
+
+_RESCALE = {"mean": 127.5, "std": 127.5, "output_layout": "HWC"}
 
 
 def _between(low: float, high: float, **options: Any) -> Any:
@@ -18,8 +20,7 @@ def _between(low: float, high: float, **options: Any) -> Any:
 def _from_files(workload: w.Workload) -> Any:
     data, _ = fn.readers.file(files=list(map(str, workload.files())), random_shuffle=True)
     images = fn.resize(fn.decoders.image_random_crop(data), size=(224, 224), antialias=False)
-    options = {"mean": 127.5, "std": 127.5, "output_layout": "HWC"}
-    return fn.crop_mirror_normalize(images, mirror=fn.random.coin_flip(), **options)
+    return fn.crop_mirror_normalize(images, mirror=fn.random.coin_flip(), **_RESCALE)
 
 
 def _from_memory(workload: w.Workload) -> Any:
@@ -32,16 +33,15 @@ def _from_memory(workload: w.Workload) -> Any:
             images, angle=_between(-w.DEGREES, w.DEGREES), keep_size=True, fill_value=0
         )
     place = {"crop_pos_x": _between(0, 1), "crop_pos_y": _between(0, 1)}
-    images = fn.flip(
-        fn.crop(images, crop=(workload.crop,) * 2, **place), horizontal=fn.random.coin_flip()
-    )
+    images, mirror = fn.crop(images, crop=(workload.crop,) * 2, **place), fn.random.coin_flip()
+    images = images if name == "colour" else fn.flip(images, horizontal=mirror)
     tones = {"brightness": _between(0.75, 1.25), "contrast": _between(*w.CONTRAST)}
     if name == "small":
         return fn.normalize(fn.brightness_contrast(images, **tones), epsilon=1e-6)
     hue, saturation = _between(-360 * w.HUE, 360 * w.HUE), _between(*w.SATURATION)
     images = fn.color_twist(images, hue=hue, saturation=saturation, **tones)
     if name == "colour":
-        return fn.normalize(images, mean=127.5, stddev=127.5, dtype=types.FLOAT)
+        return fn.crop_mirror_normalize(images, mirror=mirror, **_RESCALE)
     corner, sides = _between(0, 224 - workload.mask_side, shape=2), [workload.mask_side] * 2
     return fn.normalize(fn.erase(images, anchor=corner, shape=sides, axis_names="HW"), epsilon=1e-6)
 

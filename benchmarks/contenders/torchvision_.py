@@ -34,7 +34,7 @@ def prepare(workload: w.Workload, scratch: Path) -> Setup:
             ],
             "colour": [crop, flip, colours, *rescale],
             "full": [turn, crop, flip, colours, mask, _standardize],
-            "jpeg": [v2.RandomResizedCrop(224), flip, *rescale],
+            "jpeg": [v2.RandomResizedCrop(224, antialias=False), flip, *rescale],
         }[workload.name]
     )
     if workload.name == "jpeg":

@@ -1,9 +1,12 @@
 """What the package needs from Keras and TensorFlow that they offer no public way to get."""
 
+import sys
+import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import keras
+from keras.src.backend.common.stateless_scope import in_stateless_scope
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,14 +22,36 @@ def keep_inputs_as_given(layer: keras.layers.Layer) -> None:
     layer._convert_input_args = False
 
 
-def count_upstream(inputs: Any, layer_class: type) -> int:
-    """How many calls of `layer_class` lie between a model's inputs and these symbolic tensors."""
-    seen: dict[tuple[int, int], bool] = {}
+def operations_before(inputs: Any) -> list[Any]:
+    """The operations that lead to these symbolic tensors, and those that branch off on the way."""
+    found, seen = {}, set()
     tensors = keras.tree.flatten(inputs)
     while tensors:
         history = getattr(tensors.pop(), "_keras_history", None)
         if history is None or (id(history.operation), history.node_index) in seen:
             continue
-        seen[id(history.operation), history.node_index] = type(history.operation) is layer_class
+        seen.add((id(history.operation), history.node_index))
+        branches = (node.operation for node in history.operation._outbound_nodes)
+        found |= {id(operation): operation for operation in (history.operation, *branches)}
         tensors += history.operation._inbound_nodes[history.node_index].input_tensors
-    return sum(seen.values())
+    return list(found.values())
+
+
+def layers_in(operation: Any) -> list[Any]:
+    return list(operation._flatten_layers()) if isinstance(operation, keras.Layer) else []
+
+
+def called_by_network() -> bool:
+    """Whether a model with learned weights is being called, rather than mere preprocessing."""
+    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(sys._getframe()))
+    layers = (layer for c in callers if isinstance(c, keras.Model) for layer in layers_in(c))
+    return any(layer._trainable_variables for layer in layers)
+
+
+def can_update(variable: keras.Variable) -> bool:
+    """False inside a caller's own `jax.jit`, where an update would be lost."""
+    if keras.backend.backend() != "jax" or in_stateless_scope():
+        return True
+    import jax
+
+    return not isinstance(variable.value + 0, jax.core.Tracer)

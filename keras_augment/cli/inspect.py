@@ -11,7 +11,7 @@ from typing import Any
 
 from keras_augment.cli.opening import Opening
 from keras_augment.data import census
-from keras_augment.data.damage import Problem
+from keras_augment.data.damage import Damaged, Problem
 from keras_augment.data.lazy import traced_as_written
 from keras_augment.data.tfrecord_reader import TFRecordReader
 from keras_augment.engine import inputs as io
@@ -22,7 +22,14 @@ _MOST_LISTED = 20
 
 def run(given: argparse.Namespace) -> int:
     warnings.filterwarnings("ignore", "Skipping")  # the report lists it all
-    facts = _facts(Opening(given), given.verify)
+    try:
+        facts = _facts(Opening(given), given.verify)
+    except Damaged as error:
+        if not given.verify:
+            raise
+        report = {"records": 0, "verified": True, "problems": list(map(asdict, error.problems))}
+        print(json.dumps(report, indent=2) if given.json else error)
+        return 1
     print(json.dumps(facts, indent=2) if given.json else "\n".join(_lines(facts)))
     return int(given.verify and bool(facts["problems"]))
 

@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from keras_augment.data.cifar import CifarBinarySource
 from keras_augment.data.folder import ImageFolderSource
 from keras_augment.data.source import Source
 from keras_augment.data.tfrecords import TFRecordSource
+
+_CIFAR_NAME = re.compile(r"(data_batch.*|test_batch|train|test)\.bin")
 
 
 class Opening:
@@ -40,7 +43,7 @@ class Opening:
 
 def _kind_of(entries: list[str]) -> Any:
     first = Path(entries[0])
-    if first.suffix == ".bin" or (first.is_dir() and any(first.glob("*.bin"))):
+    if any(map(_CIFAR_NAME.fullmatch, (p.name for p in (first, *first.glob("*.bin"))))):
         return CifarBinarySource
     if first.is_file():
         return ImageFolderSource if listing.is_image(first) else TFRecordSource

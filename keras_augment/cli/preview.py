@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+from PIL import Image
 
 from keras_augment import arguments, recipes
 from keras_augment.cli.opening import Opening
@@ -16,6 +17,8 @@ from keras_augment.viz.preview import preview
 
 
 def run(given: argparse.Namespace) -> int:
+    if Path(given.output).suffix.lower() not in Image.registered_extensions():
+        raise arguments.refuse("output", given.output, "a picture's name, such as out.png")
     pipeline = _saved_pipeline(Path(given.pipeline)) if given.pipeline else None
     if given.recipe:
         pipeline = getattr(recipes, arguments.one_of("recipe", given.recipe, recipes.__all__))()

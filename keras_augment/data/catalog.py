@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from keras_augment.data import framing, manifest, sidecars
 from keras_augment.data.damage import Problem
-from keras_augment.data.files import SHARD, Selection
+from keras_augment.data.files import SHARD, Selection, set_name
 from keras_augment.data.manifest import Manifest
 from keras_augment.data.ordering import Segment
 
@@ -32,7 +32,7 @@ class Catalog:
         owners: dict[Path, Manifest] = {}
         for folder in {path.parent for path in selection.files}:
             self._counts |= {folder / n: c for n, c in sidecars.tfds_counts(folder).items()}
-        for path in {self._manifest_path(path) for path in selection.files}:
+        for path in {p.parent / (set_name(p) + manifest.SUFFIX) for p in selection.files}:
             found = Manifest.load(path) if path.is_file() else None
             for shard in found.shards if found else ():
                 assert found
@@ -42,12 +42,6 @@ class Catalog:
         self._owners = [owners.get(path) for path in selection.files]
         first = self._owners[0]
         self.manifest = first if all(owner is first for owner in self._owners) else None
-
-    @staticmethod
-    def _manifest_path(path: Path) -> Path:
-        shards = list(SHARD.finditer(path.name))
-        stem = path.name[: shards[-1].start() - 1] if shards else path.name
-        return path.parent / (stem + manifest.SUFFIX)
 
     @property
     def class_names(self) -> list[str] | None:
@@ -98,7 +92,10 @@ class Catalog:
                 f"{before}{i:0{digits}d}{after}" for i in range(first, min(count, 10**5) + first)
             )
             paths = [folder / name for name in names]
-            missing = [p for p in paths if p not in present and self._selection.asks_for(p)]
+            absent = [path for path in paths if path not in present]
+            missing = [path for path in absent if self._selection.asks_for(path)]
+            if len(found) > 1 and paths[0] in self._counts and not any(map(Path.exists, absent)):
+                missing = absent  # all that are left were named, as by a shell's glob
             if missing and paths[0] not in self._counts and 2 * len(found) <= count:
                 warnings.warn(
                     f"Only {len(found)} of the {count} shards {folder / before}* are there. "

@@ -28,11 +28,17 @@ class Problem:
         return f"{place}: {self.cause}"
 
 
+class Damaged(ValueError):
+    def __init__(self, problems: Sequence[Problem], way_out: str = WAY_OUT) -> None:
+        others = f" ({len(problems) - 1} more like it.)" if len(problems) > 1 else ""
+        super().__init__(f"{problems[0]}{others} {way_out}")
+        self.problems = problems
+
+
 def report(problems: Sequence[Problem], on_error: str) -> None:
     """Raises for the first problem, or under "skip" warns of them all."""
     if problems and on_error == "raise":
-        others = f" ({len(problems) - 1} more like it.)" if len(problems) > 1 else ""
-        raise ValueError(f"{problems[0]}{others} {WAY_OUT}")
+        raise Damaged(problems)
     if problems:
         listed = "".join(f"\n  {problem}" for problem in problems[:_MOST_LISTED])
         more = f"\n  and {len(problems) - _MOST_LISTED} more" * (len(problems) > _MOST_LISTED)

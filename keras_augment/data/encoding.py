@@ -84,7 +84,7 @@ class Encoder:
     mask_dtype: str | None = None
     max_boxes: int | None = None
     features: dict[str, dict[str, Any]] = field(default_factory=dict)
-    _layout: tuple[Any, ...] | None = None
+    _layout: dict[str, Any] | None = None
 
     def __call__(self, record: Mapping[str, Any]) -> bytes:
         values, before, after, (depth, dtype) = self._image(record["images"])
@@ -105,20 +105,19 @@ class Encoder:
             values |= self._extra(name, array)
         label = values.get(keys.LABEL, np.zeros(0))
         is_raw = values[keys.FORMAT] == "raw"
-        layout = (
-            sorted(record),
-            label.shape,
-            label.dtype.kind,
-            is_raw and (depth, dtype, keys.FRAMES in values),
-        )
-        if self._layout not in (None, layout):
-            raise ValueError(
-                "it is laid out unlike the first record. All need the same keys, "
-                "label shape and label "
-                "type, and raw images the same channels and dtype: "
-                f"{self._layout} against {layout}."
-            )
-        self._layout = layout
+        layout = {
+            "keys": sorted(record),
+            "label shape": label.shape,
+            "label type": "float" if label.dtype.kind == "f" else "integer",
+            "raw layout": (depth, dtype, "clip" if keys.FRAMES in values else "image") * is_raw,
+        }
+        self._layout = self._layout or layout
+        for name, first in self._layout.items():
+            if layout[name] != first:
+                raise ValueError(
+                    f"all records need the same {name}, but it has {layout[name]} and the first "
+                    f"has {first}."
+                )
         if len(self.sizes) < 2:
             self.sizes.add(after)
         self.depths.add(depth)

@@ -4,6 +4,7 @@ import fnmatch
 import glob
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ _SIDE_SUFFIX = re.compile(
     re.IGNORECASE,
 )
 _TFDS_NAME = re.compile(r".+-(\w+)\.tfrecord-\d+-of-\d+")
+_NUMBERED = "-[0-9]*-of-[0-9]*"
 _RESOLUTION = re.compile(r".+-(r\d\d)\.tfrecords")
 
 
@@ -53,17 +55,31 @@ def is_hidden(name: str) -> bool:
 
 
 def select(given: PathLike | Sequence[PathLike], split: str | None) -> Selection:
-    files, patterns = [], []
-    for entry in as_paths("files", given):
+    entries = as_paths("files", given)
+    named = [e for e in entries if Path(e).is_file() and not e.endswith(manifest.SUFFIX)]
+    beside = [e for e in named if _SIDE_SUFFIX.search(e) and not framing.holds_records(e)]
+    if len(beside) < len(entries):  # as a shell's glob gives them
+        entries = [entry for entry in entries if entry not in beside]
+    files, patterns, seen = [], [], set(map(Path, named))
+    for entry in entries:
         path = Path(entry)
-        manifest.finish_moves(path if path.is_dir() else path.parent)
         if path.is_file() and not entry.endswith(manifest.SUFFIX):
+            manifest.finish_moves(path.parent)
             files += _one_split([path], split, entry)
             continue
+        manifest.finish_moves(path if path.is_dir() else path.parent)
         found, pattern = _expand(str(path).removesuffix(manifest.SUFFIX))
-        files += _one_split(sorted(found, key=natural_order), split, entry)
+        found = _one_split(sorted(found, key=natural_order), split, entry)
+        files += [file for file in found if file not in seen]
+        seen.update(found)
         patterns.append(pattern)
     return Selection(files, patterns)
+
+
+def set_name(path: Path) -> str:
+    """The prefix that a shard was written under."""
+    shards = list(SHARD.finditer(path.name))
+    return path.name[: max(shards[-1].start() - 1, 0)] if shards else path.name
 
 
 def _expand(entry: str) -> tuple[list[Path], str]:
@@ -74,11 +90,15 @@ def _expand(entry: str) -> tuple[list[Path], str]:
             patterns = ["*", os.path.join("*", "*")]
     else:
         # Brackets are more often part of a name than a pattern, so try them literally first.
-        prefix = [literal + "-[0-9]*-of-[0-9]*", literal + ".tfrecord-[0-9]*-of-[0-9]*"]
+        prefix = [literal + _NUMBERED, literal + ".tfrecord" + _NUMBERED]
         patterns = [*prefix, entry.replace("[", "[[]"), entry]
     for pattern in patterns:
         matches = (Path(match) for match in glob.glob(pattern, recursive=True))
+        if pattern.endswith(_NUMBERED):  # "train" is not the prefix of "train-256-00000-of-00001"
+            matches = (m for m in matches if set_name(m).removesuffix(".tfrecord") == path.name)
         if found := [match for match in matches if _is_record_file(match)]:
+            if path.is_dir() and pattern == patterns[0] and len(patterns) == 2:
+                _warn_of_deeper(path)
             return found, pattern
     if path.is_dir():
         raise FileNotFoundError(
@@ -90,6 +110,16 @@ def _expand(entry: str) -> tuple[list[Path], str]:
     raise FileNotFoundError(f"No TFRecord file matches {entry!r}. {hint}")
 
 
+def _warn_of_deeper(folder: Path) -> None:
+    deeper = (p for p in folder.glob("[!.]*/[!.]*") if _RECORD_NAME.search(p.name))
+    if example := next(deeper, None):
+        warnings.warn(
+            f"Reading the records in {folder}, but not those in its subfolders, such as {example}. "
+            "To read those too, list the folders.",
+            stacklevel=2,
+        )
+
+
 def _is_record_file(path: Path) -> bool:
     if is_hidden(path.name) or _SIDE_SUFFIX.search(path.name) or path.is_dir():
         return False
@@ -99,7 +129,8 @@ def _is_record_file(path: Path) -> bool:
 def _split_of(path: Path, nested: bool) -> str:
     if named := _TFDS_NAME.fullmatch(path.name) or _RESOLUTION.fullmatch(path.name):
         return named[1]
-    words = re.findall(r"[a-z]+", (f"{path.parent.name} " * nested + path.name).lower())
+    parts = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", f"{path.parent.name} " * nested + path.name)
+    words = [re.sub(r"(set|data|dataset|images)$", "", part.lower()) for part in parts]
     if known := [word for word in words if word in SPLITS]:
         return str(known[-1])
     shard = SHARD.search(path.name)
@@ -111,12 +142,22 @@ def _one_split(files: list[Path], split: str | None, entry: str) -> list[Path]:
     groups: dict[str, list[Path]] = {}
     for path in files:
         groups.setdefault(_split_of(path, nested), []).append(path)
+    for name, paths in list(groups.items()):  # such as "train" and "train_small"
+        sets = {(path.parent, set_name(path)) for path in paths}
+        written = {stem for folder, stem in sets if (folder / (stem + manifest.SUFFIX)).exists()}
+        if len(written) > 1:
+            for path in groups.pop(name):
+                groups.setdefault(set_name(path), []).append(path)
+    if split is not None and set(groups) == {""} and files[0].parent.name == split:
+        return files
     if split is None and all(_RESOLUTION.fullmatch(path.name) for path in files):
         split = max(groups)  # the smaller resolutions are copies of the same images
     if split is None and len(groups) == 1:
         return files
     if split in groups:
         return groups[split]
+    if set(groups) == {""}:
+        raise ValueError(f"{entry} has no split {split!r}, nor any other. Leave `split` out.")
     lack = "holds several splits" if split is None else f"has no split {split!r}"
     raise ValueError(
         f"{entry} {lack}. Pass `split=` with one of {sorted(groups)}, or list the files to read."

@@ -48,10 +48,15 @@ def infer(sample: Sample, given: Overrides, manifest: Manifest | None) -> Schema
         mask_key = sample.require("mask_key", given.mask_key, "string")
     deep = any(mask[24:25] == b"\x10" for mask in sample.firsts(mask_key or ""))
     box_keys, box_label_key = _boxes(sample)
-    if manifest and manifest.max_boxes:
+    if (manifest and manifest.max_boxes) or (not box_keys and "bounding_boxes" in given.features):
         box_keys, box_label_key = list(keys.BOX_SIDES), keys.BOX_LABEL
     stored = manifest.features if manifest else {}
     wanted = {key: key for key in stored} | dict(given.features)
+    wanted.pop("bounding_boxes", None)
+    absent = {}
+    if not (manifest or label or mask_key or box_keys):
+        usual = dict.fromkeys(_LABEL_KEYS, "int64") | {keys.BOX_SIDES[0]: "float32"}
+        absent = {key: kind for key, kind in usual.items() if key not in wanted.values()}
     features = {
         name: _feature(sample, "features", key, given.defaults, stored.get(key))
         for name, key in wanted.items()
@@ -71,6 +76,7 @@ def infer(sample: Sample, given: Overrides, manifest: Manifest | None) -> Schema
         box_keys=box_keys,
         box_label_key=box_label_key,
         features=features,
+        absent=absent,
     )
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,8 +46,12 @@ def is_image(path: Path) -> bool:
 
 
 def images_in(
-    folder: Path, excluded: Path | None = None, above: tuple[Path, ...] = ()
+    folder: Path,
+    excluded: Path | None = None,
+    above: tuple[Path, ...] = (),
+    unknown: list[Path] | None = None,
 ) -> Iterator[Path]:
+    """Files that are neither images nor of a type that usually lies beside them go to `unknown`."""
     real = folder.resolve()
     if real == excluded or real in above:  # a link may lead back up
         return
@@ -54,9 +59,11 @@ def images_in(
         if is_hidden(entry.name):
             continue
         if entry.is_dir():
-            yield from images_in(Path(entry.path), excluded, (*above, real))
+            yield from images_in(Path(entry.path), excluded, (*above, real), unknown)
         elif is_image(Path(entry.path)):
             yield Path(entry.path)
+        elif unknown is not None and not _OTHER_SUFFIX.fullmatch(Path(entry.path).suffix):
+            unknown.append(Path(entry.path))
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -67,6 +74,8 @@ def splits_in(folder: Path) -> list[str]:
     """The names of the subfolders, if they are splits rather than classes."""
     names = [path.name for path in subfolders(folder)]
     known = [name for name in names if name.lower() in SPLITS]
+    if any(name.lower().startswith("train") and subfolders(folder / name) for name in known):
+        return names  # a training split with classes in it: the others are no classes either
     return known if len(known) > 1 or known == names else []
 
 
@@ -78,7 +87,8 @@ def _folder(name: str, given: PathLike, split: str | None) -> Path:
         )
     splits = splits_in(folder)
     if split is None and len(splits) < 2:
-        return folder / splits[0] if splits else folder
+        loose = splits and any(not is_hidden(p.name) and is_image(p) for p in folder.iterdir())
+        return folder / splits[0] if splits and not loose else folder
     if split is None or not (folder / split).is_dir():
         lack = "holds several splits" if split is None else f"has no split {split!r}"
         raise ValueError(f"{folder} {lack}. Pass `split=` with one of {splits}, or a subfolder.")
@@ -103,7 +113,14 @@ def find(
         images = [Path(path) for path in as_paths("images", list(given))]  # type: ignore[arg-type]
     else:
         root = _folder("images", given, split)  # type: ignore[arg-type]
-        images = list(images_in(root, mask_folder and mask_folder.resolve()))
+        unknown: list[Path] = []
+        images = list(images_in(root, mask_folder and mask_folder.resolve(), unknown=unknown))
+        if images and unknown:
+            warnings.warn(
+                f"{len(unknown)} file(s), such as {unknown[0]}, are not images that Pillow reads, "
+                "and are left out.",
+                stacklevel=2,
+            )
         if not images:
             raise FileNotFoundError(f"There are no image files in {root} or its subfolders.")
 
@@ -112,7 +129,7 @@ def find(
     if isinstance(labels, str) and labels == "auto":
         if root and not mask_folder and any(image.parent != root for image in images):
             values, folders = _class_folders(root, images)
-            class_names = class_names or folders
+            class_names = class_names or _shared_with_training(root, folders)
     elif isinstance(labels, str | os.PathLike):
         if not Path(labels).is_file():
             raise FileNotFoundError(f"`labels` names {labels}, but there is no such CSV file.")
@@ -158,6 +175,20 @@ def _class_folders(root: Path, images: Sequence[Path]) -> tuple[list[str], list[
     ], folders
 
 
+def _shared_with_training(root: Path, names: list[str]) -> list[str]:
+    """A split that lacks some classes must still number the rest as the training split does."""
+    trains = [root.parent / name for name in ("train", "training") if (root.parent / name).is_dir()]
+    if not trains or root.name.lower() not in SPLITS:
+        return names
+    trained = sorted(unicodedata.normalize("NFC", path.name) for path in subfolders(trains[0]))
+    if set(names) & set(trained) and (further := set(names) - set(trained)):
+        raise ValueError(
+            f"{root} has the classes {sorted(further)[:5]}, which {trains[0]} lacks, so their "
+            "labels would not agree. Pass the same `class_names` for both."
+        )
+    return trained if set(names) <= set(trained) else names
+
+
 def _typed(cells: Sequence[str], path: Path, class_names: list[str] | None) -> Sequence[Any]:
     """A CSV's labels as integers, floats or class names."""
     cells = [unicodedata.normalize("NFC", cell) for cell in cells]
@@ -169,7 +200,9 @@ def _typed(cells: Sequence[str], path: Path, class_names: list[str] | None) -> S
         cell for cell in cells if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", cell)
     ]
     if len(numbers) == len(cells):
-        return [float(cell) for cell in cells]
+        values = [float(cell) for cell in cells]
+        whole = all(value.is_integer() and abs(value) < 2**53 for value in values)
+        return list(map(int, values)) if whole else values
     texts = sorted(set(cells) - set(numbers))
     if len(numbers) > len(cells) / 2 or all(
         re.fullmatch(r"[+-]?[\d.,\s]+", text) for text in texts

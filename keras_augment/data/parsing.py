@@ -16,7 +16,7 @@ Fields = dict[str, Tensor]
 def parse_fields(serialized: Tensor, schema: Schema) -> Fields:
     """Every feature that the schema uses, as a vector that is empty where it is missing."""
     kinds = {schema.image_key: "string" if schema.storage in ("encoded", "raw") else schema.storage}
-    kinds |= dict.fromkeys(schema.box_keys, "float32")
+    kinds = schema.absent | kinds | dict.fromkeys(schema.box_keys, "float32")
     numbers = [*schema.stored_shape, schema.shape_key, schema.box_label_key]
     kinds |= {key: "int64" for key in numbers if isinstance(key, str)}
     if schema.mask_key:
@@ -42,6 +42,11 @@ def parse_fields(serialized: Tensor, schema: Schema) -> Fields:
 def interpret(
     fields: Fields, schema: Schema, max_pixels: int, checks: Checks
 ) -> tuple[Picture, dict[str, Any]]:
+    for key, kind in schema.absent.items():
+        advice = f"defaults={{{key!r}: -1}}" if kind == "int64" else "features=['bounding_boxes']"
+        cause = [f"it has {key!r}, which the first records lack. To read that, pass {advice}."]
+        data = checks.require(fields[schema.image_key], tf.size(fields[key]) == 0, cause.copy)
+        fields = {**fields, schema.image_key: data}
     image = picture(fields, schema, max_pixels, checks)
     targets = {name: _feature(fields, feature, checks) for name, feature in schema.features.items()}
     if schema.label:

@@ -48,6 +48,7 @@ class Schema:
     box_keys: list[str] = field(default_factory=list)
     box_label_key: str | None = None
     features: dict[str, Feature] = field(default_factory=dict)
+    absent: dict[str, str] = field(default_factory=dict)  # targets that the sample lacks, by kind
 
     def as_config(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,6 +1,7 @@
 """The methods that all sources share."""
 
 import functools
+import os
 import random
 from collections.abc import Sequence
 from typing import Any
@@ -145,7 +146,7 @@ class Source:
             raise arguments.refuse("pipeline", pipeline, "a ka.Pipeline or a keras_augment layer")
         order_seed = pipeline.seed if seed is None and pipeline is not None else seed
         self._check_resumable(arguments.integer("start_step", start_step, 0), repeat, order_seed)
-        order_seed = random.getrandbits(31) if order_seed is None else order_seed
+        order_seed = _default_order(shard) if order_seed is None else order_seed
 
         epochs = Epochs.of(
             self._reader,
@@ -203,10 +204,19 @@ class Source:
                 "cannot resume. Write the readable records anew with ka.write_tfrecords(source, "
                 "prefix)."
             )
-        if seed is None and tf.compat.v1.get_seed(None)[0] is None:
+        if seed is None:
             raise ValueError(
                 "`start_step` resumes a seeded stream. Pass the same `seed` in both runs."
             )
+
+
+def _default_order(shard: Any) -> int:
+    """Workers that leave the sharding to their strategy must all shuffle alike."""
+    spread = tf.distribute.has_strategy() or keras.distribution.distribution() is not None
+    if shard is None and (spread or "TF_CONFIG" in os.environ):
+        with tf.init_scope():
+            return int(tf.compat.v1.get_seed(0)[0] or 0)
+    return random.getrandbits(31)
 
 
 def _checked_shard(shard: Any) -> tuple[int, int] | None:

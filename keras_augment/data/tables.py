@@ -117,6 +117,8 @@ def read_table(
             )
         elif not label or "\n" in label:
             cause = f"{name!r} has no label." if not label else "a quote is left open."
+        elif re.search(r"[\x00-\x1f]", label):
+            cause = f"the label {label!r} holds a control character."
         elif titles and any(row[1][len(titles) :]):
             cause = "the row has more cells than the header. Quote values that hold the delimiter."
         elif found.setdefault(matches[0], label) != label:
@@ -163,7 +165,7 @@ def _locate_names(
             best = (most, rows, sorted(c for c, count in hits.items() if count == most))
     _, rows, columns = best
     if not columns:
-        where = "no column" if given is None else f"no column {given!r} that"
+        where = "no column that" if given is None else f"no column {given!r} that"
         raise ValueError(
             f"{path} has {where} names any of the images. It starts with {content[:80]!r}."
         )

@@ -9,7 +9,7 @@ from keras_augment.backend import Tensor
 from keras_augment.data import framing, ordering, parsing, sidecars
 from keras_augment.data import schema as keys
 from keras_augment.data.catalog import Catalog
-from keras_augment.data.damage import Checks, Problem, failures, report
+from keras_augment.data.damage import Checks, Damaged, Problem, failures, report
 from keras_augment.data.inference import Overrides, infer
 from keras_augment.data.lazy import Dataset, tf
 from keras_augment.data.ordering import Segment
@@ -34,6 +34,8 @@ class TFRecordReader(Reader):
         self._on_error, self._max_pixels = on_error, max_pixels
         records, damage = catalog.sample()
         self.sample = sample = Sample(records)
+        if damage + sample.problems and not sample.examples:
+            raise Damaged(damage + sample.problems, "No record can be read.")
         if on_error == "raise" or not sample.examples:
             report(damage + sample.problems, "raise")
             report(catalog.missing_shards() + catalog.changed_files(), "raise")

@@ -180,7 +180,7 @@ def _checked_features(features: Any) -> dict[str, str]:
     named = features
     if isinstance(features, list | tuple) and all(isinstance(key, str) for key in features):
         named = {key: key for key in features}
-    reserved = ("images", "labels", "segmentation_masks", "bounding_boxes")
+    reserved = ("images", "labels", "segmentation_masks")
     if not isinstance(named, Mapping) or any(name in reserved for name in named):
         allowed = f"a list of keys, or a dict from new names to keys, with no name among {reserved}"
         raise arguments.refuse("features", features, allowed)

@@ -145,6 +145,8 @@ def _records(
         )
     if hasattr(data, "shape"):
         data = (data,)
+    if isinstance(data, tuple) and len(data) == 2 and data[1] is None:
+        data = data[:1]
     if isinstance(data, tuple) and len(data) in (1, 2) and not isinstance(data[0], Mapping):
         columns = dict(zip(("images", "labels"), data, strict=False))
         if len({len(column) for column in data}) > 1:
@@ -169,6 +171,8 @@ def _records(
     if isinstance(data, Source):
         return data.records().as_numpy_iterator(), data.num_records
     if isinstance(data, tf.data.Dataset):
+        if isinstance(data.element_spec, tuple) and data.element_spec[0].shape.rank == 4:
+            raise ValueError("The dataset gives batches. Pass dataset.unbatch().")
         return data.as_numpy_iterator(), max(int(data.cardinality()), 0) or None
     if isinstance(data, Mapping) or not isinstance(data, Iterable):
         raise arguments.refuse(
@@ -180,6 +184,10 @@ def _records(
 def _serialized(records: Records, encoder: Encoder, on_error: str) -> Iterator[bytes]:
     problems = []
     for number, record in enumerate(records):
+        if isinstance(record, tuple) and len(record) == 2:
+            record = {"images": record[0], "labels": record[1]}
+        elif isinstance(record, str | bytes | os.PathLike | np.ndarray):
+            record = {"images": record}
         if not isinstance(record, Mapping) or "images" not in record:
             found = list(record) if isinstance(record, Mapping) else type(record).__name__
             raise ValueError(

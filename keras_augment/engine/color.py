@@ -1,6 +1,7 @@
 """The base class of layers that change pixel values."""
 
-from typing import Any
+import inspect
+from typing import Any, Self
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
@@ -29,6 +30,16 @@ class ColorLayer(Augmentation):
 
     needs_range = True
     needs_rgb = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        built_in = cls.__module__.startswith("keras_augment.")
+        if (
+            built_in
+            and "clip" in kwargs
+            and "clip" not in inspect.signature(cls.__init__).parameters
+        ):
+            raise TypeError(f"{cls.__name__} takes no `clip`. Leave it out.")
+        return super().__new__(cls, *args, **kwargs)
 
     def __init__(self, *, clip: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)

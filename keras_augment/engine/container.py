@@ -25,7 +25,7 @@ class Container(Augmentation):
                     f"{layer!r}. Put other layers beside it in a keras.Sequential, or subclass "
                     "ka.ColorLayer or ka.GeometricLayer."
                 )
-        self.layers = list(layers)
+        self.layers = tuple(layers)
 
     def _check(self) -> None:
         """Raises for whatever is wrong already, before the input is known."""

@@ -1,10 +1,12 @@
 """Checks what a layer is called on, and separates the arrays it handles from those it passes on."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_augment.arguments import is_integer
 from keras_augment.backend import Tensor
@@ -68,10 +70,19 @@ def unflatten(flat: Mapping[str, Tensor], inputs: Any) -> Any:
     outputs |= {name: array for name, array in flat.items() if name not in (BOXES, BOX_LABELS)}
     if BOXES in flat:
         boxes = {"boxes": flat[BOXES], "labels": flat[BOX_LABELS]}
+        _check_further_box_keys(outputs.get("bounding_boxes", {}), boxes["labels"].shape[-1])
         outputs["bounding_boxes"] = {**outputs.get("bounding_boxes", {}), **boxes}
     if not isinstance(inputs, Mapping) and set(outputs) <= {"images", "inpaint_masks"}:
         return outputs["images"]
     return outputs
+
+
+def _check_further_box_keys(given: Mapping[str, Any], slots: int | None) -> None:
+    further = sorted(set(given) - {"boxes", "labels"})
+    if further and np.shape(given["labels"])[-1] not in (None, slots):
+        raise ValueError(
+            f"Mixing adds box slots, which {further} would not follow. Leave those out."
+        )
 
 
 @dataclass(frozen=True)
@@ -149,6 +160,10 @@ def _check_images(shape: Shape, dtype: str, channels_first: bool) -> None:
             f"Shape {shape} is ambiguous. For a batch of gray images, pass {gray}. For one image "
             f"with {channels} channels, pass images[None]. If the axes are not ({axes}), set "
             "`data_format`."
+        )
+    if not channels_first and shape[-3] in (1, 3) and min(shape[-2] or 0, channels) > 16:
+        warnings.warn(
+            f"Images of shape {shape} look channels first. If so, set `data_format`.", stacklevel=2
         )
     if 0 in shape[-3:]:
         raise ValueError(f"An image needs at least one pixel. Received shape {shape}.")

@@ -42,6 +42,7 @@ class Augmentation(Configured):
         targets: Further keys to keep in step, each as "image", "mask" or "map".
     """
 
+    _placed = False  # in a program
     _fuse = True  # whether geometry in this layer may share a pass with its neighbours
     _mixes = False  # whether an image's result depends on others in its batch
     _pointwise = False  # whether each pixel's result depends on that pixel alone
@@ -122,6 +123,11 @@ class Augmentation(Configured):
 
     # Keras's side.
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dict__ and self.__dict__.get("_placed") and self._is_argument(name):
+            raise AttributeError(f"`{name}` is compiled in, so it cannot change. Make a new layer.")
+        super().__setattr__(name, value)
+
     @property
     def _program(self) -> Program:
         if self._cached_program is None:
@@ -140,7 +146,7 @@ class Augmentation(Configured):
         images = io.images_of(inputs)
         if isinstance(images, keras.KerasTensor):
             # The model replays this keyword, which is how a later call knows it is in a model.
-            kwargs.setdefault("place_in_model", internals.count_upstream(inputs, type(self)))
+            kwargs.setdefault("place_in_model", self._place_after(inputs))
             return super().__call__(inputs, **kwargs)
         with using(library_for(images)):
             flat = self._tensors(inputs)
@@ -151,6 +157,12 @@ class Augmentation(Configured):
             else:
                 outputs = super().__call__(io.unflatten(flat, {}), **kwargs)
         return io.unflatten(io.flatten_all(outputs), inputs)
+
+    def _place_after(self, inputs: Any) -> int:
+        """How many layers of the model so far would draw as this one does, given the same seed."""
+        kinds = {type(step.layer) for step in self._program.root.walk()}
+        others = (other for other in internals.operations_before(inputs) if other is not self)
+        return sum(bool(kinds & set(map(type, internals.layers_in(other)))) for other in others)
 
     def _tensors(self, inputs: Any) -> dict[str, Any]:
         flat = io.flatten(inputs, self._program.kinds)
@@ -168,7 +180,9 @@ class Augmentation(Configured):
             flat = self._tensors(inputs)
             in_dataset = ops.in_dataset(flat["images"])
             if training is None:
-                training = place_in_model is None or in_dataset
+                training = place_in_model is None or (
+                    in_dataset and not internals.called_by_network()
+                )
             training = arguments.flag("training", training)
             if key is not None:
                 seeding = Seeding(keys.as_key(key))
@@ -181,6 +195,8 @@ class Augmentation(Configured):
             return io.unflatten(self._program(flat, seeding, training), inputs)
 
     def _next_seeding(self, place: int) -> Seeding:
+        if not internals.can_update(self._counter.state):
+            raise ValueError("Under jax.jit every call would draw the same. Pass `key=`.")
         state = ops.cast(ops.convert(self._counter.next()), "int32")
         stream = (ops.replica() + 4099 * place) * ops.constant(keys.GOLDEN, "int32")
         return Seeding(state[1] + stream, state[0])
@@ -199,10 +215,11 @@ class Augmentation(Configured):
         return keras.tree.map_structure(lambda x: keras.KerasTensor(x.shape, x.dtype), outputs)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
-        specs = keras.tree.map_shape_structure(
-            lambda s: keras.KerasTensor(s, "uint16"), input_shape
-        )
-        return keras.tree.map_structure(lambda x: x.shape, self.compute_output_spec(specs))
+        specs = keras.tree.map_shape_structure(keras.KerasTensor, input_shape)
+        signature = io.Signature.of(io.flatten(specs, self._program.kinds))
+        packing = self._program.packing(signature, shapes_only=True)
+        outputs = {name: keras.KerasTensor(packing.shape(name)) for name in packing.after.kinds}
+        return keras.tree.map_structure(lambda x: x.shape, io.unflatten(outputs, specs))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "default_data_format": self._default_format}

@@ -100,7 +100,7 @@ class Packing:
             return 1, False
         raise ValueError(
             f"Labels of shape {shape} cannot be mixed with num_classes={self.num_classes}. Pass "
-            "one class index per image and `num_classes`, or one-hot labels."
+            "one class index per image and `num_classes`, one-hot labels, or (N, 1) floats."
         )
 
     def _class_weights(self, labels: Tensor, count: Tensor) -> Tensor:
@@ -110,8 +110,9 @@ class Packing:
             return ops.reshape(labels, (count, ops.shape(labels)[-1]))
         labels = ops.reshape(labels, (count, 1))
         one_hot = ops.cast(labels == ops.arange(classes, "float32"), "float32")
-        # Compiled code cannot raise. NaN keeps a label past `num_classes` from passing as no class.
-        return ops.where(labels < float(classes or 0), one_hot, math.nan)
+        # Compiled code cannot raise. NaN keeps a label that is no class from passing as unlabelled.
+        known = ops.sum(one_hot, axis=1, keepdims=True) > 0
+        return ops.where(known | (labels == -1), one_hot, math.nan)
 
     def dtype(self, name: str) -> str:
         """The dtype in which an array comes out."""

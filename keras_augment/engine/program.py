@@ -1,5 +1,6 @@
 """A layer with everything inside it, ready to run. A lone layer is a pipeline of one."""
 
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -56,14 +57,27 @@ class Program:
         return spec
 
     def packing(
-        self, signature: inputs.Signature, layout: settings.Settings | None = None
+        self,
+        signature: inputs.Signature,
+        layout: settings.Settings | None = None,
+        *,
+        shapes_only: bool = False,
     ) -> Packing:
         """Checks an input from end to end, without running anything."""
         layout = layout or self.settings
         before = inputs.describe(signature, layout, self.kinds)
+        before = replace(before, dtype=None) if shapes_only else before
         self.root.plan(before)
         dtypes = self.layer.compute_dtype, self.layer.output_dtype
-        return Packing(signature, layout, before, self.plan(before), *dtypes, self.num_classes)
+        packing = Packing(signature, layout, before, self.plan(before), *dtypes, self.num_classes)
+        if (
+            packing.dtype("images") == "float16"
+            and (packing.after.value_range or (0, 0))[1] > 65504
+        ):
+            raise ValueError(
+                "float16 cannot hold these images' range. End with ka.Rescale(to=(0, 1))."
+            )
+        return packing
 
     def begin(
         self,
@@ -97,6 +111,8 @@ class Program:
 
     def __call__(self, flat: Arrays, seeding: Seeding, training: bool) -> Arrays:
         signature = inputs.Signature.of(flat)
+        if self.mixes and training and signature.leading == 0:
+            warnings.warn("A single image can mix only with itself. Batch first.", stacklevel=2)
 
         def run(flat: Arrays, *seeds: Tensor) -> Arrays:
             packing = self.packing(signature)

@@ -53,6 +53,8 @@ class Spec:
         """Takes in the `value_range` that a layer was given."""
         if value_range is None:
             return self
+        if self.range_lost_to not in (None, "Sobel"):  # edges have a range that a user may know
+            self.require_range(layer)
         if self.range_stated and self.value_range != value_range:
             raise ValueError(
                 f"{layer} has value_range={show_range(value_range)}, but the images that reach it "

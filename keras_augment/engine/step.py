@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+import numpy as np
+
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine import keys
 from keras_augment.engine.batch import Batch, Parameters, saturate
@@ -23,6 +25,7 @@ class Stage(Protocol):
     compute_dtype: str
     _given: tuple[tuple[str, Any], ...]
     _default_format: str
+    _placed: bool
     _fuse: bool
     _mixes: bool
     _pointwise: bool
@@ -36,13 +39,20 @@ class Stage(Protocol):
     def _apply(self, batch: Batch, step: "Step") -> Batch: ...
 
 
+def _survives(spec: Spec, dtype: str) -> bool:
+    """Whether values that fit `spec` keep their meaning when rounded to an integer dtype."""
+    if spec.value_range is None:
+        return not spec.range_lost_to
+    (low, high), limits = spec.value_range, np.iinfo(dtype)
+    return limits.min <= low and 1 < high <= float(limits.max)
+
+
 def plan(layer: Stage, spec: Spec) -> Spec:
     """What `layer` makes of input that fits `spec`. Raises if it cannot take that input."""
     name = type(layer).__name__
     spec = layer._plan(spec.declare(layer.value_range, name))
     dtype = spec.dtype if layer.output_dtype == "input" else layer.output_dtype
-    low, high = spec.value_range or (0, 255)
-    if dtype and dtype.startswith("uint") and (spec.range_lost_to or low < 0 or high <= 1):
+    if dtype and "int" in dtype and not _survives(spec, dtype):
         raise ValueError(
             f"{name} would round its output to {dtype}, which would ruin values with "
             f"{'the range ' * bool(spec.value_range)}{show_range(spec.value_range)}. "
@@ -69,7 +79,7 @@ class Step:
         names: Counter[str] = Counter()
 
         def place(layer: Stage, parent: Step | None) -> Step:
-            kind = type(layer).__name__
+            kind, layer._placed = type(layer).__name__, True
             inherited_fill = parent.mask_fill_value if parent else 0.0
             step = cls(
                 layer,

@@ -93,9 +93,13 @@ class RandomOrder(Container):
     def _plan(self, spec: Spec) -> Spec:
         for layer in self.layers:
             output = plan(layer, spec)
-            if not agree(spec, output) or output.box_multiple != spec.box_multiple:
+            if output.box_multiple != spec.box_multiple:
                 raise ValueError(
-                    f"The layers of RandomOrder must keep the shape, the range and the box count, "
+                    f"{type(layer).__name__} adds box slots. Move it out of RandomOrder."
+                )
+            if not agree(spec, output):
+                raise ValueError(
+                    f"The layers of RandomOrder must keep the shape and the range, "
                     f"but {type(layer).__name__} turns {describe(spec)} into {describe(output)}. "
                     "Move it out of the RandomOrder."
                 )

@@ -89,9 +89,9 @@ class RandomElastic(GeometricLayer):
 
     Args:
         shift: Each point's move along each axis, as a fraction of the side: a number for plus or
-            minus that, a `(low, high)` pair or a `Choice`. At most `0.4 / cells`, so that the
-            image never folds.
-        cells: The grid's cells along each side. More give finer bends.
+            minus that, a `(low, high)` pair or a `Choice`. At most `0.4 / num_cells`, so that
+            the image never folds.
+        num_cells: The grid's cells along each side. More give finer bends.
         interpolation: "bilinear" or "nearest".
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
@@ -102,7 +102,7 @@ class RandomElastic(GeometricLayer):
         self,
         *,
         shift: RangeLike,
-        cells: int = 4,
+        num_cells: int = 4,
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
@@ -112,14 +112,14 @@ class RandomElastic(GeometricLayer):
         super().__init__(
             interpolation=interpolation, fill_mode=fill_mode, fill_value=fill_value, p=p, **kwargs
         )
-        self.cells = arguments.integer("cells", cells, 1, 16)
+        self.num_cells = arguments.integer("num_cells", num_cells, 1, 16)
         self.shift = as_range("shift", shift, single="plus_minus")
-        if max(map(abs, ends(self.shift))) * self.cells > _MOST_CELL_SHIFT + 1e-9:
-            limit = f"at most {_MOST_CELL_SHIFT / self.cells:.3g} for cells={cells}"
+        if max(map(abs, ends(self.shift))) * self.num_cells > _MOST_CELL_SHIFT + 1e-9:
+            limit = f"at most {_MOST_CELL_SHIFT / self.num_cells:.3g} for num_cells={num_cells}"
             raise arguments.refuse("shift", shift, f"{limit}, or the image could fold")
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
-        grid = (self.cells + 3,) * 2
+        grid = (self.num_cells + 3,) * 2
         return {"shifts_x": rng.sample(self.shift, grid), "shifts_y": rng.sample(self.shift, grid)}
 
     def to_input(
@@ -129,14 +129,16 @@ class RandomElastic(GeometricLayer):
 
         def field(points: Tensor) -> Tensor:
             rows = ops.barrier(ops.sum(points[..., None, None] * across[:, None], axis=2))
-            return sum(rows[:, row] * down[:, row] for row in range(self.cells + 3))
+            return sum(rows[:, row] * down[:, row] for row in range(self.num_cells + 3))
 
         x = x + field(params["shifts_x"]) * size.width
         return ops.barrier(x), ops.barrier(y + field(params["shifts_y"]) * size.height)
 
     def _weights(self, position: Tensor, side: Tensor) -> Tensor:
         """Of each grid point, along a new second axis."""
-        place = ops.clip((position + 0.5) / side, 0.0, 1.0) * self.cells + 1
-        distance = ops.abs(place[:, None] - ops.arange(self.cells + 3, "float32")[:, None, None])
+        place = ops.clip((position + 0.5) / side, 0.0, 1.0) * self.num_cells + 1
+        distance = ops.abs(
+            place[:, None] - ops.arange(self.num_cells + 3, "float32")[:, None, None]
+        )
         outer, inner = ops.maximum(2 - distance, 0.0), ops.maximum(1 - distance, 0.0)
         return ops.barrier((outer * outer * outer - 4 * inner * inner * inner) / 6)

@@ -76,7 +76,7 @@ class RandomCLAHE(ColorLayer):
     Args:
         clip_limit: The highest bar of a tile's histogram, as a multiple of the mean: a number, a
             `(low, high)` pair or a `Choice`.
-        tiles: How many there are: one number, or `(down, across)`.
+        num_tiles: How many there are: one number, or `(down, across)`.
         p: The chance that an image is changed.
     """
 
@@ -84,13 +84,13 @@ class RandomCLAHE(ColorLayer):
         self,
         *,
         clip_limit: RangeLike = (1, 4),
-        tiles: int | Sequence[int] = 8,
+        num_tiles: int | Sequence[int] = 8,
         p: float = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(clip=True, p=p, **kwargs)
         self.clip_limit = as_range("clip_limit", clip_limit, single="exact", low=0.01, high=256)
-        self.tiles = arguments.height_and_width("tiles", tiles)
+        self.num_tiles = arguments.height_and_width("num_tiles", num_tiles)
 
     def _plan(self, spec: Spec) -> Spec:
         spec.require_gray_or_rgb("RandomCLAHE")
@@ -106,7 +106,7 @@ class RandomCLAHE(ColorLayer):
             red, green, blue = pixels.planes(levels)
             levels = ops.shift_right(red * 19595 + green * 38470 + blue * 7471 + 32768, 16)
         levels = ops.barrier(levels[..., 0])
-        down, across = self.tiles
+        down, across = self.num_tiles
         spare = ops.minimum(height % down + width % across, 1)  # OpenCV pads both axes or neither
         tile = height // down + spare, width // across + spare
         curves = self._curves(levels, tile, params["clip_limit"][..., 0])
@@ -122,7 +122,7 @@ class RandomCLAHE(ColorLayer):
 
     def _curves(self, levels: Tensor, tile: tuple[Tensor, Tensor], clip_limit: Tensor) -> Tensor:
         """The new level of each old one, for each tile of each image, in one row."""
-        count, (down, across) = ops.shape(levels)[0], self.tiles
+        count, (down, across) = ops.shape(levels)[0], self.num_tiles
         padded = pixels.reflected(
             pixels.reflected(levels, 0, down * tile[0], 1), 0, across * tile[1], 2
         )

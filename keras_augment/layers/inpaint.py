@@ -18,6 +18,7 @@ from keras_augment.engine.step import Step
 from keras_augment.layers import rectangles
 
 MASKS = "inpaint_masks"
+_ASPECT = (0.3, 3.3)
 _SEGMENTS = 5  # in a stroke
 _SURVEY = 48  # the side of the coarse grid on which a stroke's width is fitted to its area
 
@@ -31,8 +32,8 @@ class RandomInpaintMask(Augmentation):
     Args:
         area: The blanked fraction of the image: a number, a `(low, high)` pair or a `Choice`.
         shape: "square", "rectangle" or "strokes" (free-form).
-        holes: How many shapes share the area. Squares and rectangles may overlap, and then blank
-            less.
+        num_holes: How many shapes share the area. Squares and rectangles may overlap, and then
+            blank less.
         aspect: A rectangle's width over its height, drawn log-uniformly.
         fill_value: One number, one per channel, or "noise": uniform over the value range, or
             standard normal after a standardization.
@@ -44,8 +45,8 @@ class RandomInpaintMask(Augmentation):
         *,
         area: RangeLike,
         shape: str = "square",
-        holes: int = 1,
-        aspect: RangeLike = (0.3, 3.3),
+        num_holes: int = 1,
+        aspect: RangeLike = _ASPECT,
         fill_value: float | Sequence[float] | str = 0.0,
         p: float = 1.0,
         **kwargs: Any,
@@ -53,8 +54,10 @@ class RandomInpaintMask(Augmentation):
         super().__init__(p=p, **kwargs)
         self.area = as_range("area", area, single="exact", low=0, high=1)
         self.shape = arguments.one_of("shape", shape, ("square", "rectangle", "strokes"))
-        self.holes = arguments.integer("holes", holes, 1, 64)
+        self.num_holes = arguments.integer("num_holes", num_holes, 1, 64)
         self.aspect = as_range("aspect", aspect, single="exact", low=0.01, high=100)
+        if shape != "rectangle" and self.aspect != _ASPECT:
+            raise arguments.refuse("aspect", aspect, "left out unless shape='rectangle'")
         self._noise = isinstance(fill_value, str)
         if self._noise and fill_value != "noise":
             raise arguments.refuse(
@@ -98,25 +101,25 @@ class RandomInpaintMask(Augmentation):
             return _squared_distance(x, y, params) < per_image(params["squared_radius"], 3)
         holes = (
             rectangles.covers(x, y, **{name: value[:, hole] for name, value in params.items()})
-            for hole in range(self.holes)
+            for hole in range(self.num_holes)
         )
         return functools.reduce(operator.or_, holes)
 
     def _draw_rectangles(self, rng: Rng, size: Size) -> Parameters:
         area: Range
         if isinstance(self.area, Choice):
-            area = Choice([value / self.holes for value in self.area.values])
+            area = Choice([value / self.num_holes for value in self.area.values])
         else:
-            area = (self.area[0] / self.holes, self.area[1] / self.holes)
+            area = (self.area[0] / self.num_holes, self.area[1] / self.num_holes)
         aspect = (1.0, 1.0) if self.shape == "square" else self.aspect
-        sides = rectangles.draw_sides(rng, size, area, aspect, (self.holes,))
+        sides = rectangles.draw_sides(rng, size, area, aspect, (self.num_holes,))
         return rectangles.place(rng, size, *rectangles.fit_inside(*sides, size))
 
     def _draw_strokes(self, rng: Rng, size: Size) -> Parameters:
         def wander(side: Tensor) -> Tensor:
             reach = ops.floor(side / 3)
-            steps = rng.integers(-reach, reach, (self.holes, _SEGMENTS + 1))
-            path = rng.integers(0.0, side - 1, (self.holes, 1)) + ops.cumsum(steps, axis=2)
+            steps = rng.integers(-reach, reach, (self.num_holes, _SEGMENTS + 1))
+            path = rng.integers(0.0, side - 1, (self.num_holes, 1)) + ops.cumsum(steps, axis=2)
             period = ops.maximum(2 * side - 2, 1.0)  # bounce off the borders
             return ops.barrier(ops.minimum(path % period, period - path % period))
 

@@ -59,7 +59,7 @@ class _Mixing(Augmentation):
 
     def __init__(self, num_classes: int | None, p: float, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)
-        self.num_classes = arguments.optional_integer("num_classes", num_classes, 1)
+        self.num_classes = arguments.optional_integer("num_classes", num_classes, 2)
 
     def _draw(self, rng: Rng, size: Size) -> Parameters:
         raise NotImplementedError
@@ -77,7 +77,7 @@ class _Mixing(Augmentation):
     def _require(self, spec: Spec, names: list[str]) -> None:
         if spec.dtype is not None and not set(names) & set(spec.kinds):
             raise ValueError(
-                f"{type(self).__name__} must mix the labels too, but received none. Call it on "
+                f"{type(self).__name__} mixes targets too, but received no labels. Call it on "
                 "{'images': images, 'labels': labels}, or pass it to source.dataset. Inside a "
                 "model it cannot reach the `y` of `fit`."
             )
@@ -205,16 +205,17 @@ class Mosaic(_Mixing):
 
     def _plan(self, spec: Spec) -> Spec:
         self._refuse(spec, [KEYPOINTS])
+        self._require(spec, ["labels", BOXES, *spec.names(MASK, MAP)])
         return replace(spec, box_multiple=spec.box_multiple * 4)
 
     def _draw(self, rng: Rng, size: Size) -> Parameters:
         table = rectangles.levels(self.center)
         y, x = (ops.round(rectangles.look_up(rng.bits(), table) * side) for side in size)
-        return {"x": x, "y": y}
+        return {"center_x": x, "center_y": y}
 
     def _mix(self, batch: Batch, params: Parameters) -> Arrays:
         size, (x, y) = batch.size, grid(batch.size)
-        point_x, point_y = per_image(params["x"], 3), per_image(params["y"], 3)
+        point_x, point_y = per_image(params["center_x"], 3), per_image(params["center_y"], 3)
 
         def tile(right: Tensor, lower: Tensor) -> tuple[Size, Tensor]:
             """A tile's size, and the scale of the image in it. The arguments are 0 or 1."""

@@ -120,6 +120,7 @@ class RandAugment(_Policy):
         rounds = arguments.integer("num_operations", num_operations, 1, 8)
         border = {"interpolation": interpolation, "fill_mode": fill_mode, "fill_value": fill_value}
         super().__init__(rounds, magnitude, operations, p=p, **border, **kwargs)
+        self.num_operations = rounds
 
 
 class TrivialAugment(_Policy):
@@ -192,11 +193,12 @@ class AugMix(_Policy):
         moved = [name for name in (BOXES, KEYPOINTS) if name in spec.kinds] + spec.names(
             MASK, MAP, HOLES
         )
+        last = " Put RandomInpaintMask after it." * bool(spec.names(HOLES))
         if moved and set(self.operations) & set(GEOMETRIC):
             raise ValueError(
                 "AugMix blends copies that moved apart, "
                 f"so it cannot keep {moved[0].split('/')[0]!r} "
-                f"right. Use RandAugment, or pass operations={list(CURVES)}."
+                f"right. Use RandAugment, or pass operations={list(CURVES)}.{last}"
             )
         return super()._plan(spec)
 

@@ -89,7 +89,7 @@ class Resize(_Resizing):
 class RandomResizedCrop(_Resizing):
     """Cuts a window of random size and place, and resizes it. At inference it takes the centre.
 
-    The window is set by `area` and `aspect`, or by `scale`.
+    The window is set by `area` and `aspect`, or by `side`.
 
     Args:
         height: Of the output.
@@ -97,10 +97,10 @@ class RandomResizedCrop(_Resizing):
         area: The window's fraction of the image. Defaults to (0.08, 1).
         aspect: Its width over its height, drawn log-uniformly. Defaults to (3/4, 4/3). If ten draws
             of the two do not fit, the window is the largest whose aspect is in range.
-        scale: Instead of those two, the window's fraction of each side.
-        per_axis: Whether `scale` is drawn separately for the height and the width.
+        side: Instead of those two, the window's fraction of each side.
+        per_axis: Whether `side` is drawn separately for the height and the width.
         center_fraction: The side of the inference window, as a fraction of the largest one with the
-            output's shape (under `scale`, with the image's).
+            output's shape (under `side`, with the image's).
         interpolation: "bilinear", "nearest" or "area".
         antialias: Whether bilinear shrinking averages over all the pixels that it merges.
         p: The chance that an image gets a random window rather than the centre one.
@@ -113,7 +113,7 @@ class RandomResizedCrop(_Resizing):
         *,
         area: RangeLike | None = None,
         aspect: RangeLike | None = None,
-        scale: RangeLike | None = None,
+        side: RangeLike | None = None,
         per_axis: bool = False,
         center_fraction: float = 0.875,
         interpolation: str = "bilinear",
@@ -124,19 +124,19 @@ class RandomResizedCrop(_Resizing):
         super().__init__(interpolation, antialias, p=p, **kwargs)
         self.height = arguments.integer("height", height, 1)
         self.width = arguments.integer("width", width, 1)
-        if scale is not None and (area is not None or aspect is not None):
-            raise arguments.refuse("scale", scale, "left out when `area` or `aspect` is given")
+        if side is not None and (area is not None or aspect is not None):
+            raise arguments.refuse("side", side, "left out when `area` or `aspect` is given")
         self.per_axis = arguments.flag("per_axis", per_axis)
-        if per_axis and scale is None:
-            raise arguments.refuse("per_axis", per_axis, "False unless `scale` is given")
+        if per_axis and side is None:
+            raise arguments.refuse("per_axis", per_axis, "False unless `side` is given")
         area, aspect = (
             (0.08, 1) if area is None else area,
             (3 / 4, 4 / 3) if aspect is None else aspect,
         )
         self.area = as_range("area", area, single="exact", low=1e-6, high=1)
         self.aspect = as_range("aspect", aspect, single="exact", low=0.01, high=100)
-        self.scale = (
-            None if scale is None else as_range("scale", scale, single="refused", low=0.001, high=1)
+        self.side = (
+            None if side is None else as_range("side", side, single="exact", low=0.001, high=1)
         )
         self.center_fraction = arguments.number("center_fraction", center_fraction, 0.001, 1)
 
@@ -144,10 +144,10 @@ class RandomResizedCrop(_Resizing):
         return self.height, self.width
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
-        if self.scale is None:
+        if self.side is None:
             height, width = self._draw_by_area(rng, size)
         else:
-            table, bits = rectangles.levels(self.scale), rng.bits()
+            table, bits = rectangles.levels(self.side), rng.bits()
             height = ops.round(rectangles.look_up(bits, table) * size.height)
             width = ops.round(
                 rectangles.look_up(rng.bits() if self.per_axis else bits, table) * size.width
@@ -156,7 +156,7 @@ class RandomResizedCrop(_Resizing):
 
     def _draw_by_area(self, rng: Rng, size: Size) -> tuple[Tensor, Tensor]:
         sides = rectangles.draw_sides(rng, size, self.area, self.aspect, (_ATTEMPTS,))
-        heights, widths = (ops.barrier(ops.round(side)) for side in sides)
+        heights, widths = (ops.barrier(ops.round(length)) for length in sides)
         fits = ops.cast((heights <= size.height) & (widths <= size.width), "float32")
         first = fits * ops.cast(ops.cumsum(fits, axis=1) == 1, "float32")
         missed = 1 - ops.sum(first, axis=1)
@@ -170,12 +170,12 @@ class RandomResizedCrop(_Resizing):
 
     def inference_parameters(self, size: Size) -> Parameters:
         height, width = size
-        if self.scale is None:
+        if self.side is None:
             height = ops.minimum(size.height, size.width * self.height / self.width)
             width = ops.minimum(size.width, size.height * self.width / self.height)
         height, width = (
-            ops.maximum(ops.floor(side * self.center_fraction + 0.5), 1.0)
-            for side in (height, width)
+            ops.maximum(ops.floor(length * self.center_fraction + 0.5), 1.0)
+            for length in (height, width)
         )
         top, left = ops.floor((size.height - height) / 2), ops.floor((size.width - width) / 2)
         return {"top": top, "left": left, "height": height, "width": width}

@@ -1,7 +1,10 @@
 """Paints scenes, and lays them out in a grid."""
 
 import colorsys
+import contextlib
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -13,6 +16,15 @@ Names = Sequence[str] | None
 _GAP, _CAPTION = 6, 18  # pixels
 _PAPER, _INK = (255, 255, 255), (30, 30, 30)
 _MASK_OPACITY = 0.5
+
+
+@functools.cache
+def _font(size: int) -> Any:
+    """Pillow's own font has few letters beyond ASCII, so a system font comes first."""
+    for name in ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf"):
+        with contextlib.suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)
 
 
 def class_color(label: int) -> tuple[int, int, int]:
@@ -73,7 +85,7 @@ def paint(scene: Scene, side: int, names: Names) -> Image.Image:
     size = max(round(width * scale), 1), max(round(height * scale), 1)
     how = Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.LANCZOS
     tile = Image.fromarray(pixels).resize(size, how)
-    pen, font = ImageDraw.Draw(tile), ImageFont.load_default(11)
+    pen, font = ImageDraw.Draw(tile), _font(11)
     for box, label in scene.boxes:
         left, top, right, bottom = (box * scale).tolist()
         color, name = class_color(label), _name(label, names)
@@ -91,7 +103,7 @@ def grid(rows: Sequence[Sequence[Scene]], side: int, names: Names) -> Image.Imag
     heading = _CAPTION * any(map(any, captions))
     across, down = side + _GAP, side + heading + _GAP
     sheet = Image.new("RGB", (max(map(len, rows)) * across + _GAP, len(rows) * down + _GAP), _PAPER)
-    font = ImageFont.load_default(13)
+    font = _font(12)
     for y, row in enumerate(rows):
         for x, scene in enumerate(row):
             cell = Image.new("RGB", (side, side + heading), _PAPER)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_augment import arguments
 from keras_augment.data.encoding import as_array
@@ -37,10 +36,16 @@ class Records:
     def _each(self) -> Iterator[Record]:
         is_dataset = hasattr(self._data, "as_numpy_iterator")
         for batch in self._data.as_numpy_iterator() if is_dataset else [self._data]:
-            arrays = keras.tree.map_structure(as_array, _as_dict(batch))
+            arrays = _as_arrays(_as_dict(batch))
+            shape = arrays["images"].shape
+            if len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) > 4):
+                arrays["images"] = arrays["images"][..., None]  # gray, as in keras.datasets
             if arrays["images"].ndim < 4:
                 yield arrays
                 continue
+            lengths = {len(a) for a in keras.tree.flatten(arrays) if a.ndim}
+            if len(lengths) > 1:
+                raise ValueError(f"The images and their targets differ in number: {lengths}.")
             for row in range(len(arrays["images"])):
                 yield keras.tree.map_structure(lambda a, row=row: a[row] if a.ndim else a, arrays)
 
@@ -54,6 +59,12 @@ class _Indexed(Sequence[Record]):
 
     def __getitem__(self, index: Any) -> Any:
         return _at_least_one(self._source._peek(1, start=index))[0]
+
+
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _as_arrays(item) for name, item in value.items() if item is not None}
+    return as_array(value)
 
 
 def _at_least_one(records: list[Record]) -> list[Record]:
@@ -77,12 +88,10 @@ def _as_dict(batch: Any) -> Record:
             targets = {"bounding_boxes": targets}
         return {**inputs, **targets}
     if isinstance(batch, Mapping) and "images" in batch:
-        return {
-            name: np.asarray(value) if isinstance(value, list) else value
-            for name, value in batch.items()
-            if value is not None
-        }
+        return dict(batch)
     if hasattr(batch, "shape"):
         return {"images": batch}
     allowed = "a source, a dataset, images, (images, labels), or a dict with the key 'images'"
-    raise arguments.refuse("data", type(batch), allowed)
+    raise arguments.refuse(
+        "data", list(batch) if isinstance(batch, Mapping) else type(batch), allowed
+    )

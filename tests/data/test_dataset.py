@@ -59,6 +59,13 @@ def test_passes_differ_and_a_rerun_repeats_them_whatever_the_threads(source):
     assert len(set(draws.round(3))) == 82
 
 
+def test_unseeded_workers_shuffle_alike_for_automatic_sharding(source, monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", "{}")
+    assert labels_of(source.dataset(41, training=True)) == labels_of(
+        source.dataset(41, training=True)
+    )
+
+
 def test_start_step_resumes_exactly(source):
     def stream(**options):
         return source.dataset(16, shift(), training=True, seed=1, repeat=True, **options)
@@ -193,6 +200,7 @@ def test_reduced_decoding_is_close_to_an_antialiased_resize(tmp_path):
         ({"training": True, "y": "masks"}, r"among the keys of the batch, \['images', 'labels'\]"),
         ({"training": True, "shard": (2, 2)}, "0 <= index < count"),
         ({"training": True, "start_step": 3}, "repeat=True"),
+        ({"training": True, "start_step": 3, "repeat": True}, "the same `seed`"),
         ({"training": True, "drop_remainder": True}, "41 records give no batch of 64"),
         ({"training": True, "pipeline": lambda x: x}, "a ka.Pipeline"),
     ],

@@ -141,6 +141,7 @@ def test_a_csv_as_spreadsheets_save_it(table, content):
 
 def test_a_csv_gives_its_labels_in_its_order(table):
     assert found(table("é;0.5\na;2\nb 1;-1")) == [(2, 0.5), (0, 2), (1, -1)]
+    assert peek(table("é;1E+01\na;2\nb 1;0"))[0]["labels"].dtype == "int64"
 
 
 @pytest.mark.filterwarnings("ignore:.*have no label")
@@ -155,9 +156,28 @@ def test_a_csv_gives_its_labels_in_its_order(table):
         (CLEAN.replace("cat", '"cat'), "a quote is left open"),
         ("file,x,y\na.png,1,2\n", r"`label_column` with one of \['x', 'y'\]"),
         ("a;0,5\nb 1;1,5\né;2", "decimal point"),
+        (CLEAN.replace("cat", "cat\0"), "a control character"),
         ("", "no column"),
     ],
 )
 def test_a_faulty_csv_is_refused_with_the_cause(table, content, message):
     with pytest.raises(ValueError, match=message):
         table(content)
+
+
+def test_a_split_numbers_its_classes_as_training_does(tmp_path):
+    for name in ("train/a", "train/b", "train/c", "val/a", "val/c", "test/c", "test/d"):
+        save(tmp_path / name / "1.png", flat(0))
+    assert found(ka.ImageFolderSource(tmp_path / "val")) == [(0, 0), (0, 2)]
+    with pytest.raises(ValueError, match=r"\['d'\], which .* lacks"):
+        ka.ImageFolderSource(tmp_path, split="test")
+
+
+def test_no_file_is_left_out_unsaid(tmp_path):
+    for name in ("one/loose.png", "one/test/x.png", "two/train/cat/1.png", "two/test1/1.png"):
+        save(tmp_path / name, flat(0))
+    (tmp_path / "one/scan.dcm").write_text("?")
+    with pytest.warns(UserWarning, match="1 file.*scan.dcm"):
+        assert ka.ImageFolderSource(tmp_path / "one", labels=None).num_records == 2
+    with pytest.raises(ValueError, match=r"several splits.*\['test1', 'train'\]"):
+        ka.ImageFolderSource(tmp_path / "two")

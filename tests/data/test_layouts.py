@@ -225,3 +225,27 @@ def test_cifar_binary(tmp_path, names, labels):
         ka.CifarBinarySource(tmp_path, split="train")
     with pytest.warns(UserWarning, match="Skipping 1"):
         assert len(peek(ka.CifarBinarySource(tmp_path / names[0], on_error="skip"))) == 2
+
+
+def test_sets_with_like_names_are_kept_apart(tmp_path):
+    for count, name in enumerate(["train", "train-256"], start=1):
+        ka.write_tfrecords([PIXELS] * count, tmp_path / name, progress=False)
+    assert ka.TFRecordSource(tmp_path / "train").num_records == 1
+    with pytest.raises(ValueError, match=r"\['train', 'train-256'\]"):
+        ka.TFRecordSource(tmp_path)
+    for name in ("trainset.tfrecord", "cifarTest.tfrecord"):
+        write(tmp_path / "more" / name, numbered(1))
+    with pytest.raises(ValueError, match=r"\['test', 'train'\]"):
+        ka.TFRecordSource(tmp_path / "more")
+    with pytest.warns(UserWarning, match="not those in its subfolders"):
+        assert ka.TFRecordSource(tmp_path, split="train-256").num_records == 2
+
+
+def test_targets_that_start_after_the_sample_are_not_dropped(tmp_path):
+    box = {f"image/object/bbox/{side}": [0.5] for side in ("xmin", "ymin", "xmax", "ymax")}
+    late = {"image/encoded": PNG, "image/object/class/label": [1], **box}
+    path = write(tmp_path / "a.tfrecord", [{"image/encoded": PNG}] * 70 + [late])
+    with pytest.raises(ValueError, match=r"record 70: .*features=\['bounding_boxes'\]"):
+        ka.TFRecordSource(path)._peek(1, start=70)
+    (record,) = ka.TFRecordSource(path, features=["bounding_boxes"])._peek(1, start=70)
+    close(record["bounding_boxes"]["boxes"], np.array([[4, 3, 4, 3]]))

@@ -27,7 +27,7 @@ ARGUMENTS = {
     "Mosaic": {"num_classes": 6},
     "RandAugment": {},
     "RandomAutoContrast": {"p": 0.5},
-    "RandomCLAHE": {"tiles": (1, 2), "clip_limit": (2, 12)},
+    "RandomCLAHE": {"num_tiles": (1, 2), "clip_limit": (2, 12)},
     "RandomColorJitter": {
         "brightness_shift": 0.2,
         "contrast_scale": (0.5, 1.5),

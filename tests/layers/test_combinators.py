@@ -29,7 +29,7 @@ def test_one_of_picks_by_weight_for_each_image(fuse):
 
 def test_random_order_runs_every_layer_in_the_order_drawn():
     layers = [brighten(), ka.Normalize(mean=0, std=1), ka.RandomFlip(p=1)]
-    with pytest.raises(ValueError, match="must keep the shape, the range"):
+    with pytest.raises(ValueError, match="must keep the shape and the range"):
         ka.RandomOrder(layers)
     shift = ka.Pipeline([ka.Pad(((0, 0), (1, 0))), ka.Crop(4, 4)])
     augment = ka.Pipeline([ka.RandomOrder([layers[0], shift, layers[2]], name="all")])

@@ -15,7 +15,7 @@ BOXES = {"boxes": np.zeros((2, 1, 4)), "labels": np.zeros((2, 1), int)}
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: ka.RandomRotation(0.1), "positional"),
+        (lambda: ka.RandomRotation(0.1), "0 positional.*degrees="),
         (lambda: ka.RandomRotation(degrees=(5, -5)), r"`degrees`.*low <= high.*\(5, -5\)"),
         (lambda: ka.RandomRotation(degrees=float("nan")), "degrees=nan"),
         (lambda: ka.RandomRotation(degrees=5, fill_mode="mirror"), "'reflect'.*'mirror'"),
@@ -32,6 +32,16 @@ BOXES = {"boxes": np.zeros((2, 1, 4)), "labels": np.zeros((2, 1), int)}
         (lambda: ka.Resize(8, 8, p=0.5), "deterministic.*OneOf"),
         (lambda: ka.Rescale(to=(1, 0)), "low < high"),
         (lambda: ka.Normalize(mean=0, std=0), "above 0"),
+        (lambda: ka.RandomResizedCrop(8, 8, scale=(0.08, 1)), "scale"),
+        (lambda: ka.RandomGamma(exponent=2, clip=False), "takes no `clip`"),
+        (lambda: ka.RandomInpaintMask(area=0.1, aspect=2), "unless shape='rectangle'"),
+        (lambda: ka.PerImageStandardization(output_dtype="int32")(RGB), "would ruin"),
+        (
+            lambda: ka.Pipeline(
+                [ka.Normalize(mean=1, std=2), ka.Pipeline([], value_range=(0, 255))]
+            ),
+            "Move it before Normalize",
+        ),
         (lambda: ka.Pad(), "either `padding` or `to`"),
         (lambda: ka.Choice([]), "one or more numbers"),
         (lambda: ka.Snapshot("images"), "other than images"),
@@ -64,6 +74,8 @@ def test_bad_arguments_fail_at_construction(make, message):
         (lambda: ka.RandomBrightness(shift=0.1, value_range=(0, 1))(RGB), "describes the input"),
         (lambda: ka.RandomHue(shift=0.1)(RGB[..., :1]), "needs RGB"),
         (lambda: ka.RandomFlip()(RGB[..., 0]), r"images\[..., None\].*images\[None\]"),
+        (lambda: ka.RandomFlip(output_dtype="uint8")(RGB.astype("uint16")), r"ruin.*\(0, 65535\)"),
+        (lambda: ka.RandomFlip(dtype="mixed_float16")(RGB.astype("uint16")), "float16 cannot hold"),
         (lambda: ka.RandomFlip()(RGB[0, 0]), r"Received shape \(8, 3\)"),
         (lambda: ka.RandomFlip()({"image": RGB}), "needs the key 'images'"),
         (lambda: ka.RandomFlip()((RGB, RGB)), "name targets by key"),

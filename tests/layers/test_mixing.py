@@ -10,6 +10,7 @@ pytestmark = [pytest.mark.every_backend, pytest.mark.usefixtures("quick")]
 
 LABELS = np.arange(8, dtype="int32")
 ONE_HOT = np.eye(8, dtype="float32")
+SCORED = {"boxes": np.zeros((8, 1, 4)), "labels": LABELS[:, None], "scores": np.ones((8, 1))}
 FLAT = np.broadcast_to(LABELS[:, None, None, None], (8, 20, 30, 1)).astype("uint8")
 
 
@@ -39,10 +40,22 @@ def test_weights_follow_the_beta_distribution(alpha):
 @pytest.mark.parametrize("layer", [ka.CutMix, ka.Mosaic])
 def test_labels_weigh_the_area_really_shown_and_masks_follow(layer):
     inputs = {"images": FLAT, "labels": ONE_HOT, "segmentation_masks": FLAT.astype("uint16")}
-    output = run(layer(p=0.8), inputs)
+    output = run(layer(p=0.6), inputs)
     close(output["labels"], shares(output["images"]), 1e-5)
     equal(output["segmentation_masks"], output["images"].round())
     assert 0 < (output["labels"].max(1) < 1).sum() < 8
+
+
+def test_what_cannot_raise_does_not_pass_unseen():
+    layer, inputs = (
+        ka.MixUp(num_classes=2),
+        {"images": FLAT[:4], "labels": np.float32([1, -1, 0.5, 2])},
+    )
+    np.testing.assert_equal(
+        run(layer, inputs, training=False)["labels"].sum(1), [1, 0, np.nan, np.nan]
+    )
+    with pytest.warns(UserWarning, match="Batch first"):
+        layer({"images": FLAT[0], "labels": LABELS[0]})
 
 
 def test_clips_mix_with_other_clips():
@@ -88,8 +101,10 @@ def test_fit_from_records_with_one_of_both(tmp_path):
 @pytest.mark.parametrize(
     ("layer", "inputs", "message"),
     [
-        (ka.MixUp, FLAT, "must mix the labels too"),
-        (ka.CutMix, {"images": FLAT}, "must mix the labels too"),
+        (ka.MixUp, FLAT, "received no labels"),
+        (ka.CutMix, {"images": FLAT}, "received no labels"),
+        (ka.Mosaic, FLAT, "received no labels"),
+        (ka.Mosaic, {"images": FLAT, "bounding_boxes": SCORED}, r"\['scores'\] would not follow"),
         (ka.MixUp, {"images": FLAT, "labels": LABELS}, "num_classes=None"),
         (ka.MixUp, {"images": FLAT, "labels": ONE_HOT, "segmentation_masks": FLAT}, "cannot keep"),
         (ka.Mosaic, {"images": FLAT, "keypoints": np.zeros((8, 1, 2))}, "cannot keep 'keypoints'"),

@@ -68,8 +68,9 @@ def test_clahe_equals_opencv_on_the_luma(tiles):
         change = cv2.createCLAHE(float(limit), tiles[::-1]).apply(luma) - luma.astype(int)
         return (image + change[..., None]).clip(0, 255)
 
-    output, params = drawn(ka.RandomCLAHE(clip_limit=(1, 12), tiles=tiles), IMAGES)
-    close(output, each(reference, IMAGES, params["clip_limit"]), 1.5)
+    output, params = drawn(ka.RandomCLAHE(clip_limit=(1, 12), num_tiles=tiles), IMAGES)
+    # OpenCV rounds the halves in its curves to even (1 level), and rounds the result (0.5).
+    close(output, each(reference, IMAGES, params["clip_limit"]), 1.5 + 1e-4)
     assert np.abs(output - each(reference, IMAGES, params["clip_limit"])).mean() < 0.3
 
 
@@ -128,6 +129,6 @@ def test_elastic_equals_a_scipy_spline():
         return ndimage.map_coordinates(image[..., 0] / 1.0, at, order=1, mode="mirror")[..., None]
 
     output, params = drawn(
-        ka.RandomElastic(shift=0.13, cells=3, fill_mode="reflect"), IMAGES[..., :1]
+        ka.RandomElastic(shift=0.13, num_cells=3, fill_mode="reflect"), IMAGES[..., :1]
     )
     close(output, each(reference, IMAGES, params["shifts_x"], params["shifts_y"]), 0.01)

@@ -59,6 +59,23 @@ def test_layers_that_share_a_seed_draw_independently(quick, container):
     assert np.abs(both - 2 * alone).min() > 1e-4
 
 
+def test_branches_and_wrapped_layers_that_share_a_seed_draw_independently(quick):
+    inputs = keras.Input((1, 1, 1))
+    layers = [shifter(seed=1), ka.Pipeline([shifter()], seed=1), shifter(seed=1)]
+    views = numpy(keras.Model(inputs, [layer(inputs) for layer in layers])(ZEROS, training=True))
+    assert len(set(np.ravel(views))) == 12
+
+
+@pytest.mark.skipif(BACKEND != "jax", reason="about jax.jit")
+def test_a_keyless_call_under_jit_is_refused():
+    import jax
+
+    layer = shifter()
+    with pytest.raises(ValueError, match="Pass `key=`"):
+        jax.jit(lambda x: layer(x))(ZEROS)
+    assert differ(layer(ZEROS), layer(ZEROS))
+
+
 class Spy(keras.layers.Layer):
     def build(self, shape):
         self.weight = self.add_weight((), "ones")
@@ -108,6 +125,9 @@ def test_keyless_map_draws_afresh_for_every_element_and_epoch():
 def test_a_plain_sequential_augments_in_a_map():
     model = keras.Sequential([shifter()])
     assert differ(next(iter(tf.data.Dataset.from_tensors(ZEROS).map(model))).numpy(), ZEROS)
+    network = keras.Sequential([keras.Input((1, 1, 1)), shifter(), Spy()])
+    network.trainable = False
+    assert not next(iter(tf.data.Dataset.from_tensors(ZEROS).map(network))).numpy().any()
 
 
 def test_unknown_image_sizes_in_a_map():

@@ -161,7 +161,7 @@ def test_inpaint_mask_has_its_area_and_marks_what_it_blanked(shape):
 
 
 def test_random_erasing_has_several_holes_of_noise():
-    layer = ka.RandomInpaintMask(area=0.03, shape="rectangle", holes=3, fill_value="noise")
+    layer = ka.RandomInpaintMask(area=0.03, shape="rectangle", num_holes=3, fill_value="noise")
     output = run(layer, {"images": np.zeros((20, 60, 80, 3), "uint8")})
     holes = output["inpaint_masks"][..., 0] == 1
     assert np.median([ndimage.label(mask)[1] for mask in holes]) == 3

@@ -52,3 +52,20 @@ def test_an_empty_batch_compiles_through_every_layer():
     last = ["Grayscale", "Sobel", "Normalize", "PerImageStandardization"]
     layers = [make(n, value_range=None) for n in [*(n for n in names if n not in last), *last]]
     assert run(ka.Pipeline(layers), IMAGES[:0]).shape[::3] == (0, 1)
+
+
+def test_output_shapes_need_no_range():
+    assert ka.Normalize(mean=0.4, std=0.2).compute_output_shape((None, 6, 6, 3)) == (None, 6, 6, 3)
+    assert ka.recipes.cifar_distorted().compute_output_shape((2, 32, 32, 3)) == (2, 24, 24, 3)
+
+
+def test_arguments_cannot_change_once_in_use():
+    flip = ka.RandomFlip()
+    ka.Pipeline([flip]).trainable = False
+    with pytest.raises(AttributeError, match="`p` is compiled in"):
+        flip.p = 0
+
+
+def test_a_channels_first_batch_is_remarked_on():
+    with pytest.warns(UserWarning, match="look channels first"):
+        ka.RandomFlip()(keras.Input((3, 32, 32)))

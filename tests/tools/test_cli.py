@@ -64,6 +64,20 @@ def test_verify_names_damage_and_fails(cli):
     assert f"{shard}, record 7: the file is truncated" in cli("inspect train --verify", 1)
 
 
+def test_a_shells_glob_neither_doubles_nor_hides_anything(cli):
+    cli("pack pets out/train --num-shards 3")
+    Path("out/labels.txt").write_text("cat")
+    assert (
+        json.loads(cli(f"inspect {' '.join(map(str, Path('out').iterdir()))} --json"))["records"]
+        == 10
+    )
+    first, *others = sorted(Path("out").glob("*.tfrecord"))
+    first.unlink()
+    assert "this shard is missing" in cli(f"inspect {others[0]} {others[1]} --verify", 1)
+    others[0].write_bytes(others[0].read_bytes()[:50])
+    assert json.loads(cli(f"inspect {others[0]} --verify --json", 1))["problems"][0]["record"] == 0
+
+
 def test_preview_with_a_recipe_or_a_saved_pipeline(cli):
     cli("preview pets -o a/one.png --recipe cifar --count 2 --variants 1")
     assert Image.open("a/one.png").width == 2 * 166 + 6
@@ -87,7 +101,7 @@ def test_preview_with_a_recipe_or_a_saved_pipeline(cli):
         ("pack pets new --num-shards 0", "--num-shards must be an integer of at least 1"),
         ("preview pets --recipe cifar10", "one of 'celeba', 'cifar'"),
         ("preview pets --pipeline raw.tfrecord", "not a .keras model or a layer config"),
-        ("preview pets -o out.xyz", "unknown file extension"),
+        ("preview pets -o out.xyz", "--output must be a picture"),
         ("demo pets/cat", "two or more class folders"),
     ],
 )

@@ -46,6 +46,8 @@ def test_preview_takes_datasets_floats_and_channels_first():
     equal(
         tile(ka.preview(IMAGES.transpose(0, 3, 1, 2), flip, tile_size=16), 0, 1), IMAGES[0, :, ::-1]
     )
+    gray = noise(5, 16, 16)
+    equal(tile(ka.preview(gray, tile_size=16), 0, 4)[..., 1], gray[4])
     with pytest.raises(ValueError, match="a source, a dataset"):
         ka.preview("data/train")
 

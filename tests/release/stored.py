@@ -1,0 +1,97 @@
+"""Stores this release's signatures and files: `python -m tests.release.stored`, once a release."""
+
+import inspect
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+
+import keras_augment as ka
+from keras_augment.cli.options import parser
+from tests.helpers import numpy
+from tests.layers.examples import EXPORTED, MIXING, make
+
+HERE = Path(__file__).parent
+IMAGES = (np.arange(4 * 6 * 8 * 3).reshape(4, 6, 8, 3) * 37 % 256).astype("uint8")
+METHODS = {
+    "Pipeline": ["__call__", "invert", "parameters", "summary"],
+    "ColorLayer": ["adjust", "draw"],
+    "GeometricLayer": ["draw", "inference_parameters", "output_size", "to_input"],
+    **{name: ["dataset", "records", "verify"] for name in ka.__all__ if name.endswith("Source")},
+}
+
+
+def signatures():
+    """The parameters of everything public, and the flags of each command."""
+    public = {name: getattr(ka, name) for name in ka.__all__}
+    for module in ("callbacks", "recipes"):
+        public |= {f"{module}.{n}": getattr(public[module], n) for n in public[module].__all__}
+    public |= {f"{c}.{m}": getattr(public[c], m) for c, methods in METHODS.items() for m in methods}
+    public["shared arguments"] = ka.ColorLayer.__base__
+    found = {}
+    for name, value in public.items():
+        function = value.__init__ if inspect.isclass(value) else value
+        listed = (
+            inspect.signature(function).parameters.values() if inspect.isfunction(function) else ()
+        )
+        marks = {inspect.Parameter.KEYWORD_ONLY: "keyword "}
+        found[name] = [marks.get(p.kind, "") + str(p.replace(annotation=p.empty)) for p in listed]
+    commands = next(action.choices for action in parser()._actions if action.dest == "command")
+    for name, command in commands.items():
+        found[f"keras-augment {name}"] = [
+            f"keyword {'/'.join(a.option_strings)}={a.default!r}" if a.option_strings else a.dest
+            for a in command._actions
+        ]
+    return found
+
+
+def inputs_for(name):
+    return {"images": IMAGES, **({"labels": np.arange(4)} if name in MIXING else {})}
+
+
+def records():
+    boxes = {"boxes": np.float32([[1, 2, 5, 4]]), "labels": np.int64([1])}
+    return [
+        {
+            "images": image,
+            "labels": np.int64(n % 2),
+            "segmentation_masks": image[..., :1],
+            "bounding_boxes": boxes,
+            "keypoints": np.float32([[n, 1, 1]]),
+        }
+        for n, image in enumerate(IMAGES)
+    ]
+
+
+def first_batch(folder):
+    source, augment = ka.TFRecordSource(folder / "records"), ka.RandomBrightness(shift=0.2)
+    return next(source.dataset(4, augment, training=True, seed=1, repeat=True).as_numpy_iterator())
+
+
+def store(folder):
+    folder.mkdir()
+    lines = (f"{json.dumps(name)}: {json.dumps(listed)}" for name, listed in signatures().items())
+    (folder / "signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+    layers = {name: make(name) for name in EXPORTED}
+    configs = (
+        f'"{n}": {json.dumps(keras.saving.serialize_keras_object(v))}' for n, v in layers.items()
+    )
+    (folder / "configs.json").write_text("{\n" + ",\n".join(configs) + "\n}\n")
+    outputs = {n: numpy(layer(inputs_for(n), key=1))["images"] for n, layer in layers.items()}
+
+    ka.write_tfrecords(records(), folder / "records", class_names=["a", "b"], num_shards=2)
+    outputs["first batch"] = first_batch(folder)[0]
+
+    augment = ka.recipes.cifar_distorted(4, value_range=(0, 255))
+    model = keras.Sequential([keras.Input((6, 8, 3)), augment, keras.layers.Dense(2)])
+    model(IMAGES, training=True)
+    model.save(folder / "model.keras")
+    outputs["model, training"] = numpy(model(IMAGES, training=True))
+    outputs["model, inference"] = numpy(model(IMAGES))
+    np.savez_compressed(folder / "outputs.npz", **outputs)
+
+
+if __name__ == "__main__":
+    store(HERE / ka.__version__)

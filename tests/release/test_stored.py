@@ -1,0 +1,60 @@
+"""What was written against a release, or stored with one, still works."""
+
+import json
+
+import keras
+import numpy as np
+import pytest
+
+import keras_augment as ka
+from tests.data.files import peek
+from tests.helpers import close, run
+from tests.release import stored
+
+RELEASES = sorted(path.parent for path in stored.HERE.glob("*/signatures.json"))
+every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def test_this_release_is_stored_whole():
+    assert (
+        json.loads((stored.HERE / ka.__version__ / "signatures.json").read_text())
+        == stored.signatures()
+    )
+
+
+@every_release
+def test_signatures_only_grow(release):
+    now = stored.signatures()
+    for name, before in json.loads((release / "signatures.json").read_text()).items():
+        positional = [p for p in before if not p.startswith(("keyword ", "*"))]
+        assert now[name][: len(positional)] == positional, name
+        assert set(before) <= set(now[name]), name
+        assert all("=" in added for added in set(now[name]) - set(before)), name
+
+
+@pytest.mark.every_backend
+@every_release
+def test_configs_load_and_keys_keep_their_draws(release, quick):
+    outputs = np.load(release / "outputs.npz")
+    for name, config in json.loads((release / "configs.json").read_text()).items():
+        layer = keras.saving.deserialize_keras_object(config)
+        close(run(layer, stored.inputs_for(name), 1)["images"], outputs[name], 0.02)
+
+
+@pytest.mark.every_backend
+@every_release
+def test_the_model_loads_and_goes_on_drawing(release):
+    model, outputs = (
+        keras.saving.load_model(release / "model.keras"),
+        np.load(release / "outputs.npz"),
+    )
+    close(model(stored.IMAGES, training=True), outputs["model, training"])
+    close(model(stored.IMAGES), outputs["model, inference"])
+
+
+@every_release
+def test_the_records_open_whole_and_a_seed_keeps_its_batches(release):
+    source = ka.TFRecordSource(release / "records")
+    close(peek(source), stored.records())
+    assert source.class_names == ["a", "b"]
+    close(stored.first_batch(release)[0], np.load(release / "outputs.npz")["first batch"])
