@@ -45,3 +45,11 @@ def quick(request):
     """For tests on many shapes: runs layers op by op, except on JAX, where compiling is quicker."""
     if keras.backend.backend() != "jax":
         request.getfixturevalue("uncompiled")
+
+
+def pytest_collection_modifyitems(items):
+    """Keeps each layer's contract checks together, so that one worker compiles it."""
+    places = [n for n, item in enumerate(items) if item.path.name == "test_contract.py"]
+    ordered = sorted((items[n] for n in places), key=lambda item: item.callspec.params["name"])
+    for place, item in zip(places, ordered, strict=True):
+        items[place] = item

@@ -34,7 +34,7 @@ def mix(x: Tensor) -> Tensor:
 
 def combine(a: Tensor, b: Tensor) -> Tensor:
     """One well-mixed int32 key from two."""
-    return mix(mix(a + GOLDEN) + b * GOLDEN)
+    return mix(mix(a + GOLDEN) + (_signed(b * GOLDEN) if isinstance(b, int) else b * GOLDEN))
 
 
 def fold(key: int) -> int:

@@ -19,8 +19,9 @@ _LEVELS = 256
 def stretched(images: Tensor, value_range: ValueRange) -> Tensor:
     low, high = value_range
     images = ops.barrier(images)
+    fixed = ops.stop_gradient(images)  # under XLA, an extreme's gradient can be 0 / 0
     least, most = (
-        extreme(ops.barrier(extreme(images, axis=1, keepdims=True)), axis=2, keepdims=True)
+        extreme(ops.barrier(extreme(fixed, axis=1, keepdims=True)), axis=2, keepdims=True)
         for extreme in (ops.min, ops.max)
     )
     flat = most - least < 1e-5 * (high - low)  # rounding errors are no contrast

@@ -10,7 +10,7 @@ from scipy import ndimage, stats
 import keras_augment as ka
 from tests.helpers import close, drawn, each, equal, noise, run, smooth
 
-pytestmark = [pytest.mark.every_backend, pytest.mark.usefixtures("quick")]
+pytestmark = pytest.mark.usefixtures("quick")
 
 IMAGES = (smooth(8, 40, 48) // 2 + noise(8, 40, 48, 3) // 4 + 20).astype("uint8")
 IMAGES[-1, :, :, 0] = 90

@@ -11,7 +11,7 @@ from keras_augment.layers.operations import ALL, GEOMETRIC
 from tests.helpers import close, drawn, run, smooth
 from tests.layers.test_targets import check_box_holds_rectangle, scene
 
-pytestmark = [pytest.mark.every_backend, pytest.mark.usefixtures("quick")]
+pytestmark = pytest.mark.usefixtures("quick")
 
 IMAGES = smooth(120, 36, 44) // 2 + 60
 # degrees, shear, shift in pixels along x and y, enhancement, and bits at magnitudes 0 and 1

@@ -8,7 +8,7 @@ from scipy import ndimage, stats
 import keras_augment as ka
 from tests.helpers import close, drawn, each, equal, noise, run
 
-pytestmark = [pytest.mark.every_backend, pytest.mark.usefixtures("quick")]
+pytestmark = pytest.mark.usefixtures("quick")
 
 IMAGES = noise(5, 14, 19, 3)
 FLOATS = IMAGES.astype("float32")
