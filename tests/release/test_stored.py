@@ -26,8 +26,10 @@ def test_this_release_is_stored_whole():
 def test_signatures_only_grow(release):
     now = stored.signatures()
     for name, before in json.loads((release / "signatures.json").read_text()).items():
-        positional = [p for p in before if not p.startswith(("keyword ", "*"))]
-        assert now[name][: len(positional)] == positional, name
+        old, new = (
+            [p for p in each if not p.startswith(("keyword ", "*"))] for each in (before, now[name])
+        )
+        assert new[: len(old)] == old, name
         assert set(before) <= set(now[name]), name
         assert all("=" in added for added in set(now[name]) - set(before)), name
 
