@@ -12,6 +12,7 @@ from keras_augment.data.staging import MIXED_SIZES, Stages, fixes_size
 from keras_augment.engine import inputs as io
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES
+from keras_augment.engine.spec import Spec
 
 Arrays = dict[str, Tensor]
 Keys = str | Sequence[str] | None
@@ -45,12 +46,26 @@ class Batches:
         # Where only a sample says that the sizes agree, rely on it only if there is no other way.
         self._size = None if resizes and not reader.sizes.certain else reader.sizes.common
 
+        if pipeline is not None and self._size is None:
+            try:  # compiled code cannot refuse one image's shape, as a quarter turn must
+                pipeline._program.plan(Spec(1009, 1013))
+            except ValueError as error:
+                if reader.sizes.common is None:
+                    raise ValueError(f"The images' sizes vary, and could be any: {error}") from None
+                self._size = reader.sizes.common
+
         element = reader.element_spec(self._size)
         if y == "auto":
             y = "labels" if "labels" in element and reader.labelled else None
         self._x, self._y = x or (), y
         wanted = {*_listed("x", x or ()), *_listed("y", y)}
         self._kept = wanted & set(element) - {"images"}
+        points = element["keypoints"].shape if "keypoints" in self._kept else None
+        if points is not None and points[-1] == 2 and not points[-3:].is_fully_defined():
+            raise ValueError(
+                "The number of keypoints varies, so a batch pads them. Store a third column, of "
+                "visibility, to tell the padding from real points."
+            )
         self._stages = None
         available = set(element)
         if pipeline is not None:

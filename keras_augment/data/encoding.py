@@ -201,6 +201,10 @@ class Encoder:
             if _is_file(mask)
             else np.atleast_3d(as_array(mask))
         )
+        if pixels.shape[1:3] == before and pixels.shape != (*before, 1):
+            raise ValueError(
+                "a mask for each frame needs a key of your own, declared in `targets`."
+            )
         if pixels.shape != (*before, 1):
             raise Undecodable(
                 f"its mask has shape {pixels.shape}, but the image needs {(*before, 1)}."

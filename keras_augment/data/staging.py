@@ -23,7 +23,7 @@ from keras_augment.engine.summary import passes
 
 MIXED_SIZES = (
     "The images have different sizes, so they cannot be batched. Pass a pipeline that ends at a "
-    "fixed size: add a crop or resize, such as ka.Resize(224, 224)."
+    "fixed size: add a crop or resize, such as ka.Resize(224, 224), before any Snapshot."
 )
 
 

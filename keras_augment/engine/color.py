@@ -74,11 +74,13 @@ class ColorLayer(Augmentation):
             rng, applied = step.begin(batch)
             params = self.draw(rng, batch.size)
             step.record(batch, params, applied)
-        shaped = shape_parameters(params, 4)
+        shaped, channels = shape_parameters(params, 4), self._plan(batch.spec).channels
         value_range = batch.spec.value_range or (-float("inf"), float("inf"))
 
         def adjust(images: Tensor) -> Tensor:
             adjusted = self.adjust(images, shaped, value_range)
+            if adjusted.shape[-1] not in (None, channels):
+                raise ValueError(f"{type(self).__name__}.adjust must return {channels} channel(s).")
             if self.clip:
                 adjusted = ops.clip(adjusted, *value_range)
             if applied is None:

@@ -175,6 +175,9 @@ def _same(first: Shape, second: Shape) -> bool:
 
 def _check_plane(name: str, kind: str, signature: Signature, first: bool) -> None:
     shape, images, leading = signature.shapes[name], signature.shapes["images"], signature.leading
+    dtypes = {signature.dtypes[name], signature.dtypes["images"]}
+    if kind == IMAGE and len(set(map(range_of_dtype, dtypes)) - {None}) > 1:
+        raise ValueError(f"{name!r} and the images share a value range, but are {sorted(dtypes)}.")
     compared = 3 if kind == IMAGE else 2
     ranks = (2, 3) if kind in (MASK, MAP, HOLES) else (3,)
     if not (

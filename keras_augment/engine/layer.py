@@ -156,6 +156,13 @@ class Augmentation(Configured):
                 outputs = self.call(io.unflatten(flat, {}), **kwargs)
             else:
                 outputs = super().__call__(io.unflatten(flat, {}), **kwargs)
+        given = (
+            {n for n, v in inputs.items() if v is not None}
+            if isinstance(inputs, Mapping)
+            else set()
+        )
+        if taken := given & set(outputs) - set(flat) - {"bounding_boxes"}:
+            raise ValueError(f"Snapshot would overwrite {taken.pop()!r}. Choose another key.")
         return io.unflatten(io.flatten_all(outputs), inputs)
 
     def _place_after(self, inputs: Any) -> int:

@@ -14,6 +14,13 @@ from keras_augment.engine.spec import Spec
 from keras_augment.engine.step import Step, plan
 
 
+def _stand_ins(spec: Spec) -> list[Spec]:
+    """Sizes to compare layers at, where the input's varies: two unknown sizes may still differ."""
+    if spec.has_fixed_size:
+        return []
+    return [replace(spec, height=spec.height or n, width=spec.width or n) for n in (1009, 5)]
+
+
 class OneOf(Container):
     """Applies one of its layers to each image. They must agree in output shape and range.
 
@@ -48,6 +55,8 @@ class OneOf(Container):
         self._check()
 
     def _plan(self, spec: Spec) -> Spec:
+        for sized in _stand_ins(spec) if spec.dtype else ():
+            self._plan(sized)
         first, *others = outputs = [plan(layer, spec) for layer in self.layers]
         for layer, other in zip(self.layers[1:], others, strict=True):
             if not agree(first, other):
@@ -57,6 +66,14 @@ class OneOf(Container):
                     f"{type(layer).__name__} gives {describe(other)}. "
                     "Move what changes the shape or range out of the OneOf."
                 )
+        always = not others and not any(
+            s.layer._draws() for s in Step.tree(self.layers[0]).walk() if not s.layer._is_sequence()
+        )
+        if self.p < 1 and always and not agree(spec, first):
+            raise ValueError(
+                f"p={self.p} would have no effect: {type(self.layers[0]).__name__} changes the "
+                "shape or range, so every image needs it. For gray, use RandomGrayscale."
+            )
         kinds = {name: kind for output in outputs for name, kind in output.kinds.items()}
         return replace(first, kinds=kinds, box_multiple=max(o.box_multiple for o in outputs))
 
@@ -66,10 +83,10 @@ class OneOf(Container):
         return choose(batch, index, branches, fuse=step.fuse), {"index": index}
 
     def _infer(self, batch: Batch, step: Step) -> Batch:
-        spec, after = batch.spec, self._plan(batch.spec)
-        if not spec.has_fixed_size:  # sizes that are unknown may still differ
-            spec = replace(spec, height=spec.height or 1009, width=spec.width or 1009)
-        if not agree(spec, self._plan(spec)):
+        after = self._plan(batch.spec)
+        if not all(
+            agree(spec, self._plan(spec)) for spec in _stand_ins(batch.spec) or [batch.spec]
+        ):
             batch = step.children[0].run(batch)
         return batch.with_targets_of(after)
 
@@ -91,6 +108,8 @@ class RandomOrder(Container):
         self._check()
 
     def _plan(self, spec: Spec) -> Spec:
+        for sized in _stand_ins(spec) if spec.dtype else ():
+            self._plan(sized)
         for layer in self.layers:
             output = plan(layer, spec)
             if output.box_multiple != spec.box_multiple:

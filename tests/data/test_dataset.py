@@ -180,6 +180,13 @@ def test_mixed_sizes_need_a_fixed_size_at_the_end(mixed):
             mixed[0].dataset(2, pipeline, training=True)
 
 
+def test_mixed_sizes_refuse_what_holds_for_some_sizes_only(mixed):
+    scales = ka.OneOf([ka.Resize(shorter_side=16), ka.Resize(shorter_side=48)])
+    for first, message in ((scales, "must agree"), (ka.RandomQuarterTurn(), "square images")):
+        with pytest.raises(ValueError, match=message):
+            mixed[0].dataset(2, ka.Pipeline([first, ka.Resize(8, 8)]), training=True)
+
+
 def test_reduced_decoding_is_close_to_an_antialiased_resize(tmp_path):
     ramps = [
         tf.image.resize(smooth(1, 12, 12)[0], (130 + n, 150)).numpy().astype("uint8")

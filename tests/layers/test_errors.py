@@ -42,6 +42,7 @@ BOXES = {"boxes": np.zeros((2, 1, 4)), "labels": np.zeros((2, 1), int)}
             ),
             "Move it before Normalize",
         ),
+        (lambda: ka.OneOf([ka.Sobel()], p=0.5), "no effect"),
         (lambda: ka.Pad(), "either `padding` or `to`"),
         (lambda: ka.Choice([]), "one or more numbers"),
         (lambda: ka.Snapshot("images"), "other than images"),
@@ -76,6 +77,13 @@ def test_bad_arguments_fail_at_construction(make, message):
         (lambda: ka.RandomFlip()(RGB[..., 0]), r"images\[..., None\].*images\[None\]"),
         (lambda: ka.RandomFlip(output_dtype="uint8")(RGB.astype("uint16")), r"ruin.*\(0, 65535\)"),
         (lambda: ka.RandomFlip(dtype="mixed_float16")(RGB.astype("uint16")), "float16 cannot hold"),
+        (lambda: ka.Snapshot("y")({"images": RGB, "y": RGB}), "would overwrite 'y'"),
+        (
+            lambda: ka.RandomFlip(targets={"b": "image"})(
+                {"images": RGB, "b": RGB.astype("uint16")}
+            ),
+            "share a value range",
+        ),
         (lambda: ka.RandomFlip()(RGB[0, 0]), r"Received shape \(8, 3\)"),
         (lambda: ka.RandomFlip()({"image": RGB}), "needs the key 'images'"),
         (lambda: ka.RandomFlip()((RGB, RGB)), "name targets by key"),
