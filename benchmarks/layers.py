@@ -28,6 +28,7 @@ def _pairs(side: int) -> dict[str, tuple[Any, Any]]:
         "saturation_scale": _SPAN,
         "hue_shift": 0.1,
     }
+    noise = k.GaussianNoise(0.5)
     pairs = [
         (ka.RandomCrop(crop, crop), k.RandomCrop(crop, crop)),
         (ka.CenterCrop(crop, crop), k.CenterCrop(crop, crop)),
@@ -60,7 +61,10 @@ def _pairs(side: int) -> dict[str, tuple[Any, Any]]:
         (ka.RandomCLAHE(clip_limit=4), k.ContrastLimitedAdaptiveHistogramEqualization()),
         (ka.RandomSharpness(scale=(0, 2)), k.RandomSharpness(1.0)),
         (ka.RandomGaussianBlur(sigma=(0, 1)), k.RandomGaussianBlur((1, 1), 7, 1.0)),
-        (ka.RandomGaussianNoise(sigma=0.002), partial(k.GaussianNoise(0.5), training=True)),
+        (
+            ka.RandomGaussianNoise(sigma=0.002),
+            lambda x: noise(tf.cast(x, "float32"), training=True),
+        ),
         (ka.Sobel(), None),
         (
             ka.RandomInpaintMask(area=(0.02, 0.33), shape="rectangle"),

@@ -47,6 +47,7 @@ class Library:
     where = staticmethod(keras.ops.where)
     zeros_like = staticmethod(keras.ops.zeros_like)
     _floor = staticmethod(keras.ops.floor)
+    _pad = staticmethod(keras.ops.pad)
     _maximum = staticmethod(keras.ops.maximum)
     _minimum = staticmethod(keras.ops.minimum)
 
@@ -101,6 +102,11 @@ class Library:
     def take_each(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         """Takes `indices[i]` along `axis` of each `x[i]`."""
         raise NotImplementedError
+
+    def framed(self, images: Tensor, rows: int, columns: int, value: int) -> Tensor:
+        """With a border of `value` on every side."""
+        sides = ((0, 0), (rows, rows), (columns, columns), (0, 0))
+        return self._pad(images, sides, constant_values=self.constant(value, self.dtype(images)))
 
     def windows(self, images: Tensor, corners: Tensor, height: int, width: int) -> Tensor:
         """The window of each image at its (top, left). Only for `tuned` code."""

@@ -38,6 +38,7 @@ class TensorFlowLibrary(Library):
     where = staticmethod(tf.where)
     zeros_like = staticmethod(tf.zeros_like)
     _floor = staticmethod(tf.floor)
+    _pad = staticmethod(tf.pad)
     _maximum = staticmethod(tf.maximum)
     _minimum = staticmethod(tf.minimum)
 

@@ -98,15 +98,36 @@ class Batch:
         borders = [warp.border for warp in warps_in(self.pending) if warp.border.mode != "edge"]
         return all(holds_exactly(dtype, value) for b in borders for value in _FILLS[kind](b))
 
+    def _slide(self, array: Tensor, kind: str) -> Tensor | None:
+        """Copies windows, if that is all the pending moves do. It has no gradient."""
+        warps = [move for move in self.pending if isinstance(move, Warp) and move.slide]
+        if len(warps) < len(self.pending) or any(any(warp.margin) for warp in warps[1:]):
+            return None
+        first, *rest = warps
+        if any(first.margin):
+            fill = _FILLS[kind](first.border)
+            sides = zip(first.margin, first.source, strict=True)
+            if (
+                len(fill) > 1
+                or not self.fill_fits(kind, ops.dtype(array))
+                or any(m > side for m, side in sides)
+            ):
+                return None
+            array, first = (
+                ops.barrier(ops.framed(array, *first.margin, int(fill[0]))),
+                first.on_padded_source(),
+            )
+        trace = replace(self, pending=(first, *rest)).trace(kind)
+        return sampling.slide(array, trace, any(warp.slide == "mirrored" for warp in warps))
+
     def _resample(self, name: str) -> Tensor:
         array, kind = self.arrays[name], self.spec.kinds[name]
         if kind in (IMAGE, MAP) and self.sampling in ("area", "antialias"):
             return sampling.average(array, warps_in(self.pending)[0], self.sampling)
         blend = kind in (IMAGE, MAP) and self.sampling == "bilinear"
         dtype = ops.dtype(array)
-        slides = {move.slide if isinstance(move, Warp) else None for move in self.pending}
-        if ops.tuned and "int" in dtype and None not in slides:  # integers need no gradient
-            return sampling.slide(array, self.trace(kind), "mirrored" in slides)
+        if ops.tuned and "int" in dtype and (slid := self._slide(array, kind)) is not None:
+            return slid
         if not self.fill_fits(kind, dtype):
             if kind == MASK and "float" not in dtype:
                 raise ValueError(

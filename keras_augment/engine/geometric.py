@@ -37,7 +37,7 @@ class GeometricLayer(Augmentation):
 
     whole_pixels = False
     linear = False
-    _slide: str | None = None  # as for `Warp`, given that the layer stays inside
+    _slide: str | None = None  # as for `Warp`, given that its margin is known
     _gates_itself = False  # whether `draw` applies `p`, and reports it as "applied"
 
     def __init__(
@@ -88,6 +88,10 @@ class GeometricLayer(Augmentation):
     def _stays_inside(self, size: Size) -> bool:
         """Whether no fill can show. False is always safe."""
         return False
+
+    def _margin(self, size: Size) -> tuple[int, int] | None:
+        """The most rows and columns of constant fill that a slide shows on a side, if known."""
+        return None
 
     def _draws(self) -> bool:
         return type(self).draw is not GeometricLayer.draw
@@ -143,6 +147,7 @@ class GeometricLayer(Augmentation):
             return function if gate is None else where_applied
 
         target, inverse = Size.of(*self.output_size(size)), self._inverse(shaped, size)
+        margin = (0, 0) if self._stays_inside(size) else self._margin(size)
         warp = Warp(
             step.name,
             size,
@@ -152,7 +157,8 @@ class GeometricLayer(Augmentation):
             self.linear,
             self._window(shaped),
             inverse and gated(inverse),
-            self._slide if self._stays_inside(size) else None,
+            None if margin is None else self._slide,
+            margin or (0, 0),
         )
         return batch.moved(warp, target, str(self._sampling()), fuse=step.fuse)
 

@@ -69,7 +69,19 @@ class Warp:
     linear: bool = True
     window: Window | None = None  # the part of the source that may be read, if not all of it
     known_inverse: Map | None = None
-    slide: str | None = None  # "plain" or "mirrored", if it shows a window wholly inside the source
+    slide: str | None = None  # "plain" or "mirrored", if it shows a window of the source
+    margin: tuple[int, int] = (0, 0)  # the rows and columns of constant fill that a slide may show
+
+    def on_padded_source(self) -> "Warp":
+        """The same slide, of a source that has its margin added on every side."""
+        (rows, columns), (height, width) = self.margin, self.source
+
+        def to_input(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+            x, y = self.to_input(x, y)
+            return x + columns, y + rows
+
+        source = Size(height + 2 * rows, width + 2 * columns)
+        return Warp(self.name, source, self.target, to_input, slide=self.slide)
 
     def to_output(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Inverts `to_input`: exactly where it is linear, and by Newton's method elsewhere."""

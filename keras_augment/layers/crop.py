@@ -29,6 +29,19 @@ class _Shift(GeometricLayer):
         """The window's top and left."""
         raise NotImplementedError
 
+    def _border_widths(self) -> tuple[int, int]:
+        """The fill that may show on a side, beyond what a larger output needs."""
+        return 0, 0
+
+    def _margin(self, size: Size) -> tuple[int, int] | None:
+        if self.fill_mode != "constant" or not all(isinstance(side, float) for side in size):
+            return None
+        sides = zip(size, self.output_size(size), self._border_widths(), strict=True)
+        rows, columns = (
+            int(max(after - before + extra, extra, 0)) for before, after, extra in sides
+        )
+        return rows, columns
+
     def to_input(
         self, x: Tensor, y: Tensor, params: Parameters, size: Size
     ) -> tuple[Tensor, Tensor]:
@@ -102,6 +115,9 @@ class RandomCrop(_FixedSize):
     def _stays_inside(self, size: Size) -> bool:
         return not any(self.padding) and super()._stays_inside(size)
 
+    def _border_widths(self) -> tuple[int, int]:
+        return self.padding
+
 
 class CenterCrop(_FixedSize):
     """Cuts the centre, or pads evenly where the image is smaller.
@@ -157,6 +173,9 @@ class Crop(_FixedSize):
 
     def _stays_inside(self, size: Size) -> bool:
         return super()._stays_inside(Size(size.height - self.top, size.width - self.left))
+
+    def _border_widths(self) -> tuple[int, int]:
+        return self.top, self.left
 
 
 class Pad(_Shift):

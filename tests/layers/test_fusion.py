@@ -38,6 +38,29 @@ def test_interpolated_chains_differ_only_in_blur(uncompiled, chain, key):
     assert (fused[shown, 2] > 191).all()
 
 
+@pytest.mark.every_backend
+@pytest.mark.parametrize(
+    "first",
+    [
+        lambda: ka.RandomCrop(8, 12, padding=(3, 1), fill_value=7),
+        lambda: ka.RandomCrop(14, 16, padding=1),
+        lambda: ka.CenterCrop(13, 8),
+        lambda: ka.Crop(8, 12, top=5, left=2),
+        lambda: ka.Pad(((0, 3), (2, 1))),
+        lambda: ka.Pad(to=15, anchor="top_left"),
+    ],
+)
+def test_windows_copied_on_a_cpu_equal_gathered_ones(first, request):
+    def augment():
+        layers = [first(), ka.RandomFlip(), ka.RandomCrop(8, 7)]
+        inputs = {"images": noise(64, 9, 11, 3), "segmentation_masks": noise(64, 9, 11)}
+        return run(ka.Pipeline(layers, mask_fill_value=255), inputs)
+
+    copied = augment()
+    request.getfixturevalue("uncompiled")
+    equal(copied, augment())
+
+
 def test_what_a_crop_cut_off_does_not_come_back():
     images = np.full((1, 30, 30, 1), 255, "uint8")
     images[:, 10:20, 10:20] = 100
