@@ -24,7 +24,8 @@ def keep_inputs_as_given(layer: keras.layers.Layer) -> None:
 
 def operations_before(inputs: Any) -> list[Any]:
     """The operations that lead to these symbolic tensors, and those that branch off on the way."""
-    found, seen = {}, set()
+    found: dict[int, Any] = {}
+    seen = set()
     tensors = keras.tree.flatten(inputs)
     while tensors:
         history = getattr(tensors.pop(), "_keras_history", None)
