@@ -45,7 +45,9 @@ def find(wanted: int | None, log_placement: bool) -> tuple[list[str], bool]:
 def on(device: str) -> Iterator[None]:
     import keras
 
-    with keras.device(device):
+    # torch has one CPU device, and Keras cannot make its variables under the name "cpu:0".
+    is_torch_cpu = keras.backend.backend() == "torch" and device.startswith("cpu")
+    with contextlib.nullcontext() if is_torch_cpu else keras.device(device):
         yield
 
 

@@ -1,4 +1,3 @@
-import keras
 import numpy as np
 import pytest
 from scipy import stats
@@ -85,17 +84,6 @@ def test_mosaic_boxes_fit_what_they_show():
                 )
     resting = run(ka.Mosaic(), inputs, training=False)["bounding_boxes"]["labels"]
     equal(resting, np.pad(LABELS[:, None], ((0, 0), (0, 3)), constant_values=-1))
-
-
-def test_fit_from_records_with_one_of_both(tmp_path):
-    ka.write_tfrecords((FLAT, LABELS), tmp_path / "set", progress=False)
-    mix = ka.OneOf([ka.MixUp(num_classes=8), ka.CutMix(num_classes=8)])
-    dataset = ka.TFRecordSource(tmp_path).dataset(8, mix, training=True, repeat=True)
-    images, labels = next(dataset.as_numpy_iterator())
-    close(images.mean((1, 2, 3)), labels @ LABELS)
-    model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(8, "softmax")])
-    model.compile("adam", "categorical_crossentropy")
-    assert np.isfinite(model.train_on_batch(images, labels))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from keras import layers
 
 import keras_augment as ka
-from tests.helpers import noise, smooth
+from tests.helpers import close, noise, smooth
 
 
 def fit(model, dataset, loss, steps=40):
@@ -74,3 +74,17 @@ def test_inpainting(tmp_path):
     images, targets = next(dataset.as_numpy_iterator())
     model = keras.Sequential([layers.Conv2D(3, 7, padding="same")])
     assert fit(model, dataset, "mse", 100)[1] < np.mean((images - targets) ** 2) / 2
+
+
+@pytest.mark.every_backend
+def test_mixed_labels(tmp_path):
+    labels = np.arange(8)
+    images = np.broadcast_to(labels[:, None, None, None], (8, 20, 30, 1)).astype("uint8")
+    ka.write_tfrecords((images, labels), tmp_path / "set", progress=False)
+    mix = ka.OneOf([ka.MixUp(num_classes=8), ka.CutMix(num_classes=8)])
+    dataset = ka.TFRecordSource(tmp_path).dataset(8, mix, training=True, repeat=True)
+    mixed, weights = next(dataset.as_numpy_iterator())
+    close(mixed.mean((1, 2, 3)), weights @ labels)
+    model = keras.Sequential([layers.Flatten(), layers.Dense(8, "softmax")])
+    model.compile("adam", "categorical_crossentropy")
+    assert np.isfinite(model.train_on_batch(mixed, weights))
