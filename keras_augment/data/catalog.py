@@ -99,8 +99,7 @@ class Catalog:
             if missing and paths[0] not in self._counts and 2 * len(found) <= count:
                 warnings.warn(
                     f"Only {len(found)} of the {count} shards {folder / before}* are there. "
-                    "Reading "
-                    "them as a sample of the set; name the files to silence this.",
+                    "Reading them as a sample of the set; name the files to silence this.",
                     stacklevel=2,
                 )
                 continue

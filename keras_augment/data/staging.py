@@ -47,8 +47,7 @@ class Stages:
         self._seed, self._default_seed = seed, default_seed
         self.handled = io.flatten(element, program.kinds)
         batched = {n: tf.TensorSpec((None, *s.shape), s.dtype) for n, s in self.handled.items()}
-        stored = replace(program.settings, data_format="channels_last", box_format="xyxy")
-        self._reading = program.packing(io.Signature.of(batched), stored)
+        self._reading = program.packing(io.Signature.of(batched), program.settings.for_sources())
         self._writing = replace(self._reading, settings=program.settings)
         self._head: list[Step] = []
         self._samplings: list[str | None] = []
@@ -60,9 +59,7 @@ class Stages:
             self._samplings += [sampling] * any(not step.heading for step in steps)
             for step in steps:
                 self._middle = step.plan(self._middle)
-        if any(
-            inner.layer._mixes for step in self._head if not step.heading for inner in step.walk()
-        ):
+        if any(step.mixes for step in self._head):
             raise ValueError(
                 "Images of different sizes cannot be mixed. Put a crop or resize first."
             )

@@ -50,13 +50,9 @@ class TFRecordReader(Reader):
         self.labelled = label is None or set(sample.firsts(label.key)) != {-1}
         self.sizes = self._sizes([data for _, _, data in records])
         self._stated_names = catalog.class_names
-        problems = [
-            self.problem_with(data, file, index)
-            for file, index, data in records[:_DECODED_AT_START]
-        ]
-        if on_error == "raise" or not any(
-            self.problem_with(data, "", 0) is None for _, _, data in records
-        ):
+        if on_error == "raise" or all(self.problem_with(data, "", 0) for _, _, data in records):
+            first = records[:_DECODED_AT_START]
+            problems = (self.problem_with(data, file, index) for file, index, data in first)
             report([problem for problem in problems if problem], "raise")
 
     def _sizes(self, records: Sequence[bytes]) -> Sizes:

@@ -128,19 +128,17 @@ class Batch:
         dtype = ops.dtype(array)
         if ops.tuned and "int" in dtype and (slid := self._slide(array, kind)) is not None:
             return slid
-        if not self.fill_fits(kind, dtype):
+        fits = self.fill_fits(kind, dtype)
+        if not fits:
             if kind == MASK and "float" not in dtype:
                 raise ValueError(
                     f"`mask_fill_value` does not fit {name!r}, which is {dtype}. "
                     "Choose a value that the dtype holds, or cast the masks to int32."
                 )
             array = array if blend else ops.cast(array, "float32")
-        elif dtype in ("uint16", "uint32") and not ops.has_wide_unsigned:
-            array = ops.cast(array, "int64")
-            pixels = sampling.sample(array, self.trace(kind), blend=blend)
-            return pixels if blend else ops.cast(pixels, dtype)
+        array = sampling.indexable(array)
         pixels = ops.barrier(sampling.sample(array, self.trace(kind), blend=blend))
-        return ops.cast(pixels, dtype) if kind == MASK else pixels
+        return ops.cast(pixels, dtype) if kind == MASK or (fits and not blend) else pixels
 
 
 def saturate(images: Tensor, dtype: str) -> Tensor:

@@ -132,8 +132,7 @@ class Packing:
     def unpack(self, batch: Batch, count: Tensor) -> dict[str, Tensor]:
         arrays = dict(batch.resolved().arrays)
         if BOXES in arrays:
-            visibility = arrays.pop(BOX_VISIBILITY)
-            kept = (visibility > 0) & (visibility >= self.settings.min_box_visibility - 1e-6)
+            kept = self.settings.keeps_box(arrays.pop(BOX_VISIBILITY))
             boxes = from_xyxy(arrays[BOXES], self.settings.box_format, batch.size)
             labels = ops.cast(arrays[BOX_LABELS], self.dtype(BOX_LABELS))
             arrays[BOXES] = ops.where(kept[..., None], boxes, 0.0)

@@ -33,8 +33,7 @@ class Pipeline(Container):
         super().__init__(layers, p=p, **kwargs)
         self._fuse = arguments.flag("fuse", fuse)
         self._check()
-        inner = list(self._program.root.walk())[1:]
-        if p < 1 and not any(s.layer._draws() and not s.layer._is_sequence() for s in inner):
+        if p < 1 and not any(step.draws for step in self._program.root.children):
             raise ValueError(
                 f"p={p} would have no effect: deterministic layers run on skipped images too. "
                 f"To apply them to some images only, use ka.OneOf([ka.Pipeline(layers)], p={p})."

@@ -41,8 +41,7 @@ class Program:
         layers = [step.layer for step in self.root.walk()]
         given = (setting for layer in layers for setting in layer._given)
         self.settings = settings.merged(given, layer._default_format)
-        self.mixes = any(layer._mixes for layer in layers)
-        self.draws = any(layer._draws() and not layer._is_sequence() for layer in layers)
+        self.mixes, self.draws = self.root.mixes, self.root.draws
         counts = {getattr(layer, "num_classes", None) for layer in layers if layer._mixes} - {None}
         if len(counts) > 1:
             raise ValueError(f"The mixing layers must agree in `num_classes`. Received: {counts}")
@@ -129,18 +128,17 @@ class Program:
         else:
             compiles = True
         arguments = [flat, *seeding.tensors()]
-        name: tuple[Hashable, ...] = (
-            signature,
-            training,
-            tuple(tuple(seed.shape) for seed in seeding.tensors()),
-        )
-        name += (_tuned_for(images), self.layer.compute_dtype)
-        if compiles and name not in self._compiled:
+        if not compiles:
+            return run(*arguments)
+        seed_shapes = tuple(tuple(seed.shape) for seed in seeding.tensors())
+        name = (signature, training, seed_shapes, _tuned_for(images), self.layer.compute_dtype)
+        if name not in self._compiled:
             crowded = len(self._compiled) >= _MOST_EAGER_SHAPES and library.runs_eagerly
-            if library.is_traced(images) or not crowded:
-                self.packing(signature)  # raises here, rather than from within a tracer
-                self._compiled[name] = _compile(run, arguments, images)
-        return dict((self._compiled.get(name, run) if compiles else run)(*arguments))
+            if crowded and not library.is_traced(images):
+                return run(*arguments)
+            self.packing(signature)  # raises here, rather than from within a tracer
+            self._compiled[name] = _compile(run, arguments, images)
+        return dict(self._compiled[name](*arguments))
 
     def parameters(self, flat: Arrays, key: Tensor) -> dict[str, Parameters]:
         """What a training call with `key` draws. No pixel is touched."""

@@ -53,6 +53,12 @@ def sample(
     return _apply_fill(_lerp(upper, lower, down), trace, blend)
 
 
+def indexable(array: Tensor) -> Tensor:
+    """Widened, where the library cannot index its dtype."""
+    stuck = ops.dtype(array) in ("uint16", "uint32") and not ops.has_wide_unsigned
+    return ops.cast(array, "int64") if stuck else array
+
+
 def slide(images: Tensor, trace: Trace, mirrors: bool) -> Tensor:
     """For a trace of consecutive rows and columns, which a CPU copies faster than it gathers."""
     count = ops.shape(images)[0]

@@ -1,11 +1,12 @@
 """How inputs are laid out and targets are treated. One set holds for a whole pipeline."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from keras_augment import arguments
 from keras_augment.arguments import is_integer, is_sequence, refuse
+from keras_augment.backend import Tensor
 from keras_augment.engine.points import BOX_FORMATS
 
 RESERVED_KEYS = (
@@ -25,6 +26,13 @@ class Settings:
     min_box_visibility: float = 0.0
     keypoint_pairs: tuple[tuple[int, int], ...] = ()
     targets: tuple[tuple[str, str], ...] = ()
+
+    def for_sources(self) -> "Settings":
+        """The same, in the layout that every source gives."""
+        return replace(self, data_format="channels_last", box_format="xyxy")
+
+    def keeps_box(self, visibility: Tensor) -> Tensor:
+        return (visibility > 0) & (visibility >= self.min_box_visibility - 1e-6)
 
 
 def _pairs(name: str, value: Any) -> tuple[tuple[int, int], ...]:

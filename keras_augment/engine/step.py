@@ -108,6 +108,16 @@ class Step:
         return [replace(self, heading=True), *(s for child in self.children for s in child.flat())]
 
     @property
+    def draws(self) -> bool:
+        """Whether this step, or one inside it, is random."""
+        return any(step.layer._draws() and not step.layer._is_sequence() for step in self.walk())
+
+    @property
+    def mixes(self) -> bool:
+        """Whether running this step mixes images. A heading leaves that to the steps after it."""
+        return not self.heading and any(step.layer._mixes for step in self.walk())
+
+    @property
     def _casts(self) -> bool:
         return self.nested and self.layer.output_dtype is not None
 

@@ -66,10 +66,8 @@ class OneOf(Container):
                     f"{type(layer).__name__} gives {describe(other)}. "
                     "Move what changes the shape or range out of the OneOf."
                 )
-        always = not others and not any(
-            s.layer._draws() for s in Step.tree(self.layers[0]).walk() if not s.layer._is_sequence()
-        )
-        if self.p < 1 and always and not agree(spec, first):
+        skips_by_running = self.p < 1 and not others and not agree(spec, first)
+        if skips_by_running and not Step.tree(self.layers[0]).draws:
             raise ValueError(
                 f"p={self.p} would have no effect: {type(self.layers[0]).__name__} changes the "
                 "shape or range, so every image needs it. For gray, use RandomGrayscale."

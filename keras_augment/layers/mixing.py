@@ -1,5 +1,6 @@
 """Layers that mix each image with those that follow it in the batch."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,7 @@ _QUANTILES = 4096
 _TILED = ("labels", BOXES, BOX_LABELS, BOX_VISIBILITY)
 
 
+@functools.lru_cache(maxsize=16)  # torch draws on every call
 def _beta_quantiles(alpha: float) -> np.ndarray:
     """Equally likely values of Beta(alpha, alpha). A table gives every backend the same draws."""
     power = min(alpha, 1.0)  # in x ** power, the density has no pole at 0
@@ -43,9 +45,7 @@ def _ahead(batch: Batch, steps: Tensor) -> Tensor:
 
 
 def _following(batch: Batch, name: str, steps: int = 1) -> Tensor:
-    array = batch.arrays[name]
-    if ops.dtype(array) in ("uint16", "uint32") and not ops.has_wide_unsigned:
-        array = ops.cast(array, "int64")
+    array = sampling.indexable(batch.arrays[name])
     return ops.barrier(ops.take(array, _ahead(batch, steps))) if steps else array
 
 

@@ -42,14 +42,8 @@ class Director:
         layer = Pipeline([]) if pipeline is None else pipeline
         self._program = program = Program(layer, true_colors=True)
         self._given_range = layer.value_range
-        self._layout = program.settings
-        if from_source:
-            self._layout = replace(self._layout, data_format="channels_last", box_format="xyxy")
-        mixing = (
-            place
-            for place, step in enumerate(program.steps)
-            if not step.heading and any(inner.layer._mixes for inner in step.walk())
-        )
+        self._layout = program.settings.for_sources() if from_source else program.settings
+        mixing = (place for place, step in enumerate(program.steps) if step.mixes)
         split = next(mixing, len(program.steps))
         self._alone, self._together = program.steps[:split], program.steps[split:]
 
@@ -73,9 +67,8 @@ class Director:
         first = batches[0]
         arrays = {n: ops.concatenate([b.arrays[n] for b in batches], axis=0) for n in first.arrays}
         image_keys = ops.concatenate([batch.keys for batch in batches], axis=0)
-        mixed = self._program.advance(
-            replace(first, arrays=arrays, keys=image_keys), self._together
-        )
+        joined = replace(first, arrays=arrays, keys=image_keys)
+        mixed = self._program.advance(joined, self._together).resolved()
         return [self._scene(mixed, row * first.frames, r) for row, r in enumerate(records)]
 
     def _begin(self, record: Record, key: int, slots: int) -> Batch:
@@ -97,8 +90,7 @@ class Director:
         }
         boxes, keypoints = [], None
         if BOXES in arrays:
-            least = max(batch.settings.min_box_visibility - 1e-6, 1e-9)
-            kept = arrays[BOX_VISIBILITY] >= least
+            kept = batch.settings.keeps_box(arrays[BOX_VISIBILITY])
             boxes = list(zip(arrays[BOXES][kept], map(int, arrays[BOX_LABELS][kept]), strict=True))
         if KEYPOINTS in arrays:
             points = arrays[KEYPOINTS].reshape(-1, arrays[KEYPOINTS].shape[-1])
