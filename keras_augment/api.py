@@ -2,6 +2,9 @@
 
 from keras_augment import callbacks, recipes
 from keras_augment.backend import ops
+from keras_augment.data.annotations.coco import CocoSource
+from keras_augment.data.annotations.voc import VocSource
+from keras_augment.data.annotations.yolo import YoloSource
 from keras_augment.data.cifar import CifarBinarySource
 from keras_augment.data.folder.source import ImageFolderSource
 from keras_augment.data.tfrecord.source import TFRecordSource
@@ -42,6 +45,7 @@ __all__ = [
     "CenterCrop",
     "Choice",
     "CifarBinarySource",
+    "CocoSource",
     "ColorLayer",
     "Crop",
     "CutMix",
@@ -88,6 +92,8 @@ __all__ = [
     "Sobel",
     "TFRecordSource",
     "TrivialAugment",
+    "VocSource",
+    "YoloSource",
     "browse",
     "callbacks",
     "ops",

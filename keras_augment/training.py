@@ -10,7 +10,7 @@ import keras
 from keras_augment import arguments
 from keras_augment.engine import inputs as io
 from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.settings import RESERVED_KEYS
+from keras_augment.engine.settings import KNOWN_KEYS
 
 # Keras hands `call` only `x`, and the loss only what `call` returns. So a step packs `y` into the
 # input, and `call` packs the moved `y` into its output, in dicts with these keys.
@@ -27,8 +27,9 @@ class AugmentedModel(keras.Model):
     Args:
         network: The Keras model to train. It stays a plain model, as `.network`.
         pipeline: A `Pipeline` or a single layer.
-        y: What the target is: "labels", "segmentation_masks", "bounding_boxes", "keypoints", a key
-            of the pipeline's `targets`, or a Snapshot's key. A list of keys stands for a dict.
+        y: What the target is: "labels", "segmentation_masks", "instance_masks", "bounding_boxes",
+            "keypoints", a key of the pipeline's `targets`, or a Snapshot's key. A list of keys
+            stands for a dict.
     """
 
     # Or TensorFlow, in exporting a model around this one, would call it on floats of unknown rank.
@@ -157,7 +158,7 @@ class _Targets:
         self._names = [y] if isinstance(y, str) else arguments.names("y", y) or []
         self.given = y if isinstance(y, str) else self._names
         self._made = program.made_keys
-        known = {*RESERVED_KEYS, *dict(program.settings.targets), *self._made} - {"images"}
+        known = {*KNOWN_KEYS, *dict(program.settings.targets), *self._made} - {"images"}
         self._moved = known if program.mixes else known - {"labels"}
         # A dict may have keys of the user's own, which stay as they are.
         takes_others = not isinstance(y, str) and not program.mixes

@@ -12,7 +12,7 @@ _HALF_FLOATS = ("float16", "bfloat16")
 
 
 class NumpyLibrary(Library):
-    """Enough operations for draws, boxes and keypoints, in the dtypes that the backends give."""
+    """Enough operations for draws and objects' targets, in the dtypes that the backends give."""
 
     compiles = False
 
@@ -68,4 +68,9 @@ class NumpyLibrary(Library):
         return np.arange(count, dtype=dtype)
 
     def take(self, x: Tensor, indices: Tensor) -> Tensor:
-        return x[indices]
+        return np.take(x, indices, axis=0, mode="clip")
+
+    def take_each(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        taken = [np.take(a, i, axis - 1, mode="clip") for a, i in zip(x, indices, strict=True)]
+        shape = (len(x), *x.shape[1:axis], indices.shape[1], *x.shape[axis + 1 :])
+        return np.array(taken, x.dtype).reshape(shape)

@@ -49,14 +49,6 @@ class WorkerLibrary(NumpyLibrary):
     def cast(self, x: Tensor, dtype: str) -> Tensor:
         return np.asarray(x, dtype)
 
-    def take(self, x: Tensor, indices: Tensor) -> Tensor:
-        return np.take(x, indices, axis=0, mode="clip")
-
-    def take_each(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
-        taken = [np.take(a, i, axis - 1, mode="clip") for a, i in zip(x, indices, strict=True)]
-        shape = (len(x), *x.shape[1:axis], indices.shape[1], *x.shape[axis + 1 :])
-        return np.array(taken, x.dtype).reshape(shape)
-
     def _bincount(self, indices: Tensor, length: Tensor) -> Tensor:
         return np.bincount(indices, minlength=length).astype("int32")
 

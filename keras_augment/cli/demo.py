@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from keras_augment import arguments
 from keras_augment.cli import shapes
-from keras_augment.data.folder import listing
+from keras_augment.data.folder import walking
 from keras_augment.data.folder.source import ImageFolderSource
 from keras_augment.data.tfrecord.source import TFRecordSource
 from keras_augment.data.tfrecord.writer import write_tfrecords
@@ -65,7 +65,7 @@ def run(given: argparse.Namespace) -> int:
 
 def _splits(folder: Path) -> dict[str, ImageFolderSource]:
     """The folder's own training and test splits, or else a fifth of each class held out."""
-    named = listing.splits_in(folder) if folder.is_dir() else []
+    named = walking.splits_in(folder) if folder.is_dir() else []
     trains = [name for name in named if name.lower().startswith("train")]
     tests = [name for name in named if name not in trains]
     whole = ImageFolderSource(folder, split=trains[0] if trains else None, on_error="skip")

@@ -2,16 +2,17 @@
 
 import argparse
 import json
-import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from keras_augment.cli.opening import Opening
+from keras_augment.cli.opening import layout_of, opened
 from keras_augment.data import survey
+from keras_augment.data.layouts import Layout
 from keras_augment.data.lazy import traced_as_written
+from keras_augment.data.paths import located
 from keras_augment.data.problems import Damaged, Problem
 from keras_augment.data.tfrecord.index import TFRecordIndex
 from keras_augment.engine.spec import show_shape
@@ -22,7 +23,7 @@ _MOST_LISTED = 20
 def run(given: argparse.Namespace) -> int:
     warnings.filterwarnings("ignore", "Skipping")  # the report lists it all
     try:
-        facts = _facts(Opening(given), given.verify)
+        facts = _facts(layout_of(given.files, given), given.verify)
     except Damaged as error:
         if not given.verify:
             raise
@@ -33,16 +34,16 @@ def run(given: argparse.Namespace) -> int:
     return int(given.verify and bool(facts["problems"]))
 
 
-def _facts(opening: Opening, verify: bool) -> dict[str, Any]:
-    source = opening.source("skip")
+def _facts(layout: Layout, verify: bool) -> dict[str, Any]:
+    source = opened(layout, "skip")
     reader, index = source._reader, source._reader.index
     counted = survey.census(reader)
     problems = source.verify() if verify or counted.unreadable else index.problems()
     specs = traced_as_written(reader.element_spec)(None)
     facts: dict[str, Any] = {
-        "python": opening.in_python(),
+        "python": str(layout),
         "files": len(index.files),
-        "bytes": sum(map(os.path.getsize, index.files)),
+        "bytes": sum(located(file).stat().st_size for file in index.files),
         "records": counted.sizes.total(),
         "outputs": {
             name: {"dtype": spec.dtype.name, "shape": spec.shape.as_list()}

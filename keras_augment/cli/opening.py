@@ -3,57 +3,92 @@
 import argparse
 import inspect
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from keras_augment.cli.options import SOURCE_FLAGS, flag
+from keras_augment.data import layouts
+from keras_augment.data.annotations.coco import CocoSource
+from keras_augment.data.annotations.voc import VocSource
+from keras_augment.data.annotations.yolo import YoloSource
 from keras_augment.data.cifar import CifarBinarySource
-from keras_augment.data.folder import listing
+from keras_augment.data.folder import walking
 from keras_augment.data.folder.source import ImageFolderSource
+from keras_augment.data.layouts import Layout
+from keras_augment.data.paths import is_remote
 from keras_augment.data.source import Source
 from keras_augment.data.tfrecord import discovery
 from keras_augment.data.tfrecord.source import TFRecordSource
 
 _CIFAR_NAME = re.compile(r"(data_batch.*|test_batch|train|test)\.bin")
+_SOURCES: dict[str, Any] = {
+    source.__name__: source
+    for source in (
+        *(CifarBinarySource, ImageFolderSource, TFRecordSource),
+        *(CocoSource, VocSource, YoloSource),
+    )
+}
 
 
-class Opening:
-    """The kind of source that a command line asks for, and its arguments."""
-
-    def __init__(self, given: argparse.Namespace) -> None:
-        self.files = given.files[0] if len(given.files) == 1 else given.files
-        self.kind = _kind_of(given.files)
-        if self.kind is ImageFolderSource and Path(given.files[0]).is_file():
-            self.files = given.files
-        values = {name: getattr(given, name) for name in SOURCE_FLAGS}
-        self.options: dict[str, Any] = {n: v for n, v in values.items() if v is not None}
-        if "image_shape" in self.options:
-            self.options["image_shape"] = tuple(self.options["image_shape"])
-        if unknown := set(self.options) - set(inspect.signature(self.kind.__init__).parameters):
-            raise ValueError(
-                f"{flag(min(unknown))} is for TFRecords. Leave it out for these files."
-            )
-
-    def source(self, on_error: str) -> Source:
-        source: Source = self.kind(self.files, on_error=on_error, **self.options)
-        return source
-
-    def in_python(self) -> str:
-        options = "".join(f", {name}={value!r}" for name, value in self.options.items())
-        return f"ka.{self.kind.__name__}({self.files!r}{options})"
+def layout_of(files: list[str], given: argparse.Namespace) -> Layout:
+    """The source that a command line asks for, and its arguments."""
+    options = {name: _value(name, getattr(given, name)) for name in SOURCE_FLAGS}
+    options = {name: value for name, value in options.items() if getattr(given, name) is not None}
+    layout = _recognized(files, options)
+    if given.command == "pack" and not (
+        is_remote(files[0]) or Path(files[0]).exists() or _holds_records(files[0])
+    ):
+        layout = Layout("ImageFolderSource", files[0])  # whose message fits a mistyped folder
+    if layout.source == "CocoSource" and Path(files[0]).is_dir():
+        options.pop("split", None)  # which has chosen the file
+    _, _, *keywords = inspect.signature(_SOURCES[layout.source].__init__).parameters
+    if unknown := set(options) - set(keywords):
+        raise ValueError(
+            f"{flag(min(unknown))} does not apply to these files, which ka.{layout.source} reads. "
+            "Leave it out."
+        )
+    return replace(layout, options=layout.options | options)
 
 
-def _kind_of(entries: list[str]) -> Any:
-    first = Path(entries[0])
+def opened(layout: Layout, on_error: str) -> Source:
+    source: Source = _SOURCES[layout.source](layout.path, on_error=on_error, **layout.options)
+    return source
+
+
+def _value(name: str, value: Any) -> Any:
+    """From what argparse gives to what the source takes."""
+    if name in ("image_key", "label_column") and value and len(value) == 1:
+        return value[0]
+    if name == "labels" and value == "none":
+        return None
+    converters: dict[str, Any] = {"image_shape": tuple, "mask_classes": dict}
+    return converters[name](value) if name in converters and value else value
+
+
+def _recognized(files: list[str], options: dict[str, Any]) -> Layout:
+    first, given = Path(files[0]), files[0] if len(files) == 1 else files
+    if is_remote(files[0]):
+        return Layout("TFRecordSource", given)
     if any(map(_CIFAR_NAME.fullmatch, (p.name for p in (first, *first.glob("*.bin"))))):
-        return CifarBinarySource
-    if first.is_file():
-        return ImageFolderSource if listing.is_image(first) else TFRecordSource
-    if first.is_dir() and len(entries) == 1:
-        try:
-            discovery.select(first, None)
-        except FileNotFoundError:
-            return ImageFolderSource if any(listing.images_in(first)) else TFRecordSource
-        except ValueError:
-            pass  # records, of several splits
-    return TFRecordSource
+        return Layout("CifarBinarySource", given)
+    if first.is_file() and walking.is_image(first):
+        return Layout("ImageFolderSource", files)
+    if len(files) > 1 or not first.exists():
+        return Layout("TFRecordSource", given)
+    is_told = first.is_dir() and {"labels", "masks"} & set(options)
+    if not is_told and (layout := layouts.recognized(first, options.get("split"))):
+        return layout
+    if first.is_dir() and not _holds_records(first) and any(walking.images_in(first)):
+        return Layout("ImageFolderSource", given)
+    return Layout("TFRecordSource", given)
+
+
+def _holds_records(place: Path | str) -> bool:
+    try:
+        discovery.select(place, None)
+    except FileNotFoundError:
+        return False
+    except ValueError:
+        pass  # records, of several splits
+    return True

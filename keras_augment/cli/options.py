@@ -1,27 +1,79 @@
 """The command line's arguments."""
 
 import argparse
+import re
 from typing import Any
 
 from keras_augment.version import __version__
 
-# Flags that become a source's keyword arguments of the same names.
-SOURCE_FLAGS: dict[str, dict[str, Any]] = {
-    "split": {"help": "which split to read, where the files hold several"},
-    "image_key": {"help": "the feature that holds the image"},
-    "label_key": {"help": "the feature that holds the label"},
-    "mask_key": {"help": "the feature that holds the segmentation mask"},
-    "image_shape": {"type": int, "nargs": 3, "metavar": "N", "help": "of raw images, as stored"},
-    "image_dtype": {"help": "of raw images (default: uint8)"},
-    "channels": {"type": int, "choices": range(1, 5), "help": "convert every image"},
-    "label_offset": {"type": int, "metavar": "N", "help": "the number that labels start from"},
-    "class_names": {"nargs": "+", "metavar": "NAME", "help": "the name of each label"},
-    "max_pixels": {"type": int, "metavar": "N", "help": "refuse larger images"},
-    "max_record_bytes": {"type": int, "metavar": "N", "help": "refuse larger records"},
-}
-FOLDER_FLAGS = ("split", "class_names", "channels", "max_pixels")
 
-_FILES = "TFRecord files, a glob, a prefix or a folder; or a folder of images, or CIFAR batches"
+def _column(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
+
+
+def _mask_class(text: str) -> tuple[Any, int]:
+    if not re.fullmatch(r"\d+(,\d+,\d+)?=\d+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither like 255=1 nor like 128,0,0=1")
+    *stored, number = map(int, re.split("[,=]", text))
+    return tuple(stored) if len(stored) == 3 else stored[0], number
+
+
+# Flags that become a source's keyword arguments of the same names.
+_FLAG_GROUPS: dict[str, dict[str, dict[str, Any]]] = {
+    "for any data": {
+        "split": {"help": "which split to read, where the files hold several"},
+        "class_names": {"nargs": "+", "metavar": "NAME", "help": "the name of each label"},
+        "channels": {"type": int, "choices": range(1, 5), "help": "convert every image"},
+        "image_dtype": {"help": "of raw images (default: uint8), or to convert every image"},
+        "max_pixels": {"type": int, "metavar": "N", "help": "refuse larger images"},
+    },
+    "for a folder of images": {
+        "labels": {"metavar": "TABLE", "help": "a file of image names and labels, or 'none'"},
+        "name_column": {"type": _column, "help": "of the table, by title or index"},
+        "label_column": {
+            "type": _column,
+            "action": "append",
+            "help": "likewise; repeat it for a vector",
+        },
+        "multi_label": {"metavar": "SEPARATOR", "help": "what separates an image's tags"},
+        "masks": {"metavar": "FOLDER", "help": "segmentation masks named like the images"},
+        "mask_suffix": {"metavar": "TEXT", "help": "what a mask's name has after its image's"},
+        "mask_classes": {
+            "type": _mask_class,
+            "nargs": "+",
+            "metavar": "VALUE=CLASS",
+            "help": "such as 0=0 255=1, or 128,0,0=1 for a colour",
+        },
+    },
+    "for COCO, YOLO and VOC": {
+        "images": {"metavar": "FOLDER", "help": "of a COCO or VOC set, if it is not found"},
+        "segmented": {
+            "action": "store_true",
+            "default": None,
+            "help": "only VOC's images with masks",
+        },
+        "max_annotation_bytes": {"type": int, "metavar": "N", "help": "refuse larger files"},
+    },
+    "for TFRecords": {
+        "image_key": {"action": "append", "help": "the image's feature; repeat it for each band"},
+        "label_key": {"help": "the feature that holds the label"},
+        "mask_key": {"help": "the feature that holds the segmentation mask"},
+        "image_shape": {
+            "type": int,
+            "nargs": 3,
+            "metavar": "N",
+            "help": "of raw images, as stored",
+        },
+        "label_offset": {"type": int, "metavar": "N", "help": "the number that labels start from"},
+        "max_record_bytes": {"type": int, "metavar": "N", "help": "refuse larger records"},
+    },
+}
+SOURCE_FLAGS = [name for group in _FLAG_GROUPS.values() for name in group]
+
+_FILES = (
+    "TFRecord files, a glob, a prefix, a URL or a folder; a folder of images; a COCO, YOLO or VOC "
+    "set; or CIFAR batches"
+)
 _ON_ERROR: dict[str, Any] = {
     "choices": ("raise", "skip"),
     "default": "raise",
@@ -33,14 +85,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _add(command: argparse.ArgumentParser, names: Any) -> None:
-    group = command.add_argument_group("where the data does not say")
-    for name in names:
-        group.add_argument(flag(name), **SOURCE_FLAGS[name])
-
-
-def _column(text: str) -> str | int:
-    return int(text) if text.isdecimal() else text
+def _add_source_flags(command: argparse.ArgumentParser) -> None:
+    for title, flags in _FLAG_GROUPS.items():
+        group = command.add_argument_group(f"where the data does not say, {title}")
+        for name, details in flags.items():
+            group.add_argument(flag(name), **details)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -58,29 +107,33 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument("-o", "--output", default="demo_output", help="(default: %(default)s)")
     demo.add_argument("--steps", type=int, default=600, help="of each run (default: %(default)s)")
 
-    pack = command("pack", "write a folder of images to TFRecords")
-    pack.add_argument("folder", metavar="FOLDER", help="class folders, or a flat folder")
+    pack = command("pack", "write a data set to TFRecords")
+    pack.add_argument(
+        "folder", metavar="FOLDER", help="of images, or anything else that inspect takes"
+    )
     pack.add_argument("prefix", metavar="PREFIX", help="where to write, such as data/train")
-    pack.add_argument("--labels", metavar="CSV", help="a file of image names and labels, or 'none'")
-    pack.add_argument("--name-column", type=_column, help="of the CSV, by title or index")
-    pack.add_argument("--label-column", type=_column, help="of the CSV, by title or index")
-    pack.add_argument("--masks", metavar="FOLDER", help="segmentation masks named like the images")
+    pack.add_argument(
+        "--holdout",
+        type=float,
+        metavar="SHARE",
+        help="split into PREFIX-train and PREFIX-validation",
+    )
     pack.add_argument("--num-shards", type=int, metavar="N", help="(default: one for each 128 MB)")
     pack.add_argument("--encoding", choices=("jpeg", "png", "raw"), help="(default: as stored)")
     pack.add_argument("--compression", choices=("gzip", "zlib"))
     pack.add_argument(
         "--resize", type=int, nargs="+", metavar="N", help="the shorter side, or height and width"
     )
-    pack.add_argument("--seed", type=int, default=0, help="of the shuffle")
+    pack.add_argument("--seed", type=int, default=0, help="of the shuffle and the holdout")
     pack.add_argument("--overwrite", action="store_true", help="replace a set with this prefix")
     pack.add_argument("--on-error", **_ON_ERROR)
-    _add(pack, FOLDER_FLAGS)
+    _add_source_flags(pack)
 
     inspect = command("inspect", "show what the files hold, and the Python that reads them")
     inspect.add_argument("files", nargs="+", metavar="FILES", help=_FILES)
     inspect.add_argument("--verify", action="store_true", help="decode all; exit with 1 on damage")
     inspect.add_argument("--json", action="store_true", help="print JSON")
-    _add(inspect, SOURCE_FLAGS)
+    _add_source_flags(inspect)
 
     preview = command("preview", "save a picture of some images, and of augmented versions")
     preview.add_argument("files", nargs="+", metavar="FILES", help=_FILES)
@@ -93,5 +146,5 @@ def parser() -> argparse.ArgumentParser:
     preview.add_argument("--seed", type=int, default=0)
     preview.add_argument("--font", metavar="FILE", help="for class names in other scripts")
     preview.add_argument("--on-error", **_ON_ERROR)
-    _add(preview, SOURCE_FLAGS)
+    _add_source_flags(preview)
     return top

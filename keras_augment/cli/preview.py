@@ -10,7 +10,7 @@ import keras
 from PIL import Image
 
 from keras_augment import arguments, recipes
-from keras_augment.cli.opening import Opening
+from keras_augment.cli.opening import layout_of, opened
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.pipeline import Pipeline
 from keras_augment.viz.preview import preview
@@ -22,7 +22,7 @@ def run(given: argparse.Namespace) -> int:
     pipeline = _saved_pipeline(Path(given.pipeline)) if given.pipeline else None
     if given.recipe:
         pipeline = getattr(recipes, arguments.one_of("recipe", given.recipe, recipes.__all__))()
-    source = Opening(given).source(given.on_error)
+    source = opened(layout_of(given.files, given), given.on_error)
     picture = preview(
         source,
         pipeline,

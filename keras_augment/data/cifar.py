@@ -13,7 +13,7 @@ from keras_augment.arguments import option
 from keras_augment.backend import Tensor
 from keras_augment.data import side_files
 from keras_augment.data.checks import require
-from keras_augment.data.columns import Columns, Fixed
+from keras_augment.data.columns import Fixed, Offer
 from keras_augment.data.images.raw import RawImages
 from keras_augment.data.index import Container, Counting, Segment, Sizes, StreamedIndex
 from keras_augment.data.lazy import tf
@@ -141,7 +141,7 @@ class _CifarIndex(StreamedIndex):
         ]
 
 
-def _decode(data: Tensor, limits: tuple[int, ...]) -> Columns:
+def _decode(data: Tensor, limits: tuple[int, ...]) -> Offer:
     length = len(limits) + _PIXEL_BYTES
     data = require(data, tf.strings.length(data) == length, "the file is truncated here.")
     values = tf.reshape(tf.io.decode_raw(data, tf.uint8), (-1, length))

@@ -4,7 +4,8 @@ A column does its work only when it is asked for a row or for the whole stack. S
 known before their pixels are decoded, and targets that nobody wants cost little.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,9 @@ from keras_augment.data.loops import OfRow, for_each
 from keras_augment.engine.points import BOX_LABELS
 
 Window = tuple[Tensor, Tensor]
+
+CLASS_MASKS = "segmentation_masks"
+NAMES, ORIGINAL_SIZES = "names", "original_sizes"
 
 
 def padding_for(key: str, dtype: Any) -> Tensor:
@@ -36,8 +40,40 @@ class Column:
         raise NotImplementedError
 
 
+@dataclass
+class Deferred:
+    """A column that is not even set up until somebody wants it."""
+
+    make: Callable[[], Column]
+    on_request: bool = False  # whether a record lacks it, unless it is asked for by its key
+    derived: bool = False  # whether it follows from the other columns, so that no copy stores it
+
+    @functools.cached_property
+    def column(self) -> Column:
+        return self.make()
+
+
 Columns = dict[str, Column]
-Decoder = Callable[[Tensor], Columns]  # takes what an index gives for each record of a group
+Offer = dict[str, Column | Deferred]
+Decoder = Callable[[Tensor], Offer]  # takes what an index gives for each record of a group
+
+
+def made(offered: Column | Deferred) -> Column:
+    return offered.column if isinstance(offered, Deferred) else offered
+
+
+def usual_keys(offer: Offer) -> list[str]:
+    return [key for key, each in offer.items() if not getattr(each, "on_request", False)]
+
+
+def taken(offer: Offer, keys: Iterable[str] | None = None) -> Columns:
+    return {key: made(offer[key]) for key in (usual_keys(offer) if keys is None else keys)}
+
+
+def images_in(offer: Mapping[str, Column | Deferred]) -> "Images":
+    images = made(offer["images"])
+    assert isinstance(images, Images)
+    return images
 
 
 @dataclass(frozen=True)
@@ -99,9 +135,11 @@ class Images(Column):
 
     sizes: Tensor  # an int32 height and width for each
     dtype: str
+    on_grid = True  # whether they have the sizes of the records' main images
 
     def stacked(self, size: Size | None = None) -> Tensor:
         """With `size`, the result has that static size, and an image of any other is an error."""
+        size = size if self.on_grid else None
         wanted = self.sizes[:1] if size is None else tf.constant([size])
         others = "of another size" if size is None else f"{size[0]}x{size[1]}"
         count = require(
@@ -111,9 +149,10 @@ class Images(Column):
             f", but others are {others}. To batch them, add a crop or resize to the pipeline.",
         )
         images = self._stacked(count)
-        if size is None:
-            return images
-        return tf.ensure_shape(images, (*images.shape[:-3], *size, images.shape[-1]))
+        return images if size is None else tf.ensure_shape(images, self._shape_at(size, images))
+
+    def _shape_at(self, size: Size, stacked: Tensor) -> tuple[int | None, ...]:
+        return (*stacked.shape[:-3], *size, stacked.shape[-1])
 
     def _stacked(self, count: Tensor) -> Tensor:
         return for_each(self.row, count, self.dtype)

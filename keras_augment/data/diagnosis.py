@@ -19,7 +19,7 @@ def decode_one(reader: Reader, id_: int, data: Any, size: Size | None = None) ->
         return index.damage_in(id_ // FILE)
     try:
         with tf.init_scope(), tf.device("CPU"):
-            arrays = stack(reader.decode(tf.constant([data])), size)
+            arrays = stack(reader.columns(tf.constant([id_], tf.int64), tf.constant([data])), size)
     except tf.errors.OpError as error:
         return Problem(*index.place(id_), error.message)
     return {name: array.numpy()[0] for name, array in arrays.items()}

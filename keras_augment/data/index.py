@@ -45,7 +45,17 @@ class Index:
     sizes: Sizes
     labelled = True  # whether labels, if there are any, say something
     max_boxes: int | None = None
+    per_object: frozenset[str] = frozenset()  # the further keys that have a row for each box
+    keypoint_pairs: list[tuple[int, int]] | None = None
+    category_ids: list[int] | None = None
     ids_per_file = FILE
+
+    def take_after(self, origin: "Index") -> None:
+        """For an index over another's records, which keep their ids and their meaning."""
+        self.files, self.ids_per_file = origin.files, origin.ids_per_file
+        self.labelled, self.max_boxes = origin.labelled, origin.max_boxes
+        self.per_object, self.keypoint_pairs = origin.per_object, origin.keypoint_pairs
+        self.category_ids = origin.category_ids
 
     def count(self) -> int:
         raise NotImplementedError
@@ -129,3 +139,41 @@ class StreamedIndex(Index):
     def miscount(self) -> ValueError:
         """Why all files together did not give `count` records."""
         raise NotImplementedError
+
+
+class PickedStream(StreamedIndex):
+    """Some of a stream's records, by their `ids`. The others are read too, but passed over."""
+
+    def __init__(self, origin: StreamedIndex, ids: np.ndarray) -> None:
+        self.origin: StreamedIndex = origin.origin if isinstance(origin, PickedStream) else origin
+        self.take_after(origin)
+        self.ids, self.sizes = ids, origin.sizes
+        self.record_bytes, self.fixed_length = origin.record_bytes, origin.fixed_length
+
+    def count(self) -> int:
+        return len(self.ids)
+
+    def class_names(self) -> list[str] | None:
+        return self.origin.class_names()
+
+    def seems_sorted(self) -> bool:
+        return self.origin.seems_sorted()
+
+    def segments_with(self, ids: np.ndarray) -> list[Segment]:
+        """The origin's segments, each cut down to the stretch in which these records lie."""
+        ids, found = np.sort(ids), []
+        for whole in self.origin.segments("none"):
+            start = whole.file * FILE + whole.first
+            end = (whole.file + 1) * FILE if whole.count == UNKNOWN else start + whole.count
+            inside = ids[slice(*np.searchsorted(ids, [start, end]))] - start
+            if len(inside):
+                low, high = int(inside[0]), int(inside[-1]) + 1
+                place = whole.file, whole.first + low, high - low
+                found.append(Segment(*place, whole.offset, whole.skip + low))
+        return found
+
+    def container(self, segment: Segment) -> Container:
+        return self.origin.container(segment)
+
+    def damage_in(self, file: int) -> Problem:
+        return self.origin.damage_in(file)

@@ -4,6 +4,7 @@ A released seed must keep its order, so the shuffles here may not change. Tensor
 mix the global seed into every seed, which is why the raw operations are used.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,11 +16,13 @@ from keras_augment.data.index import (
     Counting,
     Index,
     ListedIndex,
+    PickedStream,
     Segment,
     StreamedIndex,
     total,
 )
 from keras_augment.data.lazy import Dataset, tf
+from keras_augment.data.reader import on_host
 
 FILES_AT_ONCE = 16  # that a shuffled stream takes records from, in turn
 _BUFFER_RECORDS, _BUFFER_BYTES = 10_000, 2**28
@@ -30,45 +33,97 @@ class Order:
     """The records that one worker reads in each epoch, and how they are shuffled."""
 
     index: Index
-    rows: range  # of a listed index
-    segments: Sequence[Segment]  # of a streamed one
+    rows: np.ndarray | None  # in the index's `ids`, where it has those
+    segments: Sequence[Segment]  # of a streamed index
     count: int | None  # in each epoch. None if it was not counted
     leaves_one_out: bool = False  # so that this worker has as many as the others
     seed: int | None = None  # None keeps the stored order
     buffer: int | None = None
+    class_sizes: np.ndarray | None = None  # if the rows go class by class, and are to be balanced
 
     @classmethod
     def of(cls, index: Index, counting: Counting = "stated") -> "Order":
         """All the records, as they are stored."""
-        if isinstance(index, ListedIndex):
-            return cls(index, range(index.count()), (), index.count())
+        if isinstance(index, ListedIndex | PickedStream):
+            return cls._of_rows(index, np.arange(index.count()))
         assert isinstance(index, StreamedIndex)
         segments = index.segments(counting)
         if counting == "none":
-            return cls(index, range(0), segments, None)
+            return cls(index, None, segments, None)
         return cls(
-            index, range(0), segments, index.count() if counting == "stated" else total(segments)
+            index, None, segments, index.count() if counting == "stated" else total(segments)
         )
+
+    @classmethod
+    def _of_rows(cls, index: Index, rows: np.ndarray) -> "Order":
+        streamed = isinstance(index, PickedStream) and index.segments_with(index.ids[rows])
+        return cls(index, rows, streamed or (), len(rows))
 
     @classmethod
     def of_shard(cls, index: Index, number: int, shards: int, *, equal: bool) -> "Order":
         """Each worker owns a fixed part, so the parts are disjoint whatever their seeds are."""
-        whole = cls.of(index, "exact")
-        rows = whole.rows[number::shards]  # a run of rows would hold only some of the classes
-        segments = _part(whole.segments, number, shards)
-        size = len(rows) + total(segments)
+        if isinstance(index, ListedIndex):  # a run of rows would hold only some of the classes
+            part = cls._of_rows(index, np.arange(number, index.count(), shards))
+        elif isinstance(index, PickedStream):  # a run of records lies in few of the files
+            by_place = np.argsort(index.ids, kind="stable")
+            part = cls._of_rows(index, np.sort(np.array_split(by_place, shards)[number]))
+        else:
+            segments = _part(cls.of(index, "exact").segments, number, shards)
+            part = cls(index, None, segments, total(segments))
+        size = part.count or 0
         spare = equal and size > index.count() // shards
-        return cls(index, rows, segments, size - spare, spare)
+        return replace(part, count=size - spare, leaves_one_out=spare)
+
+    @classmethod
+    def balanced(cls, index: Index, classes: np.ndarray, number: int, shards: int) -> "Order":
+        """Each worker owns a part of every class. Only a class too small to part is shared."""
+        by_class = np.argsort(classes, kind="stable")
+        members = np.split(by_class, np.flatnonzero(np.diff(classes[by_class])) + 1)
+        parts = [
+            np.array_split(rows, min(shards, len(rows)))[number % len(rows)] for rows in members
+        ]
+        return replace(
+            cls._of_rows(index, np.concatenate(parts)),
+            count=len(classes) // shards,
+            class_sizes=np.array(list(map(len, parts))),
+        )
 
     def shuffled(self, seed: int, buffer: int | None) -> "Order":
         return replace(self, seed=seed % 2**62, buffer=buffer)
 
+    @property
+    def buffer_records(self) -> int:
+        assert isinstance(self.index, StreamedIndex)
+        return self.buffer or default_buffer(self.index.record_bytes)
+
+    @functools.cached_property
+    def most_copies(self) -> int:
+        """How often one record may come in an epoch."""
+        if self.class_sizes is not None:
+            return -(-(self.count or 0) // int(len(self.class_sizes) * self.class_sizes.min()))
+        if not isinstance(self.index, ListedIndex | PickedStream):
+            return 1
+        return int(np.unique(self.index.ids, return_counts=True)[1].max())
+
     def rows_in(self, epoch: Tensor) -> Tensor:
-        """The rows of a listed index, in the epoch's order."""
+        """The rows that the epoch reads, in its order."""
+        assert self.rows is not None
         places = self._permutation(len(self.rows), epoch)
+        if self.class_sizes is not None:
+            places = self._class_by_class(places, self.class_sizes, epoch)
         if self.leaves_one_out:
             places = tf.boolean_mask(places, places != epoch % len(self.rows))
-        return self.rows.start + self.rows.step * places
+        return tf.gather(on_host(self.rows), places)
+
+    def _class_by_class(self, places: Tensor, sizes: np.ndarray, epoch: Tensor) -> Tensor:
+        """The classes take turns, and each gives all its records before it gives one again."""
+        assert self.seed is not None and self.count is not None
+        classes = tf.gather(on_host(np.repeat(np.arange(len(sizes)), sizes)), places)
+        queues = tf.gather(places, tf.argsort(classes, stable=True))
+        turns = replace(self, seed=~self.seed)._permutation(self.count, epoch)
+        chosen = (turns + epoch % len(sizes)) % len(sizes)  # so the odd turns go round
+        starts = tf.gather(np.cumsum(sizes) - sizes, chosen)
+        return tf.gather(queues, starts + turns // len(sizes) % tf.gather(sizes, chosen))
 
     def segments_in(self, epoch: Tensor) -> Tensor:
         """The places in `segments`, in the order in which the epoch opens them."""
@@ -76,10 +131,10 @@ class Order:
 
     def through_buffer(self, records: Dataset, epoch: Tensor) -> Dataset:
         """Shuffles (id, data) pairs, as far as a buffer can."""
-        assert self.seed is not None and isinstance(self.index, StreamedIndex)
+        assert self.seed is not None
         shuffled = tf.raw_ops.ShuffleDataset(
             input_dataset=tf.data.experimental.to_variant(records),
-            buffer_size=self.buffer or default_buffer(self.index.record_bytes),
+            buffer_size=self.buffer_records,
             seed=self.seed * 2 + 1,  # two zeros would ask for entropy
             seed2=epoch,
             output_types=[tf.int64, tf.string],

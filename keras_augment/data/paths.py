@@ -1,11 +1,15 @@
 """The conventions for paths that all kinds of source share."""
 
+import glob
 import os
 import re
+import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from keras_augment.arguments import is_sequence, refuse
+from keras_augment.data.lazy import tf
+from keras_augment.data.remote import Listings, RemotePath
 
 PathLike = str | os.PathLike[str]
 
@@ -15,19 +19,45 @@ IMAGE_SUFFIX = re.compile(
 )
 
 
-def as_paths(name: str, given: Any) -> list[str]:
+def is_remote(path: object) -> bool:
+    return "://" in str(path)
+
+
+def located(path: str, listings: Listings | None = None) -> Path:
+    """For a URL, a `RemotePath`, which stands in for a `Path` wherever TFRecords are read."""
+    return cast(Path, RemotePath(path, listings)) if is_remote(path) else Path(path)
+
+
+def matches(pattern: str, listings: Listings) -> list[Path]:
+    if is_remote(pattern):
+        return cast(list[Path], RemotePath(pattern, listings).matches())
+    return list(map(Path, glob.glob(pattern, recursive=True)))
+
+
+def as_paths(name: str, given: Any, *, may_be_remote: bool = False) -> list[str]:
     entries = list(given) if isinstance(given, list | tuple) else [given]
     if not entries or not all(isinstance(e, str | os.PathLike) and os.fspath(e) for e in entries):
         raise refuse(name, given, "a path, or a list of one or more paths")
     paths = [os.path.expanduser(entry) for entry in entries]
-    if remote := [path for path in paths if "://" in path]:
-        raise refuse(name, remote[0], "on a local or mounted file system")
+    for url in filter(is_remote, paths):
+        if not may_be_remote:
+            allowed = "on a local or mounted file system. Only TFRecords can be read from a URL"
+            raise refuse(name, url, allowed)
+        if url.split("://")[0] not in (schemes := sorted(tf.io.gfile.get_registered_schemes())):
+            known = ", ".join(f"{scheme}://" for scheme in schemes if scheme)
+            allowed = f"a path, or a URL that this TensorFlow reaches ({known}). Mount the others"
+            raise refuse(name, url, allowed)
     return paths
 
 
 def absolute(name: str, given: Any) -> list[str]:
-    listed = list(given) if is_sequence(given) else given
-    return list(map(os.path.abspath, as_paths(name, listed)))
+    paths = as_paths(name, list(given) if is_sequence(given) else given, may_be_remote=True)
+    return [path if is_remote(path) else os.path.abspath(path) for path in paths]
+
+
+def as_written(name: str) -> str:
+    """One spelling of a name, whether its accents were saved apart or joined, as systems differ."""
+    return unicodedata.normalize("NFC", name)
 
 
 def natural_order(path: Path | str) -> list[Any]:

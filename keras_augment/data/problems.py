@@ -38,6 +38,14 @@ class Damaged(ValueError):
         self.problems = problems
 
 
+def report_total_loss(problems: Sequence[Problem]) -> None:
+    """For when nothing can be read, so that skipping would not help."""
+    if problems:
+        raise Damaged(
+            problems, "Nothing else can be read either, so check the files and arguments."
+        )
+
+
 def report(problems: Sequence[Problem], on_error: str) -> None:
     """Raises for the first problem, or under "skip" warns of them all."""
     if problems and on_error == "raise":

@@ -1,14 +1,28 @@
 """The two halves of a format: an index that finds its records, and a decoder that reads them."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from keras_augment.backend import Tensor
-from keras_augment.data.columns import Decoder, stack
+from keras_augment.data.columns import (
+    NAMES,
+    ORIGINAL_SIZES,
+    Column,
+    Columns,
+    Decoder,
+    Deferred,
+    Fixed,
+    Offer,
+    images_in,
+    made,
+    stack,
+    taken,
+    usual_keys,
+)
 from keras_augment.data.index import Index, ListedIndex, Size, Sizes
 from keras_augment.data.lazy import tf
 from keras_augment.data.tfdata.functions import Function
@@ -24,6 +38,24 @@ class Identity:
     searched: Sequence[str] = ()  # folders in which every subfolder counts as data
 
 
+@dataclass(frozen=True)
+class AsFiles:
+    """How the writer gets the records of a source of image files, without decoding them."""
+
+    record: Callable[[int], dict[str, Any]]  # takes a row of the index
+    channels: int
+    dtype: str
+
+
+@dataclass(frozen=True)
+class ColumnKeys:
+    """The flat keys of a source's columns."""
+
+    offered: list[str]
+    usual: list[str]  # that a record has without being asked
+    stored: list[str]  # from which all the others follow
+
+
 @dataclass(eq=False)
 class Reader:
     """Everything that the shared code needs in order to read one source."""
@@ -32,23 +64,74 @@ class Reader:
     decode: Decoder
     identity: Identity
     can_fail: bool = True
+    as_files: AsFiles | None = None
     all_sizes: Sizes | None = None  # once they have been read, where the index has only a sample
-    _specs: dict[Size | None, dict[str, Any]] = field(default_factory=dict)
 
     @functools.cached_property
     def file_names(self) -> Tensor:
         return as_names(self.index.files)
 
-    def element_spec(self, size: Size | None) -> dict[str, Any]:
+    def columns(self, ids: Tensor, data: Tensor, keys: Sequence[str] | None = None) -> Columns:
+        """Of a group of records. Without `keys`, the usual ones."""
+        return taken(self._offer(ids, data), keys)
+
+    def _offer(self, ids: Tensor, data: Tensor) -> Offer:
+        """The decoder's columns, with the names and original sizes that every source has."""
+        offer = self.decode(data)
+        own = offer.get(NAMES)
+        sizes = Deferred(lambda: Fixed(images_in(offer).sizes), on_request=True)
+        further: Offer = {ORIGINAL_SIZES: offer.get(ORIGINAL_SIZES, sizes)}
+        if NAMES not in usual_keys(offer):  # as it is where a user has stored a feature so named
+            further[NAMES] = Deferred(
+                lambda: self._names(ids, own), on_request=True, derived=own is None
+            )
+        return offer | further
+
+    def _names(self, ids: Tensor, own: Column | Deferred | None) -> Column:
+        """A record that has no name of its own is called by its file and its place there."""
+        if own is not None and self.index.ids_per_file == 1:
+            return made(own)
+        step = self.index.ids_per_file
+        files = tf.strings.regex_replace(tf.gather(self.file_names, ids // step), r".*[/\\]", "")
+        places = tf.strings.join([files, ":", tf.as_string(ids % step)])
+        if own is None:
+            return Fixed(places)
+        names = made(own).stacked()
+        return Fixed(tf.where(names == b"", places, names))
+
+    @functools.cached_property
+    def keys(self) -> ColumnKeys:
+        offer: Offer = {}
+
+        def note(ids: Tensor, data: Tensor) -> Tensor:
+            offer.update(self._offer(ids, data))
+            return ids
+
+        Function(note, self._group_spec)
+        stored = [key for key, each in offer.items() if not getattr(each, "derived", False)]
+        return ColumnKeys(list(offer), usual_keys(offer), stored)
+
+    def element_spec(self, size: Size | None, keys: Sequence[str] | None = None) -> dict[str, Any]:
         """The TensorSpec of each array of one record, by its flat key."""
-        if size not in self._specs:
-            dtype = tf.int64 if isinstance(self.index, ListedIndex) else tf.string
-            self._specs[size] = element_spec(self.decode, dtype, size)
-        return self._specs[size]
+        kind = size, tuple(self.keys.usual if keys is None else keys)
+        if kind not in self._specs:
+            self._specs[kind] = element_spec(
+                lambda ids, data: self.columns(ids, data, kind[1]), self._group_spec, size
+            )
+        return self._specs[kind]
+
+    @functools.cached_property
+    def _specs(self) -> dict[Any, dict[str, Any]]:
+        return {}
+
+    @property
+    def _group_spec(self) -> tuple[Any, Any]:
+        data = tf.int64 if isinstance(self.index, ListedIndex) else tf.string
+        return tf.TensorSpec([None], tf.int64), tf.TensorSpec([None], data)
 
 
-def element_spec(decode: Decoder, dtype: Any, size: Size | None) -> dict[str, Any]:
-    traced = Function(lambda data: stack(decode(data), size), tf.TensorSpec([None], dtype))
+def element_spec(columns: Callable[..., Columns], given: Any, size: Size | None) -> dict[str, Any]:
+    traced = Function(lambda *group: stack(columns(*group), size), given)
     return {name: tf.TensorSpec(s.shape[1:], s.dtype) for name, s in traced.output_spec.items()}
 
 

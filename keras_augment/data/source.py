@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_augment import arguments
-from keras_augment.data import survey
+from keras_augment.data import picking, roster, survey
 from keras_augment.data.cache.filling import cached
 from keras_augment.data.images import resizing
+from keras_augment.data.images.paired import with_pixels
+from keras_augment.data.index import PickedStream
 from keras_augment.data.lazy import Dataset, tf, traced_as_written
 from keras_augment.data.order import Order
 from keras_augment.data.paths import PathLike, as_paths
@@ -31,6 +34,11 @@ _SORTED = (
     "The records seem to be sorted by class, so each batch will hold only a few classes. Write "
     "them again in a random order, read them through source.cached(), or pass "
     "shuffle_buffer={count} if that many fit in memory."
+)
+_BUNCHED = (
+    "To balance the classes, a record must come {copies} times in an epoch. TFRecords give its "
+    "copies one after another, which the shuffle buffer cannot spread out. Read them through "
+    "source.cached(), or raise `shuffle_buffer`."
 )
 _spread_datasets = itertools.count()
 
@@ -50,6 +58,70 @@ class Source:
     def class_names(self) -> list[str] | None:
         """The name of each label, or None where the data has no names."""
         return self._reader.index.class_names()
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each record, such as its file's, in the order of `records()`.
+
+        TFRecords are read through once for this. Under `on_error="skip"`, every record is decoded
+        once, since only that shows which are left out.
+        """
+        if self._readable.names is None:
+            raise ValueError(
+                "The records have a feature of their own called 'names', which is not one name "
+                "for each. Write them with another key for it."
+            )
+        return [name.decode(errors="surrogateescape") for name in self._readable.names]
+
+    @property
+    def keypoint_pairs(self) -> list[tuple[int, int]] | None:
+        """The `(left, right)` keypoints that change places in a mirror, if the data says."""
+        return self._reader.index.keypoint_pairs
+
+    @property
+    def category_ids(self) -> list[int] | None:
+        """For records from a COCO file, the file's own id of each class."""
+        return self._reader.index.category_ids
+
+    @functools.cached_property
+    def _roster(self) -> roster.Roster:
+        return roster.read(self._reader, skips=self._tally is not None)
+
+    @functools.cached_property
+    def _readable(self) -> roster.Roster:
+        """The roster, less the records whose pixels turn out to be damaged."""
+        if self._tally is None:
+            return self._roster
+        failed = [id_ for id_, _ in survey.undecodable(self._reader)]
+        return self._roster[~np.isin(self._roster.ids, failed)]
+
+    def subset(self, indices: Sequence[int] | Sequence[bool] | slice) -> "Source":
+        """A source of the records at these places in `records()` and `names`, in this order.
+
+        Args:
+            indices: Integers, which may repeat, a slice, or a truth value for each record.
+        """
+        chosen = self._readable[picking.checked_indices(indices, len(self._readable.ids))]
+        return PickedSource(self, chosen)
+
+    def holdout(self, fraction: float, *, seed: int = 0) -> tuple["Source", "Source"]:
+        """Splits the records in two: the rest, for training, and `fraction` of them.
+
+        Each class is split in that proportion, and both parts keep all the class names. An image
+        with several classes, or with boxes, counts for its rarest class.
+
+        Args:
+            fraction: The share to hold out, between 0 and 1.
+            seed: The same seed gives the same split of the same records.
+        """
+        if not (arguments.is_number(fraction) and 0 < fraction < 1):
+            raise arguments.refuse("fraction", fraction, "a number between 0 and 1, such as 0.2")
+        held = picking.held_out(self._roster, fraction, arguments.integer("seed", seed))
+        rest, part = (
+            PickedSource(self, self._roster[held == side], (float(fraction), int(seed), side))
+            for side in (False, True)
+        )
+        return rest, part
 
     @property
     def num_skipped(self) -> int:
@@ -115,6 +187,7 @@ class Source:
         shuffle_buffer: int | None = None,
         max_boxes: int | None = None,
         reduced_decoding: bool = False,
+        balance: bool = False,
     ) -> Dataset:
         """A `tf.data.Dataset` of batches, ready for `fit`, `evaluate` or `predict`.
 
@@ -125,7 +198,8 @@ class Source:
             seed: Fixes the order and all draws, overriding the pipeline's seeds.
             shuffle: Overrides what `training` implies.
             drop_remainder: Whether to leave out each epoch's last batch if it is short.
-            x: The key of the model's input, or a list of keys for a dict.
+            x: The key of the model's input, or a list of keys for a dict. Beside the records' own
+                keys, there are "names" and "original_sizes", which holds each height and width.
             y: Likewise for the target, or None. By default "labels", if there are any.
             repeat: Whether to go on for ever, epoch after epoch.
             start_step: With `repeat`, the number of batches to pass over, without decoding them.
@@ -137,6 +211,8 @@ class Source:
                 power of two that holds the batch's boxes.
             reduced_decoding: Lets JPEGs of mixed sizes be decoded at 1/2, 1/4 or 1/8 scale where
                 the pipeline shrinks them that much. Smoother, and so not the same pixels.
+            balance: Whether to draw all classes equally often. An epoch keeps its length, so the
+                records of a rare class repeat in it, each time with draws of their own.
         """
         batch_size = arguments.integer("batch_size", batch_size, 1)
         training, repeat = arguments.flag("training", training), arguments.flag("repeat", repeat)
@@ -155,14 +231,17 @@ class Source:
 
         reader, shard = self._reader, _checked_shard(shard)
         buffer = arguments.optional_integer("shuffle_buffer", shuffle_buffer, 1)
-        order = (
-            Order.of_shard(reader.index, *shard, equal=training)
-            if shard
-            else Order.of(reader.index)
-        )
-        order = order.shuffled(order_seed, buffer) if shuffle else order
-        if shuffle and buffer is None and reader.index.seems_sorted():
-            warnings.warn(_SORTED.format(count=order.count), stacklevel=4)
+        if arguments.flag("balance", balance):
+            reader, order = self._balanced(shuffle, shard or (0, 1))
+        elif shard:
+            order = Order.of_shard(reader.index, *shard, equal=training)
+        else:
+            order = Order.of(reader.index)
+        if shuffle:
+            order = order.shuffled(order_seed, buffer)
+            _warn_if_unmixed(order)
+        if pipeline is not None:
+            reader = with_pixels(reader, dict(pipeline._program.settings.targets))
 
         augmenting, reduced = None, arguments.flag("reduced_decoding", reduced_decoding)
         if pipeline is not None:
@@ -192,6 +271,17 @@ class Source:
             )
         first_step = start_step if repeat else None
         return driver.batches(reader, order, batching, self._tally, first_step, shard is not None)
+
+    def _balanced(self, shuffle: bool, shard: tuple[int, int]) -> tuple[Reader, Order]:
+        if not shuffle:
+            raise ValueError("balance=True draws records at random, so it needs shuffle=True.")
+        if self._roster.classes is None:
+            raise ValueError(
+                "balance=True needs labels or boxes of two or more classes, which these records "
+                "lack. Leave it out."
+            )
+        reader = picking.picked(self._reader, self._roster.ids)
+        return reader, Order.balanced(reader.index, self._roster.classes, *shard)
 
     def _check_resumable(self, start_step: int, repeat: bool, seed: int | None) -> None:
         if not start_step:
@@ -225,6 +315,26 @@ class CachedSource(Source):
     def verify(self) -> list[Problem]:
         """Reads and decodes the files that the cache was made from, and lists the damage."""
         return self._origin.verify()
+
+
+class PickedSource(Source):
+    """What `Source.subset` and `Source.holdout` return: some of the records of another source."""
+
+    def __init__(self, origin: Source, chosen: roster.Roster, title: Any = None) -> None:
+        self._reader, self._roster = picking.picked(origin._reader, chosen.ids, title), chosen
+        self.on_error = origin.on_error
+        if origin._tally is None:  # as for a cache, in which nothing is left to skip
+            self._tally = None
+
+
+def _warn_if_unmixed(order: Order) -> None:
+    if order.buffer is None and order.index.seems_sorted():
+        if (order.count or 0) > order.buffer_records or order.rows is None:
+            warnings.warn(_SORTED.format(count=order.count), stacklevel=5)
+    elif isinstance(order.index, PickedStream):
+        overflows = (order.count or 0) > order.buffer_records
+        if overflows and order.most_copies > max(order.buffer_records // 8, 1):
+            warnings.warn(_BUNCHED.format(copies=order.most_copies), stacklevel=5)
 
 
 def _default_seeds(shard: Any) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from keras_augment.backend import Tensor
 from keras_augment.data import diagnosis
-from keras_augment.data.columns import Images
+from keras_augment.data.columns import Images, images_in
 from keras_augment.data.index import Counting, Size, Sizes
 from keras_augment.data.lazy import Dataset, tf, traced_as_written
 from keras_augment.data.loops import for_each
@@ -25,7 +25,7 @@ _PEEK_BUFFER = 128  # records
 _GROUP_RECORDS, _GROUP_PIXELS = 256, 2**22
 
 
-def _groups(order: Order, start: int = 0, size: int | None = None) -> Dataset:
+def groups_of(order: Order, start: int = 0, size: int | None = None) -> Dataset:
     fitting = int(_GROUP_PIXELS / max(order.index.sizes.mean_pixels, 1))
     size = size or max(1, min(_GROUP_RECORDS, fitting))
     return streams.groups(order, tf.constant(0, tf.int64), tf.constant(start, tf.int64), size)
@@ -38,7 +38,7 @@ def peek(
     """A few records as NumPy arrays: from `start` on, or with a seed from across the files."""
     order, found = Order.of(reader.index, "none"), []
     order = order if seed is None else order.shuffled(seed, _PEEK_BUFFER)
-    for (id_,), (data,) in _groups(order, start, 1).as_numpy_iterator():
+    for (id_,), (data,) in groups_of(order, start, 1).as_numpy_iterator():
         outcome = diagnosis.decode_one(reader, int(id_), data)
         if isinstance(outcome, Problem):
             report([outcome], on_error)
@@ -50,24 +50,32 @@ def peek(
 
 
 @traced_as_written
-def problems(reader: Reader) -> list[Problem]:
-    """Reads and decodes every record."""
+def undecodable(reader: Reader) -> list[tuple[int, Any]]:
+    """Reads and decodes every record, and gives the id and the data of each that fails."""
 
     def brightest(images: Images) -> Tensor:
         count = tf.shape(images.sizes)[0]
         return for_each(lambda row: tf.reduce_max(images.row(row)), count, images.dtype)
 
-    def decode(_: Tensor, data: Tensor) -> list[Tensor]:
+    def decode(ids: Tensor, data: Tensor) -> list[Tensor]:
         """Decodes all, and keeps next to nothing, so that large images take little memory."""
-        columns = reader.decode(data).values()
+        columns = reader.columns(ids, data).values()
         return [brightest(c) if isinstance(c, Images) else c.stacked() for c in columns]
 
+    failed = guard.failures(groups_of(Order.of(reader.index, "sound")), decode)
+    return [
+        record
+        for ids, block in failed.as_numpy_iterator()
+        for record in zip(ids.tolist(), block, strict=True)
+    ]
+
+
+@traced_as_written
+def problems(reader: Reader) -> list[Problem]:
     found = list(reader.index.problems())
-    failed = guard.failures(_groups(Order.of(reader.index, "sound")), decode)
-    for ids, block in failed.as_numpy_iterator():
-        for id_, data in zip(ids.tolist(), block, strict=True):
-            unexplained = Problem(*reader.index.place(id_), "it failed once, though it reads now.")
-            found.append(diagnosis.problem_with(reader, id_, data) or unexplained)
+    for id_, data in undecodable(reader):
+        unexplained = Problem(*reader.index.place(id_), "it failed once, though it reads now.")
+        found.append(diagnosis.problem_with(reader, id_, data) or unexplained)
     return found
 
 
@@ -85,15 +93,14 @@ class Census:
 def census(reader: Reader, counting: Counting = "sound") -> Census:
     """Reads every record, but decodes no image."""
 
-    def facts(_: Tensor, data: Tensor) -> dict[str, Tensor]:
-        columns = reader.decode(data)
-        images = columns["images"]
-        assert isinstance(images, Images)
-        labels = {n: columns[n].stacked() for n in ("labels", BOX_LABELS) if n in columns}
-        return {"sizes": images.sizes, **labels}
+    keys = [key for key in ("labels", BOX_LABELS) if key in reader.keys.usual]
+
+    def facts(ids: Tensor, data: Tensor) -> dict[str, Tensor]:
+        columns = reader.columns(ids, data, ["images", *keys])
+        return {"sizes": images_in(columns).sizes} | {key: columns[key].stacked() for key in keys}
 
     order, counted = Order.of(reader.index, counting), Census()
-    for group in _shown(guard.skipping(_groups(order), facts), order.count):
+    for group in shown(guard.skipping(groups_of(order), facts), order.count, "Reading sizes"):
         counted.sizes.update(map(tuple, group["sizes"].tolist()))
         labels, box_labels = group.get("labels", np.zeros(0)), group.get(BOX_LABELS, np.zeros(0))
         if labels.ndim == 1 and labels.dtype.kind == "i":
@@ -115,8 +122,9 @@ def all_sizes(reader: Reader) -> Sizes:
     return reader.all_sizes
 
 
-def _shown(groups: Dataset, count: int | None) -> Iterator[dict[str, np.ndarray]]:
-    with tqdm(None, "Reading sizes", count, False, unit="record", delay=3, disable=None) as bar:
+def shown(groups: Dataset, count: int | None, title: str) -> Iterator[dict[str, np.ndarray]]:
+    """The groups as NumPy arrays, with a progress bar if they take a while."""
+    with tqdm(None, title, count, False, unit="record", delay=3, disable=None) as bar:
         for group in groups.as_numpy_iterator():
-            bar.update(len(group["sizes"]))
+            bar.update(len(next(iter(group.values()))))
             yield group

@@ -4,12 +4,16 @@ from pathlib import Path
 
 import charset_normalizer
 
+from keras_augment.data import foreign
+
 _USUAL = ["utf_8", "utf_16", "cp1252"]
 _UNMARKED = ["utf_16_le", "utf_16_be"]  # almost any bytes would pass for these
 
 
 def read_text(path: Path) -> str:
     data = path.read_bytes()
+    if cause := foreign.cause_for(data[: foreign.HEAD_BYTES]):
+        raise ValueError(f"{path}: {cause}")
     # A list of names is no prose. So no reading is too odd, and sound UTF-8 goes before the
     # library's favourite, which for such lists is now and then Windows-1252.
     readings = charset_normalizer.from_bytes(

@@ -10,7 +10,7 @@ from keras_augment.engine import sampling, scripting
 from keras_augment.engine.geometry import Border, Move, Size, Trace, Walk, fused, grid, warps_in
 from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES, move_points
 from keras_augment.engine.settings import Settings
-from keras_augment.engine.spec import HOLES, IMAGE, MAP, MASK, Spec, holds_exactly
+from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, Spec, holds_exactly
 from keras_augment.native.script import Instruction, Script
 
 Parameters = dict[str, Tensor]
@@ -20,6 +20,7 @@ _FILLS: dict[str, Callable[[Border], tuple[float, ...]]] = {
     MASK: lambda border: (border.mask_value,),
     MAP: lambda border: (0.0,),
     HOLES: lambda border: (0.0,),
+    INSTANCES: lambda border: (0.0,),
 }
 
 
@@ -116,7 +117,7 @@ class Batch:
 
     def trace(self, kind: str = IMAGE, points: tuple[Tensor, Tensor] | None = None) -> Trace:
         """Where the output's pixels come from: all of them, or those at the given x and y."""
-        snap = kind in (MASK, HOLES) or self.sampling in ("whole", "nearest")
+        snap = kind in (MASK, HOLES, INSTANCES) or self.sampling in ("whole", "nearest")
         return Walk(snap, _FILLS[kind])(self.pending, *(points or grid(self.size)))
 
     def fill_fits(self, kind: str, dtype: str) -> bool:
@@ -125,6 +126,8 @@ class Batch:
 
     def _resample(self, name: str) -> Tensor:
         array, kind = self.arrays[name], self.spec.kinds[name]
+        if kind == INSTANCES:
+            return sampling.sample_slots(array, self.trace(kind))
         dtype = array.dtype if isinstance(array, Script) else ops.dtype(array)
         fits = self.fill_fits(kind, dtype)
         if not fits and kind == MASK and "float" not in dtype:

@@ -19,7 +19,7 @@ from keras_augment.engine.geometry import (
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.points import BOXES, KEYPOINTS
-from keras_augment.engine.spec import Spec
+from keras_augment.engine.spec import INSTANCES, Spec
 from keras_augment.engine.step import Step
 
 
@@ -118,10 +118,11 @@ class GeometricLayer(Augmentation):
     def _spec_after(self, spec: Spec) -> Spec:
         name = type(self).__name__
         spec.require_per_channel(name, "fill_value", self.fill_value)
-        if self.fill_mode in ("reflect", "wrap") and {BOXES, KEYPOINTS} & set(spec.kinds):
+        has_objects = {BOXES, KEYPOINTS} & set(spec.kinds) or spec.names(INSTANCES)
+        if self.fill_mode in ("reflect", "wrap") and has_objects:
             raise ValueError(
                 f"{name} with fill_mode={self.fill_mode!r} shows copies of objects, which would "
-                "have no boxes or keypoints. Use fill_mode='constant'."
+                "have no boxes, keypoints or instance masks. Use fill_mode='constant'."
             )
         size = Size(*(s if isinstance(s, Unknown) else float(s) for s in (spec.height, spec.width)))
         try:

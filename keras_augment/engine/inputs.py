@@ -11,11 +11,12 @@ import numpy as np
 
 from keras_augment.arguments import is_integer
 from keras_augment.backend import Tensor
-from keras_augment.engine.points import BOX_LABELS, BOXES, KEYPOINTS
-from keras_augment.engine.settings import RESERVED_KEYS, Settings
+from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS, KEYPOINTS
+from keras_augment.engine.settings import KNOWN_KEYS, Settings
 from keras_augment.engine.spec import (
     HOLES,
     IMAGE,
+    INSTANCES,
     MAP,
     MASK,
     OTHER,
@@ -32,7 +33,7 @@ _LIKE_A_TARGET = re.compile(r"(seg\w*_?)?masks?|b?box(es)?|bounding_?box(es)?|ke
 def handled_kinds(settings: Settings, mixes: bool) -> dict[str, str]:
     kinds = {"images": IMAGE, "segmentation_masks": MASK, "inpaint_masks": HOLES}
     kinds |= dict.fromkeys([BOXES, BOX_LABELS, KEYPOINTS] + ["labels"] * mixes, OTHER)
-    return kinds | dict(settings.targets)
+    return kinds | {INSTANCE_MASKS: INSTANCES} | dict(settings.targets)
 
 
 def images_of(inputs: Any) -> Any:
@@ -70,7 +71,7 @@ def check_keys(inputs: Mapping[str, Any], settings: Settings, *, moves: bool) ->
     others = [
         name
         for name, value in inputs.items()
-        if name not in (*RESERVED_KEYS, *declared, BOXES, BOX_LABELS) and value is not None
+        if name not in (*KNOWN_KEYS, *declared, BOXES, BOX_LABELS) and value is not None
     ]
     size = size_of(inputs["images"], settings)
     for missing in sorted(set(declared) - set(inputs)):
@@ -185,6 +186,8 @@ def describe(signature: Signature, settings: Settings, kinds: Mapping[str, str])
     for name, kind in present.items():
         if kind in PLANES:
             _check_plane(name, kind, signature, first)
+        elif kind == INSTANCES:
+            _check_instances(signature, first)
     _check_points(shapes, signature.leading, settings)
     return replace(spec, dtype=dtype, value_range=range_of_dtype(dtype), kinds=present)
 
@@ -238,6 +241,18 @@ def _check_plane(name: str, kind: str, signature: Signature, first: bool) -> Non
         raise ValueError(
             f"{name!r} has shape {shape}, which does not match the images' {images}. It needs "
             + ("the same shape." if kind == IMAGE else "their count, height and width.")
+        )
+
+
+def _check_instances(signature: Signature, first: bool) -> None:
+    shapes = signature.shapes
+    lead, size = shapes["images"][: signature.leading], signature.plane("images", first)[:2]
+    slots = shapes[BOX_LABELS][-1:] if BOXES in shapes else ()
+    shape, needed = shapes[INSTANCE_MASKS], (*lead, *(slots or [None]), *size)
+    if len(shape) != len(needed) or not _same(shape, needed):
+        raise ValueError(
+            f"For images of shape {shapes['images']}, 'instance_masks' must be "
+            f"{(*lead, *(slots or 'B'), *size)}: one mask for each box slot. Received {shape}."
         )
 
 

@@ -9,10 +9,10 @@ from keras_augment.engine import inputs as io
 from keras_augment.engine.geometry import Size, undo
 from keras_augment.engine.packing import Packing
 from keras_augment.engine.plan import Plan
-from keras_augment.engine.points import BOXES, KEYPOINTS
+from keras_augment.engine.points import BOXES, INSTANCE_MASKS, KEYPOINTS
 from keras_augment.engine.program import Program
 from keras_augment.engine.run import Seeding, run
-from keras_augment.engine.spec import HOLES, IMAGE, MAP, MASK, PLANES, Spec, show_shape
+from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, PLANES, Spec, show_shape
 
 
 def invert(
@@ -28,7 +28,8 @@ def invert(
     if not flat:
         raise ValueError(
             f"There is nothing to invert among the keys {list(predictions)}. Use "
-            "'segmentation_masks', 'bounding_boxes', 'keypoints', or a key declared in `targets`."
+            "'segmentation_masks', 'instance_masks', 'bounding_boxes', 'keypoints', or a key "
+            "declared in `targets`."
         )
     plan = program.plan(Spec(*original_size))
     output = plan.after
@@ -72,6 +73,8 @@ def _leading_axes(
     """The axes before an image's own. Where the shapes leave it open, they are one batch axis."""
     if BOXES in flat:
         return ops.shape(flat[BOXES])[:-2]
+    if INSTANCE_MASKS in flat and kinds[INSTANCE_MASKS] == INSTANCES:
+        return ops.shape(flat[INSTANCE_MASKS])[:-3]
     planes = [name for name in flat if kinds[name] in PLANES]
     if not planes:
         return ops.shape(flat[KEYPOINTS])[: min(len(flat[KEYPOINTS].shape) - 2, 1)]

@@ -16,7 +16,7 @@ from keras_augment.engine import keys
 from keras_augment.engine.batch import saturate
 from keras_augment.engine.compiling import Compiler
 from keras_augment.engine.geometry import Size
-from keras_augment.engine.points import BOXES, KEYPOINTS
+from keras_augment.engine.points import BOXES, INSTANCE_MASKS, KEYPOINTS
 from keras_augment.engine.run import Seeding
 from keras_augment.engine.spec import HOLES, IMAGE, MASK, PLANES, SNAPSHOT
 from keras_augment.engine.stretch import Given, Stretch
@@ -119,7 +119,8 @@ def columns_of(given: Given) -> list[Tensor]:
 
 
 def _has_points(rest: Given) -> bool:
-    return BOXES in rest.arrays or KEYPOINTS in rest.arrays
+    """Whether there are targets that the kernel does not move."""
+    return bool({BOXES, KEYPOINTS, INSTANCE_MASKS} & set(rest.arrays))
 
 
 def in_dataset(
@@ -172,7 +173,7 @@ def formula_of(formula: Formula, script: Script) -> np.ndarray:
 
 
 def _points(stretch: Stretch, formats: Formats, rest: Given, compiled: Compiler) -> Arrays:
-    """Boxes and keypoints, moved in the graph, which is also where a size can be refused."""
+    """The objects' targets, moved in the graph, which is also where a size can be refused."""
 
     def move(rest: Given) -> Arrays:
         return _scripts(stretch, formats, rest)[1]

@@ -21,8 +21,9 @@ from keras_augment.engine.points import (
     from_xyxy,
     to_xyxy,
 )
+from keras_augment.engine.sampling import indexable
 from keras_augment.engine.settings import Settings
-from keras_augment.engine.spec import HOLES, IMAGE, MAP, MASK, PLANES, SNAPSHOT, Spec
+from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, PLANES, SNAPSHOT, Spec
 
 
 def repeat_rows(array: Tensor, times: Tensor) -> Tensor:
@@ -107,9 +108,10 @@ class Packing:
     def _check_unknown_sizes(self, arrays: Mapping[str, Tensor]) -> None:
         """In a dataset, sides that were unknown while tracing are compared while it runs."""
         images = arrays["images"]
-        for name in sorted(set(self.before.names(*PLANES)) & set(arrays) - {"images"}):
-            if None in (*images.shape[1:3], *arrays[name].shape[1:3]):
-                (height, width), own = ops.shape(images)[1:3], ops.shape(arrays[name])[1:3]
+        for name in sorted(set(self.before.names(*PLANES, INSTANCES)) & set(arrays) - {"images"}):
+            sides = slice(2, 4) if self.before.kinds[name] == INSTANCES else slice(1, 3)
+            if None in (*images.shape[1:3], *arrays[name].shape[sides]):
+                (height, width), own = ops.shape(images)[1:3], ops.shape(arrays[name])[sides]
                 matches = (own[0] == height) & (own[1] == width)
                 ops.check(matches, f"{name!r} needs the height and the width of the images.")
 
@@ -146,7 +148,7 @@ class Packing:
             if self.output_dtype == "input":
                 return given.get(name, given["images"])
             return self.output_dtype or self.compute_dtype
-        if kind == MASK or (kind == MAP and "float" in given[name]):
+        if kind in (MASK, INSTANCES) or (kind == MAP and "float" in given[name]):
             return given[name]
         if kind == HOLES:
             return given.get(name, self.compute_dtype)
@@ -164,6 +166,9 @@ class Packing:
             labels = ops.cast(arrays[BOX_LABELS], self.dtype(BOX_LABELS))
             arrays[BOXES] = ops.where(kept[..., None], boxes, 0.0)
             arrays[BOX_LABELS] = ops.where(kept, labels, ops.zeros_like(labels) - 1)
+            for name in set(self.after.names(INSTANCES)) & set(arrays):
+                masks = indexable(arrays[name])
+                arrays[name] = ops.where(kept[..., None, None], masks, ops.zeros_like(masks))
         if KEYPOINTS in arrays and self._own_rank(KEYPOINTS) == 2:
             arrays[KEYPOINTS] = arrays[KEYPOINTS][:, 0]
         flat = {}
@@ -203,6 +208,8 @@ class Packing:
         if name == "labels":
             return (*lead[:1], self._classes()[0])
         own = self.signature.shapes[name][leading:]
+        if kind == INSTANCES:
+            return (*lead, own[0], *self.after.shape[:2])
         if name in (BOXES, BOX_LABELS) and own[0] is not None:
             own = (own[0] * self.after.box_multiple, *own[1:])
         return lead + own

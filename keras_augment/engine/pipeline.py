@@ -91,9 +91,9 @@ class Pipeline(Container):
         """Maps predictions on `pipeline(images, key=key)` back to the frame of `images`.
 
         Args:
-            predictions: A dict with any of `segmentation_masks`, `bounding_boxes`, `keypoints` and
-                the keys declared in `targets`. Float masks with several channels are taken as class
-                scores and interpolated.
+            predictions: A dict with any of `segmentation_masks`, `instance_masks`,
+                `bounding_boxes`, `keypoints` and the keys declared in `targets`. Float
+                segmentation masks with several channels are taken as class scores and interpolated.
             key: The key of the forward call.
             original_size: The `(height, width)` of the images before the pipeline.
             training: False inverts the inference behaviour instead.

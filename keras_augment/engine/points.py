@@ -15,6 +15,7 @@ BOXES = "bounding_boxes/boxes"  # (images, boxes, 4), pixel xyxy
 BOX_LABELS = "bounding_boxes/labels"
 BOX_VISIBILITY = "bounding_boxes/visibility"  # the share of each box that is still in view
 KEYPOINTS = "keypoints"  # (images, objects, keypoints, 2 or 3)
+INSTANCE_MASKS = "instance_masks"  # (images, boxes, height, width)
 
 BOX_FORMATS = tuple(prefix + order for prefix in ("", "rel_") for order in ("xyxy", "xywh", "yxyx"))
 _POINTS_PER_EDGE = 16  # of a box's outline, where a map can bend it

@@ -49,6 +49,13 @@ def sample(
     return _apply_fill(_lerp(upper, lower, down), trace, blend)
 
 
+def sample_slots(masks: Tensor, trace: Trace) -> Tensor:
+    """Whole pixels of (images, slots, height, width). One look-up serves all of a pixel's slots."""
+    as_channels = ops.transpose(indexable(masks), (0, 2, 3, 1))
+    moved = ops.barrier(sample(as_channels, trace, blend=False))
+    return ops.cast(ops.transpose(moved, (0, 3, 1, 2)), ops.dtype(masks))
+
+
 def indexable(array: Tensor) -> Tensor:
     """Widened, where the library cannot index its dtype."""
     stuck = ops.dtype(array) in ("uint16", "uint32") and not ops.has_wide_unsigned

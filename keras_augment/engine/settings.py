@@ -7,7 +7,7 @@ from typing import Any
 from keras_augment import arguments
 from keras_augment.arguments import is_integer, is_sequence, refuse
 from keras_augment.backend import Tensor
-from keras_augment.engine.points import BOX_FORMATS
+from keras_augment.engine.points import BOX_FORMATS, INSTANCE_MASKS
 
 RESERVED_KEYS = (
     "images",
@@ -17,6 +17,8 @@ RESERVED_KEYS = (
     "keypoints",
     "inpaint_masks",
 )
+# Programs for 0.1.0 may declare "instance_masks" in `targets`, and it then is what they say.
+KNOWN_KEYS = (*RESERVED_KEYS, INSTANCE_MASKS)
 
 
 @dataclass(frozen=True)

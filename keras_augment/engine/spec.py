@@ -16,6 +16,7 @@ MAP = "map"  # follows geometry, interpolated
 HOLES = "holes"  # a mask of blanked pixels
 SNAPSHOT = "snapshot"  # stays as it was taken
 PLANES = (IMAGE, MASK, MAP, HOLES, SNAPSHOT)
+INSTANCES = "instances"  # a mask for each box slot, as (slots, height, width), sampled nearest
 OTHER = "other"
 
 ANY_HEIGHT, ANY_WIDTH = Unknown("height"), Unknown("width")

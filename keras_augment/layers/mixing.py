@@ -16,7 +16,7 @@ from keras_augment.engine.keys import Rng
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES, KEYPOINTS, clip_boxes
 from keras_augment.engine.ranges import RangeLike, as_range
-from keras_augment.engine.spec import HOLES, IMAGE, MAP, MASK, Spec
+from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, Spec
 from keras_augment.engine.step import Step
 from keras_augment.layers import rectangles
 
@@ -72,10 +72,11 @@ class _Mixing(Augmentation):
         raise NotImplementedError
 
     def _refuse(self, spec: Spec, names: list[str]) -> None:
+        names = [*names, *spec.names(INSTANCES)]
         if present := [name.split("/")[0] for name in names if name in spec.kinds]:
             raise ValueError(
                 f"{type(self).__name__} cannot keep {present[0]!r} right. Leave that key out. "
-                "CutMix carries masks, and Mosaic masks and boxes."
+                "CutMix carries segmentation masks, and Mosaic those and boxes."
             )
 
     def _require(self, spec: Spec, names: list[str]) -> None:

@@ -13,7 +13,7 @@ from keras_augment.engine.keys import Rng
 from keras_augment.engine.packing import repeat_rows
 from keras_augment.engine.points import BOXES, KEYPOINTS
 from keras_augment.engine.ranges import RangeLike, as_range, as_whole_range, ends
-from keras_augment.engine.spec import HOLES, IMAGE, MAP, MASK, Spec
+from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, Spec
 from keras_augment.engine.step import Step
 from keras_augment.layers.operations import ALL, CURVES, ENHANCING, GEOMETRIC, Limits, Round
 
@@ -204,9 +204,8 @@ class AugMix(_Policy):
         self.depth, self.num_chains = depths, arguments.integer("num_chains", num_chains, 1, 8)
 
     def _spec_after(self, spec: Spec) -> Spec:
-        moved = [name for name in (BOXES, KEYPOINTS) if name in spec.kinds] + spec.names(
-            MASK, MAP, HOLES
-        )
+        moved = [name for name in (BOXES, KEYPOINTS) if name in spec.kinds]
+        moved += spec.names(MASK, MAP, HOLES, INSTANCES)
         last = " Put RandomInpaintMask after it." * bool(spec.names(HOLES))
         if moved and set(self.operations) & set(GEOMETRIC):
             raise ValueError(

@@ -32,7 +32,8 @@ def as_rgb(scene: Scene) -> np.ndarray:
 def caption(scene: Scene, name_of: Callable[[int], str], class_count: int) -> str:
     """The label's name, or failing a label, the named classes in the mask."""
     if scene.label is None:
-        present = () if scene.mask is None else np.unique(_classes(scene.mask)).tolist()
+        is_told = len(scene.boxes) or scene.instances is not None  # boxes bear their own names
+        present = () if is_told or scene.mask is None else np.unique(_classes(scene.mask)).tolist()
         return ", ".join(name_of(n) for n in present if 0 < n < class_count)
     label = np.ravel(scene.label)
     if label.dtype.kind not in "biuf":
@@ -63,7 +64,10 @@ def _tinted(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
 def paint(scene: Scene, side: int, lettering: Lettering) -> Image.Image:
     """The scene, scaled to fit a square. Enlarged pixels stay sharp."""
     pixels = as_rgb(scene)
-    if scene.mask is not None:
+    if scene.instances is not None and scene.instances.any():  # each object in its own colour
+        numbers = np.arange(1, len(scene.instances) + 1, dtype="uint16")[:, None, None]
+        pixels = _tinted(pixels, ((scene.instances > 0) * numbers).max(axis=0)[..., None])
+    elif scene.mask is not None:
         pixels = _tinted(pixels, scene.mask)
     height, width = pixels.shape[:2]
     scale = side / max(height, width)

@@ -15,10 +15,10 @@ from keras_augment.engine.batch import Batch
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.packing import Packing
 from keras_augment.engine.pipeline import Pipeline
-from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES, KEYPOINTS
+from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES, INSTANCE_MASKS, KEYPOINTS
 from keras_augment.engine.program import Program
 from keras_augment.engine.run import Seeding, run
-from keras_augment.engine.spec import ValueRange
+from keras_augment.engine.spec import INSTANCES, ValueRange
 from keras_augment.viz.records import Record
 
 
@@ -32,6 +32,7 @@ class Scene:
     mask: np.ndarray | None = None
     boxes: Sequence[tuple[np.ndarray, int]] = ()  # pixel xyxy, and the label
     keypoints: np.ndarray | None = None  # the visible ones
+    instances: np.ndarray | None = None  # the masks of the boxes that are kept
 
 
 def _seeding(key: int | list[int]) -> Seeding:
@@ -80,14 +81,22 @@ class Director:
 
     def _packed(self, record: Record, slots: int) -> tuple[dict[str, Any], Packing, Any]:
         flat = {name: np.asarray(a) for name, a in io.flatten(record, self._program.kinds).items()}
+        if BOXES in flat and self._program.mixes:  # no layer that mixes would carry these
+            flat = {n: a for n, a in flat.items() if n not in (INSTANCE_MASKS, KEYPOINTS)}
         if BOXES in flat and flat[BOX_LABELS].ndim == 1:
             spare = max(slots - len(flat[BOX_LABELS]), 1 - len(flat[BOX_LABELS]), 0)
             labels = flat[BOX_LABELS].astype("int32")
             flat[BOXES] = np.pad(flat[BOXES], ((0, spare), (0, 0)))
             flat[BOX_LABELS] = np.pad(labels, (0, spare), constant_values=-1)
+            if self._has_instances(flat):
+                masks = flat[INSTANCE_MASKS].astype("uint8")
+                flat[INSTANCE_MASKS] = np.pad(masks, ((0, spare), (0, 0), (0, 0)))
         tensors = {name: ops.convert(array[None]) for name, array in flat.items()}
         packing = self._program.packing(io.Signature.of(tensors), self._layout)
         return packing.pack(tensors), packing, packing.lead(tensors["images"])
+
+    def _has_instances(self, arrays: dict[str, Any]) -> bool:
+        return INSTANCE_MASKS in arrays and self._program.kinds[INSTANCE_MASKS] == INSTANCES
 
     def _scene(self, batch: Batch, row: int, record: Record) -> Scene:
         arrays: dict[str, Any] = {
@@ -95,12 +104,15 @@ class Director:
             for name, array in batch.resolved().arrays.items()
         }
         boxes, keypoints = [], None
+        instances = arrays[INSTANCE_MASKS] if self._has_instances(arrays) else None
         if BOXES in arrays:
             kept = batch.settings.keeps_box(arrays[BOX_VISIBILITY])
             boxes = list(zip(arrays[BOXES][kept], map(int, arrays[BOX_LABELS][kept]), strict=True))
+            instances = None if instances is None else instances[kept]
         if KEYPOINTS in arrays:
             points = arrays[KEYPOINTS].reshape(-1, arrays[KEYPOINTS].shape[-1])
             keypoints = points[(points[:, 2:] > 0).all(axis=1), :2]
         label = arrays.get("labels", record.get("labels"))
         mask = arrays.get("segmentation_masks")
-        return Scene(arrays["images"], batch.spec.value_range, label, mask, boxes, keypoints)
+        targets = label, mask, boxes, keypoints, instances
+        return Scene(arrays["images"], batch.spec.value_range, *targets)

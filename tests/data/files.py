@@ -1,6 +1,7 @@
 """Writes test data with plain TensorFlow and Pillow, and reads it back through a source."""
 
 import io
+import json
 import struct
 
 import numpy as np
@@ -60,6 +61,24 @@ def write(path, records, compression=""):
         for record in records:
             writer.write(record if isinstance(record, bytes) else example(record))
     return path
+
+
+def declare(folder, features):
+    """Writes TFDS's features.json. A tuple is a feature's kind and facts, and a list a sequence."""
+    classes = {"boundingBox": "BBoxFeature", "classLabel": "ClassLabel"}
+
+    def node(value):
+        if isinstance(value, dict):
+            return node(("featuresDict", {"features": {k: node(v) for k, v in value.items()}}))
+        if isinstance(value, list):
+            return node(("sequence", {"feature": node(value[0]), "length": "-1"}))
+        kind, facts = value
+        if "shape" in facts:
+            facts = facts | {"shape": {"dimensions": list(map(str, facts["shape"]))}}
+        name = classes.get(kind, kind[0].upper() + kind[1:])
+        return {"pythonClassName": f"tensorflow_datasets.core.features.{name}", kind: facts}
+
+    (folder / "features.json").write_text(json.dumps(node(features)))
 
 
 def numbered(count, start=0, side=4):

@@ -1,6 +1,7 @@
 """`source.dataset`: order, seeds, shards, resuming and mixed sizes."""
 
 import builtins
+import io
 import itertools
 
 import keras
@@ -244,7 +245,10 @@ def test_reduced_decoding_is_close_to_an_antialiased_resize(tmp_path):
     ("options", "message"),
     [
         ({}, "training"),
-        ({"training": True, "y": "masks"}, r"among the keys of the batch, \['images', 'labels'\]"),
+        (
+            {"training": True, "y": "masks"},
+            r"among the keys of the batch, \['images', 'labels', 'names', 'original_sizes'\]",
+        ),
         ({"training": True, "shard": (2, 2)}, "0 <= index < count"),
         ({"training": True, "start_step": 3}, "repeat=True"),
         ({"training": True, "start_step": 3, "repeat": True}, "the same `seed`"),
@@ -262,10 +266,11 @@ def test_opening_a_thousand_shards_reads_a_few(tmp_path, monkeypatch):
     first = write(tmp_path / "set-00000-of-01000", numbered(3))
     for shard in range(1, 1000):
         (tmp_path / f"set-{shard:05d}-of-01000").write_bytes(first.read_bytes())
-    opened, real_open = set(), open
-    monkeypatch.setattr(
-        builtins, "open", lambda file, *a, **k: opened.add(file) or real_open(file, *a, **k)
-    )
+    opened, real_open = set(), io.open
+    for module in (builtins, io):
+        monkeypatch.setattr(
+            module, "open", lambda file, *a, **k: opened.add(file) or real_open(file, *a, **k)
+        )
     source = ka.TFRecordSource(tmp_path)
     assert 0 < sum("-of-" in str(file) for file in opened) <= 8
     assert source.num_records == 3000

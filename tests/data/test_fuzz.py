@@ -16,7 +16,7 @@ import keras_augment as ka
 from keras_augment.data import side_files
 from keras_augment.data.images import decoding
 from keras_augment.data.images.masks import Masks
-from keras_augment.data.tfrecord import framing
+from keras_augment.data.tfrecord import framing, tfds
 from keras_augment.data.tfrecord.manifest import Manifest
 from tests.data.files import decoded, encoded, example, peek, save, write
 from tests.helpers import equal, noise
@@ -102,7 +102,8 @@ def test_manifest(tmp_path):
         ),
         (
             "features.json",
-            '{"features": {"label": {"classLabel": {"names": ["a"]}, "shape": [1, 2, 3]}}}',
+            '{"type": "x.FeaturesDict", "content": {"label": {"type": "x.ClassLabel", '
+            '"content": {"names": ["a"], "shape": [1, 2]}}}}',
             (["a"], [], (1, 2)),
         ),
         (
@@ -116,15 +117,17 @@ def test_manifest(tmp_path):
 def test_side_files(tmp_path, name, content, expected):
     def facts(data):
         (tmp_path / name).write_bytes(data)
-        names = side_files.class_names(tmp_path, "label", 0)
-        counts = list(side_files.tfds_counts(tmp_path).values())
-        return names, counts, side_files.tfds_image_size(tmp_path, "label")
+        features = tfds.features_in(tmp_path)
+        names = tfds.class_names(tmp_path, features, "label") or side_files.class_names(tmp_path)
+        shape = features["label"].shape if "label" in features else None
+        return names, list(tfds.counts(tmp_path).values()), shape
 
     right, others = accepted(facts, content.encode(), 400)
     assert right == expected
-    for names, counts, size in others:
+    for names, counts, shape in others:
         assert all(isinstance(n, str) for n in names or ())
-        assert all(isinstance(n, int) for n in counts) and len(size or "hw") == 2
+        assert all(isinstance(n, int) for n in counts)
+        assert all(side is None or side > 0 for side in shape or ())
 
 
 def test_csv(tmp_path):

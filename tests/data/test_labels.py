@@ -1,6 +1,5 @@
 """Labels keep their images and their names, however they are numbered, padded or paired."""
 
-import json
 import os
 import warnings
 
@@ -11,7 +10,7 @@ import tensorflow as tf
 
 import keras_augment as ka
 from keras_augment.data.text import read_text
-from tests.data.files import encoded, flat, labelled, pack, peek, read, save, write
+from tests.data.files import declare, encoded, flat, labelled, pack, peek, read, save, write
 from tests.helpers import equal
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -182,8 +181,8 @@ def test_boxes_stay_beside_their_rows_in_further_features(tmp_path):
 def tfds_objects(folder, classes):
     record = {"image": PNG, "objects/bbox": [0.0, 0.0, 0.5, 0.5], "objects/id": 7}
     write(folder / "a.tfrecord", [record | {"objects/type": 2, "objects/pose": 1}])
-    objects = {name: {"classLabel": {"numClasses": "3"}} for name in classes}
-    (folder / "features.json").write_text(json.dumps({"features": {"objects": objects}}))
+    objects = {name: ("classLabel", {"numClasses": "3"}) for name in classes}
+    declare(folder, {"objects": [objects | {"bbox": ("boundingBox", {"shape": [4]})}]})
     return peek(ka.TFRecordSource(folder))[0]["bounding_boxes"]["labels"].tolist()
 
 

@@ -1,6 +1,5 @@
 """No bit, band, page or turn of an image is lost without a word."""
 
-import json
 import struct
 import zlib
 
@@ -11,7 +10,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 import keras_augment as ka
-from tests.data.files import decoded, encoded, pack, peek, read, save, write
+from tests.data.files import declare, decoded, encoded, pack, peek, read, save, write
 from tests.helpers import equal, noise
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -129,29 +128,64 @@ RGB = noise(6, 8, 3)
 @pytest.mark.parametrize(
     ("pixels", "options", "cause", "way_out"),
     [
-        (RGB.astype("uint16") * 257, {"photometric": "rgb"}, "8 bits", {"image_dtype": "uint8"}),
-        (
-            np.dstack([RGB, noise(6, 8)]),
-            {"photometric": "rgb", "extrasamples": ["unspecified"]},
-            "3 bands",
-            {"channels": 3},
-        ),
-        (noise(10, 6, 8), {"photometric": "minisblack"}, "several pages", None),
-        (noise(10, 6, 8), {"imagej": True, "truncate": True}, "several pages", None),
+        (RGB.astype("uint16") * 257, {}, "8 bits", {"image_dtype": "uint8"}),
+        (np.dstack([RGB, noise(6, 8)]), {"extrasamples": [0]}, "3 bands", {"channels": 3}),
     ],
 )
-def test_a_tiff_that_pillow_reads_in_part_is_refused(tmp_path, pixels, options, cause, way_out):
-    tifffile.imwrite(path := tmp_path / "a.tif", pixels, **options)
+def test_a_tiff_that_pillow_reads_in_part_is_read_whole(tmp_path, pixels, options, cause, way_out):
+    tifffile.imwrite(path := tmp_path / "a.tif", pixels, photometric="rgb", **options)
+    equal(images(ka.ImageFolderSource([path])) + images(pack([path], tmp_path / "a")), [pixels] * 2)
+    with pytest.raises(ValueError, match=cause), Image.open(path) as opened:
+        pack([{"images": opened}], tmp_path / "set")
+    source = ka.ImageFolderSource([path], **way_out)
+    equal(images(source) + images(pack(source, tmp_path / "set")), [RGB] * 2)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"photometric": "minisblack"},
+        {"imagej": True, "truncate": True, "metadata": {"axes": "ZYX"}},
+    ],
+)
+def test_a_tiff_of_several_pages_is_refused(tmp_path, options):
+    tifffile.imwrite(path := tmp_path / "a.tif", noise(10, 6, 8), **options)
     for attempt in (lambda: ka.ImageFolderSource([path]), lambda: pack([path], tmp_path / "set")):
-        with pytest.raises(ValueError, match=f"a.tif: it has .*{cause}.*write_tfrecords"):
+        with pytest.raises(ValueError, match="a.tif: it has several pages.*write_tfrecords"):
             attempt()
-    if way_out:
-        with pytest.raises(ValueError, match=cause):
-            ka.ImageFolderSource([path], channels=4)
-        with pytest.raises(ValueError, match=cause), Image.open(path) as opened:
-            pack([{"images": opened}], tmp_path / "set")
-        source = ka.ImageFolderSource([path], **way_out)
-        equal(images(source) + images(pack(source, tmp_path / "set")), [RGB] * 2)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "count", "layout"),
+    [
+        ("uint16", 13, "contig"),
+        ("uint16", 13, "separate"),
+        ("uint8", 5, "plain array"),
+        ("float32", 1, None),
+        ("float32", 3, "contig"),
+        ("int16", 1, None),
+    ],
+)
+def test_bands_floats_and_signed_values_are_read_as_saved(tmp_path, dtype, count, layout):
+    arrays = [
+        (noise(16 + n, 18, count, seed=n) * 1.5 - 9).astype("int32").astype(dtype) for n in (0, 1)
+    ]
+    for number, array in enumerate(arrays):
+        stored = np.moveaxis(array, 2, 0) if layout == "separate" else array.squeeze()
+        options = {"planarconfig": layout} if layout in ("contig", "separate") else {}
+        tifffile.imwrite(tmp_path / f"{number}.tif", stored, photometric="minisblack", **options)
+    source = ka.ImageFolderSource(tmp_path)
+    for each in (source, pack(source, tmp_path / ".out/set", shuffle=False)):
+        equal(images(each), arrays)
+        assert images(each)[0].dtype == dtype
+    if count == 13:
+        (batch,) = source.dataset(2, ka.Crop(top=0, left=0, height=4, width=5), training=False)
+        equal(batch, np.stack([array[:4, :5] for array in arrays]))
+        with pytest.raises(ValueError, match="13 band.*Leave `channels`"):
+            ka.ImageFolderSource(tmp_path, channels=3)
+        save(tmp_path / "other.png", RGB)
+        with pytest.raises(ValueError, match="13 band.*other.png has 3 of uint8"):
+            ka.ImageFolderSource(tmp_path)
 
 
 def test_a_thumbnail_is_no_page_and_a_deep_ppm_is_refused(tmp_path):
@@ -167,8 +201,7 @@ def test_a_thumbnail_is_no_page_and_a_deep_ppm_is_refused(tmp_path):
 def test_float_images_of_tfds(tmp_path):
     depths = np.random.default_rng(0).normal(size=(2, 5, 6, 1)).astype("float32")
     write(tmp_path / "a/a.tfrecord", [{"image": encoded(d.view("uint8"))} for d in depths])
-    described = {"image": {"dtype": "float32", "shape": {"dimensions": ["5", "6", "1"]}}}
-    (tmp_path / "a/features.json").write_text(json.dumps({"features": described}))
+    declare(tmp_path / "a", {"image": ("image", {"dtype": "float32", "shape": (5, 6, 1)})})
     source = ka.TFRecordSource(tmp_path / "a")
     equal(next(source.dataset(2, training=False).as_numpy_iterator()), depths)
     equal(images(pack(source, tmp_path / "again")), list(depths))

@@ -95,7 +95,7 @@ def test_preview_with_a_recipe_or_a_saved_pipeline(cli):
     [
         ("inspect nowhere", "No TFRecord file matches 'nowhere'"),
         ("inspect raw.tfrecord", "Pass --image-shape HEIGHT WIDTH CHANNELS.*'image' \\(bytes\\)"),
-        ("inspect pets --image-key a", "--image-key is for TFRecords"),
+        ("inspect pets --image-key a", "--image-key does not apply.*ImageFolderSource"),
         ("pack nowhere out", "There is no folder nowhere"),
         ("pack pets old", "exists.*--overwrite"),
         ("pack pets new --num-shards 0", "--num-shards must be an integer of at least 1"),

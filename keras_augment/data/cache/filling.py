@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import itertools
 import math
-import os
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -21,9 +20,11 @@ from keras_augment.arguments import refuse
 from keras_augment.data.cache import room
 from keras_augment.data.cache import table as tables
 from keras_augment.data.cache.reading import CacheDecoder, CacheIndex
-from keras_augment.data.images import resizing
+from keras_augment.data.columns import CLASS_MASKS
+from keras_augment.data.images import resizing, runs
+from keras_augment.data.images.instances import RUNS
 from keras_augment.data.locks import locked
-from keras_augment.data.paths import is_hidden
+from keras_augment.data.paths import absolute, is_hidden, located
 from keras_augment.data.reader import Reader
 from keras_augment.data.tfdata.blame import unwrapping
 from keras_augment.data.tfdata.dataset import decoded_groups
@@ -43,7 +44,7 @@ def cached(
     else:
         table = _on_disk(origin, tally, folder, resize)
     identity = replace(origin.identity, settings=(origin.identity.settings, resize))
-    decoder = CacheDecoder(table, origin.element_spec(None))
+    decoder = CacheDecoder(table, origin)
     return Reader(CacheIndex(table, origin.index), decoder, identity, can_fail=False)
 
 
@@ -60,7 +61,11 @@ def _on_disk(
             allowed = f"outside {searched}, where it would be taken for a class or for data"
             raise refuse("folder", str(folder), allowed)
     paths = [*origin.index.files, *origin.identity.further_files]
-    files = [(os.path.abspath(p), s.st_size, s.st_mtime_ns) for p in paths for s in [os.stat(p)]]
+    files = [
+        (*absolute("files", p), s.st_size, s.st_mtime_ns)
+        for p in paths
+        for s in [located(p).stat()]
+    ]
     owner = "keras_augment-" + _digest(origin.identity.location)
     place = folder / f"{owner}-{_digest((tables.VERSION, origin.identity.settings, resize, files))}"
     if table := _load(place):
@@ -102,7 +107,8 @@ def _fill(
     """Returns the number of records that were left out."""
     count, kept = origin.index.count(), 0
     space.require(count * _record_bytes(origin, resize))
-    groups = (group for group in decoded_groups(origin, tally).as_numpy_iterator() if len(group[0]))
+    decoded = decoded_groups(origin, tally, origin.keys.stored)
+    groups = (group for group in decoded.as_numpy_iterator() if len(group[0]))
     with tqdm(desc="Caching", total=count, unit="image") as bar, unwrapping():
         for ids, arrays in groups if resize is None else _all_resized(groups, resize):
             writer.add(ids, arrays)
@@ -122,9 +128,9 @@ def _record_bytes(origin: Reader, resize: resizing.Resize) -> float:
     sizes, counts = np.unique(origin.index.sizes.seen, axis=0, return_counts=True)
     pixels = [np.prod(resizing.new_size(height, width, resize)) for height, width in sizes.tolist()]
     mean_pixels, total = float(np.dot(pixels, counts)) / max(counts.sum(), 1), 0.0
-    for name, spec in origin.element_spec(None).items():
+    for name, spec in origin.element_spec(None, origin.keys.stored).items():
         sides: list[Any] = spec.shape.as_list()
-        if name in ("images", "segmentation_masks"):
+        if name in ("images", CLASS_MASKS):
             sides[-3:-1] = [mean_pixels]
         total += (
             math.prod(side or 1 for side in sides) * np.dtype(spec.dtype.as_numpy_dtype).itemsize
@@ -145,10 +151,13 @@ def _resized(arrays: dict[str, np.ndarray], resize: resizing.Resize) -> dict[str
     if size == before:
         return arrays
     new = {"images": resizing.resized_image(arrays["images"], size)}
-    if (masks := arrays.get("segmentation_masks")) is not None:
-        new["segmentation_masks"] = np.stack([resizing.resized_mask(mask, size) for mask in masks])
+    if (masks := arrays.get(CLASS_MASKS)) is not None:
+        new[CLASS_MASKS] = np.stack([resizing.resized_mask(mask, size) for mask in masks])
     if BOXES in arrays:
         new[BOXES] = arrays[BOXES] * np.array([size[1] / before[1], size[0] / before[0]] * 2)
+    if RUNS in arrays:
+        counts = [runs.resized(each, before, size) for each in arrays[RUNS].flat]
+        new[RUNS] = np.array(counts, object).reshape(arrays[RUNS].shape)
     if KEYPOINTS in arrays:
         new[KEYPOINTS] = resizing.moved_keypoints(arrays[KEYPOINTS], before, size)
     return arrays | {

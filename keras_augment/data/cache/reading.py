@@ -1,16 +1,17 @@
 """Reads a table of decoded records as a source reads its files."""
 
-from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from keras_augment.backend import Tensor
 from keras_augment.data.cache.table import Stored, Table
-from keras_augment.data.columns import Column, Columns, Fixed, Images, Varying
+from keras_augment.data.columns import CLASS_MASKS, Column, Deferred, Fixed, Images, Offer, Varying
+from keras_augment.data.images.instances import class_dtype_for, with_masks
 from keras_augment.data.index import Index, ListedIndex, Sizes
 from keras_augment.data.lazy import tf
-from keras_augment.data.reader import on_host
+from keras_augment.data.reader import Reader, on_host
 
 
 class CacheIndex(ListedIndex):
@@ -18,8 +19,7 @@ class CacheIndex(ListedIndex):
 
     def __init__(self, table: Table, origin: Index) -> None:
         self._origin, self.ids, self._skipped = origin, table.ids, table.skipped
-        self.files, self.ids_per_file = origin.files, origin.ids_per_file
-        self.labelled, self.max_boxes = origin.labelled, origin.max_boxes
+        self.take_after(origin)
         self.sizes = Sizes.of(table.columns["images"].shapes[:, -3:-1], certain=True)
 
     def class_names(self) -> list[str] | None:
@@ -30,20 +30,28 @@ class CacheIndex(ListedIndex):
 
 
 class CacheDecoder:
-    """Takes rows of a table. `element` holds the TensorSpecs of the origin's records."""
+    """Takes rows of a table that holds the records of `origin`."""
 
-    def __init__(self, table: Table, element: Mapping[str, Any]) -> None:
+    def __init__(self, table: Table, origin: Reader) -> None:
+        element, self._usual = origin.element_spec(None, origin.keys.stored), origin.keys.usual
         self._keys = {name: _Key(table.columns[name], name, s.shape) for name, s in element.items()}
+        self._class_dtype = class_dtype_for(None)
+        if CLASS_MASKS in self._usual:
+            self._class_dtype = origin.element_spec(None, [CLASS_MASKS])[CLASS_MASKS].dtype.name
 
-    def __call__(self, rows: Tensor) -> Columns:
-        return {name: key.column(rows) for name, key in self._keys.items()}
+    def __call__(self, rows: Tensor) -> Offer:
+        offer: Offer = {
+            name: Deferred(partial(key.column, rows), on_request=name not in self._usual)
+            for name, key in self._keys.items()
+        }
+        return with_masks(offer, self._class_dtype)
 
 
 class _Key:
     """The arrays of one key, laid out so that any rows are quick to pick."""
 
     def __init__(self, stored: Stored, name: str, origin_shape: Any) -> None:
-        self._is_image, shapes = name in ("images", "segmentation_masks"), stored.shapes
+        self._is_image, shapes = name in ("images", CLASS_MASKS), stored.shapes
         self._name = name
         alike = (shapes == shapes[0]).all(axis=0)
         if not self._is_image:  # targets keep their shapes, so that they are padded as before

@@ -19,7 +19,7 @@ from keras_augment.backend import ALIGNMENT, Tensor
 from keras_augment.data.lending import lent
 from keras_augment.data.reader import on_host
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)

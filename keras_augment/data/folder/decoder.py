@@ -1,102 +1,195 @@
 """Reads and decodes a group of a folder's files, inside a graph."""
 
 import functools
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
+from keras_augment.arguments import option
 from keras_augment.backend import Tensor
 from keras_augment.data.checks import failing_because, require
-from keras_augment.data.columns import Columns, Fixed
-from keras_augment.data.folder.entries import copy_as_png
+from keras_augment.data.columns import CLASS_MASKS, NAMES, Deferred, Fixed, Images, Offer
+from keras_augment.data.folder.entries import Entry, copy_for_graph
 from keras_augment.data.folder.index import FolderIndex
-from keras_augment.data.images import headers
+from keras_augment.data.images import bands, headers, pixels
 from keras_augment.data.images.decoding import EncodedImages, PixelFormat, reads_webp
 from keras_augment.data.images.masks import Masks
+from keras_augment.data.images.raw import RawImages, as_numbers
 from keras_augment.data.lazy import tf
 from keras_augment.data.loops import for_each
 from keras_augment.data.reader import as_names, on_host
 from keras_augment.data.scratch import scratch_folder
 from keras_augment.data.workers import outcomes
 
+_IGNORED = 255  # the class of all pixels of an image that may lack its mask, and does
+
 
 class FolderDecoder:
     """Takes rows of a `FolderIndex`, and gives columns whose pixels equal Pillow's."""
 
-    def __init__(
-        self, index: FolderIndex, channels: int | None, dtype: str | None, max_pixels: int
-    ) -> None:
-        self._index = index
+    def __init__(self, index: FolderIndex, limits: headers.Limits) -> None:
+        self._index, self._entries = index, index.entries
+        self._is_raw = _needs_raw(index.entries, limits)
         self.pixel_format = PixelFormat(
-            channels or headers.common_channels([entry.header.channels for entry in index.entries]),
-            dtype or headers.common_dtype({e.header.dtype: e.image for e in index.entries}),
-            max_pixels,
-            may_drop_color=channels is not None,
+            limits.channels or headers.common_channels([e.header.channels for e in self._entries]),
+            limits.dtype or headers.common_dtype({e.header.dtype: e.image for e in self._entries}),
+            limits.max_pixels,
+            may_drop_color=limits.channels is not None,
         )
-        wide = any(e.mask_header and e.mask_header.dtype != "uint8" for e in index.entries)
-        self._mask_dtype = "int32" if wide else "uint8"
+        self.has_masks = any(entry.mask for entry in index.entries)
 
-    def __call__(self, rows: Tensor) -> Columns:
-        chosen = {name: tf.gather(column, rows) for name, column in self._table.items()}
-        if "faults" in chosen:
-            chosen["images"] = require(chosen["images"], chosen["faults"] == "", chosen["faults"])
-        images = EncodedImages(_read(chosen["images"]), self.pixel_format, chosen.get("turns"))
-        columns: Columns = {"images": images}
-        if "labels" in chosen:
-            columns["labels"] = Fixed(chosen["labels"])
-        if "masks" in chosen:
-            masks = _read(chosen["masks"])
-            columns["segmentation_masks"] = Masks(masks, self._mask_dtype, images.sizes)
-        return columns
+    def __call__(self, rows: Tensor) -> Offer:
+        images = Deferred(lambda: self._images(rows))
+        offer: Offer = {"images": images}
+        offer[NAMES] = Deferred(lambda: Fixed(tf.gather(self._names, rows)), on_request=True)
+        if self._index.labels is not None:
+            offer["labels"] = Fixed(tf.gather(self._labels, rows))
+        if self.has_masks:
+            offer[CLASS_MASKS] = Deferred(lambda: self._masks(rows, images.column))
+        return offer
+
+    def record(self, row: int) -> dict[str, Any]:
+        """A record as the writer takes it, with its files unread."""
+        entry, labels = self._entries[row], self._index.labels
+        image = pixels.PictureFile(entry.image, entry.header, name=self._index.names[row])
+        record: dict[str, Any] = {"images": image}
+        if labels is not None:
+            record["labels"] = labels[row]
+        if entry.mask and entry.mask_header:
+            table = self._index.mask_classes
+            record[CLASS_MASKS] = pixels.PictureFile(entry.mask, entry.mask_header, table)
+        elif self.has_masks:
+            record[CLASS_MASKS] = self._blank_masks[entry.header.upright_size]
+        return record
+
+    def _images(self, rows: Tensor) -> Images:
+        data, wanted = self._image_files.read(rows), self.pixel_format
+        if not self._is_raw:
+            turns = None if self._turns is None else tf.gather(self._turns, rows)
+            return EncodedImages(data, wanted, turns)
+        sizes = tf.gather(on_host(self._index.sizes.seen), rows)
+        shapes = tf.pad(sizes, [[0, 0], [0, 1]], constant_values=wanted.channels)
+        known = None, None, wanted.channels
+        return RawImages(as_numbers(data, wanted.dtype), shapes, known, False, wanted.channels)
+
+    def _masks(self, rows: Tensor, images: Any) -> Images:
+        wide = any(e.mask_header and e.mask_header.dtype != "uint8" for e in self._entries)
+        data, table = self._mask_files.read(rows), self._index.mask_classes
+        return Masks(data, "int32" if wide else "uint8", images.sizes, table)
 
     @functools.cached_property
-    def _table(self) -> dict[str, Tensor]:
-        """For each row: the files to read, the label, and the EXIF turn that is yet to be made."""
-        entries = self._index.entries
-        paths = {"images": [entry.image for entry in entries]}
-        odd = [
-            ("images", row, e.header) for row, e in enumerate(entries) if not _is_plain(e.header)
-        ]
-        if entries[0].mask:
-            paths["masks"] = [entry.mask or "" for entry in entries]
-            odd += [
-                ("masks", row, e.mask_header)
-                for row, e in enumerate(entries)
-                if e.mask_header and (e.mask_header.format, e.mask_header.orientation) != ("PNG", 1)
-            ]
-        table = self._convert(odd, paths) if odd else {}
-        table |= {name: as_names(column) for name, column in paths.items()}
-        turns = [entry.header.orientation if _is_plain(entry.header) else 1 for entry in entries]
-        if max(turns) > 1:
-            table["turns"] = on_host(np.array(turns, "int32"))
-        if self._index.labels is not None:
-            table["labels"] = on_host(self._index.labels)
-        return table
+    def _names(self) -> Tensor:
+        return as_names(self._index.names)
 
-    def _convert(
-        self, odd: list[tuple[str, int, headers.Header]], paths: dict[str, list[str]]
-    ) -> dict[str, Tensor]:
-        """Points `paths` at PNG copies of the odd files. Gives the cause of any that fail."""
-        folder, faults = scratch_folder(self), [""] * len(paths["images"])
-        jobs = [
-            (paths[kind][row], header, Path(folder, f"{kind}-{row}.png"), kind == "masks")
-            for kind, row, header in odd
-        ]
-        done = outcomes(copy_as_png, jobs)
-        shown = tqdm(done, "Converting images", len(jobs), False, delay=3, disable=None)
-        for outcome, (kind, row, _), job in zip(shown, odd, jobs, strict=True):
-            paths[kind][row] = str(job[2])
-            faults[row] = faults[row] or str(outcome or "")
-        return {"faults": as_names(faults)} if any(faults) else {}
+    @functools.cached_property
+    def _labels(self) -> Tensor:
+        assert self._index.labels is not None
+        return on_host(self._index.labels)
+
+    @functools.cached_property
+    def _turns(self) -> Tensor | None:
+        """The EXIF turn that is yet to be made. Copies are upright already."""
+        turns = [e.header.orientation if _is_plain(e.header) else 1 for e in self._entries]
+        return on_host(np.array(turns, "int32")) if max(turns) > 1 else None
+
+    @functools.cached_property
+    def _image_files(self) -> "_Files":
+        odd = {
+            row: entry.header
+            for row, entry in enumerate(self._entries)
+            if self._is_raw or not _is_plain(entry.header)
+        }
+        return _Files([e.image for e in self._entries], odd, "raw" if self._is_raw else "image")
+
+    @functools.cached_property
+    def _mask_files(self) -> "_Files":
+        odd = {
+            row: e.mask_header
+            for row, e in enumerate(self._entries)
+            if e.mask_header and (e.mask_header.format, e.mask_header.orientation) != ("PNG", 1)
+        }
+        paths = [e.mask or self._blank_masks[e.header.upright_size] for e in self._entries]
+        table = self._index.mask_classes
+        return _Files(paths, odd, "colors" if table and table.by_color else "values")
+
+    @functools.cached_property
+    def _blank_masks(self) -> dict[tuple[int, int], str]:
+        """For each size of the images that lack a mask, a file that marks all as ignored."""
+        bare = [entry for entry in self._entries if not entry.mask]
+        warnings.warn(
+            f"{len(bare)} of the {len(self._entries)} images, such as {bare[0].image}, have no "
+            f"mask, so all their pixels get the class {_IGNORED}. To leave them out, pass "
+            f"{option('segmented', True)}.",
+            stacklevel=2,
+        )
+        folder, paths = scratch_folder(self), {}
+        for size in {entry.header.upright_size for entry in bare}:
+            path = folder / f"{size[0]}x{size[1]}.png"
+            path.write_bytes(pixels.as_png(np.full((*size, 1), _IGNORED, "uint8"), quickly=True))
+            paths[size] = str(path)
+        return paths
+
+
+class _Files:
+    """A file for each row. Those in `odd` are first copied to a form that TensorFlow decodes."""
+
+    def __init__(self, paths: list[str], odd: dict[int, headers.Header], kind: str) -> None:
+        faults = [""] * len(paths)
+        if odd:
+            folder = scratch_folder(self)
+            jobs = [
+                (paths[row], header, kind, Path(folder, str(row))) for row, header in odd.items()
+            ]
+            done = outcomes(copy_for_graph, jobs)
+            shown = tqdm(done, "Converting images", len(jobs), False, delay=3, disable=None)
+            for outcome, row, job in zip(shown, odd, jobs, strict=True):
+                paths[row], faults[row] = str(job[3]), str(outcome or "")
+        self._paths, self._faults = as_names(paths), as_names(faults) if any(faults) else None
+
+    def read(self, rows: Tensor) -> Tensor:
+        paths = tf.gather(self._paths, rows)
+        if self._faults is not None:
+            faults = tf.gather(self._faults, rows)
+            paths = require(paths, faults == "", faults)
+        with failing_because("the file cannot be read. Has it been moved?"):
+            return for_each(
+                lambda row: tf.io.read_file(tf.gather(paths, row)), tf.size(paths), tf.string
+            )
 
 
 def _is_plain(header: headers.Header) -> bool:
     return header.plain and (header.format != "WEBP" or reads_webp())
 
 
-def _read(paths: Tensor) -> Tensor:
-    with failing_because("the file cannot be read. Has it been moved?"):
-        return for_each(
-            lambda row: tf.io.read_file(tf.gather(paths, row)), tf.size(paths), tf.string
+def _needs_raw(entries: Sequence[Entry], limits: headers.Limits) -> bool:
+    """Whether the images are more than a PNG holds. Raises if some would then not fit the rest."""
+
+    def fits_png(header: headers.Header) -> bool:
+        return header.channels <= 4 and header.dtype in ("uint8", "uint16")
+
+    special = next((e for e in entries if not fits_png(e.header)), None)
+    converts = special is None
+    special = special or next((e for e in entries if e.header.format == bands.FORMAT), None)
+    if special is None:
+        return False
+    own = special.header.channels, special.header.dtype
+    asked = limits.channels or own[0], limits.dtype or own[1]
+    if converts and (limits.channels or limits.dtype):
+        return False
+    if asked != own:
+        raise ValueError(
+            f"{special.image} has {own[0]} band(s) of {own[1]}, which are read as they are. Leave "
+            f"{option('channels')} and {option('image_dtype')} out."
         )
+    for entry in entries:
+        if (entry.header.channels, entry.header.dtype) != own:
+            raise ValueError(
+                f"{special.image} has {own[0]} band(s) of {own[1]}, but {entry.image} has "
+                f"{entry.header.channels} of {entry.header.dtype}. Save them alike, or list only "
+                "the files of one kind."
+            )
+    return True

@@ -1,9 +1,11 @@
 """The work on single image files that opening a folder takes. It runs in workers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from keras_augment.data.images import headers, pixels
+from keras_augment.data.images import bands, headers, pixels
+
+Size = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,19 +18,26 @@ class Entry:
     mask_header: headers.Header | None = None
 
 
-def read_entry(image: Path, mask: Path | None, needs_mask: bool, limits: headers.Limits) -> Entry:
-    """Reads the headers. Raises ValueError, with the cause, if the files cannot be used."""
-    header = headers.probe(image, limits.max_pixels)
-    headers.require_whole(header, limits.channels, limits.dtype)
-    if header.dtype not in ("uint8", "uint16"):
-        raise ValueError(
-            f"its pixels are {header.dtype}. Load such images yourself, "
-            "and pass the arrays to write_tfrecords."
-        )
-    if not needs_mask:
-        return Entry(str(image), header)
-    if mask is None:
+def read_entry(
+    image: Path, stated: Size | None, mask: Path | None, needs_mask: bool, limits: headers.Limits
+) -> Entry:
+    """Reads the headers. Raises ValueError, with the cause, if the files cannot be used.
+
+    `stated` is the size that the image's annotation gives it.
+    """
+    header = bands.whole_header(image, limits)
+    if header.format == "TIFF" and header.dtype not in ("uint8", "uint16"):
+        header = bands.probe(image, limits.max_pixels)  # Pillow would widen int16
+    if stated not in (None, header.upright_size):
+        if stated != (header.height, header.width):
+            raise ValueError(
+                f"its height and width are {header.upright_size}, but are annotated as {stated}."
+            )
+        header = replace(header, orientation=1)  # it was annotated without its EXIF turn
+    if mask is None and needs_mask:
         raise ValueError("there is no mask with its name.")
+    if mask is None:
+        return Entry(str(image), header)
     try:
         mask_header = headers.probe(mask, limits.max_pixels)
         headers.require_whole(mask_header)
@@ -43,8 +52,17 @@ def read_entry(image: Path, mask: Path | None, needs_mask: bool, limits: headers
     return Entry(str(image), header, str(mask), mask_header)
 
 
-def copy_as_png(path: str, header: headers.Header, copy: Path, is_mask: bool) -> None:
-    """For a file that TensorFlow would decode otherwise than Pillow."""
-    array = (pixels.mask_pixels if is_mask else pixels.upright_pixels)(Path(path), header)
-    dtype = "uint8" if header.dtype == "uint8" else "uint16"
-    copy.write_bytes(pixels.as_png(array.astype(dtype), quickly=True))
+def copy_for_graph(path: str, header: headers.Header, kind: str, copy: Path) -> None:
+    """For a file that TensorFlow would not decode as it should be.
+
+    The `kind` is "image", a mask of "values" or of "colors", or "raw" for what no PNG can hold.
+    """
+    if kind in ("image", "raw"):
+        array = pixels.upright_pixels(Path(path), header)
+    else:
+        array = pixels.stored_mask(Path(path), header, as_colors=kind == "colors")
+    if kind == "raw":
+        array.tofile(copy)
+    else:
+        dtype = "uint8" if array.dtype == "uint8" else "uint16"
+        copy.write_bytes(pixels.as_png(array.astype(dtype), quickly=True))

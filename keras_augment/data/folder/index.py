@@ -19,19 +19,22 @@ class FolderIndex(ListedIndex):
     def __init__(self, found: Listing, limits: Limits) -> None:
         self._class_names, self._problems = found.class_names, list(found.problems)
         self.entries: list[Entry] = []
-        masks = found.masks or [None] * len(found.images)
+        self.mask_classes, unknown = found.mask_classes, [None] * len(found.images)
+        masks, needs_mask = found.masks or unknown, bool(found.masks) and not found.may_lack_masks
         jobs = (
-            (image, mask, found.masks is not None, limits)
-            for image, mask in zip(found.images, masks, strict=True)
+            (image, size, mask, needs_mask, limits)
+            for image, size, mask in zip(found.images, found.sizes or unknown, masks, strict=True)
         )
         read, rows = outcomes(read_entry, jobs), []
         shown = tqdm(read, "Reading image headers", len(masks), False, delay=3, disable=None)
         for row, entry in enumerate(shown):
             if isinstance(entry, ValueError):
-                self._problems.append(Problem(str(found.images[row]), None, str(entry)))
+                place = found.places[row] if found.places else str(found.images[row])
+                self._problems.append(Problem(place, None, str(entry)))
             else:
                 self.entries.append(entry)
                 rows.append(row)
+        self.listed_rows, self.names = rows, [found.names[row] for row in rows]
         self.labels = None if found.labels is None else found.labels[rows]
         self.files = [entry.image for entry in self.entries]
         self.ids = np.arange(len(self.entries))

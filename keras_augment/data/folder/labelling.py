@@ -3,6 +3,7 @@
 import re
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,81 @@ import numpy as np
 
 from keras_augment.arguments import option, refuse
 from keras_augment.data import labels
+from keras_augment.data.folder.tables import Table
 
 
-def typed(cells: Sequence[str], path: Path, class_names: list[str] | None) -> Sequence[Any]:
+def of_table(
+    table: Table, path: Path, class_names: list[str] | None
+) -> tuple[Sequence[Any], list[str] | None]:
+    """A table's labels as values, and the class names, which its titles may give."""
+    if not table.is_vector:
+        cells = [cells[0] for cells in table.labels]
+        if table.separator:
+            return cells, class_names
+        if not class_names:
+            _warn_of_tags(cells, table.titles[0], path)
+        return _typed(cells, path, class_names), class_names
+    vectors = np.array(
+        [[float(c.replace(",", ".")) for c in row] for row in table.labels], "float32"
+    )
+    if vectors.size and np.isin(vectors, (-1, 1)).all():  # CelebA's way to write no and yes
+        vectors = np.maximum(vectors, 0)
+    if class_names and len(class_names) != len(table.titles):
+        raise refuse("class_names", class_names, f"one name for each column of {table.titles}")
+    if class_names and sorted(class_names) == sorted(table.titles):
+        vectors = vectors.reshape(-1, len(class_names))
+        vectors = vectors[:, [table.titles.index(name) for name in class_names]]
+    return list(vectors), class_names or table.titles
+
+
+def _warn_of_tags(cells: Sequence[str], title: str, path: Path) -> None:
+    """Names such as "golden retriever" have spaces too, but few of them share their words."""
+    for separator in "|;, ":
+        lists = [set(cell.split(separator)) for cell in set(cells)]
+        uses = Counter(tag for tags in lists for tag in tags)
+        sharing = sum(any(uses[tag] > 1 for tag in tags) for tags in lists)
+        lengths = set(map(len, lists))
+        combine = sharing > len(lists) * 2 / 3 and (len(lengths) > 1 or len(lists) >= len(uses))
+        is_decimal = separator == "," and all(re.fullmatch(r"[-+\d,. ]+", cell) for cell in cells)
+        if max(lengths, default=0) > 1 and (combine or title.lower() == "tags") and not is_decimal:
+            example = next(cell for cell in cells if separator in cell)
+            way_out = option("multi_label", repr(separator))
+            warnings.warn(
+                f"Labels in {path}, such as {example!r}, look like lists of tags, but each "
+                f"combination is read as a class of its own. Pass {way_out} to split them, or "
+                f"{option('class_names')} if they are whole names.",
+                stacklevel=2,
+            )
+            return
+
+
+def multi_hot(
+    values: Sequence[Any], separator: str, class_names: list[str] | None, *, is_part: bool
+) -> tuple[np.ndarray, list[str] | None]:
+    """A float32 vector for each text of tags, and the class names. Tags may be numbers too."""
+    if odd := [value for value in values if not isinstance(value, str)]:
+        raise refuse("labels", odd[0], f"text, since {option('multi_label')} splits it")
+    lists = [
+        [unicodedata.normalize("NFC", tag.strip()) for tag in text.split(separator) if tag.strip()]
+        for text in values
+    ]
+    tags: list[Any] = [tag for each in lists for tag in each]
+    if not tags:
+        raise ValueError(f"No image has any tag. Check {option('label_column')}.")
+    if all(re.fullmatch(r"\d{1,5}", tag) for tag in tags) and not set(tags) & {
+        *(class_names or ())
+    }:
+        tags = list(map(int, tags))
+        class_names = class_names or [str(number) for number in range(max(tags) + 1)]
+        if max(tags) >= len(class_names):
+            raise refuse("class_names", class_names, f"long enough for the tag {max(tags)}")
+    numbers, names = numbered(tags, class_names, is_part=is_part)
+    vectors = np.zeros((len(lists), len(names or ())), "float32")
+    vectors[np.repeat(np.arange(len(lists)), list(map(len, lists))), numbers] = 1
+    return vectors, names
+
+
+def _typed(cells: Sequence[str], path: Path, class_names: list[str] | None) -> Sequence[Any]:
     """A CSV's labels as integers, floats or class names."""
     cells = [unicodedata.normalize("NFC", cell) for cell in cells]
     if class_names and set(cells) & set(class_names):

@@ -1,10 +1,9 @@
 """Finds the image files that a user means, with the label and the mask of each."""
 
 import os
-import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from keras_augment.arguments import is_sequence, option, refuse
-from keras_augment.data import side_files
-from keras_augment.data.folder import labelling
-from keras_augment.data.folder.tables import read_table
-from keras_augment.data.images import headers
+from keras_augment.data import layouts, side_files
+from keras_augment.data.folder import labelling, pairing
+from keras_augment.data.folder.tables import TableOptions, read_table
+from keras_augment.data.folder.walking import images_in, is_image, splits_in, subfolders
+from keras_augment.data.images.mask_classes import MaskClasses
 from keras_augment.data.labels import alphabetical
 from keras_augment.data.paths import (
-    IMAGE_SUFFIX,
     SPLITS,
     PathLike,
     as_paths,
@@ -29,9 +28,7 @@ from keras_augment.data.problems import Problem
 
 Labels = str | PathLike | Sequence[Any] | Mapping[str, Any] | Callable[[str], Any] | None
 
-_OTHER_SUFFIX = re.compile(
-    r"\.(txt|csv|tsv|json|xml|md|ya?ml|py|pdf|zip|gz|npy|ini|db|html?|ico)", re.IGNORECASE
-)
+_MASK_BESIDE = "_mask"  # the suffix by which Roboflow keeps masks among their images
 
 
 @dataclass(frozen=True)
@@ -39,61 +36,32 @@ class Listing:
     """Image files with their labels and masks, before any of them is opened."""
 
     images: list[Path]
+    names: list[str]
     labels: np.ndarray | None = None
     class_names: list[str] | None = None
     masks: list[Path | None] | None = None
+    mask_classes: MaskClasses | None = None
     problems: list[Problem] = field(default_factory=list)
+    # What an annotation file adds.
+    may_lack_masks: bool = False
+    sizes: list[tuple[int, int] | None] | None = None
+    places: list[str] | None = None  # by which a message names each image
 
 
-def is_image(path: Path) -> bool:
-    if IMAGE_SUFFIX.fullmatch(path.suffix) or _OTHER_SUFFIX.fullmatch(path.suffix):
-        return bool(IMAGE_SUFFIX.fullmatch(path.suffix))
-    try:
-        return path.is_file() and bool(headers.probe(path, 2**62))
-    except ValueError:
-        return False
+@dataclass(frozen=True)
+class MaskOptions:
+    """What the user has said of the masks."""
 
-
-def images_in(
-    folder: Path,
-    excluded: Path | None = None,
-    above: tuple[Path, ...] = (),
-    unknown: list[Path] | None = None,
-) -> Iterator[Path]:
-    """Files that are neither images nor of a type that usually lies beside them go to `unknown`."""
-    real = folder.resolve()
-    if real == excluded or real in above:  # a link may lead back up
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if is_hidden(entry.name):
-            continue
-        if entry.is_dir():
-            yield from images_in(Path(entry.path), excluded, (*above, real), unknown)
-        elif is_image(Path(entry.path)):
-            yield Path(entry.path)
-        elif unknown is not None and not _OTHER_SUFFIX.fullmatch(Path(entry.path).suffix):
-            unknown.append(Path(entry.path))
-
-
-def subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name))
-
-
-def splits_in(folder: Path) -> list[str]:
-    """The names of the subfolders, if they are splits rather than classes."""
-    names = [path.name for path in subfolders(folder)]
-    known = [name for name in names if name.lower() in SPLITS]
-    if any(name.lower().startswith("train") and subfolders(folder / name) for name in known):
-        return names  # a training split with classes in it: the others are no classes either
-    return known if len(known) > 1 or known == names else []
+    place: Any  # a folder, a list of files, or None
+    suffix: str | None
+    classes: MaskClasses | None
 
 
 def _folder(name: str, given: PathLike, split: str | None) -> Path:
     folder = Path(as_paths(name, given)[0])
     if not folder.is_dir():
-        raise FileNotFoundError(
-            f"There is no folder {folder}. Pass a folder, or a list of image files."
-        )
+        hint = layouts.hint(folder) or " Pass a folder, or a list of image files."
+        raise FileNotFoundError(f"There is no folder {folder}.{hint}")
     splits = splits_in(folder)
     if split is None and len(splits) < 2:
         loose = splits and any(not is_hidden(p.name) and is_image(p) for p in folder.iterdir())
@@ -109,51 +77,56 @@ def _folder(name: str, given: PathLike, split: str | None) -> Path:
 def find(
     given: PathLike | Sequence[PathLike],
     labels: Labels,
-    masks: PathLike | Sequence[PathLike] | None,
+    masks: MaskOptions,
     split: str | None,
     class_names: list[str] | None,
-    columns: tuple[str | int | None, str | int | None],
+    table: TableOptions,
 ) -> Listing:
+    if not isinstance(masks.suffix, str | None):
+        raise refuse("mask_suffix", masks.suffix, "text, such as '_mask'")
     mask_folder = None
-    if isinstance(masks, str | os.PathLike):
-        mask_folder = _folder(
-            "masks", masks, split if split and Path(masks, split).is_dir() else None
-        )
+    if isinstance(masks.place, str | os.PathLike):
+        own_split = split if split and Path(masks.place, split).is_dir() else None
+        mask_folder = _folder("masks", masks.place, own_split)
+    is_auto = isinstance(labels, str) and labels == "auto"
     root = None
     if is_sequence(given):
         images = [Path(path) for path in as_paths("images", list(given))]  # type: ignore[arg-type]
     else:
+        if is_auto and masks.place is None and masks.suffix is None and class_names is None:
+            layouts.check_image_folder(Path(as_paths("images", given)[0]), split)
         root = _folder("images", given, split)  # type: ignore[arg-type]
-        unknown: list[Path] = []
-        images = list(images_in(root, mask_folder and mask_folder.resolve(), unknown=unknown))
-        if images and unknown:
-            warnings.warn(
-                f"{len(unknown)} file(s), such as {unknown[0]}, are not images that Pillow reads, "
-                "and are left out.",
-                stacklevel=2,
-            )
-        if not images:
-            raise FileNotFoundError(f"There are no image files in {root} or its subfolders.")
-
-        if is_sequence(labels) or is_sequence(masks):
+        images = _images_in(root, mask_folder)
+        if is_sequence(labels) or is_sequence(masks.place):
             _warn_if_misordered(images)
+
+    mask_files = list(images_in(mask_folder)) if mask_folder else None
+    is_shared = bool(root and mask_folder and root.resolve() == mask_folder.resolve())
+    if root and (is_shared or (masks.place is None and (is_auto or masks.suffix))):
+        images, beside = _apart_from_masks(images, root, masks.suffix, required=is_shared)
+        mask_folder, mask_files = (root, beside) if beside else (None, None)
+    if mask_files is None and masks.place is None and (masks.suffix or masks.classes):
+        stray = option("mask_suffix" if masks.suffix else "mask_classes")
+        raise ValueError(f"{stray} is given, but there are no masks. Pass {option('masks')} too.")
 
     is_part = root is None or root.name.lower() in set(SPLITS) - {"train", "training"}
     values: Sequence[Any] | None = None
     problems: list[Problem] = []
-    if isinstance(labels, str) and labels == "auto":
+    separator = table.multi_label
+    if is_auto:
         if root and not mask_folder and any(image.parent != root for image in images):
             values, folders = _class_folders(root, images)
-            class_names = class_names or alphabetical(_shared_with_training(root, folders))
+            if not separator:
+                class_names = class_names or alphabetical(_shared_with_training(root, folders))
     elif isinstance(labels, str | os.PathLike):
         if not Path(labels).is_file():
             raise FileNotFoundError(
                 f"{option('labels')} names {labels}, but there is no such CSV file."
             )
-        table = read_table(Path(labels), images, root or Path(), *columns)
-        is_part |= len(table.images) < len(images)
-        images, problems = table.images, table.problems
-        values = labelling.typed(table.labels, Path(labels), class_names)
+        read = read_table(Path(labels), images, root or Path(), table)
+        is_part |= len(read.images) < len(images)
+        images, problems, separator = read.images, read.problems, read.separator
+        values, class_names = labelling.of_table(read, Path(labels), class_names)
     elif callable(labels):
         values = [_label_of(labels, image) for image in images]
     elif labels is not None:
@@ -163,12 +136,56 @@ def find(
                 "labels", given_labels, f"{len(images)} labels, a function, a CSV file or None"
             )
         values = list(labels)
+
     numbers = None
-    if values is not None and images:
+    if values is not None and images and separator:
+        numbers, class_names = labelling.multi_hot(values, separator, class_names, is_part=is_part)
+    elif values is not None and images:
         numbers, class_names = labelling.numbered(values, class_names, is_part=is_part)
-    elif mask_folder and class_names is None:
-        class_names = side_files.class_names(mask_folder.parent, "", 0)
-    return Listing(images, numbers, class_names, _masks(images, root, masks, mask_folder), problems)
+    elif mask_folder and class_names is None and masks.classes is None:
+        class_names = side_files.mask_class_names(mask_folder)
+    if mask_files is None:
+        paired = _listed_masks(masks.place, len(images))
+    else:
+        stems = pairing.stems(images, root), pairing.stems(mask_files, root and mask_folder)
+        paired = pairing.paired(*stems, mask_files, masks.suffix)
+    names = [image.relative_to(root).as_posix() if root else str(image) for image in images]
+    return Listing(images, names, numbers, class_names, paired, masks.classes, problems)
+
+
+def _images_in(root: Path, mask_folder: Path | None) -> list[Path]:
+    excluded = mask_folder and mask_folder.resolve()
+    unknown: list[Path] = []
+    images = list(images_in(root, None if excluded == root.resolve() else excluded, (), unknown))
+    if not images:
+        raise FileNotFoundError(
+            f"There are no image files in {root} or its subfolders.{layouts.hint(root)}"
+        )
+    if unknown:
+        warnings.warn(
+            f"{len(unknown)} file(s), such as {unknown[0]}, are not images that Pillow reads, "
+            "and are left out.",
+            stacklevel=2,
+        )
+    return images
+
+
+def _apart_from_masks(
+    files: list[Path], root: Path, suffix: str | None, *, required: bool
+) -> tuple[list[Path], list[Path]]:
+    """The images and the masks, where they share a folder. Unasked, only if all of them pair."""
+    ending = pairing.without_extension(suffix or _MASK_BESIDE)
+    masks = [file for file in files if file.stem.endswith(ending)]
+    images = [file for file in files if not file.stem.endswith(ending)]
+    if suffix is None and not required:
+        wanted = masks and {stem + ending for stem in pairing.stems(images, root)}
+        return (images, masks) if wanted == set(pairing.stems(masks, root)) else (files, [])
+    if not (images and masks):
+        raise ValueError(
+            f"{root} does not hold both images and masks whose names end in {ending!r}. Pass "
+            f"the right {option('mask_suffix')}, or the masks' own folder as {option('masks')}."
+        )
+    return images, masks
 
 
 def _warn_if_misordered(images: list[Path]) -> None:
@@ -221,26 +238,9 @@ def _shared_with_training(root: Path, names: list[str]) -> list[str]:
     return trained if set(names) <= set(trained) else names
 
 
-def _masks(
-    images: Sequence[Path], root: Path | None, masks: Any, folder: Path | None
-) -> list[Path | None] | None:
+def _listed_masks(masks: Any, count: int) -> list[Path | None] | None:
     if masks is None:
         return None
-    if folder is None:
-        if not is_sequence(masks, len(images)):
-            raise refuse("masks", masks, f"a folder, or a list of {len(images)} paths")
-        return [Path(path) for path in as_paths("masks", list(masks))]
-
-    def stem(path: Path, base: Path | None) -> str:
-        return unicodedata.normalize(
-            "NFC", str(path.relative_to(base).with_suffix("")) if base else path.stem
-        )
-
-    by_stem: dict[str, Path] = {}
-    for mask in images_in(folder):
-        if by_stem.setdefault(stem(mask, root and folder), mask) != mask:
-            raise ValueError(
-                f"Both {by_stem[stem(mask, root and folder)]} and {mask} could be an image's "
-                "mask. Remove one."
-            )
-    return [by_stem.get(stem(image, root)) for image in images]
+    if not is_sequence(masks, count):
+        raise refuse("masks", masks, f"a folder, or a list of {count} paths")
+    return [Path(path) for path in as_paths("masks", list(masks))]

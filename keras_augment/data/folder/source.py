@@ -1,17 +1,18 @@
 """The source for image files on disk."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from keras_augment import arguments
 from keras_augment.data.arrays import by_position, check_row_order
-from keras_augment.data.folder import listing
+from keras_augment.data.folder import listing, opening
 from keras_augment.data.folder.decoder import FolderDecoder
 from keras_augment.data.folder.index import FolderIndex
-from keras_augment.data.images.headers import Limits
+from keras_augment.data.folder.tables import TableOptions
+from keras_augment.data.images.mask_classes import MaskClasses
 from keras_augment.data.paths import PathLike, absolute
-from keras_augment.data.problems import MAX_PIXELS, report
-from keras_augment.data.reader import Identity, Reader
+from keras_augment.data.problems import MAX_PIXELS
+from keras_augment.data.reader import AsFiles, Identity, Reader
 from keras_augment.data.source import Source
 
 
@@ -21,12 +22,20 @@ class ImageFolderSource(Source):
     Args:
         images: A folder, searched with its subfolders, or a list of image files.
         labels: "auto" takes them from class folders, if there are any. Otherwise a list with one
-            label per image, a function of the file's name, the path of a CSV file, or None.
+            label per image, a function of the file's name, the path of a table (CSV, text or
+            JSON Lines), or None.
         masks: A folder of segmentation masks named like the images, or a list with one per image.
+        mask_suffix: What a mask's name has after its image's, such as "_L", where that is not
+            plain. Without `masks`, the masks lie beside their images.
+        mask_classes: The class of each value in the masks, as in `{0: 0, 255: 1}`, or of each
+            `(r, g, b)` colour.
         split: The subfolder to read, where the folder holds splits such as "train" and "test".
         class_names: The order of the classes. Defaults to alphabetical.
-        name_column: The CSV column of image names, by title or index, where it is not plain.
-        label_column: The CSV column of labels, likewise.
+        name_column: The table's column of image names, by title or index, where it is not plain.
+        label_column: Its column of labels, likewise. A list of columns gives a vector, whose
+            `class_names` are their titles.
+        multi_label: What separates the tags of an image, such as " ". Each label is then a vector
+            with a 1 for each of its classes.
         channels: 1 to 4, to convert every image as Pillow would.
         image_dtype: "uint8" or "uint16", to convert every image.
         on_error: "raise", or "skip" to go on past unreadable files and report them.
@@ -42,25 +51,30 @@ class ImageFolderSource(Source):
         split: str | None = None,
         class_names: Sequence[str] | None = None,
         name_column: str | int | None = None,
-        label_column: str | int | None = None,
+        label_column: str | int | Sequence[str | int] | None = None,
+        multi_label: str | None = None,
+        mask_suffix: str | None = None,
+        mask_classes: Mapping[int, int] | Mapping[tuple[int, int, int], int] | None = None,
         channels: int | None = None,
         image_dtype: str | None = None,
         on_error: str = "raise",
         max_pixels: int = MAX_PIXELS,
     ) -> None:
         self.on_error = arguments.one_of("on_error", on_error, ("raise", "skip"))
-        arguments.one_of("channels", channels, (None, 1, 2, 3, 4))
-        arguments.one_of("image_dtype", image_dtype, (None, "uint8", "uint16"))
-        max_pixels = arguments.integer("max_pixels", max_pixels, 1)
+        limits = opening.checked_limits(channels, image_dtype, max_pixels)
         names = arguments.names("class_names", class_names)
         columns = labels, masks
         images, labels, masks = map(by_position, (images, labels, masks))
-        found = listing.find(images, labels, masks, split, names, (name_column, label_column))
+        table = TableOptions.checked(name_column, label_column, multi_label)
+        wanted_masks = listing.MaskOptions(masks, mask_suffix, MaskClasses.of(mask_classes))
+        found = listing.find(images, labels, wanted_masks, split, names, table)
         for column in columns:
             check_row_order(column, found.images, from_folder=not arguments.is_sequence(images))
-        self._index = index = FolderIndex(found, Limits(max_pixels, channels, image_dtype))
-        report(index.problems(), on_error if index.entries else "raise")
-        self._decoder = decoder = FolderDecoder(index, channels, image_dtype, max_pixels)
+        self._index = index = FolderIndex(found, limits)
+        opening.report_problems(index, on_error)
+        opening.check_masks(index, on_error)
+        decoder = FolderDecoder(index, limits)
+        pixel_format = decoder.pixel_format
         labels_read = None if index.labels is None else (index.labels.dtype, index.labels.tobytes())
         places = [absolute("images", images)]
         places += [
@@ -70,7 +84,7 @@ class ImageFolderSource(Source):
         ]
         identity = Identity(
             location=(places, split),
-            settings=(decoder.pixel_format, labels_read, on_error, index.lost()),
+            settings=(pixel_format, labels_read, index.mask_classes, on_error, index.lost()),
             further_files=[entry.mask for entry in index.entries if entry.mask],
             searched=[
                 absolute("folder", p)[0]
@@ -78,4 +92,5 @@ class ImageFolderSource(Source):
                 if isinstance(p, str | os.PathLike)
             ],
         )
-        self._reader = Reader(index, decoder, identity)
+        as_files = AsFiles(decoder.record, pixel_format.channels, pixel_format.dtype)
+        self._reader = Reader(index, decoder, identity, as_files=as_files)

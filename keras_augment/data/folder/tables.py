@@ -1,7 +1,8 @@
-"""Reads a CSV file of image names and labels, as people and spreadsheets save them."""
+"""Reads a table of image names and labels, as people, spreadsheets and exporters save them."""
 
 import csv
 import io
+import json
 import re
 import unicodedata
 import warnings
@@ -9,27 +10,69 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from keras_augment.arguments import option
+from keras_augment.arguments import is_integer, is_sequence, option, refuse
 from keras_augment.data.paths import IMAGE_SUFFIX
 from keras_augment.data.problems import Problem
 from keras_augment.data.text import read_text
 
-_DELIMITERS = ",;\t|"
-_LABEL_TITLES = ("label", "labels", "class", "category", "target")
+_DELIMITERS = ",;\t| "
+_LIST_SEPARATOR = "\N{INVISIBLE SEPARATOR}"  # between the items of a JSON list, in its cell
+_LABEL_TITLES = ("label", "labels", "class", "category", "target", "tags")
 _TITLE = re.compile(r"(.*[ _.-])?((file|image|img)?(name|path|id)|file|image|img|label|class)s?")
+_DECIMAL = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 _PROBED_ROWS = 1000
 
 Row = tuple[int, list[str]]  # the line number and the cells
 
 
 @dataclass(frozen=True)
+class TableOptions:
+    """What the user has said of a table."""
+
+    name_column: str | int | None
+    label_column: str | int | list[str | int] | None
+    multi_label: str | None
+
+    @classmethod
+    def checked(cls, name_column: Any, label_column: Any, multi_label: Any) -> "TableOptions":
+        def is_column(value: Any) -> bool:
+            return isinstance(value, str) or (is_integer(value) and value >= 0)
+
+        if name_column is not None and not is_column(name_column):
+            raise refuse("name_column", name_column, "a column's title, or its index from 0")
+        label_column = label_column.tolist() if hasattr(label_column, "tolist") else label_column
+        label_column = list(label_column) if is_sequence(label_column) else label_column
+        listed = label_column if isinstance(label_column, list) else [label_column]
+        if label_column is not None and not (listed and all(map(is_column, listed))):
+            raise refuse(
+                "label_column", label_column, "a title, an index from 0, or a list of those"
+            )
+        if multi_label is not None and not (isinstance(multi_label, str) and multi_label):
+            raise refuse(
+                "multi_label", multi_label, "the text between two tags, such as ' ' or '|'"
+            )
+        if multi_label and isinstance(label_column, list):
+            raise refuse("label_column", label_column, f"one column, with {option('multi_label')}")
+        return cls(name_column, label_column, multi_label)
+
+    @property
+    def titles(self) -> set[str]:
+        labels = self.label_column if isinstance(self.label_column, list) else [self.label_column]
+        return {title.lower() for title in (self.name_column, *labels) if isinstance(title, str)}
+
+
+@dataclass(frozen=True)
 class Table:
-    """The images that a CSV file names, their labels as text, and its faulty rows."""
+    """The images that a table names, the cells of their labels, and its faulty rows."""
 
     images: list[Path]
-    labels: list[str]
+    labels: list[tuple[str, ...]]
     problems: list[Problem]
+    titles: list[str]  # of those cells
+    is_vector: bool
+    separator: str | None  # between the tags in a cell
 
 
 def _normal(name: str) -> str:
@@ -76,29 +119,51 @@ def _rows(content: str, delimiter: str, path: Path) -> list[Row]:
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
+def _json_rows(content: str, path: Path) -> list[Row]:
+    """JSON Lines as a table, under a row of the keys."""
+
+    def as_cell(value: Any) -> str:
+        if isinstance(value, list):
+            return _LIST_SEPARATOR.join([*map(as_cell, value), ""] if value else ["", ""])
+        return (
+            "" if value is None else str(int(value) if isinstance(value, bool) else value).strip()
+        )
+
+    objects: dict[int, dict[str, Any]] = {}
+    for line, text in enumerate(io.StringIO(content, newline=None), start=1):
+        try:
+            objects |= {line: dict(json.loads(text))} if text.strip() else {}
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{path}, line {line} is not one JSON object ({error}).") from None
+    keys = list(dict.fromkeys(key for each in objects.values() for key in each))
+    return [(0, keys), *((n, [as_cell(each.get(k)) for k in keys]) for n, each in objects.items())]
+
+
 def _cell(row: Row, column: int) -> str:
     return row[1][column] if column < len(row[1]) else ""
 
 
-def read_table(
-    path: Path,
-    images: Sequence[Path],
-    root: Path,
-    name_column: str | int | None,
-    label_column: str | int | None,
-) -> Table:
+def read_table(path: Path, images: Sequence[Path], root: Path, given: TableOptions) -> Table:
     names = _Names(images, [root, path.parent])
-    rows, column = _locate_names(path, read_text(path).rstrip("\x1a"), names, name_column)
+    rows, column = _locate_names(path, read_text(path).rstrip("\x1a"), names, given.name_column)
     first = next(i for i, row in enumerate(rows) if names.find(_cell(row, column)))
-    given = {title.lower() for title in (name_column, label_column) if isinstance(title, str)}
-    titles, missing = _header(path, rows[:first], rows[first:], column, given)
+    if rows[0][0] == 0:  # the keys of JSON Lines
+        titles, missing = rows[0][1], rows[1:first]
+    else:
+        titles, missing = _header(path, rows[:first], rows[first:], column, given.titles)
     body = [row for row in missing + rows[first:] if row[1] != titles]
-    labels_at = _label_column(path, titles, body, column, label_column)
+    lacks_one = column == 0 and {len(cells) for _, cells in body} == {len(titles) + 1}
+    if titles and lacks_one and all(row[1][-1] for row in body) and not _is_title(titles[0]):
+        titles = ["", *titles]  # CelebA and R give the column of names no title
+    labels_at, is_vector = _label_columns(path, titles, body, column, given.label_column)
+    has_lists = any(_LIST_SEPARATOR in _cell(row, labels_at[0]) for row in body)
+    separator = _LIST_SEPARATOR if has_lists else given.multi_label
 
-    found: dict[Path, str] = {}
+    found: dict[Path, tuple[str, ...]] = {}
     problems = []
     for row in body:
-        name, label = _cell(row, column), _cell(row, labels_at)
+        name, cells = _cell(row, column), tuple(_cell(row, c) for c in labels_at)
+        label = ", ".join(cells)
         matches = sorted(names.find(name))
         cause = None
         if len(matches) != 1:
@@ -107,14 +172,18 @@ def read_table(
                 if matches
                 else f"there is no image {name!r} in {root}."
             )
-        elif not label or "\n" in label:
-            cause = f"{name!r} has no label." if not label else "a quote is left open."
+        elif "\n" in label:
+            cause = "a quote is left open."
+        elif not (all(cells) or separator):
+            cause = f"{name!r} has no label{' in one of the columns' * is_vector}."
+        elif is_vector and not all(map(_DECIMAL.fullmatch, cells)):
+            cause = f"a vector needs a number in each column, but {name!r} has {list(cells)}."
         elif re.search(r"[\x00-\x1f]", label):
             cause = f"the label {label!r} holds a control character."
         elif titles and any(row[1][len(titles) :]):
             cause = "the row has more cells than the header. Quote values that hold the delimiter."
-        elif found.setdefault(matches[0], label) != label:
-            cause = f"{name!r} is labelled both {found[matches[0]]!r} and {label!r}."
+        elif found.setdefault(matches[0], cells) != cells:
+            cause = f"{name!r} is labelled both {', '.join(found[matches[0]])!r} and {label!r}."
         if cause:
             problems.append(Problem(f"{path}, line {row[0]}", None, cause))
     if unlisted := [image for image in images if image not in found]:
@@ -123,7 +192,12 @@ def read_table(
             f"{path} and are left out.",
             stacklevel=2,
         )
-    return Table(list(found), list(found.values()), problems)
+    own_titles = [_cell((0, titles), c) or str(c) for c in labels_at]
+    return Table(list(found), list(found.values()), problems, own_titles, is_vector, separator)
+
+
+def _is_title(cell: str) -> bool:
+    return bool(_TITLE.fullmatch(cell.lower()))
 
 
 def _header(
@@ -140,7 +214,7 @@ def _header(
 
     def is_titled(row: Row) -> bool:
         cells = [cell.lower() for cell in row[1]]
-        return any(_TITLE.fullmatch(cell) or cell in given_titles for cell in cells)
+        return any(_is_title(cell) or cell in given_titles for cell in cells)
 
     def could_be_data(row: Row) -> bool:
         fits = all(_is_number(_cell(row, c)) for c in numeric)
@@ -194,8 +268,9 @@ def _locate_names(
 ) -> tuple[list[Row], int]:
     """The rows, under the delimiter that reveals the most image names, and their column."""
     best: tuple[int, list[Row], list[int]] = (0, [], [])
-    for delimiter in _DELIMITERS:
-        rows = _rows(content, delimiter, path)
+    is_json = content.lstrip().startswith('{"')
+    readings = (_rows(content, delimiter, path) for delimiter in _DELIMITERS)
+    for rows in [_json_rows(content, path)] if is_json else readings:
         hits = Counter(
             c
             for _, cells in rows[:_PROBED_ROWS]
@@ -222,27 +297,32 @@ def _locate_names(
     return rows, varied[0]
 
 
-def _label_column(
-    path: Path, titles: list[str], body: Sequence[Row], names_at: int, given: str | int | None
-) -> int:
+def _label_columns(
+    path: Path,
+    titles: list[str],
+    body: Sequence[Row],
+    names_at: int,
+    given: str | int | list[str | int] | None,
+) -> tuple[list[int], bool]:
+    """The columns of the labels, and whether they make a vector."""
     others = sorted({c for _, cells in body for c, cell in enumerate(cells) if cell} - {names_at})
+    shown = [_cell((0, titles), c) or c for c in others]
+    advice = (
+        f"Pass {option('label_column')} with one of {shown}, or with a list of them for a vector."
+        if others
+        else "It has only names."
+    )
     if given is not None:
-        candidates = [c for c in others if c == _titled([(0, titles)], given)]
-    elif len(others) > 1:
-        candidates = [c for c in others if _cell((0, titles), c).lower() in _LABEL_TITLES]
-    else:
-        candidates = others
-    if len(candidates) != 1:
-        columns = [_cell((0, titles), c) or c for c in others]
-        lack = (
-            "It is not clear which column holds the labels"
-            if given is None
-            else f"There is no column {given!r}"
-        )
-        advice = (
-            f"Pass {option('label_column')} with one of {columns}."
-            if others
-            else "It has only names."
-        )
-        raise ValueError(f"{lack} in {path}. {advice}")
-    return candidates[0]
+        columns = []
+        for each in given if isinstance(given, list) else [given]:
+            if (column := _titled([(0, titles)], each)) is None or column not in others:
+                raise ValueError(f"There is no column {each!r} in {path}. {advice}")
+            columns.append(column)
+        return columns, isinstance(given, list)
+    titled = [c for c in others if _cell((0, titles), c).lower() in _LABEL_TITLES]
+    if len(others) == 1 or len(titled) == 1:
+        return titled or others, False
+    values = {re.sub(r"[.,]0*$", "", _cell(row, c)) for row in body for c in others} - {""}
+    if others and titles and (values <= {"0", "1"} or values <= {"-1", "1"}):  # one for each class
+        return others, True
+    raise ValueError(f"It is not clear which column holds the labels in {path}. {advice}")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from keras_augment.arguments import option
+from keras_augment.data import foreign
 
 _ORIENTATION = 0x0112
 _TIFF_SUBFILE, _TIFF_BITS, _TIFF_NOTES, _TIFF_BANDS = 254, 258, 270, 277
@@ -74,9 +75,15 @@ def opened(source: bytes | Path, max_pixels: int) -> Iterator[Image.Image]:
     except _Refused:
         raise
     except Image.UnidentifiedImageError:
-        raise ValueError("it is not an image in a format that Pillow reads.") from None
+        cause = foreign.cause_for(head_of(source))
+        raise ValueError(cause or "it is not an image in a format that Pillow reads.") from None
     except Exception as error:  # Pillow's decoders raise many types
         raise ValueError(f"the image cannot be decoded ({error}).") from None
+
+
+def head_of(source: bytes | Path) -> bytes:
+    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        return file.read(foreign.HEAD_BYTES)
 
 
 class _Refused(ValueError):

@@ -4,16 +4,23 @@ from keras_augment.backend import Tensor
 from keras_augment.data.checks import failing_because, require
 from keras_augment.data.columns import Images
 from keras_augment.data.images import png
+from keras_augment.data.images.mask_classes import COLOR_WEIGHTS, MaskClasses
 from keras_augment.data.images.pixels import COLOR_MASK
 from keras_augment.data.lazy import tf
 from keras_augment.data.loops import when
 
 
 class Masks(Images):
-    """PNG masks, each shaped (height, width, 1). They must have the `sizes` of their images."""
+    """PNG masks, each shaped (height, width, 1). They must have the `sizes` of their images.
 
-    def __init__(self, data: Tensor, dtype: str, sizes: Tensor) -> None:
-        self.sizes, self.dtype = sizes, dtype
+    `dtype` is one that holds the stored values. With a `table`, those are looked up in it.
+    """
+
+    def __init__(
+        self, data: Tensor, dtype: str, sizes: Tensor, table: MaskClasses | None = None
+    ) -> None:
+        self.sizes, self.dtype = sizes, table.dtype if table else dtype
+        self._is_wide, self._table = dtype != "uint8", table
         data = require(
             data,
             tf.strings.substr(data, 0, 3) == png.SIGNATURE,
@@ -33,21 +40,38 @@ class Masks(Images):
             self._data = require(self._data, self._bits <= 8, cause)
 
     def row(self, number: Tensor) -> Tensor:
+        if self._table is None:
+            return tf.cast(self._values(number), self.dtype)
+        if self._table.by_color:
+            stored = _decoded(tf.gather(self._data, number), 3, "uint8")
+            codes = sum(stored[..., c : c + 1] * weight for c, weight in enumerate(COLOR_WEIGHTS))
+        else:
+            stored = codes = self._values(number)
+        values, flat = tf.constant(self._table.values), tf.reshape(codes, [-1])
+        places = tf.minimum(tf.searchsorted(values, flat), len(self._table.values) - 1)
+        shown = tf.unstack(tf.reshape(stored, (-1, stored.shape[-1])), axis=1)
+        places = require(places, tf.gather(values, places) == flat, *self._table.unlisted(*shown))
+        classes = tf.gather(tf.constant(self._table.classes, self.dtype), places)
+        return tf.ensure_shape(tf.reshape(classes, tf.shape(codes)), (None, None, 1))
+
+    def _values(self, number: Tensor) -> Tensor:
         data, bits, kind = (
             tf.gather(part, number) for part in (self._data, self._bits, self._kinds)
         )
-        stored, top = ("uint8", 255) if self.dtype == "uint8" else ("uint16", 65535)
-
-        def decoded(file: Tensor, channels: int) -> Tensor:
-            with failing_because("its mask cannot be decoded."):
-                return tf.cast(tf.io.decode_png(file, channels, stored), tf.int32)
+        stored, top = ("uint16", 65535) if self._is_wide else ("uint8", 255)
 
         def color() -> Tensor:
-            rgb = decoded(when(kind == 3, lambda: png.with_identity_palette(data), data), 3)
+            file = when(kind == 3, lambda: png.with_identity_palette(data), data)
+            rgb = _decoded(file, 3, stored)
             return require(rgb[..., :1], tf.reduce_all(rgb == rgb[..., :1]), COLOR_MASK)
 
         is_gray = kind % 4 == 0
-        levels = when(is_gray, lambda: decoded(data, 1), tf.zeros((0, 0, 1), tf.int32))
+        levels = when(is_gray, lambda: _decoded(data, 1, stored), tf.zeros((0, 0, 1), tf.int32))
         levels = tf.ensure_shape(when(~is_gray, color, levels), (None, None, 1))
         stretch = top // (2 ** tf.where(kind == 3, 8, bits) - 1)  # the decoder fills the range
-        return tf.cast(levels // stretch, self.dtype)
+        return levels // stretch
+
+
+def _decoded(file: Tensor, channels: int, dtype: str) -> Tensor:
+    with failing_because("its mask cannot be decoded."):
+        return tf.cast(tf.io.decode_png(file, channels, dtype), tf.int32)

@@ -4,17 +4,33 @@ The writer's workers run this, so it imports TensorFlow only for what Pillow can
 """
 
 import io
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 from PIL import Image, ImageOps, JpegImagePlugin
 
+from keras_augment.data.images import bands
 from keras_augment.data.images.headers import Header, opened
+from keras_augment.data.images.mask_classes import MaskClasses
 
-COLOR_MASK = "the mask holds colours rather than class indices. Save it as a gray or palette PNG."
+COLOR_MASK = (
+    "the mask holds colours rather than class indices. Give ImageFolderSource the class of each "
+    "colour as `mask_classes`, or save it as a gray or palette PNG."
+)
 _JPEG_QUALITY = 95
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+
+
+@dataclass(frozen=True)
+class PictureFile:
+    """An image or a mask on disk, and how its source reads it."""
+
+    path: str
+    header: Header
+    classes: MaskClasses | None = None  # of a mask
+    name: str = ""  # of an image
 
 
 def _pillow_holds(channels: int, dtype: str) -> bool:
@@ -27,6 +43,8 @@ def _image_of(pixels: np.ndarray) -> Image.Image:
 
 def upright_pixels(source: bytes | Path, header: Header, *, as_indices: bool = False) -> np.ndarray:
     """(height, width, channels). With `as_indices`, a palette image gives its indices."""
+    if header.format == bands.FORMAT:
+        return _upright(bands.stored_pixels(source, header), header.orientation)
     with opened(source, header.height * header.width) as image:
         if header.format == "PNG" and not _pillow_holds(header.channels, header.dtype):
             from keras_augment.data.lazy import tf
@@ -47,10 +65,20 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     ]
 
 
-def mask_pixels(source: bytes | Path, header: Header) -> np.ndarray:
+def mask_pixels(
+    source: bytes | Path, header: Header, table: MaskClasses | None = None
+) -> np.ndarray:
     """Class indices, as (height, width, 1)."""
+    stored = stored_mask(source, header, as_colors=bool(table and table.by_color))
+    return table(stored) if table else stored
+
+
+def stored_mask(source: bytes | Path, header: Header, *, as_colors: bool) -> np.ndarray:
+    """The values that a mask holds, as (height, width, 1), or its colours as 8-bit RGB."""
     if header.format == "JPEG":
         raise ValueError("the mask is a JPEG, whose compression changes classes. Save it as PNG.")
+    if as_colors:
+        return converted(upright_pixels(source, header), 3, "uint8")
     pixels = upright_pixels(source, header, as_indices=True)
     if pixels.shape[2] > 2 and (pixels[..., :3] != pixels[..., :1]).any():
         raise ValueError(COLOR_MASK)

@@ -8,6 +8,14 @@ from keras_augment.data.images.channels import to_channels
 from keras_augment.data.lazy import tf
 
 
+def as_numbers(data: Tensor, dtype: str) -> Tensor:
+    """A row for each byte string. The shorter ones end in zeros."""
+    longest = tf.maximum(tf.reduce_max(tf.strings.length(data)), tf.as_dtype(dtype).size)
+    stored = "uint16" if dtype == "float16" else dtype  # for which TensorFlow has no kernel
+    values = tf.io.decode_raw(data, stored, fixed_length=longest)
+    return values if stored == dtype else tf.bitcast(values, dtype)
+
+
 class RawImages(Images):
     """Images or clips that each start a row of `values`, flat, with the shapes in `shapes`."""
 

@@ -4,13 +4,14 @@ Images of one size are stacked first. Otherwise they go one by one through the h
 pipeline, which is the passes that bring them to a fixed size, and together through the tail.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from keras_augment.backend import Arrays, Tensor, library_for, ops, using
-from keras_augment.data.columns import Column, Columns, Fixed, Images, stack
+from keras_augment.data.columns import Column, Columns, Fixed, images_in, stack
+from keras_augment.data.images.instances import InstanceMasks, with_slots
 from keras_augment.data.index import Size as ImageSize
 from keras_augment.data.index import Sizes
 from keras_augment.data.lazy import tf
@@ -23,7 +24,7 @@ from keras_augment.engine.geometry import Size
 from keras_augment.engine.program import Program
 from keras_augment.engine.run import Seeding
 from keras_augment.engine.runner import Runner
-from keras_augment.engine.spec import PLANES, Spec
+from keras_augment.engine.spec import INSTANCES, PLANES, Spec
 from keras_augment.engine.stretch import Given, Stretch
 
 
@@ -54,10 +55,16 @@ class Augmenter:
     """A pipeline, planned for one source's records.
 
     `element` holds their flat TensorSpecs, and `wanted` the keys that the batches are to have.
+    The source's `keypoint_pairs` hold unless the pipeline has its own.
     """
 
     def __init__(
-        self, augmenting: Augmenting, element: Mapping[str, Any], sizes: Sizes, wanted: set[str]
+        self,
+        augmenting: Augmenting,
+        element: Mapping[str, Any],
+        sizes: Sizes,
+        wanted: set[str],
+        keypoint_pairs: Sequence[tuple[int, int]] | None,
     ) -> None:
         self._augmenting, program = augmenting, augmenting.program
         self.handled = [name for name in element if name in program.kinds]
@@ -65,7 +72,9 @@ class Augmenter:
             n: tf.TensorSpec((None, *element[n].shape), element[n].dtype) for n in self.handled
         }
         self._reading = program.packing(io.Signature.of(batched), program.settings.for_sources())
-        head, tail = self._reading.plan.split(lambda _, spec: spec.has_fixed_size)
+        pairs = program.settings.keypoint_pairs or tuple(keypoint_pairs or ())
+        plan = replace(self._reading.plan, settings=replace(program.settings, keypoint_pairs=pairs))
+        head, tail = plan.split(lambda _, spec: spec.has_fixed_size)
         self._has_head = not self._reading.before.has_fixed_size
         unwanted = frozenset(self.output_keys - wanted)
         self._head = Stretch(
@@ -112,9 +121,12 @@ class Augmenter:
         if not self._has_head:
             return stack(columns, size)
         # Points go through padded to one number, so that they can be stacked afterwards.
-        kinds, images = self._reading.before.kinds, columns["images"]
-        rows = {n: c if kinds[n] in PLANES else Fixed(c.stacked()) for n, c in columns.items()}
-        assert isinstance(images, Images)
+        kinds, images = self._reading.before.kinds, images_in(columns)
+        rows = {
+            name: column if kinds[name] in (*PLANES, INSTANCES) else Fixed(column.stacked())
+            for name, column in columns.items()
+        }
+        slots = {n: c.most() for n, c in columns.items() if isinstance(c, InstanceMasks)}
         arrays = {}
         with using(library_for(ids)):
             seeds = _seeds(epoch, ids)
@@ -125,21 +137,30 @@ class Augmenter:
                     images, *seeds
                 )
             if rows:
-                one = partial(self._one, rows, images.sizes, *seeds)
+                one = partial(self._one, rows, slots, images.sizes, *seeds)
                 arrays |= for_each(one, tf.size(ids), dtypes_of(one))
         return arrays
 
     def _one(
-        self, columns: Mapping[str, Column], sizes: Tensor, epoch: Tensor, ids: Tensor, row: Tensor
+        self,
+        columns: Mapping[str, Column],
+        slots: Mapping[str, Tensor],
+        sizes: Tensor,
+        epoch: Tensor,
+        ids: Tensor,
+        row: Tensor,
     ) -> Arrays:
+        """Instance masks get their `slots` only afterwards, since empty ones take time too."""
         flat = {name: column.row(row)[None] for name, column in columns.items()}
+        for name in slots:  # but an array of none cannot be resampled
+            flat[name] = with_slots(flat[name], 1, tf.maximum(tf.shape(flat[name])[1], 1))
         size = sizes[row, 0], sizes[row, 1]
         lead = self._reading.lead(flat["images"]) if "images" in flat else (1, 1)
         packed = self._reading.pack(flat, Size.of(*size), lead)
         seeds = epoch, tf.gather(ids, row[None])
-        return self._runner(
-            self._head, Given(packed, seeds, lead, None if "images" in flat else size)
-        )
+        given = Given(packed, seeds, lead, None if "images" in flat else size)
+        arrays = self._runner(self._head, given)
+        return arrays | {name: with_slots(arrays[name], 1, count) for name, count in slots.items()}
 
     def _reads_a_window(self) -> bool:
         """Whether the head is a single warp, so that only the part which shows need be decoded."""

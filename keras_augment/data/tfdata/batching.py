@@ -9,16 +9,17 @@ import numpy as np
 from keras_augment.arguments import refuse
 from keras_augment.backend import Arrays, Tensor
 from keras_augment.data import survey
-from keras_augment.data.checks import require
-from keras_augment.data.columns import padding_for, stack
+from keras_augment.data.columns import CLASS_MASKS, NAMES, ORIGINAL_SIZES, padding_for, stack
+from keras_augment.data.images.instances import RUNS
 from keras_augment.data.index import Size, Sizes
 from keras_augment.data.lazy import Dataset, tf
 from keras_augment.data.order import Order
 from keras_augment.data.reader import Reader
 from keras_augment.data.tfdata.augmenting import Augmenter, Augmenting
 from keras_augment.data.tfdata.functions import unbatched
+from keras_augment.data.tfdata.slots import Slots
 from keras_augment.engine import inputs as io
-from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES
+from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS
 
 Keys = str | Sequence[str] | None
 
@@ -30,7 +31,6 @@ MIXED_SIZES = (
 _SMALL_PIXELS = 128 * 128  # up to which a record's handling costs as much as its pixels do
 _LARGE_PIXELS = 2**19  # above which a batch is not decoded at its full size, if that can be helped
 _GROUP_RECORDS, _GROUP_PIXELS = 32, 2**23  # the most in a group of images that are not small
-_FEWEST_SLOTS = 8
 
 
 def is_small(sizes: Sizes) -> bool:
@@ -64,22 +64,25 @@ class Batching:
         skips: bool,
     ) -> None:
         self._reader, self.batch_size, self.drop_remainder = reader, batch_size, drop_remainder
-        self._slots = max_boxes or reader.index.max_boxes
-        element = reader.element_spec(None)
+        offered = [name for name in reader.keys.offered if name != RUNS]
         if y == "auto":
-            y = "labels" if "labels" in element and reader.index.labelled else None
+            y = "labels" if "labels" in offered and reader.index.labelled else None
         self._x, self._y = x or (), y
         wanted = {"images", *_listed("x", x or ()), *_listed("y", y)}
-        self._kept = [name for name in element if _outer_key(name) in wanted]
-        if augmenting and augmenting.program.mixes and self._kept == ["images"]:
-            self._kept += {"labels"} & set(element)  # it would refuse images alone
-        kept = {name: element[name] for name in self._kept}
-        _check_padding(kept, mixes=bool(augmenting and augmenting.program.mixes))
+        per_object = wanted & reader.index.per_object
+        wanted |= {"bounding_boxes"} if per_object else set()  # which say what slots are in use
+        self._slots = Slots(max_boxes or reader.index.max_boxes, per_object)
+        self._kept = [name for name in offered if _outer_key(name) in wanted]
+        mixes = bool(augmenting and augmenting.program.mixes)
+        if mixes and not set(self._kept) - {"images", NAMES, ORIGINAL_SIZES}:
+            self._kept += {"labels"} & set(offered)  # it would refuse images alone
+        element = reader.element_spec(None, self._kept)
+        _check_padding(element, per_object, mixes=mixes)
         if augmenting:
             size = reader.index.sizes.common or (None, None)
             images = {"images": tf.TensorSpec((*size, None))}
             io.check_keys(
-                dict.fromkeys(element) | kept | images,
+                dict.fromkeys(offered) | element | images,
                 augmenting.program.settings.for_sources(),
                 moves=augmenting.program.moves,
             )
@@ -87,9 +90,7 @@ class Batching:
         self.size, self._augmenter = self._arrange(augmenting, wanted)
         self.group_size = group_size_for(batch_size, reader.index.sizes)
         # Records that would be padded twice, in their group and in their batch, go one at a time.
-        lists = [
-            element[name] for name in self._kept if name not in ("images", "segmentation_masks")
-        ]
+        lists = [spec for name, spec in element.items() if name not in ("images", CLASS_MASKS)]
         is_padded = not all(spec.shape.is_fully_defined() for spec in lists)
         clips_vary = not element["images"].shape[:-3].is_fully_defined()
         if (skips and is_padded) or clips_vary:
@@ -99,7 +100,7 @@ class Batching:
         pads_again = (is_padded or clips_vary) and self.group_size != batch_size
         self.can_span_epochs = not (skips or pads_again)
 
-        available = set(map(_outer_key, element))
+        available = set(map(_outer_key, offered))
         available |= self._augmenter.output_keys if self._augmenter else set()
         for name, keys in (("x", x), ("y", y)):
             if set(_listed(name, keys)) - available:
@@ -117,9 +118,9 @@ class Batching:
         def at(size: Size | None) -> tuple[Size | None, Augmenter | None]:
             if augmenting is None:
                 return size, None
-            element = reader.element_spec(size)
-            kept = {name: element[name] for name in self._kept}
-            return size, Augmenter(augmenting, kept, sizes, wanted)
+            element = reader.element_spec(size, self._kept)
+            pairs = reader.index.keypoint_pairs
+            return size, Augmenter(augmenting, element, sizes, wanted, pairs)
 
         if sizes.common is None:
             if not resizes and self.batch_size > 1:
@@ -137,16 +138,18 @@ class Batching:
         return whole + bool(rest and not self.drop_remainder)
 
     def decode(
-        self, ids: Tensor, data: Tensor, epochs: Tensor
+        self, ids: Tensor, data: Tensor, draws: Tensor, epochs: Tensor
     ) -> tuple[Tensor, Tensor, Arrays, Arrays]:
-        """A group's ids and epochs, its arrays for the pipeline, and those that go round it."""
-        decoded = self._reader.decode(data)
-        columns = {name: decoded[name] for name in self._kept}
+        """A group's `draws` and epochs, its arrays for the pipeline, and those that go round it.
+
+        `draws` holds the number that picks each record's draws, which is usually its id.
+        """
+        columns = self._reader.columns(ids, data, self._kept)
         if self._augmenter is None:
-            return ids, epochs, {}, stack(columns, self.size)
+            return draws, epochs, {}, stack(columns, self.size)
         handled = {name: columns.pop(name) for name in self._augmenter.handled}
-        arrays = self._augmenter.one_by_one(handled, self.size, epochs[0], ids)
-        return ids, epochs, arrays, stack(columns, self.size)
+        arrays = self._augmenter.one_by_one(handled, self.size, epochs[0], draws)
+        return draws, epochs, arrays, stack(columns, self.size)
 
     def regrouped(self, groups: Dataset, epoch_length: int | None) -> Dataset:
         """Batches from groups of any length.
@@ -165,18 +168,24 @@ class Batching:
         )
         return records.padded_batch(self.batch_size, padding_values=(None, None, arrays, others))
 
-    def finish(self, ids: Tensor, epochs: Tensor, arrays: Arrays, others: Arrays) -> Any:
+    def finish(self, draws: Tensor, epochs: Tensor, arrays: Arrays, others: Arrays) -> Any:
         """Augments a batch, and picks `x` and `y` from it."""
         if self.drop_remainder:
-            ids, arrays, others = tf.nest.map_structure(
+            draws, arrays, others = tf.nest.map_structure(
                 lambda array: tf.ensure_shape(array, (self.batch_size, *array.shape[1:])),
-                (ids, arrays, others),
+                (draws, arrays, others),
             )
-        flat = _pad_boxes(others, 1, self._slots)
+        axis = self._augmenter.box_axis if self._augmenter else 1
+        has_instances = INSTANCE_MASKS in arrays and INSTANCE_MASKS in self._reader.index.per_object
+        if BOXES in self._kept:
+            slots = self._slots.wanted(tf.shape((arrays | others)[BOXES])[axis])
+            pad = self._slots.sparingly_padded if has_instances else self._slots.padded
+            arrays, others = pad(arrays, axis, slots), self._slots.padded(others, 1, slots)
         if self._augmenter is not None:
-            arrays = _pad_boxes(arrays, self._augmenter.box_axis, self._slots)
-            flat |= self._augmenter.together(arrays, epochs[0], ids)
-        batch = io.unflatten(flat, {})
+            arrays = self._augmenter.together(arrays, epochs[0], draws)
+        if has_instances:
+            arrays = self._slots.padded(arrays, 1, slots)
+        batch = io.unflatten(others | arrays, {})
 
         def picked(keys: str | Sequence[str]) -> Any:
             return batch[keys] if isinstance(keys, str) else {key: batch[key] for key in keys}
@@ -188,7 +197,7 @@ def _outer_key(name: str) -> str:
     return "bounding_boxes" if name in (BOXES, BOX_LABELS) else name
 
 
-def _check_padding(element: Mapping[str, Any], *, mixes: bool) -> None:
+def _check_padding(element: Mapping[str, Any], per_object: set[str], *, mixes: bool) -> None:
     """Looks for arrays of varying length whose padding could pass for data."""
     varying = {name: spec for name, spec in element.items() if not spec.shape.is_fully_defined()}
     if mixes and "labels" in varying:
@@ -196,8 +205,12 @@ def _check_padding(element: Mapping[str, Any], *, mixes: bool) -> None:
             "The labels are lists of varying length, which cannot be mixed. Store each as a "
             "vector with a 1 for every class that it holds."
         )
+    if mixes and (fields := sorted(per_object - {INSTANCE_MASKS, "keypoints"})):
+        raise ValueError(
+            f"Mixing adds box slots, which {fields} would not follow. Leave those out."
+        )
     for name, spec in varying.items():
-        is_further = name not in ("labels", BOX_LABELS)
+        is_further = name not in ("labels", BOX_LABELS, *per_object)
         if is_further and spec.dtype.is_integer and name.endswith(("label", "labels")):
             warnings.warn(
                 f"{name!r} varies in length, so a batch pads it with 0, which may be a class. "
@@ -206,30 +219,12 @@ def _check_padding(element: Mapping[str, Any], *, mixes: bool) -> None:
                 stacklevel=2,
             )
     shape = varying["keypoints"].shape if "keypoints" in varying else ()
-    if shape and shape[-1] == 2 and not shape[-3:].is_fully_defined():
+    told_by_boxes = "keypoints" in per_object
+    if shape and shape[-1] == 2 and not (told_by_boxes or shape[-3:].is_fully_defined()):
         raise ValueError(
             "The number of keypoints varies, so a batch pads them. Store a third column, of "
             "visibility, to tell the padding from real points."
         )
-
-
-def _pad_boxes(arrays: Mapping[str, Tensor], axis: int, slots: int | None) -> dict[str, Tensor]:
-    """Brings box slots to a given number, or else to a power of two, so that few shapes occur."""
-    padded = dict(arrays)
-    if BOXES not in arrays:
-        return padded
-    present = tf.shape(arrays[BOXES])[axis]
-    powers = tf.constant([_FEWEST_SLOTS * 2**power for power in range(24)])
-    wanted = powers[tf.searchsorted(powers, [present])[0]] if slots is None else slots
-    cause = "An image has ", present, f" boxes, above max_boxes={slots}. Raise that."
-    missing = require(wanted - present, present <= wanted, *cause)
-    for name in {BOXES, BOX_LABELS, BOX_VISIBILITY} & set(arrays):
-        shape = list(arrays[name].shape)
-        amounts = [[0, missing if a == axis else 0] for a in range(len(shape))]
-        shape[axis] = slots
-        array = tf.pad(arrays[name], amounts, constant_values=padding_for(name, arrays[name].dtype))
-        padded[name] = tf.ensure_shape(array, shape)
-    return padded
 
 
 def _listed(name: str, keys: Keys) -> list[str]:

@@ -1,6 +1,6 @@
 """The way from a source's files to its batches, from top to bottom."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from keras_augment.backend import Tensor
@@ -24,6 +24,8 @@ from keras_augment.data.tfdata.tally import Tally
 from keras_augment.engine import inputs as io
 
 _FOR_EVER = 2**61  # epochs
+# Copies of a record must not draw alike, so its place in the epoch, times this, joins its id.
+_SCATTER = 0x2545F4914F6CDD1D
 
 
 def batches(
@@ -44,7 +46,15 @@ def batches(
     def stored_in(epoch: Tensor) -> Dataset:
         start = tf.cast(epoch == first_epoch, tf.int64) * skipped_steps * size
         groups = streams.groups(order, epoch, start, batching.group_size)
-        return mapped(groups, lambda ids, data: (ids, data, tf.fill(tf.shape(ids), epoch)))
+        if order.most_copies == 1:
+            return mapped(groups, lambda ids, data: (ids, data, ids, tf.fill(tf.shape(ids), epoch)))
+
+        def with_own_draws(number: Tensor, group: tuple[Tensor, Tensor]) -> tuple[Tensor, ...]:
+            ids, data = group
+            places = start + number * batching.group_size + tf.range(tf.size(ids, tf.int64))
+            return ids, data, ids + places * _SCATTER, tf.fill(tf.shape(ids), epoch)
+
+        return mapped(groups.enumerate(), with_own_draws)
 
     def batches_of(stored: Dataset) -> Dataset:
         decoded = _guarded(stored, batching.decode, reader, order, batching.size, tally)
@@ -73,19 +83,22 @@ def records(reader: Reader, tally: Tally | None) -> Dataset:
 
 @traced_as_written
 def decoded_groups(
-    reader: Reader, tally: Tally | None, arrays: Callable[..., Any] = stack
+    reader: Reader,
+    tally: Tally | None,
+    keys: Sequence[str] | None = None,
+    arrays: Callable[..., Any] = stack,
 ) -> Dataset:
     """(ids, flat arrays) of all records, in their stored order. Nothing in them is padded."""
     order, sizes = Order.of(reader.index), reader.index.sizes
     if is_small(sizes):  # where whole groups are worth a look at all the sizes first
         sizes = survey.all_sizes(reader)
     size = sizes.common if sizes.certain else None
-    alike = all(spec.shape.is_fully_defined() for spec in reader.element_spec(size).values())
+    alike = all(spec.shape.is_fully_defined() for spec in reader.element_spec(size, keys).values())
     zero = tf.constant(0, tf.int64)
     stored = streams.groups(order, zero, zero, group_size_for(256, sizes) if alike else 1)
     return _guarded(
         stored,
-        lambda ids, data: (ids, arrays(reader.decode(data), size)),
+        lambda ids, data: (ids, arrays(reader.columns(ids, data, keys), size)),
         reader,
         order,
         size,

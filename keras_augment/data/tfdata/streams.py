@@ -1,12 +1,14 @@
 """Reads an epoch's records in their order, and hands them on in groups, still undecoded."""
 
 import itertools
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from keras_augment.backend import Tensor
-from keras_augment.data.index import FILE, UNKNOWN, ListedIndex, StreamedIndex
+from keras_augment.data.index import FILE, UNKNOWN, ListedIndex, PickedStream, StreamedIndex
 from keras_augment.data.lazy import Dataset, tf
 from keras_augment.data.loops import when
 from keras_augment.data.order import FILES_AT_ONCE, Order
@@ -24,6 +26,9 @@ from keras_augment.data.tfdata.functions import (
 BROKEN, MISCOUNTED = b"\xffbroken", b"\xffmiscounted"
 _END = b"\xffend"
 _BLOCK_RECORDS, _BLOCK_BYTES = 128, 2**20
+_HELD_BYTES = 2**28  # of records that wait for their turn
+
+Sieve = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # from a block's ids and data to fewer
 
 
 def groups(order: Order, epoch: Tensor, start: Tensor, size: int) -> Dataset:
@@ -38,14 +43,92 @@ def groups(order: Order, epoch: Tensor, start: Tensor, size: int) -> Dataset:
             return tf.gather(ids, chosen := rows[first : first + size]), chosen
 
         return mapped(tf.data.Dataset.range(start, order.count, size), group)
-    return _stream(order, epoch).skip(start).batch(size)
+    read = _picked if isinstance(order.index, PickedStream) else _whole
+    return read(order, epoch).skip(start).batch(size)
 
 
-def _stream(order: Order, epoch: Tensor) -> Dataset:
+def _whole(order: Order, epoch: Tensor) -> Dataset:
+    """All the records of the order's segments."""
+    records = _stream(order, epoch)
+    if order.seed is not None:
+        records = order.through_buffer(records, epoch)
+    if order.leaves_one_out:
+        left_out = order.left_out(epoch)
+        records = filtered(records, lambda id_, _: id_ != left_out)
+    if order.count and any(segment.count == UNKNOWN for segment in order.segments):
+        count, block = tf.constant(order.count, tf.int64), _block_length(order)
+        records = unbatched(_as_counted(records, count, _block_for(order.count, block), MISCOUNTED))
+    return records
+
+
+def _picked(order: Order, epoch: Tensor) -> Dataset:
+    """Only the records that the order's rows name, each as often as it is named."""
+    assert isinstance(order.index, PickedStream)
+    wanted = tf.gather(on_host(order.index.ids), order.rows_in(epoch))
+    if order.seed is None and (np.diff(order.index.ids[order.rows]) < 0).any():
+        return _out_of_turn(order, epoch, wanted)
+    wanted = tf.sort(wanted)
+    records = _stream(order, epoch, _among(wanted))
+
+    def repeated(id_: Tensor, data: Tensor) -> Dataset:
+        copies = tf.maximum(_copies(wanted, id_[None])[0], 1)
+        return tf.data.Dataset.from_tensors((id_, data)).repeat(copies)
+
+    if order.most_copies > 1:
+        records = flat_mapped(records, repeated)
+    return records if order.seed is None else order.through_buffer(records, epoch)
+
+
+def _out_of_turn(order: Order, epoch: Tensor, wanted: Tensor) -> Dataset:
+    """Records in another order than the files', which are read once for each memory's worth."""
+    assert isinstance(order.index, StreamedIndex) and order.count is not None
+    held = max(1, _HELD_BYTES // max(order.index.record_bytes, 1))
+    if order.count > held:
+        warnings.warn(
+            "This subset is not in the order of its files, so keeping its order takes "
+            f"{-(-order.count // held)} readings of them. Pass subset() sorted indices.",
+            stacklevel=2,
+        )
+
+    def part(first: Tensor) -> Dataset:
+        own = wanted[first : first + held]
+
+        def arranged(ids: Tensor, data: Tensor) -> tuple[Tensor, Tensor]:
+            places = tf.minimum(tf.searchsorted(ids, own), tf.size(ids) - 1)
+            return own, tf.where(tf.gather(ids, places) == own, tf.gather(data, places), BROKEN)
+
+        records = _stream(order, epoch, _among(tf.sort(own)))
+        return unbatched(mapped(records.batch(held), arranged))
+
+    return flat_mapped(tf.data.Dataset.range(0, order.count, held), part)
+
+
+def _copies(wanted: Tensor, ids: Tensor) -> Tensor:
+    first, end = (tf.searchsorted(wanted, ids, side, tf.int64) for side in ("left", "right"))
+    return end - first
+
+
+def _among(wanted: Tensor) -> Sieve:
+    """Keeps the records with these sorted ids. Damage stays too, since it may have cost one."""
+
+    def sieve(ids: Tensor, data: Tensor) -> tuple[Tensor, Tensor]:
+        kept = tf.where((_copies(wanted, ids) > 0) | (data == BROKEN))[:, 0]
+        return tf.gather(ids, kept), tf.gather(data, kept)
+
+    return sieve
+
+
+def _block_length(order: Order) -> int:
+    assert isinstance(order.index, StreamedIndex)
+    return max(1, min(_BLOCK_RECORDS, _BLOCK_BYTES // max(order.index.record_bytes, 1)))
+
+
+def _stream(order: Order, epoch: Tensor, sieve: Sieve | None = None) -> Dataset:
+    """(id, data) of the segments' records. A shuffled order takes them from several in turn."""
     index, shuffles = order.index, order.seed is not None
     assert isinstance(index, StreamedIndex)
     containers = [index.container(segment) for segment in order.segments]
-    block = max(1, min(_BLOCK_RECORDS, _BLOCK_BYTES // max(index.record_bytes, 1)))
+    block = _block_length(order)
     numbers = []
     for segment, container in zip(order.segments, containers, strict=True):
         length = block if shuffles else _block_for(segment.count, block)
@@ -68,21 +151,12 @@ def _stream(order: Order, epoch: Tensor) -> Dataset:
         if not whole_files:  # each stage costs something for every record
             data = data.skip(skip).take(tf.where(count == UNKNOWN, count, count + ends_file))
         blocks = _as_counted(data, count, length, BROKEN, first_id)
+        blocks = mapped(blocks, sieve) if sieve else blocks
         return unbatched(blocks.prefetch(1) if block > 1 else blocks)  # each file on its own thread
 
     places = order.segments_in(epoch)
     opened = tf.data.Dataset.from_tensor_slices(tuple(tf.gather(c, places) for c in table))
-    if shuffles:
-        records = order.through_buffer(interleaved(opened, read, FILES_AT_ONCE), epoch)
-    else:
-        records = flat_mapped(opened, read)
-    if order.leaves_one_out:
-        left_out = order.left_out(epoch)
-        records = filtered(records, lambda id_, _: id_ != left_out)
-    if order.count and any(segment.count == UNKNOWN for segment in order.segments):
-        count = tf.constant(order.count, tf.int64)
-        records = unbatched(_as_counted(records, count, _block_for(order.count, block), MISCOUNTED))
-    return records
+    return interleaved(opened, read, FILES_AT_ONCE) if shuffles else flat_mapped(opened, read)
 
 
 def _block_for(count: int, least: int) -> int:

@@ -1,6 +1,7 @@
 """What a set of TFRecord files should hold, and which of their records can be read."""
 
 import functools
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -9,10 +10,10 @@ from pathlib import Path
 from tqdm.auto import tqdm
 
 from keras_augment.arguments import option
-from keras_augment.data import side_files
 from keras_augment.data.index import Segment
+from keras_augment.data.paths import is_remote, located
 from keras_augment.data.problems import Problem
-from keras_augment.data.tfrecord import framing, manifest
+from keras_augment.data.tfrecord import framing, manifest, tfds
 from keras_augment.data.tfrecord.discovery import SHARD, Selection, set_name
 from keras_augment.data.tfrecord.manifest import Manifest
 
@@ -36,7 +37,7 @@ class Catalog:
         self._sizes: dict[Path, int] = {}
         owners: dict[Path, Manifest] = {}
         for folder in {path.parent for path in selection.files}:
-            self._counts |= {folder / n: c for n, c in side_files.tfds_counts(folder).items()}
+            self._counts |= {folder / n: c for n, c in tfds.counts(folder).items()}
         for path in {p.parent / (set_name(p) + manifest.SUFFIX) for p in selection.files}:
             found = Manifest.load(path) if path.is_file() else None
             for shard in found.shards if found else ():
@@ -66,10 +67,18 @@ class Catalog:
 
     @functools.cached_property
     def compressions(self) -> list[str]:
-        pairs = zip(self.files, self._owners, strict=True)
-        return [
-            owner.compression if owner else framing.compression_of(path) for path, owner in pairs
-        ]
+        """In a bucket, where each look is a request, one file speaks for those named like it."""
+        found, by_set = [], dict[object, str]()
+        for path, owner in zip(self._selection.files, self._owners, strict=True):
+            like = (path.parent, re.sub(r"\d+", "", path.name)) if is_remote(path) else path
+            if owner:
+                found.append(owner.compression)
+            elif like in by_set:
+                found.append(by_set[like])
+            else:
+                found.append(framing.compression_of(str(path)))
+                by_set |= {like: found[-1]} if path.stat().st_size else {}
+        return found
 
     def lost(self) -> int:
         """The records that are known to be unreadable. Without a manifest there may be more."""
@@ -78,7 +87,7 @@ class Catalog:
         for segment in segments:
             read[self.files[segment.file]] += segment.count
         damaged = Counter(problem.file for problem in problems + self.missing_shards())
-        stated = {file: self._counts.get(Path(file)) for file in damaged}
+        stated = {file: self._counts.get(located(file)) for file in damaged}
         return sum(
             damaged[f] if count is None else max(count - read[f], 0) for f, count in stated.items()
         )
@@ -100,7 +109,7 @@ class Catalog:
             paths = [folder / name for name in names]
             absent = [path for path in paths if path not in present]
             missing = [path for path in absent if self._selection.asks_for(path)]
-            if len(found) > 1 and paths[0] in self._counts and not any(map(Path.exists, absent)):
+            if len(found) > 1 and paths[0] in self._counts and not any(p.exists() for p in absent):
                 missing = absent  # all that are left were named, as by a shell's glob
             if missing and paths[0] not in self._counts and 2 * len(found) <= count:
                 warnings.warn(
@@ -115,13 +124,16 @@ class Catalog:
         return problems
 
     def changed_files(self) -> list[Problem]:
-        """Damage that shows in the sizes which the manifests state."""
+        """Damage that shows in the sizes which the manifests state.
+
+        In a bucket each size would be a request, so there such damage shows when it is read.
+        """
         problems = []
         for number, (path, owner) in enumerate(
             zip(self._selection.files, self._owners, strict=True)
         ):
             if owner and (
-                path.stat().st_size != self._sizes[path]
+                (not is_remote(path) and path.stat().st_size != self._sizes[path])
                 or owner.largest_record > self.max_record_bytes
             ):
                 problems += self.scan_file(number, with_data=False)[1]
@@ -129,7 +141,7 @@ class Catalog:
 
     def sample(self) -> tuple[list[tuple[str, int, bytes]], list[Problem]]:
         """The first records of a few files from across the set, and any damage among them."""
-        filled = [path for path in self.files if Path(path).stat().st_size]
+        filled = [str(p) for p in self._selection.files if is_remote(p) or p.stat().st_size]
         stride = -(-len(filled) // _SAMPLED_FILES) or 1
         share = min(len(filled), _SAMPLED_FILES) or 1
         records: list[tuple[str, int, bytes]] = []
@@ -186,7 +198,7 @@ class Catalog:
                 runs[-1][1] += 1
             else:
                 runs.append([item.index, 1, item.offset])
-        count, stated = sum(run[1] for run in runs), self._counts.get(Path(path))
+        count, stated = sum(run[1] for run in runs), self._counts.get(located(path))
         if stated not in (None, count):
             tally = f"Its manifest lists {stated} records, but {count} can be read."
             last = (

@@ -10,7 +10,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keras_augment.arguments import option
-from keras_augment.data.paths import SPLITS, PathLike, absolute, as_paths, is_hidden, natural_order
+from keras_augment.data import layouts
+from keras_augment.data.paths import (
+    IMAGE_SUFFIX,
+    SPLITS,
+    PathLike,
+    absolute,
+    as_paths,
+    is_hidden,
+    is_remote,
+    located,
+    matches,
+    natural_order,
+)
+from keras_augment.data.remote import Listings
 from keras_augment.data.tfrecord import framing, manifest
 
 SHARD = re.compile(r"(\d+)-of-(\d+)")
@@ -37,20 +50,26 @@ class Selection:
 
 
 def select(given: PathLike | Sequence[PathLike], split: str | None) -> Selection:
-    entries = as_paths("files", given)
-    named = [e for e in entries if Path(e).is_file() and not e.endswith(manifest.SUFFIX)]
+    entries, listings = as_paths("files", given, may_be_remote=True), Listings()
+    named = [
+        e for e in entries if located(e, listings).is_file() and not e.endswith(manifest.SUFFIX)
+    ]
+    if len(entries) == 1 and named and not _RECORD_NAME.search(named[0]):
+        hint = layouts.hint(located(named[0]))
+        if hint and not framing.holds_records(named[0]):
+            raise ValueError(f"{named[0]} is not a TFRecord file.{hint}")
     beside = [e for e in named if _SIDE_SUFFIX.search(e) and not framing.holds_records(e)]
     if len(beside) < len(entries):  # as a shell's glob gives them
         entries = [entry for entry in entries if entry not in beside]
-    files, patterns, seen = [], [], set(map(Path, named))
+    files, patterns, seen = [], [], set(map(located, named))
     for entry in entries:
-        path = Path(entry)
+        path = located(entry, listings)
         if path.is_file() and not entry.endswith(manifest.SUFFIX):
             manifest.finish_moves(path.parent)
             files += _one_split([path], split, entry)
             continue
         manifest.finish_moves(path if path.is_dir() else path.parent)
-        found, pattern = _expand(str(path).removesuffix(manifest.SUFFIX))
+        found, pattern = _expand(str(path).removesuffix(manifest.SUFFIX), listings)
         found = _one_split(sorted(found, key=natural_order), split, entry)
         files += [file for file in found if file not in seen]
         seen.update(found)
@@ -64,10 +83,12 @@ def set_name(path: Path) -> str:
     return path.name[: max(shards[-1].start() - 1, 0)] if shards else path.name
 
 
-def _expand(entry: str) -> tuple[list[Path], str]:
-    path, literal = Path(entry), glob.escape(entry)
-    if path.is_dir() and not Path(entry + manifest.SUFFIX).exists():
-        patterns = [os.path.join(literal, "*"), os.path.join(literal, "*", "*")]
+def _expand(entry: str, listings: Listings) -> tuple[list[Path], str]:
+    path, literal = located(entry, listings), glob.escape(entry)
+    is_folder, separator = path.is_dir(), "/" if is_remote(entry) else os.sep
+    if is_folder and not located(entry + manifest.SUFFIX, listings).exists():
+        literal = literal.rstrip(separator)
+        patterns = [separator.join([literal, *"*" * depth]) for depth in (1, 2)]
         if entry == ".":
             patterns = ["*", os.path.join("*", "*")]
     else:
@@ -75,17 +96,16 @@ def _expand(entry: str) -> tuple[list[Path], str]:
         prefix = [literal + _NUMBERED, literal + ".tfrecord" + _NUMBERED]
         patterns = [*prefix, entry.replace("[", "[[]"), entry]
     for pattern in patterns:
-        matches = (Path(match) for match in glob.glob(pattern, recursive=True))
+        found = matches(pattern, listings)
         if pattern.endswith(_NUMBERED):  # "train" is not the prefix of "train-256-00000-of-00001"
-            matches = (m for m in matches if set_name(m).removesuffix(".tfrecord") == path.name)
-        if found := [match for match in matches if _is_record_file(match)]:
-            if path.is_dir() and pattern == patterns[0] and len(patterns) == 2:
+            found = [m for m in found if set_name(m).removesuffix(".tfrecord") == path.name]
+        if found := list(filter(_is_record_file, found)):
+            if is_folder and pattern == patterns[0] and len(patterns) == 2:
                 _warn_of_deeper(path)
             return found, pattern
-    if path.is_dir():
+    if is_folder:
         raise FileNotFoundError(
-            f"There are no TFRecord files in the folder {entry}. For image files, use "
-            "ka.ImageFolderSource or `keras-augment pack`."
+            f"There are no TFRecord files in the folder {entry}.{layouts.hint(path)}"
         )
     near = sorted(p.name for p in path.parent.iterdir())[:8] if path.parent.is_dir() else None
     hint = f"The folder {path.parent} does not exist." if near is None else f"Beside it: {near}"
@@ -105,6 +125,10 @@ def _warn_of_deeper(folder: Path) -> None:
 def _is_record_file(path: Path) -> bool:
     if is_hidden(path.name) or _SIDE_SUFFIX.search(path.name) or path.is_dir():
         return False
+    if IMAGE_SUFFIX.fullmatch(os.path.splitext(path.name)[1]) and not _RECORD_NAME.search(
+        path.name
+    ):
+        return False
     return bool(_RECORD_NAME.search(path.name)) or framing.holds_records(str(path))
 
 
@@ -120,7 +144,7 @@ def _split_of(path: Path, nested: bool) -> str:
 
 
 def _one_split(files: list[Path], split: str | None, entry: str) -> list[Path]:
-    nested = len({path.parent for path in files}) > 1 or files[0].parent.parent == Path(entry)
+    nested = len({path.parent for path in files}) > 1 or files[0].parent.parent == located(entry)
     groups: dict[str, list[Path]] = {}
     for path in files:
         groups.setdefault(_split_of(path, nested), []).append(path)

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from keras_augment.arguments import option
-from keras_augment.data.images import headers, pixels, resizing
+from keras_augment.data.images import bands, headers, pixels, resizing
 from keras_augment.data.tfrecord import schema as keys
 
-_RAW_DTYPES = ("uint8", "uint16", "int16", "int32", "float16", "float32", "float64")
-
-Picture = bytes | str | OSError | np.ndarray  # a file's bytes, path or error; or pixels
+Picture = bytes | pixels.PictureFile | OSError | np.ndarray  # OSError: its file could not be read
 
 
 class Undecodable(ValueError):
@@ -55,21 +53,25 @@ def encode(image: Picture, mask: Picture | None, how: Encoding) -> Encoded:
 
 
 def _load(
-    file: bytes | str | OSError, how: Encoding, *, is_mask: bool
+    file: bytes | pixels.PictureFile | OSError, how: Encoding, *, is_mask: bool
 ) -> tuple[bytes, headers.Header, np.ndarray]:
     try:
         if isinstance(file, OSError):
             raise file
-        data = file if isinstance(file, bytes) else Path(file).read_bytes()
-        header = headers.probe(data, how.max_pixels)
-        headers.require_whole(header, *(() if is_mask else (how.channels, how.dtype)))
+        data = file if isinstance(file, bytes) else Path(file.path).read_bytes()
+        asked = (None, None) if is_mask else (how.channels, how.dtype)
+        known = None if isinstance(file, bytes) else file.header
+        if known and known.format == bands.FORMAT:
+            header = bands.probe(data, how.max_pixels)
+        else:
+            header = bands.whole_header(data, headers.Limits(how.max_pixels, *asked))
+        if known:  # an annotation may refer to the pixels as they lie
+            header = replace(header, orientation=known.orientation)
         if how.from_records:
             header = replace(header, orientation=1, plain=header.plain or header.format == "JPEG")
-        return (
-            data,
-            header,
-            (pixels.mask_pixels if is_mask else pixels.upright_pixels)(data, header),
-        )
+        if is_mask:
+            return data, header, pixels.mask_pixels(data, header, getattr(file, "classes", None))
+        return data, header, pixels.upright_pixels(data, header)
     except (OSError, ValueError) as error:
         raise Undecodable(f"its mask: {error}" if is_mask else str(error)) from None
 
@@ -79,10 +81,10 @@ def _encode_image(image: Picture, how: Encoding) -> Encoded:
         data, header, given = b"", None, np.atleast_3d(image) if image.ndim > 1 else image
     else:
         data, header, given = _load(image, how, is_mask=False)
-    if given.ndim not in (3, 4) or not given.size or given.dtype.name not in _RAW_DTYPES:
+    if given.ndim not in (3, 4) or not given.size or given.dtype.name not in bands.DTYPES:
         raise ValueError(
             "an image must be a file, or an array (height, width, channels) or a clip of those, "
-            f"with a dtype among {_RAW_DTYPES}. Received {given.dtype} of shape {given.shape}."
+            f"with a dtype among {bands.DTYPES}. Received {given.dtype} of shape {given.shape}."
         )
     before = given.shape[-3], given.shape[-2]
     size = resizing.new_size(*before, how.resize)

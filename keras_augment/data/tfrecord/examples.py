@@ -1,5 +1,6 @@
 """Joins an encoded image and its targets into an Example, and notes what the manifest needs."""
 
+import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,13 +10,17 @@ import numpy as np
 
 from keras_augment.arguments import option, refuse
 from keras_augment.data import labels
-from keras_augment.data.images import headers, resizing
+from keras_augment.data.images import headers, resizing, runs
 from keras_augment.data.lazy import tf
 from keras_augment.data.tfrecord import schema as keys
-from keras_augment.data.tfrecord.encoding import Encoded
+from keras_augment.data.tfrecord.encoding import Encoded, Undecodable
 from keras_augment.data.tfrecord.manifest import Manifest
+from keras_augment.engine.points import INSTANCE_MASKS, KEYPOINTS
 
-_OWN_KEYS = ("images", "labels", "segmentation_masks", "bounding_boxes")
+# Under these, a record brings what its source knows of it. No key of a user's is like them.
+NAME, ORIGINAL_SIZE = "\0name", "\0original size"
+_TARGET_KEYS = ("images", "labels", "segmentation_masks", "bounding_boxes")
+_OWN_KEYS = (*_TARGET_KEYS, NAME, ORIGINAL_SIZE)
 
 
 def _store(values: Any, feature: Any) -> None:
@@ -42,11 +47,32 @@ def require_unicode(argument: str, name: str) -> None:
         raise refuse(argument, name, "valid Unicode. Rename the file or folder in UTF-8")
 
 
+def _runs_in(record: Mapping[str, Any], image: Encoded) -> np.ndarray | None:
+    """The run lengths of its instance masks. An array of another shape is a further feature."""
+    masks, count = record.get(INSTANCE_MASKS), len(record["bounding_boxes"]["labels"])
+    if isinstance(masks, runs.Runs):
+        try:
+            if masks.fault:
+                raise ValueError(masks.fault)
+            counts = [runs.resized(each, image.size_before, image.size) for each in masks.counts]
+        except ValueError as error:
+            raise Undecodable(str(error)) from None
+    elif masks is not None and (
+        masks.shape == (count, *image.size_before) or count == masks.size == 0
+    ):
+        masks = masks.reshape(count, *image.size_before)
+        counts = [runs.of_mask(resizing.resized_mask(mask, image.size)) for mask in masks]
+    else:
+        return None
+    return np.array(counts, object)
+
+
 @dataclass
 class Examples:
     """Serializes the records of one set, and checks that they are all of a kind."""
 
     class_names: list[str] | None
+    keypoint_pairs: list[tuple[int, int]] | None
 
     # What has been seen so far.
     sizes: set[tuple[int, int]] = field(default_factory=set)
@@ -57,6 +83,8 @@ class Examples:
     mask_dtype: str | None = None
     max_boxes: int | None = None
     features: dict[str, dict[str, Any]] = field(default_factory=dict)
+    _not_per_box: set[str] = field(default_factory=set)
+    _has_resized: bool = False
     _layout: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
@@ -71,16 +99,29 @@ class Examples:
             self.mask_dtype = "int32" if image.mask_is_wide else self.mask_dtype or "uint8"
         if "labels" in record:
             values[keys.LABEL] = self._label(record["labels"])
+        further = {name: value for name, value in record.items() if name not in _OWN_KEYS}
         if "bounding_boxes" in record:
             values |= self._boxes(record, image.size_before)
-        for name in [name for name in record if name not in _OWN_KEYS]:
+            if (masks := _runs_in(record, image)) is not None:
+                del further[INSTANCE_MASKS]
+                further[keys.MASK_RUNS] = masks[: len(values[keys.BOX_LABEL])]
+        for name, value in further.items():
             if name in values or not isinstance(name, str):
                 raise ValueError(f"{name!r} cannot be the key of a further feature. Rename it.")
-            array = np.asarray(record[name])
-            if name == "keypoints":
+            array = np.asarray(value)
+            if name == KEYPOINTS:
                 array = resizing.moved_keypoints(array, image.size_before, image.size)
+            if keys.BOX_LABEL not in values or array.shape[:1] != values[keys.BOX_LABEL].shape:
+                self._not_per_box.add(name)
             values |= self._extra(name, array)
-        self._check_layout(record, values, image)
+        if NAME in record and keys.FILE_NAME not in values:
+            name = record[NAME].item()
+            values[keys.FILE_NAME] = name if isinstance(name, bytes) else os.fsencode(name)
+        original = tuple(record.get(ORIGINAL_SIZE, image.size_before))
+        if original != image.size:
+            self._has_resized = True
+            values[keys.ORIGINAL_SIZE] = np.array(original)
+        self._check_layout([*record.keys() & _TARGET_KEYS, *further], values, image)
         if (
             not self.sizes
             and image.size[0] in (1, 2, 3, 4)
@@ -111,19 +152,25 @@ class Examples:
             "dtype": headers.common_dtype(self.dtypes),
         }
         features = {n: {**f, "dtype": f["dtype"] or "float32"} for n, f in self.features.items()}
+        for name in features.keys() - self._not_per_box:
+            # One image's keypoints have two axes, and may happen to be as many as its boxes.
+            if name != KEYPOINTS or len(features[name]["shape"]) == 3:
+                features[name]["per_box"] = True
+        if self.keypoint_pairs and KEYPOINTS in features:
+            features[KEYPOINTS]["pairs"] = self.keypoint_pairs
+        if self._has_resized:
+            features[keys.ORIGINAL_SIZE] = {"dtype": "int64", "shape": [None]}
         if len(self.label_lengths) > 1:  # no further feature can have this key
             features["labels"] = {"dtype": "int64", "shape": [None]}
         labels.warn_if_unnamed(self.largest_label, self.class_names)
         targets = self.mask_dtype, self.max_boxes, self.class_names, features
         return Manifest(shards, compression, largest, image, *targets)
 
-    def _check_layout(
-        self, record: Mapping[str, Any], values: Mapping[str, Any], image: Encoded
-    ) -> None:
+    def _check_layout(self, names: list[str], values: Mapping[str, Any], image: Encoded) -> None:
         label = values.get(keys.LABEL, np.zeros(0))
         raw = image.channels, image.dtype, "clip" if keys.FRAMES in values else "image"
         layout = {
-            "keys": sorted(record),
+            "keys": sorted(names),
             "label shape": label.shape if label.dtype.kind == "f" else ("any",) * label.ndim,
             "label type": "float" if label.dtype.kind == "f" else "integer",
             "raw layout": raw if values[keys.FORMAT] == "raw" else (),
@@ -183,7 +230,8 @@ class Examples:
             )
         # Padding is left out, unless the boxes after it would lose their rows in a further feature.
         kept = real
-        if any(np.shape(record[key])[:1] == real.shape for key in record.keys() - _OWN_KEYS):
+        further = (record[key] for key in record.keys() - _OWN_KEYS)
+        if any(np.shape(getattr(each, "counts", each))[:1] == real.shape for each in further):
             kept = np.logical_or.accumulate(real[::-1])[::-1]
         self.max_boxes = max(self.max_boxes or 1, int(kept.sum()))
         return {

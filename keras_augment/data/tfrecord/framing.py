@@ -18,6 +18,8 @@ import google_crc32c
 import numpy as np
 
 from keras_augment.arguments import option
+from keras_augment.data import foreign
+from keras_augment.data.paths import located
 from keras_augment.data.problems import Problem
 
 HEADER, FOOTER = 12, 4
@@ -55,7 +57,7 @@ def _length(header: bytes) -> int | None:
 
 def compression_of(path: str) -> str:
     """ "GZIP", "ZLIB" or "", going by the first bytes."""
-    with open(path, "rb") as file:
+    with located(path).open("rb") as file:
         start = file.read(HEADER)
     if len(start) < 2 or _length(start) is not None:
         return ""
@@ -77,7 +79,7 @@ class _Inflating(io.RawIOBase):
     """A GZIP or ZLIB file as a stream that ends where the damage starts, and notes it."""
 
     def __init__(self, path: str) -> None:
-        self._file = open(path, "rb")  # noqa: SIM115  (closed in `close`)
+        self._file = located(path).open("rb")
         self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
         self._step = _BLOCK
         self._input = b""
@@ -115,7 +117,7 @@ class _Inflating(io.RawIOBase):
 
 
 def _open(path: str, compression: str) -> BinaryIO:
-    return io.BufferedReader(_Inflating(path), _BLOCK) if compression else open(path, "rb")
+    return io.BufferedReader(_Inflating(path), _BLOCK) if compression else located(path).open("rb")
 
 
 def read(
@@ -126,13 +128,16 @@ def read(
     From a `start` within a record, reading goes on at the next, as it does after damage.
     """
     compression = compression_of(path)
-    size = None if compression else os.path.getsize(path)
+    size = None if compression else located(path).stat().st_size
     with _open(path, compression) as file:
         index, offset = 0, start
         _skip(file, start)
         while header := file.read(HEADER):
             length = _length(header)
             if length is None and len(header) == HEADER:
+                if offset == 0 and (cause := foreign.cause_for(header + _ahead(file))):
+                    yield Problem(path, None, cause)
+                    return
                 found = _next_header(file, header)
                 lost = "the rest of the file is" if found is None else f"{found[0]} bytes are"
                 what = "it is not a TFRecord file, or " * (offset == 0 and found is None)
@@ -185,10 +190,14 @@ def _skip(file: BinaryIO, count: int) -> bool:
     return count == 0
 
 
+def _ahead(file: BinaryIO) -> bytes:
+    return bytes(file.peek(_BLOCK))  # type: ignore[attr-defined]
+
+
 def _next_header(file: BinaryIO, window: bytes) -> tuple[int, int] | None:
     """Reads on to the end of the next sound header. Returns the bytes passed, and its length."""
     passed = 0
-    while ahead := file.peek(_BLOCK):  # type: ignore[attr-defined]
+    while ahead := _ahead(file):
         window = window[-HEADER:] + ahead
         zero = np.frombuffer(window, np.uint8) == 0
         starts = np.arange(1, len(ahead) + 1)

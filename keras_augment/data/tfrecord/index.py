@@ -19,11 +19,13 @@ from keras_augment.data.labels import warn_if_moved
 from keras_augment.data.order import default_buffer
 from keras_augment.data.problems import Problem, report
 from keras_augment.data.scratch import scratch_folder
-from keras_augment.data.tfrecord import framing
+from keras_augment.data.tfrecord import framing, tfds
 from keras_augment.data.tfrecord import schema as keys
 from keras_augment.data.tfrecord.catalog import Catalog
-from keras_augment.data.tfrecord.sample import Example, Sample
+from keras_augment.data.tfrecord.evidence import Evidence
+from keras_augment.data.tfrecord.sample import Example
 from keras_augment.data.tfrecord.sorting import seems_sorted
+from keras_augment.engine.points import INSTANCE_MASKS
 
 _NAME_KEYS = {
     keys.LABEL: keys.CLASS_TEXT,
@@ -38,20 +40,24 @@ class TFRecordIndex(StreamedIndex):
     def __init__(
         self,
         catalog: Catalog,
-        sample: Sample,
+        known: Evidence,
         schema: keys.Schema,
         sizes: Sizes,
-        class_names: list[str] | None,
         num_records: int | None,
         on_error: str,
     ) -> None:
+        sample, class_names = known.sample, known.given.class_names
         self.catalog, self.sample, self.schema = catalog, sample, schema
+        self._described = known.described
+        masks = [INSTANCE_MASKS] if schema.has_instance_masks else []
+        self.per_object = frozenset(schema.per_object + masks)
+        self.keypoint_pairs = catalog.manifest.keypoint_pairs if catalog.manifest else None
         self.files, self.sizes, self.record_bytes = catalog.files, sizes, sample.mean_bytes
         self.max_boxes = catalog.manifest.max_boxes if catalog.manifest else None
         self.labelled = schema.label is None or set(sample.firsts(schema.label.key)) != {-1}
         stated = catalog.class_names and catalog.class_names[schema.label_offset :]
         self._given_names = class_names or stated
-        if class_names and schema.label_names is None:
+        if class_names and not (schema.label_names or schema.box_label_names):
             with contextlib.suppress(ValueError):  # given names are the way past a faulty side file
                 warn_if_moved(class_names, stated or self._names_beside() or ())
         self._num_records, self._skips = num_records, on_error == "skip"
@@ -66,9 +72,9 @@ class TFRecordIndex(StreamedIndex):
         return schema.label.key if schema.label else schema.box_label_key or schema.mask_key or ""
 
     def _names_beside(self) -> list[str] | None:
-        return side_files.class_names(
-            self.catalog.folder, self._class_key, self.schema.label_offset
-        )
+        folder = self.catalog.folder
+        declared = tfds.class_names(folder, self._described, self._class_key)
+        return declared or side_files.class_names(folder, self.schema.label_offset)
 
     @functools.cached_property
     def _found_names(self) -> list[str] | None:

@@ -1,72 +1,48 @@
 """Works out a schema from a sample. What the data leaves open is asked for, never guessed."""
 
-import contextlib
-import math
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from keras_augment.arguments import is_sequence, option, refuse
-from keras_augment.data import side_files
+from keras_augment.arguments import is_sequence, option
 from keras_augment.data.images import headers
-from keras_augment.data.problems import Problem
+from keras_augment.data.images.instances import class_dtype_for
+from keras_augment.data.tfrecord import image_inference, tfds
 from keras_augment.data.tfrecord import schema as keys
-from keras_augment.data.tfrecord.manifest import Manifest
-from keras_augment.data.tfrecord.sample import Sample
+from keras_augment.data.tfrecord.evidence import Evidence
 from keras_augment.data.tfrecord.schema import Feature, Schema
 
-_IMAGE_KEYS = (keys.IMAGE, "image", "image_raw", "image/data", "data", "img", "img_raw")
 _LABEL_KEYS = (keys.LABEL, "class", "label", "labels", "target")
-_MASK_KEYS = (keys.MASK, "segmentation_mask")
-_SIZE_KEYS = (
-    (keys.HEIGHT, "height", "rows"),
-    (keys.WIDTH, "width", "cols"),
-    (keys.CHANNELS, "depth", "channels", "image/depth"),
+_NAME_KEYS = (
+    *(keys.FILE_NAME, "filename", "file_name", "image_name", "image/name"),
+    *("image/source_id", "image/id", "image_id", "id"),
 )
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF")
+_BOX_FORMATS = ("rel_yxyx", "rel_xyxy", "yxyx", "xyxy", "xywh")  # that TFDS has
 
 
-@dataclass(frozen=True)
-class Overrides:
-    """What the user has said of the records, which goes before what is inferred."""
-
-    image_key: str | None
-    label_key: str | None
-    mask_key: str | None
-    image_shape: tuple[int, ...] | None
-    image_dtype: str | None
-    stored_format: str | None
-    channels: int | None
-    label_offset: int
-    class_names: list[str] | None
-    features: Mapping[str, str]
-    defaults: Mapping[str, Any]
-
-
-def infer(sample: Sample, given: Overrides, manifest: Manifest | None, folder: Path) -> Schema:
-    """`folder` is where the side files lie."""
+def infer(known: Evidence) -> Schema:
+    sample, given, manifest = known.sample, known.given, known.manifest
     stored = dict(manifest.features) if manifest else {}
-    schema = _images(sample, given, manifest, folder)
-    label = _label(sample, given, stored.pop("labels", None))
-    mask_key = sample.first_of(_MASK_KEYS, "string")
-    if given.mask_key:
-        mask_key = sample.require("mask_key", given.mask_key, "string")
+    has_instance_masks = stored.pop(keys.MASK_RUNS, None) is not None
+    has_original_size = stored.pop(keys.ORIGINAL_SIZE, None) is not None
+    schema = image_inference.images(known)
+    label = _label(known, stored.pop("labels", None))
+    mask_key = image_inference.mask_key(known)
     deep = any(mask[24:25] == b"\x10" for mask in sample.firsts(mask_key or ""))
-    box_keys, box_label_key = _boxes(sample, folder)
-    if (manifest and manifest.max_boxes) or (not box_keys and "bounding_boxes" in given.features):
-        box_keys, box_label_key = list(keys.BOX_SIDES), keys.BOX_LABEL
+    mask_dtype = (manifest and manifest.mask_dtype) or ("int32" if deep else "uint8")
+    if has_instance_masks := has_instance_masks or keys.MASK_RUNS in sample.kinds:
+        count = len(manifest.class_names or ()) if manifest else None
+        mask_dtype = mask_dtype if mask_key else class_dtype_for(count)
+    schema = _with_boxes(schema, known, label)
     wanted = {key: key for key in stored} | dict(given.features)
     wanted.pop("bounding_boxes", None)
     absent = {}
-    if not (manifest or label or mask_key or box_keys):
+    if not (manifest or label or mask_key or schema.box_keys):
         usual = dict.fromkeys(_LABEL_KEYS, "int64") | {keys.BOX_SIDES[0]: "float32"}
         absent = {key: kind for key, kind in usual.items() if key not in wanted.values()}
-    features = {
-        name: _feature(sample, "features", key, given.defaults, stored.get(key))
-        for name, key in wanted.items()
-    }
+    features = {n: _feature(known, "features", k, stored.get(k)) for n, k in wanted.items()}
+    features |= {n: _image_feature(known, k, schema) for n, k in given.image_features.items()}
     if unused := set(given.defaults) - set(wanted.values()) - {label and label.key}:
         raise ValueError(
             f"`defaults` names {sorted(unused)}, which is neither the label's key nor among "
@@ -78,137 +54,28 @@ def infer(sample: Sample, given: Overrides, manifest: Manifest | None, folder: P
         label_names=given.class_names if label and label.kind == "string" else None,
         label_offset=given.label_offset,
         mask_key=mask_key,
-        mask_dtype=(manifest and manifest.mask_dtype) or ("int32" if deep else "uint8"),
-        box_keys=box_keys,
-        box_label_key=box_label_key,
+        mask_dtype=mask_dtype,
         features=features,
         absent=absent,
+        has_instance_masks=has_instance_masks and bool(schema.box_keys),
+        per_object=[n for n, f in features.items() if _is_per_object(f, schema, known, stored)],
+        name=_name(known),
+        has_original_size=has_original_size or keys.ORIGINAL_SIZE in sample.kinds,
     )
 
 
-def _probed(sample: Sample, key: str, most: int | None = None) -> dict[str, headers.Header]:
-    """The headers of the images under `key`, by the place of their record."""
-    probed = {}
-    for (file, record), example in list(zip(sample.places, sample.examples, strict=True))[:most]:
-        if example.kinds.get(key) == "string" and example.values[key]:
-            with contextlib.suppress(ValueError):
-                probed[f"{file}, record {record}"] = headers.probe(example.values[key][0], 2**62)
-    return {p: h for p, h in probed.items() if h.format in ("JPEG", "PNG", "WEBP", "GIF", "BMP")}
+def _name(known: Evidence) -> Feature | None:
+    for key in _NAME_KEYS:
+        kind = known.sample.kinds.get(key)
+        if kind in ("string", "int64") and max(map(len, known.sample.values(key))) == 1:
+            return Feature(key, kind, [], kind)
+    return None
 
 
-def _image_key(sample: Sample, given: Overrides) -> str:
-    if given.image_key:
-        return sample.require("image_key", given.image_key)
-    if key := sample.first_of(_IMAGE_KEYS, "string"):
-        return key
-    strings = [key for key, kind in sample.kinds.items() if kind == "string"]
-    holders = [
-        k for k in strings if k not in (*_MASK_KEYS, given.mask_key) and _probed(sample, k, 4)
-    ]
-    if len(holders) != 1:
-        raise sample.refuse(
-            f"It is not clear which feature is the image. Pass {option('image_key')}, and "
-            f"{option('image_shape')} if it is not an encoded image."
-        )
-    return holders[0]
-
-
-def _images(sample: Sample, given: Overrides, manifest: Manifest | None, folder: Path) -> Schema:
-    key = _image_key(sample, given)
-    if sample.kinds[key] != "string":
-        dtype = given.image_dtype or ("float32" if sample.kinds[key] == "float32" else "int32")
-        return _unencoded(sample, given, key, sample.kinds[key], dtype, len(sample.values(key)[0]))
-    images = [data for data in sample.firsts(key) if data]
-    if not images:
-        raise ValueError(
-            f"{Problem(*sample.places[0], f'the feature {key!r} is empty.')} Export the data again "
-            f"with its images, or pass the {option('image_key')} that holds them."
-        )
-    probed = _probed(sample, key)
-    if 2 * max(len(probed), sum(data.startswith(_SIGNATURES) for data in images)) < len(images):
-        dtype = given.image_dtype or next(iter(sample.firsts(keys.DTYPE)), b"uint8").decode()
-        return _unencoded(sample, given, key, "raw", dtype, len(images[0]))
-    if given.image_dtype in (None, "float32") and side_files.tfds_is_float(folder, key):
-        if given.channels not in (None, 1):
-            raise refuse("channels", given.channels, "left out for TFDS's float32 images")
-        return Schema(key, "encoded", 1, "float32")
-    channels = headers.common_channels([header.channels for header in probed.values()])
-    stated, examples = given.image_dtype, {header.dtype: place for place, header in probed.items()}
-    if manifest and key == keys.IMAGE:
-        channels, stated = manifest.image["channels"], stated or manifest.image["dtype"]
-    if given.image_dtype not in (None, "uint8", "uint16"):
-        raise refuse("image_dtype", given.image_dtype, "uint8 or uint16 for encoded images")
-    asked = given.channels or (given.image_shape and given.image_shape[-1])
-    if asked and asked > 4:
-        allowed = "(height, width, channels) for encoded images, with 1 to 4 channels"
-        raise refuse("image_shape", given.image_shape, allowed)
-    schema = Schema(key, "encoded", asked or channels, stated or headers.common_dtype(examples))
-    return replace(
-        schema, may_drop_color=bool(asked), may_drop_bits=bool(stated or len(examples) > 1)
-    )
-
-
-def _unencoded(
-    sample: Sample, given: Overrides, key: str, storage: str, dtype: str, length: int
-) -> Schema:
-    shape_key = sample.first_of(("shape", "image/shape"), "int64")
-    height, width, depth = (sample.first_of(names, "int64") for names in _SIZE_KEYS)
-    shape: list[int | str]
-    if given.image_shape:
-        shape, shape_key = list(given.image_shape), None
-        first = _channels_lead(given.image_shape)
-    elif shape_key and {len(values) for values in sample.values(shape_key)} == {3}:
-        shape = list(sample.values(shape_key)[0])
-        first = key == "data" or _channels_lead(sample.values(shape_key)[0])  # "data" is StyleGAN's
-    elif height and width and sample.firsts(height) and sample.firsts(width):
-        pixels = sample.firsts(height)[0] * sample.firsts(width)[0]
-        values = length // (_item_size(dtype) if storage == "raw" else 1)
-        channels = next(iter(sample.firsts(depth or "")), None) or values / max(pixels, 1)
-        # Two or four bytes to a pixel could be as many channels, or one wider value.
-        if not depth and channels not in ((1, 2, 3, 4) if given.image_dtype else (1, 3)):
-            raise _needs_shape(sample, key, storage, length)
-        first, shape_key = given.stored_format == "channels_first", None
-        shape = [int(channels), height, width] if first else [height, width, int(channels)]
-        shape = [keys.FRAMES] * (keys.FRAMES in sample.kinds) + shape
-    else:
-        raise _needs_shape(sample, key, storage, length)
-    if given.stored_format:
-        first = given.stored_format == "channels_first"
-    stored = int(shape[-3 if first else -1])
-    if stored < 1 or (given.channels not in (None, stored) and stored > 4):
-        raise ValueError(
-            f"Images with {stored} channels cannot be read with "
-            f"{option('channels', given.channels)}."
-        )
-    return Schema(key, storage, given.channels or stored, dtype, True, shape, shape_key, first)
-
-
-def _item_size(dtype: str) -> int:
-    return int("".join(filter(str.isdigit, dtype))) // 8
-
-
-def _channels_lead(shape: Sequence[int]) -> bool:
-    return shape[-3] <= 4 < shape[-1]
-
-
-def _needs_shape(sample: Sample, key: str, storage: str, length: int) -> ValueError:
-    fits = [
-        (math.isqrt(length // c),) * 2 + (c,)
-        for c in (3, 1)
-        if math.isqrt(length // c) ** 2 * c == length
-    ]
-    shape = option("image_shape", "(height, width, channels)", as_typed="HEIGHT WIDTH CHANNELS")
-    return sample.refuse(
-        f"{key!r} holds {length} {'raw bytes' if storage == 'raw' else 'numbers'}, and the records "
-        f"do not give its shape. Pass {shape}, or (channels, height, width) if it is stored so, "
-        f"and {option('image_dtype')} unless it is uint8."
-        + (f" {fits[0]} would fit." if fits else "")
-    )
-
-
-def _label(sample: Sample, given: Overrides, stored: Mapping[str, Any] | None) -> Feature | None:
+def _label(known: Evidence, stored: Mapping[str, Any] | None) -> Feature | None:
+    sample, given = known.sample, known.given
     if stored and given.label_key in (None, keys.LABEL):  # the writer saw their lengths vary
-        return _feature(sample, "label_key", keys.LABEL, given.defaults, stored)
+        return _feature(known, "label_key", keys.LABEL, stored)
     key = given.label_key or (
         sample.first_of(_LABEL_KEYS, "int64", "float32")
         or sample.first_of(_LABEL_KEYS, "string")
@@ -216,10 +83,10 @@ def _label(sample: Sample, given: Overrides, stored: Mapping[str, Any] | None) -
     )
     if key is None:
         return None
-    label = _feature(sample, "label_key", key, given.defaults, None)
+    label = _feature(known, "label_key", key, None)
     lengths = {len(values) for values in sample.values(key)}
     lengths |= {len(label.default)} if is_sequence(label.default) else set()
-    if label.shape and len(lengths) == 1:
+    if label.shape and len(lengths) == 1 and key not in known.described:
         label = replace(label, shape=[lengths.pop()])
     if label.kind == "string" and given.class_names is None:
         seen = sorted({text[:40].decode(errors="replace") for text in sample.firsts(key)})
@@ -230,13 +97,8 @@ def _label(sample: Sample, given: Overrides, stored: Mapping[str, Any] | None) -
     return label
 
 
-def _feature(
-    sample: Sample,
-    argument: str,
-    key: str,
-    defaults: Mapping[str, Any],
-    stored: Mapping[str, Any] | None,
-) -> Feature:
+def _feature(known: Evidence, argument: str, key: str, stored: Mapping[str, Any] | None) -> Feature:
+    sample, defaults = known.sample, known.given.defaults
     default: Any = defaults.get(key)
     items = list(default) if is_sequence(default) else [] if default is None else [default]
     kinds = {
@@ -261,6 +123,9 @@ def _feature(
         )
     if stored:
         return Feature(key, kind, stored["shape"], stored["dtype"], default)
+    declared = known.described[key].shape if key in known.described else ()
+    if declared and kind != "string" and declared.count(None) < 2:
+        return Feature(key, kind, list(declared), kind, default, states_shape=False)
     in_sequence = any(key in example.sequences for example in sample.examples)
     single = all(len(values) == 1 for values in sample.values(key))
     shape: list[int | None] = (
@@ -271,32 +136,102 @@ def _feature(
     return Feature(key, kind, shape, kind, default, in_sequence)
 
 
-def _box_label_key(sample: Sample, usual: list[str], prefix: str, folder: Path) -> str | None:
-    """A usual key, or else the one feature of the objects that TFDS calls a class."""
-    if key := sample.first_of(usual, "int64"):
-        return key
-    others = sorted(
-        k for k in sample.kinds if k.startswith(prefix) and sample.kinds[k] != "float32"
+def _image_feature(known: Evidence, key: str, schema: Schema) -> Feature:
+    """A further feature that holds an image file."""
+    probed = known.probed(known.sample.require("image_features", key, "string"))
+    if not probed:
+        raise known.sample.refuse(f"{option('image_features')} names {key!r}, which is no image.")
+    main = known.probed(schema.image_key)
+    sizes = (
+        (h.height, h.width) == (main[p].height, main[p].width)
+        for p, h in probed.items()
+        if p in main
     )
-    classes = [key for key in others if side_files.tfds_is_class_label(folder, key)]
-    if len(classes) == 1:
-        return classes[0]
-    if others:
+    channels = headers.common_channels([header.channels for header in probed.values()])
+    dtype = headers.common_dtype({header.dtype: place for place, header in probed.items()})
+    if key in known.described and known.described[key].dtype == "float32":
+        channels, dtype = 1, "float32"
+    return Feature(key, "string", [], dtype, channels=channels, on_grid=all(sizes))
+
+
+def _is_per_object(
+    feature: Feature, schema: Schema, known: Evidence, stored: Mapping[str, Any]
+) -> bool:
+    """As the manifest says, or else if it lies beside the boxes and has as many values."""
+    if feature.key in stored or not (schema.box_keys and feature.shape):
+        return bool(schema.box_keys and stored.get(feature.key, {}).get("per_box"))
+    boxes = schema.box_keys[0]
+    group = "image/object/" if boxes == keys.BOX_SIDES[0] else boxes.rpartition("/")[0] + "/"
+    if not feature.key.startswith(group) or feature.shape[0] is not None:
+        return False
+    sides = 4 // len(schema.box_keys)
+    return feature.key in known.described or all(
+        len(e.values.get(feature.key, ())) * sides == len(e.values.get(boxes, ()))
+        for e in known.sample.examples
+    )
+
+
+def _with_boxes(schema: Schema, known: Evidence, label: Feature | None) -> Schema:
+    sample, given, manifest = known.sample, known.given, known.manifest
+    own = replace(schema, box_keys=list(keys.BOX_SIDES), box_label_key=keys.BOX_LABEL)
+    declared = [key for key, each in sorted(known.described.items()) if each.kind == tfds.BOX]
+    declared = [key for key in declared if len(known.described[key].shape) <= 2]
+    if manifest and manifest.max_boxes:
+        return own
+    if keys.TFDS_BOXES in (*sample.kinds, *declared) or len(declared) == 1:
+        key = declared[0] if len(declared) == 1 else keys.TFDS_BOXES
+        return _with_tfds_boxes(schema, known, key, label)
+    if keys.BOX_SIDES[0] in sample.kinds:
+        usual = sample.first_of([keys.BOX_LABEL, "image/object/bbox/label"], "int64")
+        text = sample.first_of(["image/object/class/text"], "string")
+        if text and given.class_names and not usual:
+            return replace(own, box_label_key=text, box_label_names=given.class_names)
+        if not usual:
+            _warn_of_unlabelled_boxes(_beside(known, "image/object/"), is_text=bool(text))
+        return replace(own, box_label_key=usual)
+    if declared and "bounding_boxes" not in given.features:
         warnings.warn(
-            f"It is not clear which feature holds the labels of the boxes, so they are all 0. If "
-            f"it is among {classes or others}, name it in {option('features')} to read it.",
+            f"It is not clear which of {declared} holds the boxes, so none is read. Name one, "
+            f"as in features={{'bounding_boxes': {declared[0]!r}}}.",
             stacklevel=2,
         )
-    return None
-
-
-def _boxes(sample: Sample, folder: Path) -> tuple[list[str], str | None]:
-    if keys.TFDS_BOXES in sample.kinds:
-        return [keys.TFDS_BOXES], _box_label_key(sample, [keys.TFDS_BOX_LABEL], "objects/", folder)
-    if keys.BOX_SIDES[0] in sample.kinds:
-        usual = [keys.BOX_LABEL, "image/object/bbox/label"]
-        return list(keys.BOX_SIDES), _box_label_key(sample, usual, "image/object/", folder)
+    if (chosen := given.features.get("bounding_boxes")) in declared:
+        return _with_tfds_boxes(schema, known, str(chosen), label)
     # Detection records leave the box keys out where there is no box.
-    if "image/source_id" in sample.kinds and keys.LABEL not in sample.kinds:
-        return list(keys.BOX_SIDES), keys.BOX_LABEL
-    return [], None
+    is_detection = "image/source_id" in sample.kinds and keys.LABEL not in sample.kinds
+    return own if is_detection or "bounding_boxes" in given.features else schema
+
+
+def _with_tfds_boxes(schema: Schema, known: Evidence, key: str, label: Feature | None) -> Schema:
+    """Their labels are the one class feature beside them. A lone box takes its image's label."""
+    described, group = known.described.get(key), key.rpartition("/")[0] + "/"
+    form = str((described and described.details.get("bboxFormat")) or "rel_yxyx").lower()
+    if form not in _BOX_FORMATS:
+        raise ValueError(f"The boxes under {key!r} are {form}, which is none of {_BOX_FORMATS}.")
+    classes = [k for k, each in sorted(known.described.items()) if each.kind == tfds.CLASS_LABEL]
+    classes = [k for k in classes if k.startswith(group)]
+    if described and not described.in_sequence:
+        label_key = label.key if label and label.kind == "int64" and not label.shape else None
+    else:
+        label_key = known.sample.first_of([group + "label"], "int64")
+        label_key = label_key or (classes[0] if len(classes) == 1 else None)
+        if not label_key and (classes or not described):
+            _warn_of_unlabelled_boxes(classes or _beside(known, group), is_text=False)
+    return replace(schema, box_keys=[key], box_label_key=label_key, box_format=form)
+
+
+def _beside(known: Evidence, group: str) -> list[str]:
+    kinds = known.sample.kinds
+    return sorted(key for key in kinds if key.startswith(group) and kinds[key] != "float32")
+
+
+def _warn_of_unlabelled_boxes(candidates: list[str], *, is_text: bool) -> None:
+    way_out = f"If it is among {candidates}, name it in {option('features')} to read it."
+    if is_text:
+        way_out = f"Pass {option('class_names')} to number those that are text."
+    if candidates:
+        warnings.warn(
+            f"It is not clear which feature holds the labels of the boxes, so they are all 0. "
+            f"{way_out}",
+            stacklevel=2,
+        )

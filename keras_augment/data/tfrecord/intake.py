@@ -13,16 +13,20 @@ from PIL import Image
 from keras_augment import arguments
 from keras_augment.backend import Tensor
 from keras_augment.data.arrays import as_array, by_position, check_row_order
-from keras_augment.data.columns import Columns, stack
-from keras_augment.data.folder.source import ImageFolderSource
+from keras_augment.data.columns import NAMES, ORIGINAL_SIZES, Columns, stack
 from keras_augment.data.images import headers
 from keras_augment.data.images.decoding import EncodedImages
+from keras_augment.data.images.instances import RUNS
+from keras_augment.data.images.pixels import PictureFile
+from keras_augment.data.images.runs import Runs
 from keras_augment.data.index import Size
 from keras_augment.data.lazy import tf, traced_as_written
 from keras_augment.data.source import Source
 from keras_augment.data.tfdata.dataset import decoded_groups
 from keras_augment.data.tfrecord.encoding import Encoding, Picture
+from keras_augment.data.tfrecord.examples import NAME, ORIGINAL_SIZE
 from keras_augment.engine import inputs as io
+from keras_augment.engine.points import INSTANCE_MASKS
 
 Record = dict[str, Any]
 
@@ -38,10 +42,9 @@ def records_in(
         wanted = default if shuffle is None else arguments.flag("shuffle", shuffle)
         return np.random.RandomState(seed % 2**32).permutation(count) if wanted else range(count)
 
-    if isinstance(data, ImageFolderSource):
-        count, wanted = data.num_records, data._decoder.pixel_format
-        how = replace(how, channels=wanted.channels, dtype=wanted.dtype)
-        return (_listed(data, row) for row in order(count, True)), count, how
+    if isinstance(data, Source) and (files := data._reader.as_files):
+        count, how = data.num_records, replace(how, channels=files.channels, dtype=files.dtype)
+        return map(files.record, order(count, True)), count, how
     if hasattr(data, "columns"):
         allowed = "a data frame's columns, as in (frame.path, frame.label), not the frame itself"
         raise arguments.refuse("data", type(data), allowed)
@@ -62,7 +65,7 @@ def records_in(
             "shuffle", shuffle, "left out for a stream. Shuffle the stream itself"
         )
     if isinstance(data, Source):
-        images = traced_as_written(data._reader.element_spec)(None)["images"]
+        images = traced_as_written(data._reader.element_spec)(None, ["images"])["images"]
         how = replace(how, channels=images.shape[-1], dtype=images.dtype.name, from_records=True)
         return _stored(data), data.num_records, how
     if isinstance(data, tf.data.Dataset):
@@ -73,13 +76,6 @@ def records_in(
         allowed = "a folder, a source, (images, labels), or an iterable of dicts"
         raise arguments.refuse("data", type(data), allowed)
     return data, len(data) if isinstance(data, Sized) else None, how
-
-
-def _listed(source: ImageFolderSource, row: int) -> Record:
-    entry, labels = source._index.entries[row], source._index.labels
-    record: Record = {"images": entry.image}
-    record |= {} if labels is None else {"labels": labels[row]}
-    return record | ({"segmentation_masks": entry.mask} if entry.mask else {})
 
 
 def _columns(data: tuple[Any, ...]) -> dict[str, Any]:
@@ -105,16 +101,23 @@ def _stored(source: Source) -> Iterator[Record]:
         with tf.control_dependencies([decoded["images"]]):  # so the source's `on_error` holds
             return decoded | {"images": tf.identity(images.data)}
 
-    for ids, flat in decoded_groups(source._reader, source._tally, arrays).as_numpy_iterator():
+    reader = source._reader
+    own = {NAMES: NAME, ORIGINAL_SIZES: ORIGINAL_SIZE}
+    own = {key: inner for key, inner in own.items() if key not in reader.keys.usual}
+    keys = list(dict.fromkeys([*reader.keys.stored, *own]))
+    for ids, flat in decoded_groups(reader, source._tally, keys, arrays).as_numpy_iterator():
         for row in range(len(ids)):
-            yield io.unflatten({name: array[row] for name, array in flat.items()}, {})
+            record = {own.get(key, key): array[row] for key, array in flat.items()}
+            if RUNS in record:
+                record[INSTANCE_MASKS] = Runs(record.pop(RUNS))
+            yield io.unflatten(record, {})
 
 
-def plain(number: int, given: Any, *, files_stay: bool) -> tuple[str, Record]:
+def plain(number: int, given: Any) -> tuple[str, Record]:
     """What to call a record in messages, and a copy of it that holds only arrays and files.
 
     It is copied since it waits for its turn, while a stream may fill the same buffers again. So
-    are its files, unless it is known that they stay as they are.
+    are its files, unless they are a source's, which stay as they are.
     """
     record = given
     if isinstance(given, tuple) and len(given) == 2:
@@ -125,23 +128,25 @@ def plain(number: int, given: Any, *, files_stay: bool) -> tuple[str, Record]:
         found = list(record) if isinstance(record, Mapping) else type(record).__name__
         raise ValueError(f"Record {number} must be a dict with the key 'images'. Received: {found}")
     image = record["images"]
-    place = os.fspath(image) if isinstance(image, str | os.PathLike) else f"Record {number}"
+    place = f"Record {number}"
+    if isinstance(image, PictureFile):
+        place, record = image.path, {NAME: image.name, **record}
+    elif isinstance(image, str | os.PathLike):
+        place, record = os.fspath(image), {NAME: os.fspath(image), **record}
     try:
         copy = {name: _copied(value) for name, value in record.items() if name not in _PICTURES}
         if isinstance(image, Image.Image):
             record = {**record, "images": _as_file(image)}
-        return place, copy | {
-            name: _picture(record[name], files_stay) for name in _PICTURES if name in record
-        }
+        return place, copy | {name: _picture(record[name]) for name in _PICTURES if name in record}
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from None
 
 
-def _picture(value: Any, files_stay: bool) -> Picture:
+def _picture(value: Any) -> Picture:
     if not isinstance(value, str | os.PathLike):
-        return value if isinstance(value, bytes) else _copied(value)
+        return value if isinstance(value, bytes | PictureFile) else _copied(value)
     try:
-        return os.fspath(value) if files_stay else Path(value).read_bytes()
+        return Path(value).read_bytes()
     except OSError as error:  # it is reported in its turn
         return error
 
@@ -149,7 +154,7 @@ def _picture(value: Any, files_stay: bool) -> Picture:
 def _copied(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {name: _copied(item) for name, item in value.items()}
-    return as_array(value).copy()
+    return value if isinstance(value, Runs) else as_array(value).copy()
 
 
 def _as_file(image: Image.Image) -> bytes | Image.Image:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_augment.arguments import is_integer
+from keras_augment.data.paths import is_remote
 
 VERSION = 1
 SUFFIX = "-manifest.json"
@@ -28,7 +29,14 @@ class Manifest:
     mask_dtype: str | None = None
     max_boxes: int | None = None
     class_names: list[str] | None = None
-    features: dict[str, dict[str, Any]] = field(default_factory=dict)  # dtype and shape of each
+    # The dtype and shape of each. New facts go in here too, since 0.1.0 takes any new field for
+    # damage: "per_box", for a feature with a row for each box, and the keypoints' "pairs".
+    features: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def keypoint_pairs(self) -> list[tuple[int, int]] | None:
+        pairs = self.features.get("keypoints", {}).get("pairs")
+        return [(left, right) for left, right in pairs] if pairs else None
 
     def save(self, path: Path) -> None:
         content = {"format": _FORMAT, "version": VERSION, **asdict(self)}
@@ -38,7 +46,7 @@ class Manifest:
     def load(cls, path: Path) -> "Manifest | None":
         """None if the file is some other program's."""
         try:
-            content = json.loads(path.read_text("utf-8"))
+            content = json.loads(path.read_bytes().decode())
             if not isinstance(content, dict) or content.pop("format", None) != _FORMAT:
                 return None
             version = content.pop("version")
@@ -64,6 +72,7 @@ class Manifest:
         numbers = [shard[key] for shard in self.shards for key in ("records", "bytes")]
         numbers += [self.largest_record, self.image["channels"] - 1]
         numbers += [size for size in sizes if size is not None]
+        numbers += [number for pair in self.keypoint_pairs or () for number in pair]
         texts = [shard["name"] for shard in self.shards] + (self.class_names or [])
         dtypes = [self.image["dtype"], *(feature["dtype"] for feature in self.features.values())]
         return (
@@ -99,7 +108,7 @@ def publish(staging: Path, folder: Path, stem: str) -> None:
 
 
 def finish_moves(folder: Path) -> None:
-    for ready in folder.glob(f".*{_READY}"):
+    for ready in () if is_remote(folder) else folder.glob(f".*{_READY}"):
         stem = ready.name[1 : -len(_READY)]
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # another got there first
             if manifest := Manifest.load(ready / (stem + SUFFIX)):

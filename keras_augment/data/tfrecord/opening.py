@@ -3,19 +3,21 @@
 import contextlib
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 from keras_augment.arguments import option
-from keras_augment.data import diagnosis, side_files
-from keras_augment.data.columns import Decoder, Images
+from keras_augment.data import diagnosis
+from keras_augment.data.columns import Decoder, images_in
 from keras_augment.data.index import FILE, Size, Sizes
 from keras_augment.data.lazy import tf
-from keras_augment.data.problems import Damaged, Problem, report
+from keras_augment.data.problems import Problem, report, report_total_loss
 from keras_augment.data.reader import Identity, Reader
-from keras_augment.data.tfrecord import parsing
+from keras_augment.data.tfrecord import parsing, tfds
 from keras_augment.data.tfrecord import schema as keys
 from keras_augment.data.tfrecord.catalog import Catalog
+from keras_augment.data.tfrecord.evidence import Evidence, Overrides
 from keras_augment.data.tfrecord.index import TFRecordIndex
-from keras_augment.data.tfrecord.inference import Overrides, infer
+from keras_augment.data.tfrecord.inference import infer
 from keras_augment.data.tfrecord.sample import Sample
 
 _DECODED_AT_START = 2  # records
@@ -26,20 +28,29 @@ def open_records(
 ) -> Reader:
     records, damage = catalog.sample()
     sample = Sample(records)
-    if damage + sample.problems and not sample.examples:
-        raise Damaged(damage + sample.problems, "No record can be read.")
-    if on_error == "raise" or not sample.examples:
+    if sample.problems and not sample.examples:
+        raise ValueError(
+            f"The records in {sample.problems[0].file} are sound, but are no tf.train.Examples. "
+            f"The first starts with {records[0][2][:40]!r}. Parse them as their writer does, and "
+            "pass the results to ka.write_tfrecords."
+        )
+    if not sample.examples:
+        report_total_loss(damage + catalog.missing_shards() + catalog.changed_files())
+    if on_error == "raise":
         report(damage + sample.problems, "raise")
         report(catalog.missing_shards() + catalog.changed_files(), "raise")
     if not sample.examples:
         names = ", ".join(catalog.files[:3])
         raise ValueError(f"There are no records in {names}: the files are empty.")
 
-    schema = infer(sample, given, catalog.manifest, catalog.folder)
+    known = Evidence(
+        sample, given, catalog.manifest, tfds.features_in(catalog.folder), catalog.folder
+    )
+    schema = infer(known)
     decode = functools.partial(parsing.decode, schema=schema, max_pixels=max_pixels)
     seen = _sizes_in([data for _, _, data in records], decode)
-    sizes = _with_promises(seen, catalog, schema, given, on_error)
-    index = TFRecordIndex(catalog, sample, schema, sizes, given.class_names, num_records, on_error)
+    sizes = _with_promises(seen, known, schema, on_error)
+    index = TFRecordIndex(catalog, known, schema, sizes, num_records, on_error)
     settings = schema, given.image_shape, on_error, max_pixels, catalog.max_record_bytes
     reader = Reader(index, decode, Identity(catalog.location, settings))
 
@@ -49,29 +60,30 @@ def open_records(
     # Under "skip" too, a mistaken argument shows now, as a sample with no readable record.
     if on_error == "raise" or all(problem(*record) for record in records):
         first = (problem(*record) for record in records[:_DECODED_AT_START])
-        report(list(filter(None, first)), "raise")
+        problems = list(filter(None, first))
+        if on_error == "skip":
+            report_total_loss(problems)
+        report(problems, on_error)
     return reader
 
 
 def _sizes_in(records: Sequence[bytes], decode: Decoder) -> list[Size]:
     """The image sizes of those records that have a readable one."""
     with contextlib.suppress(tf.errors.OpError), tf.init_scope(), tf.device("CPU"):
-        images = decode(tf.constant(records))["images"]
-        assert isinstance(images, Images)
+        images = images_in(decode(tf.constant(records)))
         return list(map(tuple, images.sizes.numpy().tolist()))
     if len(records) == 1:
         return []
     return [size for record in records for size in _sizes_in([record], decode)]
 
 
-def _with_promises(
-    seen: list[Size], catalog: Catalog, schema: keys.Schema, given: Overrides, on_error: str
-) -> Sizes:
+def _with_promises(seen: list[Size], known: Evidence, schema: keys.Schema, on_error: str) -> Sizes:
     """The sample's sizes, and what a manifest, TFDS or the user says of all the others."""
+    given, manifest = known.given, known.manifest
     sampled = Sizes.of(seen, certain=bool(given.image_shape))
-    promised: tuple[int, int] | None
-    if catalog.manifest and schema.image_key == keys.IMAGE and not given.image_shape:
-        size = catalog.manifest.image["height"], catalog.manifest.image["width"]
+    promised: Any
+    if manifest and schema.image_key == keys.IMAGE and not given.image_shape:
+        size = manifest.image["height"], manifest.image["width"]
         return Sizes(None if None in size else size, True, sampled.seen)
     if given.image_shape and schema.storage == "encoded":
         promised = given.image_shape[0], given.image_shape[1]
@@ -82,5 +94,7 @@ def _with_promises(
                 "leave it out, and add ka.Resize to the pipeline."
             )
     else:
-        promised = side_files.tfds_image_size(catalog.folder, schema.image_key)
-    return Sizes(promised, True, sampled.seen) if promised else sampled
+        described = known.described.get(schema.image_key)
+        promised = described.shape[-3:-1] if described and described.kind != "Tensor" else ()
+    is_promised = len(promised) == 2 and None not in promised
+    return Sizes(promised, True, sampled.seen) if is_promised else sampled

@@ -48,10 +48,11 @@ def renumberer(source: Source, names: list[str]) -> Callable[[Record], Record]:
 
 
 def _key_of_classes(source: Source) -> str:
-    element = traced_as_written(source._reader.element_spec)(None)
-    found = sorted({"labels", BOX_LABELS, "segmentation_masks"} & set(element))
+    reader = source._reader
+    stored = traced_as_written(lambda: reader.keys.stored)()
+    found = sorted({"labels", BOX_LABELS, "segmentation_masks"} & set(stored))
     if found in (["labels"], [BOX_LABELS]):
-        spec = element[found[0]]
+        spec = traced_as_written(reader.element_spec)(None, found)[found[0]]
         if spec.dtype.is_integer and spec.shape.as_list() in ([], [None]):  # not one-hot
             return found[0]
     raise ValueError(

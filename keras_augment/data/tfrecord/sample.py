@@ -1,7 +1,8 @@
 """A few parsed records, from which the layout of all is worked out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from keras_augment.arguments import option
@@ -53,6 +54,17 @@ class Sample:
         """Of the records that have the key, with its usual type."""
         kind = self.kinds.get(key)
         return [e.values[key] for e in self.examples if kind and e.kinds.get(key) == kind]
+
+    def with_values(self, key: str, convert: Callable[[Any], Any]) -> "Sample":
+        """A copy in which each value of this key is converted."""
+        changed = copy.copy(self)
+        changed.examples = [
+            replace(e, values=e.values | {key: list(map(convert, e.values[key]))})
+            if e.kinds.get(key) == self.kinds[key]
+            else e
+            for e in self.examples
+        ]
+        return changed
 
     def firsts(self, key: str) -> list[Any]:
         return [values[0] for values in self.values(key) if values]

@@ -13,6 +13,8 @@ LABEL, CLASS_TEXT = "image/class/label", "image/class/text"
 MASK, MASK_FORMAT = "image/segmentation/class/encoded", "image/segmentation/class/format"
 BOX_SIDES = tuple(f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
 BOX_LABEL = "image/object/class/label"
+FILE_NAME, ORIGINAL_SIZE = "image/filename", "image/original_size"
+MASK_RUNS = "image/object/mask/counts"  # COCO's compressed run lengths, for each box
 SHAPE_SUFFIX = "/shape"  # of the key that holds the shape of a feature with several axes
 
 TFDS_BOXES, TFDS_BOX_LABEL = "objects/bbox", "objects/label"
@@ -28,6 +30,9 @@ class Feature:
     dtype: str
     default: Any = None
     in_sequence: bool = False  # among a SequenceExample's feature lists
+    states_shape: bool = True  # whether a record says its shape, where that has several axes
+    channels: int | None = None  # if it is an image file that is to be decoded, to `dtype`
+    on_grid: bool = True  # whether that image has the size of the main one
 
 
 @dataclass(frozen=True)
@@ -35,13 +40,11 @@ class Schema:
     """All that is needed to parse a record. A saved layer holds it."""
 
     image_key: str
-    storage: str  # "encoded", "raw", or the kind of a list of numbers
+    storage: str  # "encoded", "frames" of those, "raw", "tensor", or the kind of a list of numbers
     channels: int
     dtype: str
     may_drop_color: bool = False
-    stored_shape: list[int | str] = field(
-        default_factory=list
-    )  # numbers, or the keys that hold them
+    stored_shape: list[int | str] = field(default_factory=list)  # numbers, or keys that hold them
     shape_key: str | None = None  # the one key that holds the whole stored shape
     channels_first: bool = False
     label: Feature | None = None
@@ -54,12 +57,20 @@ class Schema:
     features: dict[str, Feature] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)  # targets that the sample lacks, by kind
     may_drop_bits: bool = True
+    wrapping: str | None = None  # "base64" or "zlib", around the image's bytes
+    band_keys: list[str] = field(default_factory=list)  # where each band is a feature of its own
+    box_format: str = "rel_yxyx"  # where one feature holds all four sides
+    box_label_names: list[str] | None = None  # where the boxes' labels are text
+    has_instance_masks: bool = False
+    per_object: list[str] = field(default_factory=list)  # the features with a row for each box
+    name: Feature | None = None
+    has_original_size: bool = False
 
     def as_config(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Schema":
-        label = config["label"] and Feature(**config["label"])
-        features = {name: Feature(**feature) for name, feature in config["features"].items()}
-        return cls(**{**config, "label": label, "features": features})
+        label, name = (config.get(key) and Feature(**config[key]) for key in ("label", "name"))
+        features = {key: Feature(**feature) for key, feature in config["features"].items()}
+        return cls(**{**config, "label": label, "name": name, "features": features})

@@ -1,9 +1,8 @@
 """Deals serialized records out to the files of a set."""
 
-import contextlib
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -11,20 +10,11 @@ from typing import Any
 import loky
 
 from keras_augment.data.tfrecord import framing, manifest
+from keras_augment.data.tfrecord.destinations import Destination
 
 _SHARD_BYTES = 2**27
 _HELD_BYTES = 2**23
 _WINDOW_BITS = {"GZIP": 16 + zlib.MAX_WBITS, "ZLIB": zlib.MAX_WBITS}
-
-
-@contextlib.contextmanager
-def writing_in(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise OSError(
-            f"Could not write to {folder}, so nothing has changed there: {error}"
-        ) from None
 
 
 class Shards:
@@ -35,31 +25,31 @@ class Shards:
     """
 
     def __init__(
-        self, folder: Path, compression: str, wanted: int | None, total: int | None
+        self, destination: Destination, compression: str, wanted: int | None, total: int | None
     ) -> None:
-        self._folder, self._compression = folder, compression
+        self._destination, self._compression = destination, compression
         self._wanted, self._total = wanted, total
         self._counts = [0] * (wanted or 1)
         self._held: dict[int, list[bytes]] = defaultdict(list)
-        self._sealed: list[Future[None]] = []
+        self._sealed: list[Future[int]] = []
         self._cores = loky.cpu_count()
         self.largest = 0
 
-    def write(self, records: Iterable[bytes], stem: str) -> list[dict[str, Any]]:
+    def write(self, records: Iterable[bytes]) -> list[dict[str, Any]]:
         """Writes them all, and returns the manifest's entry for each file."""
         with ThreadPoolExecutor(self._cores) as self._compressors:
             self._deal(records)
             self._seal(len(self._counts))
-            for sealed in self._sealed:
-                sealed.result()
+            sizes = [sealed.result() for sealed in self._sealed]
         if not any(self._counts):
             raise ValueError("`data` holds no images, so nothing was written.")
-        listed = []
-        for shard, count in enumerate(self._counts):
-            name = manifest.shard_name(stem, shard, len(self._counts))
-            path = self._path(shard).rename(self._folder / name)
-            listed.append({"name": name, "records": count, "bytes": path.stat().st_size})
-        return listed
+        names = (
+            manifest.shard_name(self._destination.stem, n, len(sizes)) for n in range(len(sizes))
+        )
+        return [
+            {"name": name, "records": count, "bytes": size}
+            for name, count, size in zip(names, self._counts, sizes, strict=True)
+        ]
 
     def _deal(self, records: Iterable[bytes]) -> None:
         shard = in_shard = held = 0
@@ -82,29 +72,35 @@ class Shards:
                 held = 0
 
     def _path(self, shard: int) -> Path:
-        return self._folder / str(shard)
+        return self._destination.staging / str(shard)
 
     def _flush(self) -> None:
         while self._held:
             shard, records = self._held.popitem()
-            with writing_in(self._folder.parent), open(self._path(shard), "ab") as file:
+            with self._destination.writing(), open(self._path(shard), "ab") as file:
                 file.writelines(records)
 
     def _seal(self, end: int) -> None:
         """Finishes the shards before `end`, on other threads."""
         self._flush()
         for shard in range(len(self._sealed), end):
-            if self._compression and shard >= self._cores:
-                self._sealed[shard - self._cores].result()  # so that few wait uncompressed
+            if shard >= self._cores:
+                self._sealed[shard - self._cores].result()  # so that few wait on the disk
             self._path(shard).touch()
-            self._sealed.append(self._compressors.submit(self._compress, self._path(shard)))
+            self._sealed.append(self._compressors.submit(self._finish, self._path(shard)))
+
+    def _finish(self, path: Path) -> int:
+        """Returns the shard's size."""
+        if self._compression:
+            self._compress(path)
+        size = path.stat().st_size
+        self._destination.keep(path)
+        return size
 
     def _compress(self, path: Path) -> None:
-        if not self._compression:
-            return
         compressor = zlib.compressobj(wbits=_WINDOW_BITS[self._compression])
         packed = path.with_suffix(".z")
-        with writing_in(self._folder.parent), open(path, "rb") as plain, open(packed, "wb") as file:
+        with self._destination.writing(), open(path, "rb") as plain, open(packed, "wb") as file:
             while block := plain.read(2**20):
                 file.write(compressor.compress(block))
             file.write(compressor.flush())

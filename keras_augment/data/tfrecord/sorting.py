@@ -1,11 +1,11 @@
 """Notices records that are sorted by class, which a shuffle buffer cannot mix."""
 
 import itertools
-import os
 from collections.abc import Iterable
 from typing import Any
 
 from keras_augment.data.order import FILES_AT_ONCE, default_buffer
+from keras_augment.data.paths import located
 from keras_augment.data.tfrecord import framing
 from keras_augment.data.tfrecord.catalog import Catalog
 from keras_augment.data.tfrecord.sample import Example, Sample
@@ -53,7 +53,7 @@ def seems_sorted(catalog: Catalog, sample: Sample, key: str) -> bool:
     file = next(iter(firsts))
     if framing.compression_of(file):
         return False
-    start = max(os.path.getsize(file) - 4 * _LEAST_RUN * sample.mean_bytes, 0)
+    start = max(located(file).stat().st_size - 4 * _LEAST_RUN * sample.mean_bytes, 0)
     items = framing.read(file, catalog.max_record_bytes, start=start)
     last = only_label(Example.parse(i.data or b"") for i in items if isinstance(i, framing.Record))
     return last not in (None, firsts[file])

@@ -9,7 +9,8 @@ import keras
 from keras_augment import arguments
 from keras_augment.backend import Tensor
 from keras_augment.configs import Configured
-from keras_augment.data.columns import Columns, stack
+from keras_augment.data.columns import Columns, stack, taken
+from keras_augment.data.images.bands import DTYPES
 from keras_augment.data.lazy import tf, traced_as_written
 from keras_augment.data.paths import PathLike
 from keras_augment.data.problems import MAX_PIXELS, MAX_RECORD_BYTES
@@ -17,13 +18,11 @@ from keras_augment.data.reader import Reader, element_spec
 from keras_augment.data.source import Source
 from keras_augment.data.tfrecord import discovery, parsing
 from keras_augment.data.tfrecord.catalog import Catalog
+from keras_augment.data.tfrecord.evidence import Overrides
 from keras_augment.data.tfrecord.index import TFRecordIndex
-from keras_augment.data.tfrecord.inference import Overrides
 from keras_augment.data.tfrecord.opening import open_records
 from keras_augment.data.tfrecord.schema import Schema
 from keras_augment.engine import inputs as io
-
-_DTYPES = ("uint8", "uint16", "int16", "int32", "float16", "float32", "float64")
 
 
 class TFRecordSource(Source, Configured):
@@ -35,8 +34,9 @@ class TFRecordSource(Source, Configured):
 
     Args:
         files: A file, folder, glob, the prefix given to `write_tfrecords`, or a list of those.
+            Each may be a URL that `tf.io.gfile` reaches, such as "gs://bucket/data/train".
         split: Which to read, where the files hold several, such as "train".
-        image_key: The feature that holds the image.
+        image_key: The feature that holds the image, or a list with a feature for each band.
         label_key: The feature that holds the label.
         mask_key: The feature that holds a PNG segmentation mask.
         image_shape: The shape of raw images, as stored. For encoded ones, a promise of their shape.
@@ -46,6 +46,7 @@ class TFRecordSource(Source, Configured):
         label_offset: The number that the stored labels start from. It is subtracted.
         class_names: The name of each label. They also number labels that are text.
         features: Further features to return: a list of keys, or a dict from new names to keys.
+        image_features: Likewise, further features that hold image files, to be decoded.
         defaults: A value by key, for records that lack the label or one of `features`.
         num_records: Saves counting them, where no manifest does.
         on_error: "raise", or "skip" to go on past damage and report it.
@@ -58,7 +59,7 @@ class TFRecordSource(Source, Configured):
         files: PathLike | Sequence[PathLike],
         *,
         split: str | None = None,
-        image_key: str | None = None,
+        image_key: str | Sequence[str] | None = None,
         label_key: str | None = None,
         mask_key: str | None = None,
         image_shape: Sequence[int] | None = None,
@@ -68,6 +69,7 @@ class TFRecordSource(Source, Configured):
         label_offset: int = 0,
         class_names: Sequence[str] | None = None,
         features: Sequence[str] | Mapping[str, str] = (),
+        image_features: Sequence[str] | Mapping[str, str] = (),
         defaults: Mapping[str, Any] | None = None,
         num_records: int | None = None,
         on_error: str = "raise",
@@ -85,18 +87,19 @@ class TFRecordSource(Source, Configured):
         if not isinstance(defaults or {}, Mapping):
             raise arguments.refuse("defaults", defaults, "a dict from feature keys to values")
         given = Overrides(
-            image_key,
+            _checked_image_key(image_key),
             label_key,
             mask_key,
             _checked_shape(image_shape),
-            arguments.one_of("image_dtype", image_dtype, (None, *_DTYPES)),
+            arguments.one_of("image_dtype", image_dtype, (None, *DTYPES)),
             arguments.one_of(
                 "stored_format", stored_format, (None, "channels_last", "channels_first")
             ),
             arguments.one_of("channels", channels, (None, 1, 2, 3, 4)),
             arguments.integer("label_offset", label_offset, 0),
             arguments.names("class_names", class_names),
-            _checked_features(features),
+            _checked_features("features", features),
+            _checked_features("image_features", image_features),
             dict(defaults or {}),
         )
 
@@ -116,6 +119,10 @@ class TFRecordSource(Source, Configured):
     @property
     def _reader(self) -> Reader:  # type: ignore[override]
         return traced_as_written(self._open)()
+
+    def __dir__(self) -> list[str]:
+        # Keras reads every attribute of a layer that it saves, and this one reads all the files.
+        return [name for name in super().__dir__() if name not in ("names", "_roster", "_readable")]
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "schema": self._schema.as_config()}
@@ -141,11 +148,12 @@ class TFRecordSource(Source, Configured):
         return dict(io.unflatten(flat, {}))
 
     def _decode(self, serialized: Tensor) -> Columns:
-        return parsing.decode(serialized, schema=self._schema, max_pixels=self._max_pixels)
+        return taken(parsing.decode(serialized, schema=self._schema, max_pixels=self._max_pixels))
 
     def compute_output_spec(self, serialized: Any, **kwargs: Any) -> Any:
         lead = tuple(serialized.shape)
-        specs = traced_as_written(element_spec)(self._decode, tf.string, None).items()
+        given = tf.TensorSpec([None], tf.string)
+        specs = traced_as_written(element_spec)(self._decode, given, None).items()
         return io.unflatten(
             {n: keras.KerasTensor((*lead, *s.shape), s.dtype.name) for n, s in specs}, {}
         )
@@ -165,12 +173,22 @@ def _checked_shape(shape: Any) -> tuple[int, ...] | None:
     return tuple(map(int, shape))
 
 
-def _checked_features(features: Any) -> dict[str, str]:
+def _checked_image_key(key: Any) -> str | list[str] | None:
+    if key is None or isinstance(key, str):
+        return key
+    if not (arguments.is_sequence(key) and len(key) and all(isinstance(k, str) for k in key)):
+        raise arguments.refuse(
+            "image_key", key, "a feature's key, or a list with one for each band"
+        )
+    return list(key) if len(key) > 1 else str(key[0])
+
+
+def _checked_features(argument: str, features: Any) -> dict[str, str]:
     named = features
     if isinstance(features, list | tuple) and all(isinstance(key, str) for key in features):
         named = {key: key for key in features}
     reserved = ("images", "labels", "segmentation_masks")
     if not isinstance(named, Mapping) or any(name in reserved for name in named):
         allowed = f"a list of keys, or a dict from new names to keys, with no name among {reserved}"
-        raise arguments.refuse("features", features, allowed)
+        raise arguments.refuse(argument, features, allowed)
     return dict(named)

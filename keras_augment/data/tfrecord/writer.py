@@ -2,12 +2,9 @@
 
 import contextlib
 import os
-import shutil
-import tempfile
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -16,14 +13,13 @@ from keras_augment import arguments
 from keras_augment.data import workers
 from keras_augment.data.folder.source import ImageFolderSource
 from keras_augment.data.images import resizing
-from keras_augment.data.locks import locked
-from keras_augment.data.paths import PathLike, as_paths
-from keras_augment.data.problems import MAX_PIXELS, Problem, report
+from keras_augment.data.paths import PathLike
+from keras_augment.data.problems import MAX_PIXELS, Problem, report, report_total_loss
 from keras_augment.data.source import Source
-from keras_augment.data.tfrecord import intake, manifest, renumbering
+from keras_augment.data.tfrecord import destinations, intake, renumbering
 from keras_augment.data.tfrecord.encoding import Encoding, Undecodable, encode
-from keras_augment.data.tfrecord.examples import Examples, require_unicode
-from keras_augment.data.tfrecord.shards import Shards, writing_in
+from keras_augment.data.tfrecord.examples import Examples
+from keras_augment.data.tfrecord.shards import Shards
 from keras_augment.data.tfrecord.sorting import LabelRuns
 
 
@@ -51,8 +47,9 @@ def write_tfrecords(
     Args:
         data: A folder of images, a source, `(images, labels)` arrays, an array of images, or an
             iterable of dicts. A dict's "images" is an array, encoded bytes or a path; it may also
-            have "labels", "segmentation_masks", "bounding_boxes" (pixel xyxy) and further keys.
-        prefix: Where to write, such as "data/train".
+            have "labels", "segmentation_masks", "bounding_boxes" (pixel xyxy), "instance_masks"
+            (one for each box) and further keys.
+        prefix: Where to write, such as "data/train" or "gs://bucket/data/train".
         num_shards: Defaults to one for every 128 MB.
         encoding: "jpeg", "png" or "raw". By default JPEG and PNG images keep their bytes, a
             JPEG that has to be turned or resized stays a JPEG, and all else is stored without loss.
@@ -85,28 +82,26 @@ def write_tfrecords(
         arguments.integer("max_pixels", max_pixels, 1),
     )
     names, seed = arguments.names("class_names", class_names), arguments.integer("seed", seed, 0)
-    with _claimed(prefix, arguments.flag("overwrite", overwrite)) as (folder, stem, staging):
+    with destinations.claimed(prefix, arguments.flag("overwrite", overwrite)) as destination:
+        folder, stem = destination.folder, destination.stem
         if isinstance(data, str | os.PathLike):
             data = ImageFolderSource(
                 data, class_names=names, on_error=on_error, max_pixels=max_pixels
             )
-        examples = Examples(names or (data.class_names if isinstance(data, Source) else None))
+        examples = Examples(names, None)
+        if isinstance(data, Source):
+            examples = Examples(names or data.class_names, data.keypoint_pairs)
         given, count, how = intake.records_in(data, how, shuffle, seed)
         if names and isinstance(data, Source):
             given = map(renumbering.renumberer(data, names), given)
-        files_stay = isinstance(data, ImageFolderSource)
-        records = (intake.plain(n, r, files_stay=files_stay) for n, r in enumerate(given))
-        shards, runs = Shards(staging, compression, num_shards, count), LabelRuns()
+        records = (intake.plain(number, record) for number, record in enumerate(given))
+        shards, runs = Shards(destination, compression, num_shards, count), LabelRuns()
         with (
             contextlib.closing(_serialized(records, how, examples, runs, on_error)) as serialized,
             tqdm(serialized, f"Writing {stem}", count, unit="image", disable=not progress) as shown,
         ):
-            listed = shards.write(shown, stem)
-        with writing_in(folder):
-            examples.manifest(listed, compression, shards.largest).save(
-                staging / (stem + manifest.SUFFIX)
-            )
-            manifest.publish(staging, folder, stem)
+            listed = shards.write(shown)
+        destination.publish(examples.manifest(listed, compression, shards.largest))
     if shuffle is None and runs.too_long_to_shuffle():
         warnings.warn(
             f"The records in {folder / stem} are sorted by class, and too many for the shuffle "
@@ -116,37 +111,6 @@ def write_tfrecords(
             stacklevel=2,
         )
     return [str(folder / shard["name"]) for shard in listed]
-
-
-@contextlib.contextmanager
-def _claimed(prefix: PathLike, overwrite: bool) -> Iterator[tuple[Path, str, Path]]:
-    """The set's folder and name, and a hidden folder to write it in. No other writer gets them."""
-    parent, stem = os.path.split(as_paths("prefix", prefix)[0])
-    if not stem or stem.startswith("."):
-        allowed = "a folder and a name for the files, such as 'data/train'"
-        raise arguments.refuse("prefix", prefix, allowed)
-    require_unicode("prefix", stem)
-    folder = Path(parent)
-    folder.mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as held:
-        try:
-            held.enter_context(locked(folder / f".{stem}.lock", wait=False))
-        except TimeoutError:
-            raise FileExistsError(
-                f"Another writer is writing {folder / stem}. Wait for it, or choose another prefix."
-            ) from None
-        manifest.finish_moves(folder)
-        if not overwrite and (existing := manifest.files_of_set(folder, stem)):
-            raise FileExistsError(
-                f"{min(existing)} exists. Choose another prefix, "
-                f"or pass {arguments.option('overwrite', True)}."
-            )
-        for stale in folder.iterdir():  # left by a writer that was killed
-            if stale.name.startswith(f".{stem}.partial-"):
-                shutil.rmtree(stale, ignore_errors=True)
-        staging = tempfile.mkdtemp(prefix=f".{stem}.partial-", dir=folder)
-        held.callback(shutil.rmtree, staging, ignore_errors=True)
-        yield folder, stem, Path(staging)
 
 
 def _serialized(
@@ -164,7 +128,7 @@ def _serialized(
             waiting.append((place, record))
             yield record["images"], record.get("segmentation_masks"), how
 
-    problems = []
+    problems, written = [], 0
     with contextlib.closing(workers.outcomes(encode, jobs())) as images:
         for image in images:
             place, record = waiting.popleft()
@@ -180,5 +144,8 @@ def _serialized(
             except ValueError as error:
                 raise ValueError(f"{place}: {error}") from None
             runs.add(record.get("labels"), len(serialized))
+            written += 1
             yield serialized
+    if not written:
+        report_total_loss(problems if on_error == "skip" else [])
     report(problems, on_error)

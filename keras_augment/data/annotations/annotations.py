@@ -1,0 +1,84 @@
+"""What an annotation file says, in one form for all formats, before any image is opened."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from keras_augment.arguments import option
+from keras_augment.data.images.mask_classes import MaskClasses
+from keras_augment.data.images.runs import Outline
+from keras_augment.data.problems import Problem
+from keras_augment.data.text import read_text
+
+MAX_ANNOTATION_BYTES = 2**30
+
+
+@dataclass(slots=True)
+class Object:
+    """One annotated object."""
+
+    entry: str  # which it is in its file, such as "line 3"
+    label: int
+    box: Sequence[float]  # xyxy
+    outline: Outline | None = None
+    keypoints: np.ndarray | None = None  # x, y and visibility
+    flag: int = 0  # iscrowd, or difficult
+
+
+@dataclass(slots=True)
+class AnnotatedImage:
+    """An image file and its objects."""
+
+    path: Path
+    name: str
+    file: Path  # that holds its objects
+    place: str  # what a message calls it
+    size: tuple[int, int] | None = None
+    objects: list[Object] = field(default_factory=list)
+    class_mask: Path | None = None
+    object_mask: Path | None = None  # whose value for each object is that object's outline
+
+
+@dataclass
+class Annotations:
+    """The images of one split, and what holds for them all."""
+
+    class_names: list[str] | None
+    files: list[Path]  # that were read for it, beside each image's own
+    images: list[AnnotatedImage] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    missing_images: list[Problem] = field(default_factory=list)
+    relative: bool = False  # whether coordinates are fractions of the image
+    flag_key: str | None = None
+    keypoint_count: int = 0
+    keypoint_pairs: list[tuple[int, int]] | None = None
+    category_ids: list[int] | None = None
+    image_ids: list[int] | list[str] | None = None
+    mask_classes: MaskClasses | None = None
+
+    def note(self, file: Path, entry: str, cause: object) -> None:
+        """For an object that cannot be used."""
+        self.problems.append(Problem(f"{file}, {entry}", None, str(cause)))
+
+
+def read_annotation_text(path: Path, max_bytes: int) -> str:
+    if (size := path.stat().st_size) > max_bytes:
+        raise ValueError(
+            f"{path} has {size:,} bytes, above {option('max_annotation_bytes', max_bytes)}. "
+            "Raise that if there is memory for about six times as much, or split the file."
+        )
+    return read_text(path)
+
+
+def mirrored_pairs(names: Sequence[str]) -> list[tuple[int, int]]:
+    """The keypoints whose names differ only in their side, as "left_eye" or "L_Paw" do."""
+    places = {name.lower(): number for number, name in enumerate(names)}
+    pairs = []
+    for name, number in places.items():
+        other = re.sub(r"(?<![a-z])l(?![a-z])", "r", name.replace("left", "right"))
+        if other != name and other in places:
+            pairs.append((number, places[other]))
+    return pairs

@@ -1,0 +1,307 @@
+"""Reads COCO's JSON annotations."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_augment import arguments
+from keras_augment.arguments import option
+from keras_augment.data import layouts
+from keras_augment.data.annotations.annotations import (
+    MAX_ANNOTATION_BYTES,
+    AnnotatedImage,
+    Annotations,
+    Object,
+    mirrored_pairs,
+    read_annotation_text,
+)
+from keras_augment.data.annotations.source import AnnotatedSource
+from keras_augment.data.folder.opening import checked_limits
+from keras_augment.data.folder.walking import subfolders
+from keras_augment.data.images.runs import Outline
+from keras_augment.data.labels import Numbering
+from keras_augment.data.paths import PathLike, absolute, as_paths, as_written
+from keras_augment.data.problems import MAX_PIXELS, Problem
+
+_RUN_LETTERS = re.compile(r"([0-o]*[0-O])?")
+_TRIED_NAMES = 20  # in each folder that might hold the images
+
+
+class CocoSource(AnnotatedSource):
+    """Reads the images of a COCO annotation file, with their boxes, masks and keypoints.
+
+    Box labels run from 0 without gaps, and `category_ids` holds the file's own id for each. Records
+    also have `iscrowd`, for each box, and `image_ids`.
+
+    Args:
+        annotations: The JSON file, or the set's folder.
+        images: The folder of the images. By default it is looked for near the file.
+        split: Which file to read, where the folder has several, such as "val".
+        class_names: The order of the classes. Defaults to that of their ids.
+        channels: 1 to 4, to convert every image as Pillow would.
+        on_error: "raise", or "skip" to leave out faulty objects and images, and report them.
+        max_pixels: Larger images are refused.
+        max_annotation_bytes: A larger annotation file is refused.
+    """
+
+    def __init__(
+        self,
+        annotations: PathLike,
+        *,
+        images: PathLike | None = None,
+        split: str | None = None,
+        class_names: Sequence[str] | None = None,
+        channels: int | None = None,
+        on_error: str = "raise",
+        max_pixels: int = MAX_PIXELS,
+        max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
+    ) -> None:
+        names = arguments.names("class_names", class_names)
+        max_bytes = arguments.integer("max_annotation_bytes", max_annotation_bytes, 1)
+        limits = checked_limits(channels, None, max_pixels)
+        file = _file(Path(as_paths("annotations", annotations)[0]), split)
+        folder = None if images is None else Path(as_paths("images", images)[0])
+        location = absolute("annotations", file), folder and absolute("images", folder)
+        super().__init__(lambda: _read(file, folder, names, max_bytes), location, limits, on_error)
+
+
+def _file(given: Path, split: str | None) -> Path:
+    if not given.exists():
+        raise FileNotFoundError(f"There is no file {given}. Pass a COCO annotation file.")
+    if given.is_file():
+        if split and split not in str(given):
+            raise ValueError(
+                f"{given} is one file, so it has no splits. Leave {option('split')} out."
+            )
+        return given
+    files = layouts.coco_files(given, split)
+    if len(files) > 1:
+        raise ValueError(
+            f"{given} has several annotation files. Pass one of {list(map(str, files))}, or its "
+            f"{option('split')}."
+        )
+    if not files:
+        of_split = f" of the split {split!r}" if split else ""
+        raise FileNotFoundError(f"{given} has no COCO file{of_split}.{layouts.hint(given)}")
+    return files[0]
+
+
+def _read(
+    file: Path, folder: Path | None, class_names: list[str] | None, max_bytes: int
+) -> Annotations:
+    if file.suffix.lower() != ".json" and (hint := layouts.hint(file)):
+        raise ValueError(f"{file} is not a COCO file.{hint}")
+    try:
+        content = json.loads(read_annotation_text(file, max_bytes), object_hook=_compacted)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"{file} is not valid JSON ({error}). Export it again.") from None
+    content = content if isinstance(content, dict) else {}
+    parts = [content.get(key) or [] for key in ("images", "annotations", "categories")]
+    if not (parts[0] and all(isinstance(part, list) for part in parts)):
+        raise ValueError(
+            f"{file} has no list of 'images', as COCO annotations do. A list of predictions "
+            "cannot be read by itself."
+        )
+    found = Annotations(None, [file], flag_key="iscrowd")
+    labels = _read_categories(parts[2], class_names, file, found)
+    images = _read_images(parts[0], folder, file, found)
+    if parts[1] and not any(
+        isinstance(entry, dict) and "category_id" in entry for entry in parts[1]
+    ):
+        raise ValueError(
+            f"The annotations in {file} are not of objects. Pass the set's file of instances or of "
+            "keypoints, not that of captions or panoptic segments."
+        )
+    for number, entry in enumerate(parts[1]):
+        name = f"annotation {entry['id']}" if _has(entry, "id") else f"annotations[{number}]"
+        try:
+            image = _image_of(entry, images)
+            if image is not None:
+                image.objects.append(_object(entry, name, labels, image.size))
+        except ValueError as error:
+            found.note(file, name, error)
+    points = (o.keypoints for image in found.images for o in image.objects)
+    most = max((len(each) for each in points if each is not None), default=0)
+    found.keypoint_count = max(found.keypoint_count, most)
+    return found
+
+
+def _compacted(entry: dict[str, Any]) -> dict[str, Any]:
+    """Packs polygons into arrays while the file is parsed. Lists take four times the room."""
+    polygons = entry.get("segmentation")
+    if isinstance(polygons, list):
+        is_one = bool(polygons) and not isinstance(polygons[0], list)
+        try:
+            entry["segmentation"] = tuple(
+                np.array(part, "float64") for part in ([polygons] if is_one else polygons)
+            )
+        except (TypeError, ValueError, OverflowError):
+            entry["segmentation"] = "malformed"
+    return entry
+
+
+def _has(entry: Any, *keys: str) -> bool:
+    return isinstance(entry, dict) and all(
+        isinstance(entry.get(k), int | float | str) for k in keys
+    )
+
+
+def _id(value: Any) -> Any:
+    """Tools differ in whether they write an id as 7, 7.0 or "7"."""
+    is_whole = re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0)?", str(value))
+    return int(is_whole[1]) if is_whole else str(value)
+
+
+def _read_categories(
+    entries: list[Any], class_names: list[str] | None, file: Path, found: Annotations
+) -> dict[Any, int | str]:
+    """The label of each category id, or its name where `class_names` lacks that."""
+    ids = [_id(entry["id"]) for entry in entries if _has(entry, "id", "name")]
+    if len({each for each in ids if isinstance(each, int)}) != len(entries):
+        raise ValueError(f"{file}: each category needs a 'name', and an integer 'id' of its own.")
+    own = dict(sorted(zip(ids, (as_written(str(e["name"])) for e in entries), strict=True)))
+    found.class_names = class_names or list(own.values()) or None
+    labels: dict[Any, int | str] = dict(zip(own, range(len(own)), strict=True))
+    if class_names:
+        number = Numbering(class_names)
+        labels = {i: int(number([n])[0]) if n in class_names else n for i, n in own.items()}
+    by_label = {label: id_ for id_, label in labels.items()}
+    found.category_ids = [by_label.get(label, -1) for label in range(len(found.class_names or ()))]
+
+    named = [e["keypoints"] for e in entries if e.get("keypoints")]
+    named = [list(map(str, names)) for names in named if isinstance(names, list)]
+    found.keypoint_count = max(map(len, named), default=0)
+    if len(pairs := {tuple(mirrored_pairs(names)) for names in named}) == 1:
+        found.keypoint_pairs = list(pairs.pop()) or None
+    return labels
+
+
+def _read_images(
+    entries: list[Any], folder: Path | None, file: Path, found: Annotations
+) -> dict[Any, AnnotatedImage | None]:
+    """The image of each id. It is None for one that has been reported."""
+    names = [_name_of(entry) for entry in entries]
+    folder = _image_folder(file, folder, [name for name in names if name])
+    images: dict[Any, AnnotatedImage | None] = {}
+    for number, (entry, name) in enumerate(zip(entries, names, strict=True)):
+        if not _has(entry, "id"):
+            found.missing_images.append(
+                Problem(f"{file}, images[{number}]", None, "it has no 'id'.")
+            )
+            continue
+        id_, path = _id(entry["id"]), folder / name
+        if id_ in images:
+            raise ValueError(f"{file}: two images have the id {id_}. Give each one of its own.")
+        images[id_] = None
+        if not os.path.isfile(path):
+            cause = f"there is no image {path}." if name else "it has no 'file_name'."
+            found.missing_images.append(Problem(f"{file}, image {id_}", None, cause))
+            continue
+        size = _id(entry.get("height")), _id(entry.get("width"))
+        stated = size if all(isinstance(side, int) and side > 0 for side in size) else None
+        images[id_] = image = AnnotatedImage(
+            path, name, file, f"{file}, image {id_} ({name})", stated
+        )
+        found.images.append(image)
+    ids = [id_ for id_, image in images.items() if image]
+    found.image_ids = ids if all(isinstance(id_, int) for id_ in ids) else list(map(str, ids))
+    return images
+
+
+def _name_of(entry: Any) -> str:
+    if _has(entry, "file_name"):
+        return str(entry["file_name"]).replace("\\", "/")
+    # LVIS gives only the address of each of COCO's images, whose last folder is its split.
+    return "/".join(str(entry["coco_url"]).split("/")[-2:]) if _has(entry, "coco_url") else ""
+
+
+def _image_folder(file: Path, given: Path | None, names: Sequence[str]) -> Path:
+    """Of the folders that may be meant, the first that has the most of the first images."""
+    here = file.parent
+    above = here.parent if here.name and here.name != ".." else here / ".."
+    if given:
+        folders = [given, here / given, above / given]
+    else:
+        split = file.stem.rpartition("_")[2]  # instances_val2017.json goes with val2017/
+        inner = [split, f"images/{split}", "images", ""]
+        folders = [*(here / name for name in inner), *subfolders(here)]
+        folders += [above / name for name in inner if here.name.lower() == "annotations" or name]
+    tried = names[:: len(names) // _TRIED_NAMES + 1]
+    hits = [sum(os.path.isfile(folder / name) for name in tried) for folder in folders]
+    if tried and not max(hits):
+        raise FileNotFoundError(
+            f"The images of {file}, such as {names[0]!r}, are not in "
+            f"{given or 'any folder near it'}. Pass their folder as {option('images')}."
+        )
+    return folders[hits.index(max(hits))]
+
+
+def _image_of(entry: Any, images: Mapping[Any, AnnotatedImage | None]) -> AnnotatedImage | None:
+    if not _has(entry, "image_id", "category_id"):
+        raise ValueError("it needs an 'image_id' and a 'category_id'.")
+    id_ = entry["image_id"] if entry["image_id"] in images else _id(entry["image_id"])
+    if id_ not in images:
+        raise ValueError(f"its image_id, {id_}, is not among the file's images.")
+    return images[id_]
+
+
+def _object(
+    entry: dict[str, Any], name: str, labels: Mapping[Any, int | str], size: tuple[int, int] | None
+) -> Object:
+    label = labels.get(entry["category_id"])
+    label = labels.get(_id(entry["category_id"])) if label is None else label
+    if label is None:
+        raise ValueError(f"its category_id, {entry['category_id']}, is not among the categories.")
+    if isinstance(label, str):
+        raise ValueError(f"its class, {label!r}, is not among {option('class_names')}.")
+    outline = _outline(entry.get("segmentation"), size)
+    if not entry.get("bbox") and isinstance(outline, tuple):
+        corners = np.concatenate(outline).reshape(-1, 2)
+        box = [*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist()]
+    else:
+        x, y, width, height = _numbers(entry.get("bbox"), "bbox", "x, y, width and height", 4)
+        box = [x, y, x + width, y + height]
+    keypoints = None
+    if entry.get("keypoints"):
+        form = "x, y and a visibility for each point"
+        keypoints = np.array(_numbers(entry["keypoints"], "keypoints", form), "float32")
+        if len(keypoints) % 3:
+            raise ValueError(
+                f"its 'keypoints' must hold {form}, but holds {len(keypoints)} numbers."
+            )
+        keypoints = keypoints.reshape(-1, 3)
+    crowd = entry.get("iscrowd") not in (None, 0, "0")
+    return Object(name, label, box, outline, keypoints, crowd)
+
+
+def _numbers(given: Any, key: str, form: str, count: int | None = None) -> list[float]:
+    try:
+        numbers = list(map(float, given if isinstance(given, list) else ()))
+    except (TypeError, ValueError, OverflowError):
+        numbers = []
+    if not numbers or count not in (None, len(numbers)) or not math.isfinite(sum(numbers)):
+        raise ValueError(f"its {key!r} must hold {form}, but is {str(given)[:80]}.")
+    return numbers
+
+
+def _outline(given: Any, size: tuple[int, int] | None) -> Outline | None:
+    if not given:
+        return None
+    if isinstance(given, tuple):
+        if any(part.ndim != 1 or len(part) % 2 for part in given):
+            raise ValueError("a polygon of its 'segmentation' is not a list of x and y in turn.")
+        # Fewer than three points cover nothing, and pycocotools would take two for a box.
+        return tuple(part for part in given if len(part) >= 6) or None
+    counts = given.get("counts") if isinstance(given, dict) else None
+    is_plain = isinstance(counts, list) and all(type(n) is int and n >= 0 for n in counts)
+    if not (is_plain or (isinstance(counts, str) and _RUN_LETTERS.fullmatch(counts))):
+        raise ValueError("its 'segmentation' is neither polygons nor run lengths.")
+    if size and given.get("size") != list(size):
+        raise ValueError(f"its mask's size is {given.get('size')}, but its image's {list(size)}.")
+    return counts.encode() if isinstance(counts, str) else counts

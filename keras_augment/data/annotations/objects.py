@@ -1,0 +1,176 @@
+"""The objects of the readable images, checked and laid out so that a graph can pick any rows."""
+
+import functools
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from keras_augment.backend import Tensor
+from keras_augment.data.annotations.annotations import AnnotatedImage, Annotations, Object
+from keras_augment.data.checks import require
+from keras_augment.data.columns import Column, Deferred, Fixed, Offer, Varying
+from keras_augment.data.folder.index import FolderIndex
+from keras_augment.data.images import runs
+from keras_augment.data.images.instances import RUNS
+from keras_augment.data.lazy import tf
+from keras_augment.data.reader import as_names, on_host
+from keras_augment.data.workers import outcomes
+from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS, KEYPOINTS
+
+IMAGE_IDS = "image_ids"
+
+
+class Objects:
+    """For each key, the values of all objects end to end. Faulty objects are noted and left out."""
+
+    def __init__(self, annotations: Annotations, index: FolderIndex) -> None:
+        self._images = [annotations.images[row] for row in index.listed_rows]
+        self._sizes = [entry.header.upright_size for entry in index.entries]
+        for image, size in zip(self._images, self._sizes, strict=True):
+            image.objects = [o for o in image.objects if _accepted(o, image, size, annotations)]
+        objects = [each for image in self._images for each in image.objects]
+        self.counts = np.array([len(image.objects) for image in self._images], "int64")
+        self._starts = np.cumsum(self.counts) - self.counts
+        self._arrays = {
+            BOXES: np.array([each.box for each in objects], "float32").reshape(-1, 4),
+            BOX_LABELS: np.array([each.label for each in objects], "int64"),
+        }
+        if annotations.flag_key:
+            self._arrays[annotations.flag_key] = np.array([each.flag for each in objects], "int64")
+        if annotations.keypoint_count:
+            self._arrays[KEYPOINTS] = _keypoints(objects, annotations.keypoint_count)
+        self._has_masks = any(each.outline is not None for each in objects)
+        ids = annotations.image_ids and [annotations.image_ids[row] for row in index.listed_rows]
+        self._ids = np.array(ids, object if isinstance(ids[0], str) else "int64") if ids else None
+        self._on_host: Callable[[str], Tensor] = functools.cache(self._tensor)
+
+    @property
+    def per_object(self) -> frozenset[str]:
+        masks = {INSTANCE_MASKS} if self._has_masks else set()
+        return frozenset(self._arrays.keys() - {BOXES, BOX_LABELS} | masks)
+
+    def __call__(self, rows: Tensor) -> Offer:
+        offer: Offer = {k: Deferred(functools.partial(self._column, k, rows)) for k in self._arrays}
+        if self._has_masks:
+            offer[RUNS] = Deferred(lambda: self._runs_column(rows), on_request=True)
+        if self._ids is not None:
+            offer[IMAGE_IDS] = Deferred(lambda: Fixed(tf.gather(self._on_host(IMAGE_IDS), rows)))
+        return offer
+
+    def record(self, row: int) -> dict[str, Any]:
+        """An image's targets, as the writer takes them."""
+        own = slice(self._starts[row], self._starts[row] + self.counts[row])
+        record: dict[str, Any] = {key: array[own] for key, array in self._arrays.items()}
+        record["bounding_boxes"] = {"boxes": record.pop(BOXES), "labels": record.pop(BOX_LABELS)}
+        if self._has_masks:
+            strings, faults = self._all_runs
+            record[INSTANCE_MASKS] = runs.Runs(strings[own], faults[row])
+        return record if self._ids is None else record | {IMAGE_IDS: self._ids[row]}
+
+    def _tensor(self, key: str) -> Tensor:
+        own = {"starts": self._starts, "counts": self.counts, IMAGE_IDS: self._ids} | self._arrays
+        return on_host(np.ravel(own[key]))
+
+    def _column(self, key: str, rows: Tensor) -> Column:
+        return self._varying(self._on_host(key), self._arrays[key].shape[1:], key, rows)
+
+    def _varying(self, values: Tensor, shape: Sequence[int], key: str, rows: Tensor) -> Column:
+        starts, counts = (tf.gather(self._on_host(name), rows) for name in ("starts", "counts"))
+        shapes = tf.stack([counts, *(tf.ones_like(counts) * side for side in shape)], 1)
+        return Varying(values, starts * math.prod(shape), shapes, (None, *shape), key)
+
+    def _runs_column(self, rows: Tensor) -> Column:
+        if tf.executing_eagerly():  # a look at a few records need not wait for all the masks
+            strings, faults = self._runs_of(rows.numpy().tolist())
+            counts = tf.gather(self._on_host("counts"), rows)
+            counts = require(counts, as_names(faults) == "", as_names(faults))
+            starts = tf.cumsum(counts, exclusive=True)
+            return Varying(on_host(strings), starts, counts[:, None], (None,), RUNS)
+        values, all_faults = self._runs_on_host
+        own = tf.gather(all_faults, rows)
+        return self._varying(values, (), RUNS, require(rows, own == "", own))
+
+    @functools.cached_property
+    def _runs_on_host(self) -> tuple[Tensor, Tensor]:
+        return on_host(self._all_runs[0]), as_names(self._all_runs[1])
+
+    @functools.cached_property
+    def _all_runs(self) -> tuple[np.ndarray, list[str]]:
+        """Outlines become run lengths only now, when masks are wanted."""
+        bare = [(i, o) for i in self._images for o in i.objects if o.outline is None]
+        if bare:
+            warnings.warn(
+                f"{len(bare)} of the {self.counts.sum()} objects, such as {bare[0][0].file}, "
+                f"{bare[0][1].entry}, have only a box. Their instance masks are empty.",
+                stacklevel=2,
+            )
+        return self._runs_of(range(len(self._images)))
+
+    def _runs_of(self, rows: Sequence[int]) -> tuple[np.ndarray, list[str]]:
+        """A string for each object of these images, and for each image what failed, if anything."""
+        images = ((self._images[row], self._sizes[row]) for row in rows)
+        jobs = (([o.outline for o in i.objects], size, i.object_mask) for i, size in images)
+        done = outcomes(runs.of_outlines, jobs)
+        found = list(tqdm(done, "Encoding masks", len(rows), False, delay=3, disable=None))
+        faults = [str(each) if isinstance(each, ValueError) else "" for each in found]
+        lists = (
+            [b""] * self.counts[row] if isinstance(each, ValueError) else each
+            for row, each in zip(rows, found, strict=True)
+        )
+        return np.array(list(itertools.chain.from_iterable(lists)), object), faults
+
+
+def _keypoints(objects: Sequence[Object], count: int) -> np.ndarray:
+    """Objects with fewer keypoints than others end in invisible ones."""
+    keypoints = np.zeros((len(objects), count, 3), "float32")
+    for row, each in zip(keypoints, objects, strict=True):
+        if each.keypoints is not None:
+            row[: len(each.keypoints)] = each.keypoints
+    return keypoints
+
+
+def _accepted(
+    found: Object, image: AnnotatedImage, size: tuple[int, int], annotations: Annotations
+) -> bool:
+    """Brings an object to pixels, and notes why if it cannot be used."""
+    if annotations.relative:
+        _scale(found, np.array(size[::-1]))
+    cause = _fault(found, size)
+    if cause:
+        annotations.note(image.file, found.entry, cause)
+    return cause is None
+
+
+def _scale(found: Object, factors: np.ndarray) -> None:
+    found.box = (np.reshape(found.box, (2, 2)) * factors).ravel().tolist()
+    if isinstance(found.outline, tuple):
+        found.outline = tuple((part.reshape(-1, 2) * factors).ravel() for part in found.outline)
+    if found.keypoints is not None:
+        found.keypoints = found.keypoints * [*factors, 1]
+
+
+def _fault(found: Object, size: tuple[int, int]) -> str | None:
+    """Annotations often stick out of their image a little, so only gross ones are refused."""
+    (left, top, right, bottom), (height, width) = found.box, size
+    if not (left < right and top < bottom):
+        return f"its box has no area: {_shown(found)}."
+    if not (-width <= left < width and -height <= top < height) or not (
+        0 < right <= 2 * width and 0 < bottom <= 2 * height
+    ):
+        return f"its box lies outside the image of {height}x{width}: {_shown(found)}."
+    if isinstance(found.outline, tuple):
+        if not all(np.abs(part).max() <= 2 * max(size) for part in found.outline):
+            return f"its polygon lies far outside the image of {height}x{width}."
+    elif isinstance(found.outline, list) and sum(found.outline) != height * width:
+        return runs.MISFIT
+    return None
+
+
+def _shown(found: Object) -> str:
+    left, top, right, bottom = found.box
+    return f"x runs from {left:g} to {right:g}, and y from {top:g} to {bottom:g}"

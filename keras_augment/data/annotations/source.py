@@ -1,0 +1,82 @@
+"""What the sources of annotated images share, once their format's files are read."""
+
+from collections.abc import Callable
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor
+from keras_augment.data.annotations.annotations import Annotations
+from keras_augment.data.annotations.objects import Objects
+from keras_augment.data.columns import Offer
+from keras_augment.data.folder import opening
+from keras_augment.data.folder.decoder import FolderDecoder
+from keras_augment.data.folder.index import FolderIndex
+from keras_augment.data.folder.listing import Listing
+from keras_augment.data.images.headers import Limits
+from keras_augment.data.images.instances import class_dtype_for, with_masks
+from keras_augment.data.problems import Problem, report
+from keras_augment.data.reader import AsFiles, Identity, Reader
+from keras_augment.data.source import Source
+
+
+class AnnotatedSource(Source):
+    """Image files with objects. `read` gives their annotations, and `location` tells them apart."""
+
+    def __init__(
+        self, read: Callable[[], Annotations], location: Any, limits: Limits, on_error: str
+    ) -> None:
+        self.on_error = arguments.one_of("on_error", on_error, ("raise", "skip"))
+        found = read()
+        if on_error == "raise":  # before every image is opened
+            report(found.missing_images + found.problems, on_error)
+        index = _AnnotatedIndex(found, limits)
+        opening.report_problems(index, on_error)
+        opening.check_masks(index, on_error)
+        pictures, objects = FolderDecoder(index, limits), index.objects
+        class_dtype = class_dtype_for(len(found.class_names or ()))
+
+        def decode(rows: Tensor) -> Offer:
+            return with_masks(pictures(rows) | objects(rows), class_dtype)
+
+        images = [found.images[row] for row in index.listed_rows]
+        beside = {path for i in images for path in (i.file, i.class_mask, i.object_mask) if path}
+        identity = Identity(
+            location=(type(self).__name__, location),
+            settings=(pictures.pixel_format, found.class_names, on_error, index.lost()),
+            further_files=sorted(str(path) for path in {*beside, *found.files} if path.exists()),
+        )
+        as_files = AsFiles(
+            lambda row: pictures.record(row) | objects.record(row),
+            pictures.pixel_format.channels,
+            pictures.pixel_format.dtype,
+        )
+        self._reader = Reader(index, decode, identity, as_files=as_files)
+
+
+class _AnnotatedIndex(FolderIndex):
+    """The readable images, with their objects. A faulty object does not cost its image."""
+
+    def __init__(self, found: Annotations, limits: Limits) -> None:
+        masks = [image.class_mask for image in found.images]
+        listing = Listing(
+            [image.path for image in found.images],
+            [image.name for image in found.images],
+            class_names=found.class_names,
+            masks=masks if any(masks) else None,
+            mask_classes=found.mask_classes,
+            problems=found.missing_images,
+            may_lack_masks=True,
+            sizes=[image.size for image in found.images],
+            places=[image.place for image in found.images],
+        )
+        super().__init__(listing, limits)
+        self.objects, self._faulty_objects = Objects(found, self), found.problems
+        self.max_boxes = int(self.objects.counts.max(initial=1))
+        self.per_object, self.keypoint_pairs = self.objects.per_object, found.keypoint_pairs
+        self.category_ids = found.category_ids
+
+    def problems(self) -> list[Problem]:
+        return super().problems() + self._faulty_objects
+
+    def lost(self) -> int:
+        return len(super().problems())

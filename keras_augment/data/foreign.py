@@ -1,0 +1,26 @@
+"""Recognizes files that people take for image data, but that no source reads."""
+
+import re
+
+HEAD_BYTES = 512  # which is enough to tell
+
+_PACKING = "and pass the records, as dicts, to ka.write_tfrecords"
+_CAUSES = {
+    rb"version https://git-lfs": (
+        "it is a Git LFS pointer, not the file itself. Fetch the files with `git lfs pull`."
+    ),
+    rb"PAR1": (
+        "it is a Parquet file. Read it with pyarrow or pandas, take each row's image bytes as "
+        f"'images' and its label as 'labels', {_PACKING}."
+    ),
+    rb".{257}ustar": (
+        "it is a tar archive. Unpack a folder of images for ka.ImageFolderSource. Read a "
+        f"WebDataset with webdataset or tarfile, take each image's bytes as 'images', {_PACKING}."
+    ),
+    rb"PK\x03\x04": "it is a zip archive. Unpack it first.",
+}
+
+
+def cause_for(head: bytes) -> str | None:
+    """What a file that starts with these bytes is, and how to get at its images."""
+    return next((cause for start, cause in _CAUSES.items() if re.match(start, head, re.S)), None)

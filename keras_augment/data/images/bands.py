@@ -1,0 +1,98 @@
+"""TIFFs that Pillow cannot read whole, such as multispectral or float ones, through tifffile."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_augment.arguments import option
+from keras_augment.data.images import headers
+
+FORMAT = "BANDS"  # in the `Header` of such a file
+DTYPES = ("uint8", "uint16", "int16", "int32", "float16", "float32", "float64")
+
+_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_ORIENTATION = 0x0112
+_GRAY, _RGB = 1, 2  # the photometric interpretations whose numbers mean just what they say
+
+
+def whole_header(source: bytes | Path, limits: headers.Limits) -> headers.Header:
+    """Pillow's header if Pillow drops no more than was asked for, and otherwise tifffile's."""
+    try:
+        header = headers.probe(source, limits.max_pixels)
+        headers.require_whole(header, limits.channels, limits.dtype)
+    except ValueError:
+        with contextlib.suppress(OSError):
+            if headers.head_of(source).startswith(_SIGNATURES):
+                return probe(source, limits.max_pixels)
+        raise
+    return header
+
+
+def probe(source: bytes | Path, max_pixels: int) -> headers.Header:
+    with _opened(source) as series:
+        shape, axes, page = series.shape, series.axes, series.keyframe
+        dtype = series.dtype.name.replace("int8", "int16", series.dtype.kind == "i")
+        band_axis, orientation = _band_axis(series), page.tags.valueof(_ORIENTATION, 1)
+    if len(shape) > 2 and band_axis is None:
+        raise ValueError(
+            f"it has several pages (the axes {axes}, of shape {shape}), which could be bands, "
+            "frames or slices. Split it, or load it with tifffile and pass arrays to "
+            "write_tfrecords."
+        )
+    if dtype not in DTYPES or page.photometric not in (_GRAY, _RGB):
+        raise ValueError(
+            f"its pixels are {dtype} in the colour space {page.photometric!r}. Save it as gray or "
+            f"RGB, with a dtype among {DTYPES}."
+        )
+    height, width = (side for axis, side in enumerate(shape) if axis != band_axis)
+    bands = 1 if band_axis is None else shape[band_axis]
+    if height * width > max_pixels:
+        raise ValueError("".join(map(str, headers.too_many_pixels(height, width, max_pixels))))
+    if height * width * bands > 4 * max_pixels:
+        raise ValueError(
+            f"it has {bands} bands of {height}x{width} pixels, which is above four bands of "
+            f"{option('max_pixels', max_pixels)}. Raise that if it is right."
+        )
+    turn = int(orientation) if orientation in range(1, 9) else 1
+    return headers.Header(FORMAT, height, width, bands, dtype, turn, plain=False)
+
+
+def stored_pixels(source: bytes | Path, header: headers.Header) -> np.ndarray:
+    """(height, width, bands), not yet turned upright."""
+    with _opened(source) as series:
+        pixels, axis = series.asarray(), _band_axis(series)
+    pixels = pixels[..., None] if axis is None else np.moveaxis(pixels, axis, -1)
+    return np.ascontiguousarray(pixels, header.dtype)
+
+
+def _band_axis(series: Any) -> int | None:
+    if series.axes in ("SYX", "CYX", "YXS", "YXC"):
+        return 0 if series.axes[0] != "Y" else 2
+    # tifffile saves a plain (height, width, bands) array as a page for each row of pixels.
+    is_array = series.kind == "shaped" and series.axes == "QYX"
+    return 2 if is_array and series.shape[2] < min(series.shape[:2]) else None
+
+
+@contextlib.contextmanager
+def _opened(source: bytes | Path) -> Iterator[Any]:
+    """The file's one image. Raises ValueError, with the cause, for whatever goes wrong with it."""
+    import tifffile
+
+    try:
+        with tifffile.TiffFile(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
+            first, *others = file.series
+            full = [s for s in others if s.keyframe.shape[:2] == first.keyframe.shape[:2]]
+            if all(series.keyframe.is_mask for series in full):  # the rest are thumbnails
+                yield first
+                return
+    except Exception as error:  # its decoders raise many types
+        extra = " Run `pip install imagecodecs`." * ("imagecodecs" in str(error))
+        raise ValueError(f"the image cannot be decoded ({error}).{extra}") from None
+    raise ValueError(
+        "it has several pages, of which only one would be read. Split it, or load it with "
+        "tifffile and pass arrays to write_tfrecords."
+    )

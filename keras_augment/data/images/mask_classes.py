@@ -1,0 +1,59 @@
+"""The table that says which class each value or colour of a mask stands for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_augment.arguments import is_integer, is_sequence, option, refuse
+
+COLOR_WEIGHTS = (2**16, 2**8, 1)  # which make one number of a colour
+
+
+@dataclass(frozen=True)
+class MaskClasses:
+    """The stored values in rising order, each with its class."""
+
+    values: tuple[int, ...]
+    classes: tuple[int, ...]
+    by_color: bool
+
+    @classmethod
+    def of(cls, given: Any) -> "MaskClasses | None":
+        if given is None:
+            return None
+        keys = list(given) if isinstance(given, Mapping) else []
+        by_color = all(is_sequence(k, 3) and all(_is_within(v, 255) for v in k) for k in keys)
+        by_value = all(_is_within(key, 65535) for key in keys)
+        if not (keys and (by_color or by_value) and all(_is_within(given[k], 65535) for k in keys)):
+            allowed = (
+                "a dict to classes, from values as in {0: 0, 255: 1} or from (r, g, b) colours"
+            )
+            raise refuse("mask_classes", given, allowed)
+        table = {int(np.dot(k, COLOR_WEIGHTS) if by_color else k): int(given[k]) for k in keys}
+        return cls(tuple(sorted(table)), tuple(table[value] for value in sorted(table)), by_color)
+
+    @property
+    def dtype(self) -> str:
+        return "uint8" if max(self.classes) <= 255 else "int32"
+
+    def unlisted(self, *shown: Any) -> list[Any]:
+        """The parts of the message for a value, or for a colour's three."""
+        if self.by_color:
+            found = ["the colour (", shown[0], ", ", shown[1], ", ", shown[2], ")"]
+        else:
+            found = ["the value ", shown[0]]
+        return ["the mask has ", *found, f", which {option('mask_classes')} lacks. Add it there."]
+
+    def __call__(self, stored: np.ndarray) -> np.ndarray:
+        """Classes as (height, width, 1), from values of that shape or from colours."""
+        codes = stored @ np.array(COLOR_WEIGHTS)[:, None] if self.by_color else stored
+        places = np.minimum(np.searchsorted(self.values, codes), len(self.values) - 1)
+        if (unknown := np.take(self.values, places) != codes).any():
+            raise ValueError("".join(map(str, self.unlisted(*stored[unknown[..., 0]][0].tolist()))))
+        return np.array(self.classes, "uint16")[places]
+
+
+def _is_within(value: Any, most: int) -> bool:
+    return is_integer(value) and 0 <= value <= most

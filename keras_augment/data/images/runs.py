@@ -1,0 +1,69 @@
+"""Instance masks as COCO's compressed run lengths, made and read with pycocotools.
+
+That is how every source holds them: a few hundred bytes for an object, where its pixels would take
+a few hundred thousand. An empty string stands for a mask that marks nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pycocotools import mask as coco
+
+from keras_augment.data.images import headers, pixels
+from keras_augment.data.images.resizing import resized_mask
+
+Size = tuple[int, int]
+Polygons = tuple[np.ndarray, ...]  # each holds x and y in turn, in pixels
+# The list and the bytes are plain and compressed run lengths. A number is a value in a mask file.
+Outline = Polygons | list[int] | bytes | int
+
+MISFIT = "the run lengths of an instance mask do not add up to the image's size."
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The instance masks of one image."""
+
+    counts: np.ndarray  # of bytes
+    fault: str = ""  # why they could not be made, if they could not
+
+
+def of_outlines(outlines: Sequence[Outline | None], size: Size, file: Path | None) -> list[bytes]:
+    """For the objects of one image. Where they are marked in a mask `file`, that is read."""
+    if file is None:
+        return [_of_outline(outline, *size) for outline in outlines]
+    try:
+        values = pixels.mask_pixels(file, headers.probe(file, size[0] * size[1]))[..., 0]
+    except ValueError as error:
+        raise ValueError(f"{file}: {error}") from None
+    if values.shape != size:
+        raise ValueError(f"its size is {size}, but that of {file} is {values.shape}.")
+    return [of_mask(values == value) for value in outlines]
+
+
+def _of_outline(outline: Outline | None, height: int, width: int) -> bytes:
+    if isinstance(outline, bytes):
+        return outline
+    if not outline or isinstance(outline, int):
+        return b""
+    if isinstance(outline, list):
+        found = coco.frPyObjects({"counts": outline, "size": [height, width]}, height, width)
+    else:
+        found = coco.merge(coco.frPyObjects([part.tolist() for part in outline], height, width))
+    return bytes(found["counts"])
+
+
+def of_mask(mask: np.ndarray) -> bytes:
+    return bytes(coco.encode(np.asfortranarray(mask != 0, "uint8"))["counts"])
+
+
+def resized(counts: bytes, before: Size, after: Size) -> bytes:
+    if before == after or not counts:
+        return counts
+    encoded = {"counts": counts, "size": list(before)}
+    mask = coco.decode(encoded)
+    if mask.sum() != coco.area(encoded):  # pycocotools does not check the total
+        raise ValueError(MISFIT)
+    return of_mask(resized_mask(mask, after))

@@ -1,0 +1,214 @@
+"""Recognizes the usual layouts of data sets by their files, and says which line reads each."""
+
+import contextlib
+import itertools
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from keras_augment.arguments import option
+from keras_augment.data import foreign
+from keras_augment.data.folder import pairing
+from keras_augment.data.folder.walking import images_in, splits_in, subfolders
+from keras_augment.data.paths import IMAGE_SUFFIX, SPLITS, is_remote
+
+_IMAGE_FOLDER = re.compile(r"(jpeg|png)?(images?|imgs?)|leftimg8bit", re.IGNORECASE)
+_TARGET_FOLDER = re.compile(
+    r"labels?|masks?|gt|gt(fine|coarse)|ground_?truth|anno(tations?)?|segmentation(s|class)?",
+    re.IGNORECASE,
+)
+_RECORD_FILE = re.compile(r".*\.(tfrec(ords?)?|records?)\b.*", re.IGNORECASE)
+_MOST_SEARCHED = 8  # subfolders. More than these are classes
+_SNIFFED_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A source, and the arguments with which it reads a data set."""
+
+    source: str
+    path: Any
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        options = "".join(f", {name}={value!r}" for name, value in self.options.items())
+        return f"ka.{self.source}({self.path!r}{options})"
+
+
+def recognized(path: Path, split: str | None = None) -> Layout | None:
+    """The layout of an annotation file or a folder. Plain class folders have none."""
+    if is_remote(path):
+        return None
+    if path.is_file():
+        if path.suffix.lower() == ".xml":
+            return _voc(path.parent.parent, split) or _voc(path.parent, split)
+        source = "CocoSource" if is_coco(path) else "YoloSource" if is_yolo(path) else None
+        return Layout(source, str(path)) if source else None
+    if not path.is_dir():
+        return None
+    inner = subfolders(path)
+    inner = [] if len(inner) > _MOST_SEARCHED else list(filter(_has_parts, inner))
+    inner.sort(key=lambda folder: (folder.name != split, not folder.name.startswith("train")))
+    for folder in [path, *inner]:
+        for look in (_yolo, _coco, _voc, _masks, _table):
+            if found := look(folder, split if folder == path else None):
+                return found
+    return None
+
+
+def hint(path: Path) -> str:
+    """A sentence for an error about `path`, if something else would read it."""
+    if is_remote(path):
+        return ""
+    if layout := recognized(path):
+        return f" Read it with {layout}."
+    files = _files(path, "*") if path.is_dir() else [path] if path.is_file() else []
+    if any(_RECORD_FILE.fullmatch(file.name) for file in files):
+        return f" Read it with {Layout('TFRecordSource', str(path))}."
+    if path.is_dir() and next(images_in(path), None):
+        return f" Read it with {Layout('ImageFolderSource', str(path))}."
+    causes = ((file, foreign.cause_for(_head(file))) for file in files[:100])
+    return next((f" As for {file}, {cause}" for file, cause in causes if cause), "")
+
+
+def check_image_folder(folder: Path, split: str | None) -> None:
+    """Stops the parts of a data set from passing for classes, and its targets from going unseen."""
+    layout = recognized(folder, split) if folder.is_dir() else None
+    if layout is None:
+        return
+    unlabelled = option("labels", None, as_typed="none")
+    inner = subfolders(folder)
+    has_parts = _has_parts(folder) or any(map(_has_parts, inner[:_MOST_SEARCHED]))
+    if has_parts and (len(inner) > 1 or "labels" not in layout.options):
+        raise ValueError(
+            f"The subfolders of {folder} are the parts of a data set, not classes. Read it with "
+            f"{layout}. To read all its pictures as images, pass {unlabelled}, or "
+            f"{option('class_names')} if those are classes after all."
+        )
+    warnings.warn(
+        f"{folder} has annotations, which this leaves out. Read them with {layout}, or pass "
+        f"{unlabelled}.",
+        stacklevel=4,
+    )
+
+
+def is_coco(path: Path) -> bool:
+    key = rb'"(images|annotations|categories)"\s*:\s*\[\s*[{\]]'
+    return path.suffix.lower() == ".json" and bool(re.search(key, _letters(path)))
+
+
+def is_yolo(path: Path) -> bool:
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    return is_yaml and all(
+        re.search(rb"(?m)^\W*%s\W*:" % key, _letters(path))
+        for key in (b"(names|nc)", b"(train|val|test)")
+    )
+
+
+def coco_files(folder: Path, split: str | None) -> list[Path]:
+    """Those of the split. Files of instances go before those of captions or keypoints."""
+    places = [folder, folder / "annotations", folder / "Annotations"]
+    places += [folder / name for name in SPLITS]
+    files = {f.resolve(): f for place in places for f in _files(place, "*.json")[:_MOST_SEARCHED]}
+    found = list(filter(is_coco, files.values()))
+    found = [file for file in found if not split or split in str(file.relative_to(folder))]
+    return [file for file in found if "instances" in file.name] or found
+
+
+def yolo_files(folder: Path) -> list[Path]:
+    return list(filter(is_yolo, _files(folder, "*.y*ml")))
+
+
+def voc_folder(folder: Path) -> Path | None:
+    """Where the XML files are."""
+    for place in (folder / "Annotations", folder / "annotations", folder):
+        if any(b"<annotation" in _letters(file) for file in _files(place, "*.[xX][mM][lL]")[:3]):
+            return place
+    return None
+
+
+def _files(folder: Path, pattern: str) -> list[Path]:
+    return sorted(p for p in folder.glob(pattern) if p.name[0] != "." and p.is_file())
+
+
+def _head(path: Path) -> bytes:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(_SNIFFED_BYTES)
+    return b""
+
+
+def _letters(path: Path) -> bytes:
+    """A file's start. Without its zeros, the keys of a file in UTF-16 read as any other's."""
+    return _head(path).replace(b"\0", b"")
+
+
+def _named(folder: Path, name: re.Pattern[str]) -> list[Path]:
+    return [path for path in subfolders(folder) if name.fullmatch(path.name)]
+
+
+def _has_parts(folder: Path) -> bool:
+    return bool(_named(folder, _IMAGE_FOLDER) or _named(folder, re.compile("[Aa]nnotations")))
+
+
+def _yolo(folder: Path, split: str | None) -> Layout | None:
+    if files := yolo_files(folder):
+        return Layout("YoloSource", str(files[0]), {"split": split or "train"})
+    if (folder / "images").is_dir() and next((folder / "labels").rglob("*.txt"), None):
+        return Layout("YoloSource", str(folder), _split_in(folder / "images", split))
+    beside = [(folder / name).is_file() for name in ("classes.txt", "obj.names")]
+    images = (p for p in folder.iterdir() if IMAGE_SUFFIX.fullmatch(p.suffix))
+    if any(beside) and any(p.with_suffix(".txt").is_file() for p in itertools.islice(images, 100)):
+        return Layout("YoloSource", str(folder))
+    return None
+
+
+def _coco(folder: Path, split: str | None) -> Layout | None:
+    files = coco_files(folder, split)
+    if len(files) > 1 and (trains := coco_files(folder, split or "train")):
+        files = trains
+    return Layout("CocoSource", str(files[0])) if files else None
+
+
+def _voc(folder: Path, split: str | None) -> Layout | None:
+    options = {"split": split} if split else {}
+    return Layout("VocSource", str(folder), options) if voc_folder(folder) else None
+
+
+def _masks(folder: Path, split: str | None) -> Layout | None:
+    for images, masks in itertools.product(
+        _named(folder, _IMAGE_FOLDER), _named(folder, _TARGET_FOLDER)
+    ):
+        stems = (pairing.stems(list(images_in(each)), each) for each in (images, masks))
+        if suffixes := pairing.suffixes(*stems):
+            options = {"masks": str(masks)} | _split_in(images, split)
+            if len(suffixes) > 1:  # of Cityscapes' several, those that number its classes
+                ranked = sorted(suffixes, key=lambda s: ("TrainIds" not in s, "label" not in s))
+                options["mask_suffix"] = ranked[0]
+            return Layout("ImageFolderSource", str(images), options)
+    return None
+
+
+def _table(folder: Path, split: str | None) -> Layout | None:
+    for images, table in _tables(folder):
+        return Layout("ImageFolderSource", str(images), {"labels": str(table)})
+    return None
+
+
+def _tables(folder: Path) -> Iterator[tuple[Path, Path]]:
+    """Folders of images with a table of their labels: Roboflow, Hugging Face, CelebA and Kaggle."""
+    for name, start in (("_classes.csv", rb"\W*filename"), ("metadata.*", rb".*\blabels?\b")):
+        yield from ((folder, f) for f in _files(folder, name) if re.match(start, _letters(f)))
+    for images in _named(folder, _IMAGE_FOLDER):
+        images = images / "img_align_celeba" if (images / "img_align_celeba").is_dir() else images
+        first = next(images_in(images), None)
+        for table in _files(folder, "Anno/list_attr*.txt") + _files(folder, "*.csv"):
+            if first and first.stem.encode(errors="replace") in _letters(table):
+                yield images, table
+
+
+def _split_in(folder: Path, split: str | None) -> dict[str, str]:
+    splits = sorted(splits_in(folder), key=lambda name: not name.lower().startswith("train"))
+    return {"split": split or splits[0]} if split or len(splits) > 1 else {}

@@ -1,0 +1,152 @@
+"""Files in a bucket, or on any other file system that `tf.io.gfile` reaches."""
+
+import contextlib
+import fnmatch
+import functools
+import glob
+import io
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+from keras_augment.data.lazy import tf
+
+Listings = dict[str, list[str]]  # the names in each folder that has been listed
+
+_BUFFER_BYTES = 2**19
+# Asking of each shard whether it is a folder would take a request for each.
+_SURELY_A_FILE = re.compile(r"\d-of-\d|\.(tfrec(ords?)?|records?|json|txt|pbtxt)(\.gz|-\d+)?$")
+
+
+@contextlib.contextmanager
+def reaching(url: object) -> Iterator[None]:
+    """Turns TensorFlow's errors into those that a local file would raise."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        kind = FileNotFoundError if isinstance(error, tf.errors.NotFoundError) else OSError
+        raise kind(f"Could not reach {url}: {error.message}") from None
+
+
+class _Status(NamedTuple):
+    """The part of `os.stat`'s answer that every file system gives."""
+
+    st_size: int
+    st_mtime_ns: int
+
+
+@functools.total_ordering
+class RemotePath:
+    """A URL, with those of `pathlib.Path`'s methods that reading a set takes.
+
+    Every question may cost a request. So a folder is listed only once, for all the paths that share
+    the same `listings`, and the list also answers whether a file exists.
+    """
+
+    def __init__(self, url: str, listings: Listings | None = None) -> None:
+        scheme, rest = url.split("://", 1)
+        self._root, self._rest = f"{scheme}://", rest.rstrip("/")
+        self._listings = {} if listings is None else listings
+
+    def __str__(self) -> str:
+        return self._root + self._rest
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RemotePath) and str(self) == str(other)
+
+    def __lt__(self, other: "RemotePath") -> bool:
+        return str(self) < str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __truediv__(self, name: str) -> "RemotePath":
+        return RemotePath(f"{self}/{name}" if self._rest else self._root + name, self._listings)
+
+    @property
+    def name(self) -> str:
+        return self._rest.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "RemotePath":
+        return RemotePath(self._root + self._rest.rpartition("/")[0], self._listings)
+
+    def _names(self) -> list[str]:
+        """A bucket ends the names of folders with a slash."""
+        if str(self) not in self._listings:
+            self._listings[str(self)] = []
+            with contextlib.suppress(FileNotFoundError), reaching(self):
+                self._listings[str(self)] = tf.io.gfile.listdir(str(self))
+        return self._listings[str(self)]
+
+    def iterdir(self) -> list["RemotePath"]:
+        return [self / name for name in self._names()]
+
+    def is_dir(self) -> bool:
+        if _SURELY_A_FILE.search(self.name):
+            return f"{self.name}/" in self.parent._names()
+        with reaching(self):
+            return not glob.has_magic(self.name) and bool(tf.io.gfile.isdir(str(self)))
+
+    def is_file(self) -> bool:
+        has_parent = "/" in self._rest or self._root == "ram://"  # or else it is a bucket
+        return has_parent and self.name in self.parent._names() and not self.is_dir()
+
+    def exists(self) -> bool:
+        return self.is_file() or self.is_dir()
+
+    def glob(self, pattern: str) -> list["RemotePath"]:
+        first, _, rest = pattern.partition("/")
+        if first == "**":
+            folders = (path for path in self.glob("*") if path.is_dir())
+            return self.glob(rest or "*") + [p for folder in folders for p in folder.glob(pattern)]
+        found = [path for path in self.iterdir() if fnmatch.fnmatchcase(path.name, first)]
+        found = [path for path in found if first[0] == "." or path.name[:1] != "."]
+        return [p for path in found if path.is_dir() for p in path.glob(rest)] if rest else found
+
+    def matches(self) -> list["RemotePath"]:
+        """What `glob.glob` would find for this URL as a pattern."""
+        folder = self.parent
+        while glob.has_magic(str(folder)):
+            folder = folder.parent
+        return folder.glob(str(self)[len(str(folder)) :].lstrip("/"))
+
+    def stat(self) -> _Status:
+        with reaching(self):
+            status = tf.io.gfile.stat(str(self))
+        return _Status(status.length, status.mtime_nsec)
+
+    def open(self, mode: str) -> BinaryIO:
+        assert mode == "rb"
+        return io.BufferedReader(_Reading(str(self)), _BUFFER_BYTES)
+
+    def read_bytes(self) -> bytes:
+        with reaching(self), tf.io.gfile.GFile(str(self), "rb") as file:
+            return bytes(file.read())
+
+
+class _Reading(io.RawIOBase):
+    """A `GFile` as the kind of stream that Python can put a buffer around."""
+
+    def __init__(self, url: str) -> None:
+        self._url, self._file, self._position = url, tf.io.gfile.GFile(url, "rb"), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        assert whence != io.SEEK_END
+        self._position = offset + (self._position if whence == io.SEEK_CUR else 0)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = b""
+        with reaching(self._url), contextlib.suppress(tf.errors.OutOfRangeError):
+            self._file.seek(self._position)
+            data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

@@ -1,0 +1,90 @@
+"""The id, the name and the class of each of a source's records, read without decoding an image."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_augment.backend import Tensor
+from keras_augment.data import survey
+from keras_augment.data.columns import NAMES, stack
+from keras_augment.data.lazy import tf, traced_as_written
+from keras_augment.data.order import Order
+from keras_augment.data.reader import Reader
+from keras_augment.data.tfdata import guard
+from keras_augment.data.tfdata.blame import unwrapping
+from keras_augment.engine.points import BOX_LABELS
+
+NO_CLASS = -1
+
+
+@dataclass(frozen=True)
+class Roster:
+    """A row for each record, in the stored order."""
+
+    ids: np.ndarray
+    names: np.ndarray | None  # as bytes. None where a feature of that key holds something else
+    classes: np.ndarray | None  # of several, the rarest. None where the labels are no classes
+
+    def __getitem__(self, rows: np.ndarray) -> "Roster":
+        names, classes = (None if a is None else a[rows] for a in (self.names, self.classes))
+        return Roster(self.ids[rows], names, classes)
+
+
+@traced_as_written
+def read(reader: Reader, *, skips: bool) -> Roster:
+    keys = [NAMES, *(key for key in ("labels", BOX_LABELS) if key in reader.keys.usual)]
+    specs = reader.element_spec(None, keys)
+    if specs[NAMES].shape.rank or specs[NAMES].dtype.is_floating:
+        keys.remove(NAMES)
+
+    def facts(ids: Tensor, data: Tensor) -> dict[str, Tensor]:
+        found = {"ids": ids} | stack(reader.columns(ids, data, keys), None)
+        if NAMES in found and found[NAMES].dtype != tf.string:
+            found[NAMES] = tf.as_string(found[NAMES])
+        return found
+
+    order = Order.of(reader.index)
+    stored = survey.groups_of(order, size=None if order.segments else 4096)
+    read = guard.skipping(stored, facts) if skips else guard.raising(stored, facts, reader, None)
+    with tf.init_scope(), unwrapping():
+        groups = list(survey.shown(read, order.count, "Reading labels"))
+    if not groups:
+        raise ValueError("No record can be read. See source.verify().")
+    ids = np.concatenate([group["ids"] for group in groups])
+    names = np.concatenate([group[NAMES] for group in groups]) if NAMES in keys else None
+    # Boxes go first, since a set that has labels beside them usually lists the boxes' classes.
+    found = (
+        _classes([g[k] for g in groups], specs[k]) for k in (BOX_LABELS, "labels") if k in keys
+    )
+    return Roster(ids, names, next((classes for classes in found if classes is not None), None))
+
+
+def _classes(groups: list[np.ndarray], spec: Any) -> np.ndarray | None:
+    """From one label for each record, a padded list of them, or a vector of 0 and 1."""
+    if spec.shape.rank == 1 and spec.shape[0] not in (None, 1):
+        if not _are_binary(groups):
+            return None
+        groups = [np.where(group == 1, np.arange(spec.shape[0]), NO_CLASS) for group in groups]
+    elif spec.shape.rank > 1 or not (spec.dtype.is_integer or _are_binary(groups)):
+        return None
+    lists = [
+        group.reshape(len(group), group.size // len(group)).astype("int64") for group in groups
+    ]
+    classes, counts = np.unique(
+        np.concatenate([each.ravel() for each in lists]), return_counts=True
+    )
+    if len(classes[classes != NO_CLASS]) < 2:
+        return None
+    rarity = np.where(classes == NO_CLASS, np.inf, counts)
+    rarest = []
+    for each in lists:
+        each = each if each.size else np.full((len(each), 1), NO_CLASS)
+        each = np.sort(each, axis=1)  # so that equally rare classes are chosen between alike
+        places = np.searchsorted(classes, each)
+        rarest.append(each[np.arange(len(each)), rarity[places].argmin(axis=1)])
+    return np.concatenate(rarest)
+
+
+def _are_binary(groups: list[np.ndarray]) -> bool:
+    return all(np.isin(group, (0, 1)).all() for group in groups)

@@ -1,0 +1,143 @@
+"""Where a set is put together while it is written, and how it then takes its place."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from keras_augment import arguments
+from keras_augment.data.lazy import tf
+from keras_augment.data.locks import locked
+from keras_augment.data.paths import PathLike, as_paths, is_remote, located
+from keras_augment.data.remote import reaching
+from keras_augment.data.tfrecord import manifest
+from keras_augment.data.tfrecord.examples import require_unicode
+from keras_augment.data.tfrecord.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A set in a local folder. Its shards are written in `staging`, under their numbers."""
+
+    folder: Path
+    stem: str
+    staging: Path
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OSError(
+                f"Could not write to {self.folder}, so nothing has changed there: {error}"
+            ) from None
+
+    def keep(self, shard: Path) -> None:
+        """Takes a shard that is complete."""
+
+    def publish(self, finished: Manifest) -> None:
+        with self.writing():
+            for number, shard in enumerate(finished.shards):
+                (self.staging / str(number)).rename(self.staging / shard["name"])
+            finished.save(self.staging / (self.stem + manifest.SUFFIX))
+            manifest.publish(self.staging, self.folder, self.stem)
+
+
+@dataclass(frozen=True)
+class _InBucket(Destination):
+    """A set behind a URL. Each shard is uploaded once it is complete, to a hidden folder."""
+
+    hidden: Path
+
+    def keep(self, shard: Path) -> None:
+        with self.writing(), reaching(self.hidden):
+            tf.io.gfile.copy(str(shard), str(self.hidden / shard.name), overwrite=True)
+        shard.unlink()
+
+    def publish(self, finished: Manifest) -> None:
+        """Moves the files one by one, since a bucket cannot rename a folder at once.
+
+        In this order, a reader finds the old set, the new one, or a manifest that lacks shards.
+        """
+        name = self.stem + manifest.SUFFIX
+        finished.save(self.staging / name)
+        self.keep(self.staging / name)
+        folder = located(str(self.folder))  # which is listed afresh
+        with reaching(folder):
+            for old in manifest.files_of_set(folder, self.stem):
+                if old.name != name:
+                    tf.io.gfile.remove(str(old))
+            tf.io.gfile.rename(str(self.hidden / name), str(folder / name), overwrite=True)
+            for number, shard in enumerate(finished.shards):
+                moved = str(self.hidden / str(number)), str(folder / shard["name"])
+                tf.io.gfile.rename(*moved, overwrite=True)
+
+
+@contextlib.contextmanager
+def claimed(prefix: PathLike, overwrite: bool) -> Iterator[Destination]:
+    """On a local disk, no other writer gets the prefix meanwhile. A bucket has no locks."""
+    given = as_paths("prefix", prefix, may_be_remote=True)[0]
+    parent, stem = given.rsplit("/", 1) if is_remote(given) else os.path.split(given)
+    if not stem or stem.startswith(".") or is_remote(given) != is_remote(parent):
+        allowed = "a folder and a name for the files, such as 'data/train'"
+        raise arguments.refuse("prefix", prefix, allowed)
+    require_unicode("prefix", stem)
+    claim = _claimed_in_bucket if is_remote(given) else _claimed_on_disk
+    with contextlib.ExitStack() as held:
+        yield claim(located(parent), stem, overwrite, held)
+
+
+def _require_free(folder: Path, stem: str) -> None:
+    if existing := manifest.files_of_set(folder, stem):
+        raise FileExistsError(
+            f"{min(existing)} exists. Choose another prefix, "
+            f"or pass {arguments.option('overwrite', True)}."
+        )
+
+
+def _left_behind(folder: Path, stem: str) -> list[Path]:
+    """The hidden folders of writers that were killed."""
+    return [path for path in folder.iterdir() if path.name.startswith(f".{stem}.partial-")]
+
+
+def _claimed_on_disk(
+    folder: Path, stem: str, overwrite: bool, held: contextlib.ExitStack
+) -> Destination:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held.enter_context(locked(folder / f".{stem}.lock", wait=False))
+    except TimeoutError:
+        raise FileExistsError(
+            f"Another writer is writing {folder / stem}. Wait for it, or choose another prefix."
+        ) from None
+    manifest.finish_moves(folder)
+    if not overwrite:
+        _require_free(folder, stem)
+    for stale in _left_behind(folder, stem):
+        shutil.rmtree(stale, ignore_errors=True)
+    staging = tempfile.mkdtemp(prefix=f".{stem}.partial-", dir=folder)
+    held.callback(shutil.rmtree, staging, ignore_errors=True)
+    return Destination(folder, stem, Path(staging))
+
+
+def _claimed_in_bucket(
+    folder: Path, stem: str, overwrite: bool, held: contextlib.ExitStack
+) -> Destination:
+    def remove(path: Path) -> None:
+        with contextlib.suppress(tf.errors.OpError):
+            tf.io.gfile.rmtree(str(path))
+
+    if not overwrite:
+        _require_free(folder, stem)
+    for stale in _left_behind(folder, stem):
+        remove(stale)
+    hidden = folder / f".{stem}.partial-{uuid.uuid4().hex}"
+    with reaching(folder):
+        tf.io.gfile.makedirs(str(hidden))
+    held.callback(remove, hidden)
+    staging = held.enter_context(tempfile.TemporaryDirectory(prefix="keras_augment-"))
+    return _InBucket(folder, stem, Path(staging), hidden)

@@ -1,0 +1,61 @@
+"""All that a schema is worked out from: a sample, the side files, and what the user has said."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keras_augment.data.images import headers
+from keras_augment.data.tfrecord import tfds
+from keras_augment.data.tfrecord.manifest import Manifest
+from keras_augment.data.tfrecord.sample import Sample
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the user has said of the records, which goes before what is inferred."""
+
+    image_key: str | list[str] | None
+    label_key: str | None
+    mask_key: str | None
+    image_shape: tuple[int, ...] | None
+    image_dtype: str | None
+    stored_format: str | None
+    channels: int | None
+    label_offset: int
+    class_names: list[str] | None
+    features: Mapping[str, str]
+    image_features: Mapping[str, str]
+    defaults: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of one set of records."""
+
+    sample: Sample
+    given: Overrides
+    manifest: Manifest | None
+    described: tfds.Features
+    folder: Path  # where the side files lie
+
+    def declared(self, *kinds: str) -> list[str]:
+        """The keys of the sample that TFDS gives one of these kinds."""
+        present = sorted(self.described.keys() & self.sample.kinds.keys())
+        return [key for key in present if self.described[key].kind in kinds]
+
+    def probed(self, key: str, most: int | None = None) -> dict[str, headers.Header]:
+        """The headers of the images under `key`, by the place of their record."""
+        sample, probed = self.sample, {}
+        for (file, record), example in list(zip(sample.places, sample.examples, strict=True))[
+            :most
+        ]:
+            if example.kinds.get(key) == "string" and example.values[key]:
+                with contextlib.suppress(ValueError):
+                    probed[f"{file}, record {record}"] = headers.probe(
+                        example.values[key][0], 2**62
+                    )
+        return {
+            p: h for p, h in probed.items() if h.format in ("JPEG", "PNG", "WEBP", "GIF", "BMP")
+        }
