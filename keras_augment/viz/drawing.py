@@ -12,6 +12,8 @@ from keras_augment.viz.scenes import Scene
 _GAP, _CAPTION = 6, 18  # pixels
 _PAPER, _INK = (255, 255, 255), (30, 30, 30)
 _MASK_OPACITY = 0.5
+_IGNORED = 255  # the usual class of pixels that have no label
+_NO_DATA = -9999  # at or below which a satellite image marks a gap
 
 
 def class_color(label: int) -> tuple[int, int, int]:
@@ -23,7 +25,8 @@ def as_rgb(scene: Scene) -> np.ndarray:
     """uint8 RGB. Values with no known range, and none of the usual ones, are stretched."""
     image = np.nan_to_num(scene.image.astype("float32"))
     image = image[..., :3] if image.shape[2] > 2 else image[..., [0, 0, 0]]
-    least, most = float(image.min()), float(image.max())
+    known = image[image > _NO_DATA] if image.max() > _NO_DATA else image
+    least, most = float(known.min()), float(known.max())
     usual = (r for r in ((0, 1), (0, 255)) if r[0] <= least and most <= r[1])
     low, high = scene.value_range or next(usual, (least, max(most, least + 1e-6)))
     return np.clip((image - low) * (255 / (high - low)), 0, 255).round().astype("uint8")
@@ -68,7 +71,8 @@ def paint(scene: Scene, side: int, lettering: Lettering) -> Image.Image:
         numbers = np.arange(1, len(scene.instances) + 1, dtype="uint16")[:, None, None]
         pixels = _tinted(pixels, ((scene.instances > 0) * numbers).max(axis=0)[..., None])
     elif scene.mask is not None:
-        pixels = _tinted(pixels, scene.mask)
+        ignores = 0 < lettering.class_count <= _IGNORED and scene.mask.shape[2] == 1
+        pixels = _tinted(pixels, scene.mask * (scene.mask != _IGNORED) if ignores else scene.mask)
     height, width = pixels.shape[:2]
     scale = side / max(height, width)
     size = max(round(width * scale), 1), max(round(height * scale), 1)

@@ -9,6 +9,7 @@ from PIL import Image
 
 import keras_augment as ka
 from keras_augment.cli.main import main
+from tests.data import annotated
 from tests.data.files import offsets, save, write
 from tests.helpers import noise, python
 
@@ -55,6 +56,43 @@ def test_pack_then_inspect(cli):
     assert (facts["features"]["image/encoded"], facts["problems"]) == ("bytes", [])
     assert eval(facts["python"]).num_records == facts["records"] == 10
     assert "ka.ImageFolderSource('pets')" in cli("inspect pets")
+
+
+def test_pack_with_a_holdout_writes_both_splits_or_neither(cli):
+    assert "ka.TFRecordSource('out/pets-validation')" in cli("pack pets out/pets --holdout 0.3")
+    train, held = (ka.TFRecordSource("out", split=name).names for name in ("train", "validation"))
+    assert (len(train), len(held), len({*train, *held})) == (7, 3, 10)
+    cli("pack pets new/validation")
+    assert "exists" in cli("pack pets new/ --holdout 0.3", 2)
+    assert not list(Path("new").glob("train*"))
+
+
+@pytest.mark.slow(quick_cases=1)
+@pytest.mark.parametrize("kind", ["Coco", "Yolo", "Voc"])
+def test_the_tools_recognize_annotated_sets(cli, kind):
+    getattr(annotated, f"write_{kind.lower()}")(Path("set"))
+    assert f"Reading ka.{kind}Source('set" in cli("pack set out/a")
+    facts, packed = (json.loads(cli(f"inspect {name} --json")) for name in ("set", "out/a"))
+    assert [(c["name"], c["count"]) for c in facts["box_classes"]] == [("cat", 2), ("dog", 1)]
+    assert (packed["box_classes"], set(packed["outputs"])) == (
+        facts["box_classes"],
+        set(facts["outputs"]),
+    )
+    source = eval(facts["python"])
+    cli("preview set --count 3")
+    assert Image.open("preview.png").tobytes() == ka.preview(source, count=3).tobytes()
+
+
+def test_flags_for_masks_and_tables(cli):
+    save(Path("set/image/0.png"), noise(4, 4, 3))
+    save(Path("set/label/0.png"), noise(4, 4) % 2 * 255)
+    line = json.loads(cli("inspect set --mask-classes 0=0 255=1 --json"))["python"]
+    assert (
+        line == "ka.ImageFolderSource('set/image', masks='set/label', mask_classes={0: 0, 255: 1})"
+    )
+    Path("t.csv").write_text("id,a,b,c\n0,1,2,3")
+    cli("pack set/image out --labels t.csv --name-column id --label-column c --label-column 1")
+    assert ka.TFRecordSource("out").class_names == ["c", "a"]
 
 
 def test_verify_names_damage_and_fails(cli):

@@ -1,0 +1,190 @@
+"""Folders whose masks have suffixes or colours, and tables with several labels for an image."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import keras_augment as ka
+from tests.data.annotated import write_coco, write_voc, write_yolo
+from tests.data.files import flat, numbered, pack, peek, save, write
+from tests.helpers import equal, noise
+
+CLASSES = noise(4, 4) % 3
+COLORS = np.array([[0, 0, 0], [128, 64, 128], [255, 0, 10]], "uint8")
+BY_COLOR = {tuple(color): number for number, color in enumerate(COLORS.tolist())}
+
+
+def masks_of(source):
+    return [record["segmentation_masks"][..., 0] for record in peek(source)]
+
+
+def labels_in(tmp_path, text, name="labels.csv", **options):
+    for stem in "abc":
+        save(tmp_path / f"img/{stem}.jpg", flat(0), "JPEG")
+    (tmp_path / name).write_text(text)
+    source = ka.ImageFolderSource(tmp_path / "img", labels=tmp_path / name, **options)
+    return source.class_names, source._index.labels.tolist()
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "suffix"),
+    [
+        ("img/{}.png", "gt/{}_L.png", None),
+        ("img/{}.png", "gt/{}_L.png", "_L.png"),
+        ("img/{}_training.png", "gt/{}_manual1.gif", None),
+        ("img/x/{}_leftImg8bit.png", "gt/x/{}_gtFine_labelIds.png", "_labelIds"),
+        ("img/{}.png", "img/{}_mask.png", None),
+        ("img/{}.png", "img/{}-seg.png", "-seg"),
+    ],
+)
+def test_masks_are_paired_across_a_suffix(tmp_path, image, mask, suffix):
+    for number, stem in enumerate(["1", "1_2"]):
+        save(tmp_path / image.format(stem), flat(0))
+        save(tmp_path / mask.format(stem), CLASSES + number, mask[-3:].upper(), optimize=False)
+    options = {"masks": tmp_path / "gt"} if mask.startswith("gt") else {}
+    source = ka.ImageFolderSource(tmp_path / "img", mask_suffix=suffix, **options)
+    found = {
+        name.count("1_2"): mask
+        for name, mask in zip(source._index.names, masks_of(source), strict=True)
+    }
+    equal([found[0], found[1]], [CLASSES, CLASSES + 1])
+
+
+def test_several_masks_for_an_image_need_a_suffix(tmp_path):
+    save(tmp_path / "img/a.png", flat(0))
+    for kind in ("color", "ids"):
+        save(tmp_path / f"gt/a_{kind}.png", CLASSES)
+    for suffix in (None, "_other"):
+        with pytest.raises(ValueError, match=r"`mask_suffix=` with one of \['_color', '_ids'\]"):
+            ka.ImageFolderSource(tmp_path / "img", masks=tmp_path / "gt", mask_suffix=suffix)
+
+
+@pytest.mark.parametrize("form", ["RGB", "RGBA", "P", "BMP", "gray", "wide"])
+def test_mask_classes_number_values_and_colours(tmp_path, form):
+    image, table, mask = (
+        save(tmp_path / "a.png", flat(0)),
+        BY_COLOR,
+        Image.fromarray(COLORS[CLASSES]),
+    )
+    if form in ("gray", "wide"):
+        values = np.array([0, 128, 255], "uint8") if form == "gray" else np.uint16([0, 7, 24001])
+        table, mask = {int(v): n for n, v in enumerate(values)}, Image.fromarray(values[CLASSES])
+    mask = mask.quantize(3) if form == "P" else mask.convert("RGBA") if form == "RGBA" else mask
+    mask.save(path := tmp_path / ("m.bmp" if form == "BMP" else "m.png"))
+    source = ka.ImageFolderSource([image], masks=[path], mask_classes=table)
+    equal(masks_of(source) + masks_of(pack(source, tmp_path / "set")), [CLASSES] * 2)
+    assert masks_of(source)[0].dtype == "uint8"
+
+
+def test_a_colour_that_is_not_listed_is_named_with_its_file(tmp_path):
+    images = [save(tmp_path / f"{n}.png", flat(0)) for n in range(9)]
+    masks = [save(tmp_path / f"m{n}.png", COLORS[CLASSES]) for n in range(9)]
+    with pytest.raises(ValueError, match="m0.png: the mask holds colours.*`mask_classes`"):
+        ka.ImageFolderSource(images, masks=masks)
+    unlisted = r"the mask has the colour \(9, 9, 9\), which `mask_classes` lacks"
+    save(masks[1], flat(9))  # which the sample at the start passes over
+    with pytest.raises(ValueError, match=f"1.png: {unlisted}"):
+        peek(ka.ImageFolderSource(images, masks=masks, mask_classes=BY_COLOR))
+    with pytest.raises(ValueError, match=f"m1.png: {unlisted}"):
+        ka.ImageFolderSource(images[1:], masks=masks[1:], mask_classes=BY_COLOR)
+    with pytest.raises(ValueError, match="`mask_classes` must be a dict"):
+        ka.ImageFolderSource(images, masks=masks, mask_classes={0: 0, (1, 2, 3): 1})
+
+
+def test_masks_of_0_and_255_get_a_warning(tmp_path):
+    files = [save(tmp_path / "a.png", flat(0))], [save(tmp_path / "m.png", CLASSES % 2 * 255)]
+    with pytest.warns(UserWarning, match=r"only 0 and 255.*mask_classes=\{0: 0, 255: 1\}"):
+        equal(masks_of(ka.ImageFolderSource(files[0], masks=files[1])), [CLASSES % 2 * 255])
+
+
+RIGHT = ["haze", "road", "water"], [[1, 1, 0], [0, 1, 0], [0, 0, 1]]
+ONE_HOT = "file,haze,road,water\na.jpg,1,1,0\nb.jpg,0,1,0\nc.jpg,0,0,1\n"
+TAGS = "image_name,tags\na,haze road\nb,road\nc,water\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (ONE_HOT, {}),
+        (ONE_HOT.replace(",", ", "), {"label_column": [1, 2, 3]}),
+        (
+            ONE_HOT.replace(",", ";").replace("1", "1,0"),
+            {"label_column": ["haze", "road", "water"]},
+        ),
+        ("3\nhaze road water\na.jpg  1  1 -1\nb.jpg -1  1 -1\nc.jpg -1 -1  1\n", {}),
+        (TAGS, {"multi_label": " "}),
+        ("a.jpg,road|haze\nb.jpg,road|\nc.jpg,water", {"multi_label": "|"}),
+        ("a.jpg,0 1\nb.jpg,1\nc.jpg,2", {"multi_label": " ", "class_names": RIGHT[0]}),
+        (
+            "\n".join(
+                json.dumps({"file_name": f"{stem}.jpg", "labels": tags, "text": "A, b."})
+                for stem, tags in zip("abc", [["haze", "road"], ["road"], ["water"]], strict=True)
+            ),
+            {},
+        ),
+    ],
+    ids=range(8),
+)
+def test_a_table_of_several_labels_gives_vectors(tmp_path, text, options):
+    assert labels_in(tmp_path, text, **options) == RIGHT
+
+
+def test_tags_without_multi_label_get_a_warning_but_whole_names_do_not(tmp_path, recwarn):
+    labels_in(tmp_path, "a.jpg,golden retriever\nb.jpg,pug\nc.jpg,bull terrier")
+    assert not recwarn
+    for text in (TAGS, "a.jpg,haze primary\nb.jpg,clear primary\nc.jpg,clear primary water"):
+        with pytest.warns(UserWarning, match="look like lists of tags.*multi_label=' '"):
+            labels_in(tmp_path, text)
+
+
+def test_lists_split_by_spaces_json_lines_and_faulty_vectors(tmp_path):
+    assert labels_in(tmp_path, "a.jpg 12\nb.jpg 5\nc.jpg 2\n", "ids.txt") == (None, [12, 5, 2])
+    lines = (json.dumps({"label": f"big {s}", "file_name": f"{s}.jpg"}) for s in "abc")
+    names = ["big a", "big b", "big c"]
+    assert labels_in(tmp_path, "\n".join(lines), "m.jsonl", class_names=names) == (names, [0, 1, 2])
+    assert labels_in(tmp_path, TAGS.replace("water", ""), multi_label=" ")[1][2] == [0, 0]
+    order = ["water", "road", "haze"]
+    assert labels_in(tmp_path, ONE_HOT, class_names=order)[1][0] == [0, 1, 1]
+    with pytest.raises(ValueError, match="line 4: a vector needs a number in each column"):
+        labels_in(tmp_path, ONE_HOT.replace("0,0,1", "0,no,1"), label_column=[1, 2, 3])
+    with pytest.raises(ValueError, match="no column 'fog'.*list of them"):
+        labels_in(tmp_path, ONE_HOT, label_column=["haze", "fog"])
+
+
+def write_pairs(root):
+    save(root / "image/0.png", flat(0))
+    save(root / "label/0_P.png", CLASSES)
+
+
+@pytest.mark.parametrize("make", [write_coco, write_yolo, write_voc, write_pairs])
+def test_the_wrong_source_gives_the_line_that_reads_a_layout(tmp_path, make):
+    make(tmp_path)
+    lines = set()
+    for wrong in (
+        ka.ImageFolderSource,
+        ka.TFRecordSource,
+        ka.CocoSource,
+        ka.YoloSource,
+        ka.VocSource,
+    ):
+        if wrong.__name__.lower().startswith(make.__name__[6:]):
+            continue
+        with pytest.raises((ValueError, FileNotFoundError), match="Read it with") as caught:
+            wrong(tmp_path)
+        lines.add(re.search(r"ka\.\w+\(.*?\)(?=\.)", str(caught.value))[0])
+    (line,) = lines
+    assert "segmentation_masks" in peek(eval(line), 1)[0]
+    assert ka.ImageFolderSource(tmp_path, labels=None).num_records > 1
+
+
+def test_class_folders_with_misleading_names_are_still_classes(tmp_path, recwarn):
+    for name in ("mask", "no_mask", "images"):
+        save(tmp_path / name / f"{name[::-1]}.png", flat(0))
+    assert ka.ImageFolderSource(tmp_path).class_names == ["images", "mask", "no_mask"]
+    assert not recwarn
+    write(tmp_path / "records/a.tfrecord", numbered(1))
+    with pytest.raises(FileNotFoundError, match=r"Read it with ka.TFRecordSource\("):
+        ka.ImageFolderSource(tmp_path / "records")
