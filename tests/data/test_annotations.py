@@ -12,6 +12,7 @@ from pycocotools import mask as coco
 from pycocotools.coco import COCO
 
 import keras_augment as ka
+from keras_augment.data.columns import Fixed
 from keras_augment.data.images import instances, runs
 from tests.data import annotated
 from tests.data.annotated import SIZES, coco_content, expected, write_coco, write_voc, write_yolo
@@ -77,8 +78,13 @@ def test_run_lengths_are_painted_as_pycocotools_decodes_them(height, width, coun
     flips = np.cumsum(rng.random((count, width * height)) < shares, axis=1) + rng.integers(2)
     masks = (flips % 2).astype("uint8").reshape(count, width, height).swapaxes(1, 2)
     strings = [coco.encode(np.asfortranarray(mask))["counts"] for mask in masks]
-    painted = instances._painted(tf.constant([*strings, b""]), tf.constant([height, width]))
-    equal(painted, np.concatenate([masks, np.zeros((1, height, width), "uint8")]))
+    runs_column, labels = (
+        Fixed(tf.constant([strings], tf.string)),
+        Fixed(tf.zeros((1, count), "int64")),
+    )
+    equal(
+        instances.InstanceMasks(runs_column, labels, tf.constant([[height, width]])).row(0), masks
+    )
 
 
 def test_both_kinds_of_run_lengths_and_polygons_in_parts(tmp_path):

@@ -64,10 +64,10 @@ def test_masks_maps_and_a_second_view(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["none", "bytes", "zlib"])
 def test_a_tensor_of_bands(tmp_path, encoding):
-    bands = noise(4, 5, 13).astype("float32") / 7
+    bands = noise(6, 5, 13).astype("float32") / 7
     stored = {"none": bands.ravel().tolist(), "bytes": bands.tobytes()}
     value = stored.get(encoding) or zlib.compress(bands.tobytes())
-    features = {"sentinel2": tensor("float32", 4, 5, 13, encoding=encoding)}
+    features = {"sentinel2": tensor("float32", 6, 5, 13, encoding=encoding)}
     equal(peek(tfds(tmp_path, features, {"sentinel2": value})), [{"images": bands}])
 
 

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import keras_augment as ka
-from tests.data import files
+from tests.data import annotated, files
 from tests.helpers import noise, smooth
 
 
@@ -24,6 +24,11 @@ def users_folder(tmp_path, monkeypatch, request):
         files.save(tmp_path / f"scans/{'ab'[n % 2]}/{n}.png", noise(180, 180, 1))
         files.save(tmp_path / f"voc/images/{n}.png", noise(50 + n, 70, 3))
         files.save(tmp_path / f"voc/masks/{n}.png", noise(50 + n, 70, 1) % 3)
+        files.save(tmp_path / f"membrane/image/{n}.png", noise(70, 70, 1))
+        files.save(tmp_path / f"membrane/label/{n}.png", noise(70, 70, 1) // 128 * 255)
+    annotated.write_coco(tmp_path / "coco")
+    annotated.write_yolo(tmp_path / "yolo")
+    annotated.write_voc(tmp_path / "VOC2012")
     (tmp_path / "labels.csv").write_text(
         "".join(f"{p.name},a\n" for p in tmp_path.glob("frames/*"))
     )

@@ -19,7 +19,7 @@ METHODS = {
     "ColorLayer": ["adjust", "draw"],
     "GeometricLayer": ["draw", "inference_parameters", "output_size", "to_input"],
     **{
-        name: ["cached", "dataset", "records", "verify"]
+        name: ["cached", "dataset", "holdout", "records", "subset", "verify"]
         for name in ka.__all__
         if name.endswith("Source")
     },
@@ -68,6 +68,19 @@ def records():
     ]
 
 
+def annotated_records():
+    boxes = {"boxes": np.float32([[1, 2, 5, 4], [0, 0, 8, 3]]), "labels": np.int64([1, 0])}
+    return [
+        {
+            "images": image,
+            "bounding_boxes": boxes,
+            "instance_masks": np.moveaxis(image[..., :2] % 2, 2, 0),
+            "iscrowd": np.int64([0, 1]),
+        }
+        for image in IMAGES
+    ]
+
+
 def first_batch(folder):
     source, augment = ka.TFRecordSource(folder / "records"), ka.RandomBrightness(shift=0.2)
     return next(source.dataset(4, augment, training=True, seed=1, repeat=True).as_numpy_iterator())
@@ -86,6 +99,7 @@ def store(folder):
     outputs = {n: numpy(layer(inputs_for(n), key=1))["images"] for n, layer in layers.items()}
 
     ka.write_tfrecords(records(), folder / "records", class_names=["a", "b"], num_shards=2)
+    ka.write_tfrecords(annotated_records(), folder / "objects")
     outputs["first batch"] = first_batch(folder)[0]
 
     augment = ka.recipes.cifar_distorted(4, value_range=(0, 255))

@@ -65,3 +65,9 @@ def test_the_records_open_whole_and_a_seed_keeps_its_batches(release):
     close(peek(source), stored.records())
     assert source.class_names == ["a", "b"]
     close(stored.first_batch(release)[0], np.load(release / "outputs.npz")["first batch"])
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)  # from 0.2.0 on
+def test_stored_instance_masks_open_whole(release):
+    found, right = peek(ka.TFRecordSource(release / "objects")), stored.annotated_records()
+    close([{key: record[key] for key in right[0]} for record in found], right)

@@ -30,6 +30,7 @@ from keras_augment.data.paths import PathLike, absolute, as_paths, as_written
 from keras_augment.data.problems import MAX_PIXELS, Problem
 
 _RUN_LETTERS = re.compile(r"([0-o]*[0-O])?")
+_PLAIN = frozenset((int, float, str))
 _TRIED_NAMES = 20  # in each folder that might hold the images
 
 
@@ -147,9 +148,7 @@ def _compacted(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _has(entry: Any, *keys: str) -> bool:
-    return isinstance(entry, dict) and all(
-        isinstance(entry.get(k), int | float | str) for k in keys
-    )
+    return isinstance(entry, dict) and _PLAIN.issuperset(map(type, map(entry.get, keys)))
 
 
 def _id(value: Any) -> Any:

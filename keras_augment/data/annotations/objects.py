@@ -29,12 +29,12 @@ class Objects:
     """For each key, the values of all objects end to end. Faulty objects are noted and left out."""
 
     def __init__(self, annotations: Annotations, index: FolderIndex) -> None:
-        self._images = [annotations.images[row] for row in index.listed_rows]
+        images = [annotations.images[row] for row in index.listed_rows]
         self._sizes = [entry.header.upright_size for entry in index.entries]
-        for image, size in zip(self._images, self._sizes, strict=True):
+        for image, size in zip(images, self._sizes, strict=True):
             image.objects = [o for o in image.objects if _accepted(o, image, size, annotations)]
-        objects = [each for image in self._images for each in image.objects]
-        self.counts = np.array([len(image.objects) for image in self._images], "int64")
+        objects = [each for image in images for each in image.objects]
+        self.counts = np.array([len(image.objects) for image in images], "int64")
         self._starts = np.cumsum(self.counts) - self.counts
         self._arrays = {
             BOXES: np.array([each.box for each in objects], "float32").reshape(-1, 4),
@@ -44,7 +44,11 @@ class Objects:
             self._arrays[annotations.flag_key] = np.array([each.flag for each in objects], "int64")
         if annotations.keypoint_count:
             self._arrays[KEYPOINTS] = _keypoints(objects, annotations.keypoint_count)
-        self._has_masks = any(each.outline is not None for each in objects)
+        self._outlines = [each.outline for each in objects]
+        self._mask_files = [image.object_mask for image in images]
+        self._has_masks = any(outline is not None for outline in self._outlines)
+        bare = (f"{i.file}, {o.entry}" for i in images for o in i.objects if o.outline is None)
+        self._first_without_mask = next(bare, None)
         ids = annotations.image_ids and [annotations.image_ids[row] for row in index.listed_rows]
         self._ids = np.array(ids, object if isinstance(ids[0], str) else "int64") if ids else None
         self._on_host: Callable[[str], Tensor] = functools.cache(self._tensor)
@@ -64,13 +68,16 @@ class Objects:
 
     def record(self, row: int) -> dict[str, Any]:
         """An image's targets, as the writer takes them."""
-        own = slice(self._starts[row], self._starts[row] + self.counts[row])
+        own = self._span(row)
         record: dict[str, Any] = {key: array[own] for key, array in self._arrays.items()}
         record["bounding_boxes"] = {"boxes": record.pop(BOXES), "labels": record.pop(BOX_LABELS)}
         if self._has_masks:
             strings, faults = self._all_runs
             record[INSTANCE_MASKS] = runs.Runs(strings[own], faults[row])
         return record if self._ids is None else record | {IMAGE_IDS: self._ids[row]}
+
+    def _span(self, row: int) -> slice:
+        return slice(self._starts[row], self._starts[row] + self.counts[row])
 
     def _tensor(self, key: str) -> Tensor:
         own = {"starts": self._starts, "counts": self.counts, IMAGE_IDS: self._ids} | self._arrays
@@ -102,19 +109,18 @@ class Objects:
     @functools.cached_property
     def _all_runs(self) -> tuple[np.ndarray, list[str]]:
         """Outlines become run lengths only now, when masks are wanted."""
-        bare = [(i, o) for i in self._images for o in i.objects if o.outline is None]
-        if bare:
+        if self._first_without_mask:
             warnings.warn(
-                f"{len(bare)} of the {self.counts.sum()} objects, such as {bare[0][0].file}, "
-                f"{bare[0][1].entry}, have only a box. Their instance masks are empty.",
+                f"{sum(each is None for each in self._outlines)} of the {len(self._outlines)} "
+                f"objects, such as {self._first_without_mask}, have only a box. Their instance "
+                "masks are empty.",
                 stacklevel=2,
             )
-        return self._runs_of(range(len(self._images)))
+        return self._runs_of(range(len(self.counts)))
 
     def _runs_of(self, rows: Sequence[int]) -> tuple[np.ndarray, list[str]]:
         """A string for each object of these images, and for each image what failed, if anything."""
-        images = ((self._images[row], self._sizes[row]) for row in rows)
-        jobs = (([o.outline for o in i.objects], size, i.object_mask) for i, size in images)
+        jobs = ((self._outlines[self._span(r)], self._sizes[r], self._mask_files[r]) for r in rows)
         done = outcomes(runs.of_outlines, jobs)
         found = list(tqdm(done, "Encoding masks", len(rows), False, delay=3, disable=None))
         faults = [str(each) if isinstance(each, ValueError) else "" for each in found]
@@ -164,8 +170,9 @@ def _fault(found: Object, size: tuple[int, int]) -> str | None:
     ):
         return f"its box lies outside the image of {height}x{width}: {_shown(found)}."
     if isinstance(found.outline, tuple):
-        if not all(np.abs(part).max() <= 2 * max(size) for part in found.outline):
-            return f"its polygon lies far outside the image of {height}x{width}."
+        for part in found.outline:  # by its mean square, which is the quickest to work out
+            if not part.dot(part) <= len(part) * (2 * max(size)) ** 2:
+                return f"its polygon lies far outside the image of {height}x{width}."
     elif isinstance(found.outline, list) and sum(found.outline) != height * width:
         return runs.MISFIT
     return None

@@ -1,6 +1,8 @@
 """What the sources of annotated images share, once their format's files are read."""
 
-from collections.abc import Callable
+import contextlib
+import gc
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from keras_augment import arguments
@@ -26,10 +28,13 @@ class AnnotatedSource(Source):
         self, read: Callable[[], Annotations], location: Any, limits: Limits, on_error: str
     ) -> None:
         self.on_error = arguments.one_of("on_error", on_error, ("raise", "skip"))
-        found = read()
-        if on_error == "raise":  # before every image is opened
-            report(found.missing_images + found.problems, on_error)
-        index = _AnnotatedIndex(found, limits)
+        with _without_collections():
+            found = read()
+            if on_error == "raise":  # before every image is opened
+                report(found.missing_images + found.problems, on_error)
+            index = _AnnotatedIndex(found, limits)
+            for image in found.images:
+                image.objects.clear()  # they are arrays now, which no collection has to scan
         opening.report_problems(index, on_error)
         opening.check_masks(index, on_error)
         pictures, objects = FolderDecoder(index, limits), index.objects
@@ -51,6 +56,18 @@ class AnnotatedSource(Source):
             pictures.pixel_format.dtype,
         )
         self._reader = Reader(index, decode, identity, as_files=as_files)
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Python would scan all the objects again and again as they grow, for a third of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class _AnnotatedIndex(FolderIndex):

@@ -37,12 +37,21 @@ class InstanceMasks(Images):
     def __init__(self, runs: Column, labels: Column, sizes: Tensor) -> None:
         self._runs, self.labels, self.sizes = runs, labels, sizes
 
-    def row(self, number: Tensor) -> Tensor:
+    def marked(self, number: Tensor) -> tuple[Tensor, Tensor]:
+        """For each pixel of each of a record's objects: the object, and the pixel's flat place."""
         strings = self._runs.row(number)
         cause = "its instance masks and its boxes differ in number."
         strings = require(strings, tf.size(strings) == tf.size(self.labels.row(number)), cause)
-        # TensorFlow's operations fail on an array of no masks, so one more is painted.
-        return _painted(tf.concat([strings, [b""]], 0), tf.gather(self.sizes, number))[:-1]
+        return _marked(strings, tf.gather(self.sizes, number))
+
+    def row(self, number: Tensor) -> Tensor:
+        (owners, places), size = self.marked(number), tf.cast(self.sizes[number], tf.int64)
+        count, area = tf.size(self.labels.row(number), tf.int64), size[0] * size[1]
+        ones = tf.ones_like(places, tf.uint8)
+        # TensorFlow refuses to scatter into nothing, so an image without objects gets one pixel.
+        length = count * area
+        flat = tf.scatter_nd((owners * area + places)[:, None], ones, [tf.maximum(length, 1)])
+        return tf.reshape(flat[:length], [count, size[0], size[1]])
 
     def most(self) -> Tensor:
         """The largest number of objects in any of the records."""
@@ -50,18 +59,22 @@ class InstanceMasks(Images):
 
     def _stacked(self, count: Tensor) -> Tensor:
         most = self.most()
-        return for_each(lambda row: with_slots(self.row(row), 0, most), count, self.dtype)
+        return for_each(lambda row: with_slots(self.row(row), most), count, self.dtype)
 
     def _shape_at(self, size: Size, stacked: Tensor) -> tuple[int | None, ...]:
         return (None, None, *size)
 
 
-def with_slots(masks: Tensor, axis: int, slots: Tensor) -> Tensor:
-    """Adds empty masks along `axis`, or takes away the last ones."""
-    masks = masks[(slice(None),) * axis + (slice(slots),)]
-    shape = tf.unstack(tf.shape(masks))
-    shape[axis] = slots - shape[axis]
-    return tf.concat([masks, tf.zeros(shape, masks.dtype)], axis)  # much faster than `tf.pad`
+def with_slots(masks: Tensor, slots: Tensor) -> Tensor:
+    """Adds empty masks to (..., slots, height, width), or takes away the last ones."""
+    shape = tf.unstack(tf.shape(masks, tf.int64))
+    length = tf.cast(slots, tf.int64) * shape[-2] * shape[-1]
+    # Padding one long axis is twice as fast as padding the slots'.
+    flat = tf.reshape(masks, [*shape[:-3], shape[-3] * shape[-2] * shape[-1]])[..., :length]
+    missing = length - tf.shape(flat, tf.int64)[-1]
+    flat = tf.pad(flat, [[0, 0]] * (len(shape) - 3) + [[0, missing]])
+    padded = tf.reshape(flat, [*shape[:-3], tf.cast(slots, tf.int64), *shape[-2:]])
+    return tf.ensure_shape(padded, (*masks.shape[:-3], None, *masks.shape[-2:]))
 
 
 class _ClassMasks(Images):
@@ -72,34 +85,35 @@ class _ClassMasks(Images):
         self._instances, self.sizes, self.dtype = instances, instances.sizes, dtype
 
     def row(self, number: Tensor) -> Tensor:
-        masks, labels = self._instances.row(number), self._instances.labels.row(number)
-        classes = tf.cast(labels + 1, self.dtype)
-
-        def paint(done: Tensor, canvas: Tensor) -> tuple[Tensor, Tensor]:
-            return done + 1, tf.where(masks[done] > 0, classes[done], canvas)
-
-        blank = tf.zeros(tf.shape(masks)[1:], self.dtype)
-        _, canvas = tf.while_loop(lambda done, _: done < tf.size(labels), paint, (0, blank))
-        return tf.ensure_shape(canvas, (None, None))[..., None]
+        (owners, places), size = self._instances.marked(number), self.sizes[number]
+        last = tf.tensor_scatter_nd_max(
+            tf.zeros([size[0] * size[1]], tf.int32), places[:, None], tf.cast(owners + 1, tf.int32)
+        )
+        classes = tf.cast(tf.pad(self._instances.labels.row(number) + 1, [[1, 0]]), self.dtype)
+        return tf.reshape(tf.gather(classes, last), [size[0], size[1], 1])
 
 
-def _painted(strings: Tensor, size: Tensor) -> Tensor:
-    """Marks where each run starts, and sums down the columns, which is the way that runs go."""
+def _marked(strings: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
+    """Takes time only for the pixels that are marked. Every second run is, down the columns."""
     height, width = tf.unstack(tf.cast(size, tf.int64), 2)
+    strings = tf.concat([strings, [b""]], 0)  # since TensorFlow's operations fail on none at all
     with failing_because(MISFIT):
         lengths = _run_lengths(strings)
     fits = (tf.reduce_sum(lengths, 1) == height * width) | (strings == b"")
     lengths = require(lengths, fits & tf.reduce_all(lengths >= 0, 1), MISFIT)
 
-    starts = tf.cumsum(lengths, 1)
-    found = tf.where((starts < height * width) & (strings != b"")[:, None])
-    mask, start = found[:, 0], tf.gather_nd(starts, found)
-    step = tf.cast(1 - found[:, 1] % 2 * 2, tf.uint8)  # up and down in turn; -1 wraps round
-    count, y, x = tf.size(strings, tf.int64), start % height, start // height
-    marks = tf.scatter_nd(tf.stack([mask, y, x], 1), step, [count, height, width])
-    # A run may go on from the foot of one column at the head of the next.
-    carried = tf.cumsum(tf.scatter_nd(tf.stack([mask, x], 1), step, [count, width]), 1, True)
-    return tf.ensure_shape(tf.cumsum(marks, 1) + carried[:, None], (None, None, None))
+    ends = tf.cumsum(lengths, 1)
+    firsts, ends = ends[:, :-1:2], ends[:, 1::2]
+    by_run = tf.ragged.range(tf.reshape(firsts, [-1]), tf.reshape(ends, [-1]))
+    pixels_each = tf.reduce_sum(ends - firsts, 1)
+    # Only the first pixel of each object is stepped on, which is far faster than `tf.repeat`.
+    steps = tf.scatter_nd(
+        tf.cumsum(pixels_each)[:, None],
+        tf.ones_like(pixels_each),
+        [tf.size(by_run.values, tf.int64) + 1],
+    )
+    x = by_run.values // height
+    return tf.cumsum(steps)[:-1], (by_run.values - x * height) * width + x
 
 
 def _run_lengths(strings: Tensor) -> Tensor:

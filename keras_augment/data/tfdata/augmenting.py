@@ -153,14 +153,14 @@ class Augmenter:
         """Instance masks get their `slots` only afterwards, since empty ones take time too."""
         flat = {name: column.row(row)[None] for name, column in columns.items()}
         for name in slots:  # but an array of none cannot be resampled
-            flat[name] = with_slots(flat[name], 1, tf.maximum(tf.shape(flat[name])[1], 1))
+            flat[name] = with_slots(flat[name], tf.maximum(tf.shape(flat[name])[1], 1))
         size = sizes[row, 0], sizes[row, 1]
         lead = self._reading.lead(flat["images"]) if "images" in flat else (1, 1)
         packed = self._reading.pack(flat, Size.of(*size), lead)
         seeds = epoch, tf.gather(ids, row[None])
         given = Given(packed, seeds, lead, None if "images" in flat else size)
         arrays = self._runner(self._head, given)
-        return arrays | {name: with_slots(arrays[name], 1, count) for name, count in slots.items()}
+        return arrays | {name: with_slots(arrays[name], count) for name, count in slots.items()}
 
     def _reads_a_window(self) -> bool:
         """Whether the head is a single warp, so that only the part which shows need be decoded."""

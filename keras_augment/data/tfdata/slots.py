@@ -43,7 +43,7 @@ class Slots:
         for name in self._keys & set(arrays):
             array, shape = arrays[name], list(arrays[name].shape)
             if name == INSTANCE_MASKS:
-                array = with_slots(array, axis, slots)
+                array = with_slots(array, slots)
             else:
                 missing = slots - tf.shape(array)[axis]
                 amounts = [[0, missing if a == axis else 0] for a in range(len(shape))]
