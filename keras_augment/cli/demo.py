@@ -3,15 +3,16 @@
 import argparse
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import keras
-import numpy as np
 from tqdm.auto import tqdm
 
 from keras_augment import arguments
 from keras_augment.cli import shapes
 from keras_augment.data.folder import walking
 from keras_augment.data.folder.source import ImageFolderSource
+from keras_augment.data.source import Source
 from keras_augment.data.tfrecord.source import TFRecordSource
 from keras_augment.data.tfrecord.writer import write_tfrecords
 from keras_augment.engine.pipeline import Pipeline
@@ -63,38 +64,26 @@ def run(given: argparse.Namespace) -> int:
     return 0
 
 
-def _splits(folder: Path) -> dict[str, ImageFolderSource]:
+def _splits(folder: Path) -> dict[str, Source]:
     """The folder's own training and test splits, or else a fifth of each class held out."""
+
+    def opened(split: str | None, names: list[str] | None = None) -> Source:
+        options: dict[str, Any] = {"channels": 3, "image_dtype": "uint8", "on_error": "skip"}
+        return ImageFolderSource(folder, split=split, class_names=names, **options)
+
     named = walking.splits_in(folder) if folder.is_dir() else []
     trains = [name for name in named if name.lower().startswith("train")]
     tests = [name for name in named if name not in trains]
-    whole = ImageFolderSource(folder, split=trains[0] if trains else None, on_error="skip")
-    names, rng = whole.class_names or [], np.random.default_rng(0)
-    entries = _shuffled(whole, rng)
-    if trains and tests:
-        held_out = ImageFolderSource(folder, split=tests[0], class_names=names, on_error="skip")
-        parts = [entries, _shuffled(held_out, rng)]
-    else:
-        ranked = sorted(range(len(entries)), key=lambda i: entries[i][1])
-        held = set(ranked[2::5])
-        parts = [[e for i, e in enumerate(entries) if (i in held) == side] for side in (0, 1)]
-    if len(names) < 2 or not all(parts):
+    whole = opened(trains[0] if trains else None)
+    if len(whole.class_names or ()) < 2 or whole.num_records < 3:
         raise ValueError(f"{folder} needs two or more class folders, with a few images in each.")
-    sources = {}
-    for (split, most), part in zip(_MOST.items(), parts, strict=True):
-        if len(part) > most:
-            print(f"Using a random {most} of the {len(part)} {split} images")
-        files, labels = zip(*part[:most], strict=True)
-        sources[split] = ImageFolderSource(
-            files, labels=labels, class_names=names, channels=3, image_dtype="uint8"
-        )
+    parts = (whole, opened(tests[0], whole.class_names)) if trains and tests else whole.holdout(0.2)
+    sources = dict(zip(_MOST, parts, strict=True))
+    for split, part in sources.items():
+        if (count := part.num_records) > _MOST[split]:
+            print(f"Using a random {_MOST[split]} of the {count} {split} images")
+            sources[split] = part.holdout(_MOST[split] / count)[1]
     return sources
-
-
-def _shuffled(source: ImageFolderSource, rng: np.random.Generator) -> list[tuple[str, int]]:
-    """Each file with its label."""
-    files, labels = source._index.files, source._index.labels
-    return [(files[i], 0 if labels is None else labels[i]) for i in rng.permutation(len(files))]
 
 
 def _accuracy(

@@ -11,7 +11,7 @@ import numpy as np
 
 from keras_augment.arguments import is_integer, option
 from keras_augment.data.arrays import as_array
-from keras_augment.data.paths import natural_order
+from keras_augment.data.paths import as_written, natural_order
 
 _LARGEST = np.iinfo("int64").max
 
@@ -34,6 +34,11 @@ class Numbering:
                 "has no one number. Give each class a name of its own."
             )
         return np.array([self._numbers[label] for label in labels], "int64")
+
+
+def tidied(name: str) -> str:
+    """A class name without the differences that nobody sees, in its spaces and its accents."""
+    return as_written(" ".join(name.split()))
 
 
 def as_numbers(labels: Any) -> np.ndarray | None:

@@ -101,9 +101,11 @@ def is_coco(path: Path) -> bool:
 
 
 def is_yolo(path: Path) -> bool:
+    if path.name in ("data.yaml", "dataset.yaml") and (path.parent / "labels").is_dir():
+        return True  # whatever it holds, so that a damaged one is not passed over
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     return is_yaml and all(
-        re.search(rb"(?m)^\W*%s\W*:" % key, _letters(path))
+        re.search(rb"(?:^|[\r\n])\W*%s\W*:" % key, _letters(path))
         for key in (b"(names|nc)", b"(train|val|test)")
     )
 

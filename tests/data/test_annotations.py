@@ -303,6 +303,21 @@ def test_yolo_without_a_yaml_file_and_with_one_that_would_run_code(tmp_path):
     assert source.class_names == ["x", "y"] and boxes_of(source)[1] == [[3, 5, 27, 45]]
 
 
+def test_files_as_editors_save_them(tmp_path):
+    path = write_yolo(tmp_path / "yolo")
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r"))
+    assert ka.YoloSource(path.parent).class_names == ["cat", "dog"]
+    path.write_text("")
+    with pytest.raises(ValueError, match="data.yaml is not a YOLO set's YAML file"):
+        ka.YoloSource(path.parent)
+    folder = write_voc(tmp_path / "voc", masks=False) / "Annotations"
+    spellings = {"a": ("big\N{NO-BREAK SPACE}cafe\u0301", "utf-16"), "b": (" big café", "cp1252")}
+    for name, (spelling, encoding) in spellings.items():
+        text = annotated.voc_text(name, SIZES[name], [(spelling, [1, 1, 5, 5])])
+        (folder / f"{name}.xml").write_text(text, encoding)
+    assert ka.VocSource(folder).class_names == ["big café"]
+
+
 def test_voc_splits_share_their_classes_and_masks_follow_given_ones(tmp_path):
     write_voc(tmp_path)
     val = ka.VocSource(tmp_path, split="val")  # which has no dog

@@ -115,7 +115,10 @@ TAGS = "image_name,tags\na,haze road\nb,road\nc,water\n"
             {"label_column": ["haze", "road", "water"]},
         ),
         ("3\nhaze road water\na.jpg  1  1 -1\nb.jpg -1  1 -1\nc.jpg -1 -1  1\n", {}),
+        ("haze road water \na.jpg 1 1 -1\nb.jpg -1 1 -1  \nc.jpg -1 -1 1\n", {}),
+        (ONE_HOT.replace("\na", "\n-,-,-,-\na").replace("1", "1e0"), {}),
         (TAGS, {"multi_label": " "}),
+        (TAGS.replace(" ", "\N{NO-BREAK SPACE}"), {"multi_label": " "}),
         ("a.jpg,road|haze\nb.jpg,road|\nc.jpg,water", {"multi_label": "|"}),
         ("a.jpg,0 1\nb.jpg,1\nc.jpg,2", {"multi_label": " ", "class_names": RIGHT[0]}),
         (
@@ -126,7 +129,7 @@ TAGS = "image_name,tags\na,haze road\nb,road\nc,water\n"
             {},
         ),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_a_table_of_several_labels_gives_vectors(tmp_path, text, options):
     assert labels_in(tmp_path, text, **options) == RIGHT

@@ -25,8 +25,8 @@ from keras_augment.data.annotations.source import AnnotatedSource
 from keras_augment.data.folder.opening import checked_limits
 from keras_augment.data.folder.walking import subfolders
 from keras_augment.data.images.runs import Outline
-from keras_augment.data.labels import Numbering
-from keras_augment.data.paths import PathLike, absolute, as_paths, as_written
+from keras_augment.data.labels import Numbering, tidied
+from keras_augment.data.paths import PathLike, absolute, as_paths
 from keras_augment.data.problems import MAX_PIXELS, Problem
 
 _RUN_LETTERS = re.compile(r"([0-o]*[0-O])?")
@@ -164,7 +164,7 @@ def _read_categories(
     ids = [_id(entry["id"]) for entry in entries if _has(entry, "id", "name")]
     if len({each for each in ids if isinstance(each, int)}) != len(entries):
         raise ValueError(f"{file}: each category needs a 'name', and an integer 'id' of its own.")
-    own = dict(sorted(zip(ids, (as_written(str(e["name"])) for e in entries), strict=True)))
+    own = dict(sorted(zip(ids, (tidied(str(e["name"])) for e in entries), strict=True)))
     found.class_names = class_names or list(own.values()) or None
     labels: dict[Any, int | str] = dict(zip(own, range(len(own)), strict=True))
     if class_names:

@@ -22,7 +22,7 @@ from keras_augment.data.annotations.source import AnnotatedSource
 from keras_augment.data.folder.opening import checked_limits
 from keras_augment.data.folder.walking import images_in, splits_in
 from keras_augment.data.images.mask_classes import MaskClasses
-from keras_augment.data.labels import alphabetical
+from keras_augment.data.labels import alphabetical, tidied
 from keras_augment.data.paths import IMAGE_SUFFIX, PathLike, absolute, as_paths, as_written
 from keras_augment.data.problems import MAX_PIXELS, Problem
 from keras_augment.data.text import read_text
@@ -185,10 +185,14 @@ def _text(element: Element, path: str) -> str:
     return as_written((element.findtext(path) or "").strip())
 
 
+def _class_of(element: Element) -> str:
+    return tidied(_text(element, "name"))
+
+
 def _own_names(root: Path, parsed: Parsed) -> list[str] | None:
     """In the order in which the set's masks number them."""
     elements = (element for element in parsed.values() if not isinstance(element, str))
-    seen = {_text(each, "name") for element in elements for each in element.findall("object")}
+    seen = {_class_of(each) for element in elements for each in element.findall("object")}
     seen -= {""}
     listed = side_files.voc_class_names(root)
     if listed or (seen <= set(CLASSES) and _is_the_challenge(parsed)):
@@ -271,7 +275,7 @@ def _read_image(
 
 
 def _object(element: Element, entry: str, outline: Any, labels: dict[str, int]) -> Object:
-    name = _text(element, "name")
+    name = _class_of(element)
     if name not in labels:
         known = f"the classes {list(labels)[:20]}"
         raise ValueError(

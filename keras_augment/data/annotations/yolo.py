@@ -22,8 +22,8 @@ from keras_augment.data.annotations.annotations import (
 from keras_augment.data.annotations.source import AnnotatedSource
 from keras_augment.data.folder.opening import checked_limits
 from keras_augment.data.folder.walking import images_in, splits_in
-from keras_augment.data.labels import warn_if_moved
-from keras_augment.data.paths import PathLike, absolute, as_paths, as_written, is_hidden
+from keras_augment.data.labels import tidied, warn_if_moved
+from keras_augment.data.paths import PathLike, absolute, as_paths, is_hidden
 from keras_augment.data.problems import MAX_PIXELS, Problem
 from keras_augment.data.text import read_text
 
@@ -138,7 +138,7 @@ def _names_in_config(config: dict[str, Any], file: Path) -> list[str] | None:
         names = list(map(str, range(count or 0)))
     if count not in (None, len(names)):
         raise ValueError(f"{file}: 'nc' is {count}, but 'names' has {len(names)}. Correct one.")
-    return list(map(as_written, names)) or None
+    return list(map(tidied, names)) or None
 
 
 def _read_pose(config: dict[str, Any], found: Annotations) -> int:

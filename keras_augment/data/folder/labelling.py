@@ -12,7 +12,7 @@ import numpy as np
 
 from keras_augment.arguments import option, refuse
 from keras_augment.data import labels
-from keras_augment.data.folder.tables import Table
+from keras_augment.data.folder.tables import Table, as_number
 
 
 def of_table(
@@ -26,9 +26,7 @@ def of_table(
         if not class_names:
             _warn_of_tags(cells, table.titles[0], path)
         return _typed(cells, path, class_names), class_names
-    vectors = np.array(
-        [[float(c.replace(",", ".")) for c in row] for row in table.labels], "float32"
-    )
+    vectors = np.array([list(map(as_number, cells)) for cells in table.labels], "float32")
     if vectors.size and np.isin(vectors, (-1, 1)).all():  # CelebA's way to write no and yes
         vectors = np.maximum(vectors, 0)
     if class_names and len(class_names) != len(table.titles):
@@ -66,10 +64,8 @@ def multi_hot(
     """A float32 vector for each text of tags, and the class names. Tags may be numbers too."""
     if odd := [value for value in values if not isinstance(value, str)]:
         raise refuse("labels", odd[0], f"text, since {option('multi_label')} splits it")
-    lists = [
-        [unicodedata.normalize("NFC", tag.strip()) for tag in text.split(separator) if tag.strip()]
-        for text in values
-    ]
+    parts = (text.split(None if separator == " " else separator) for text in values)
+    lists = [list(filter(None, map(labels.tidied, tags))) for tags in parts]
     tags: list[Any] = [tag for each in lists for tag in each]
     if not tags:
         raise ValueError(f"No image has any tag. Check {option('label_column')}.")

@@ -116,6 +116,8 @@ def _rows(content: str, delimiter: str, path: Path) -> list[Row]:
         raise ValueError(
             f"{path}, line {reader.line_num}: {error}. Save the file as CSV."
         ) from None
+    if delimiter == " ":  # where spaces at the end of a line make no cell
+        rows = [(line, list(filter(None, cells))) for line, cells in rows]
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
@@ -231,7 +233,10 @@ def _header(
     missing = [
         r for r in above if _form(_cell(r, names_at)) == "file" or (r in wide and is_data(r))
     ]
-    header = next((row for row in reversed(wide) if row not in missing), None)
+    heads = [row for row in wide if row not in missing]
+    if len(heads) > 1 and is_titled(heads[-2]) and not re.search(r"\w", _cell(heads[-1], names_at)):
+        heads.pop()  # a row of units, under the titles
+    header = heads[-1] if heads else None
     if header and could_be_data(header):
         way_out = option("name_column", repr(_cell(header, names_at)))
         warnings.warn(
@@ -250,6 +255,10 @@ def _form(name: str) -> str:
     if IMAGE_SUFFIX.fullmatch(Path(name).suffix):
         return "file"
     return "numbered" if re.search(r"\d", name) else "word"
+
+
+def as_number(cell: str) -> float:
+    return float(cell.replace(",", "."))
 
 
 def _is_number(cell: str) -> bool:
@@ -322,7 +331,8 @@ def _label_columns(
     titled = [c for c in others if _cell((0, titles), c).lower() in _LABEL_TITLES]
     if len(others) == 1 or len(titled) == 1:
         return titled or others, False
-    values = {re.sub(r"[.,]0*$", "", _cell(row, c)) for row in body for c in others} - {""}
-    if others and titles and (values <= {"0", "1"} or values <= {"-1", "1"}):  # one for each class
+    cells = {_cell(row, c) for row in body for c in others} - {""}
+    values = {as_number(cell) if _DECIMAL.fullmatch(cell) else None for cell in cells}
+    if others and titles and (values <= {0, 1} or values <= {-1, 1}):  # a column for each class
         return others, True
     raise ValueError(f"It is not clear which column holds the labels in {path}. {advice}")
