@@ -3,6 +3,7 @@
 import argparse
 import inspect
 import re
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from keras_augment.data.tfrecord import discovery
 from keras_augment.data.tfrecord.source import TFRecordSource
 
 _CIFAR_NAME = re.compile(r"(data_batch.*|test_batch|train|test)\.bin")
+_ANNOTATION_SUFFIXES = (".csv", ".json", ".jsonl", ".xml")
 _SOURCES: dict[str, Any] = {
     source.__name__: source
     for source in (
@@ -35,13 +37,9 @@ def layout_of(files: list[str], given: argparse.Namespace) -> Layout:
     """The source that a command line asks for, and its arguments."""
     options = {name: _value(name, getattr(given, name)) for name in SOURCE_FLAGS}
     options = {name: value for name, value in options.items() if getattr(given, name) is not None}
-    layout = _recognized(files, options)
-    if given.command == "pack" and not (
-        is_remote(files[0]) or Path(files[0]).exists() or _holds_records(files[0])
-    ):
-        layout = Layout("ImageFolderSource", files[0])  # whose message fits a mistyped folder
-    if layout.source == "CocoSource" and Path(files[0]).is_dir():
-        options.pop("split", None)  # which has chosen the file
+    layout = _recognized(files, options, packs=given.command == "pack")
+    if layout.is_one_split:
+        options.pop("split", None)
     _, _, *keywords = inspect.signature(_SOURCES[layout.source].__init__).parameters
     if unknown := set(options) - set(keywords):
         raise ValueError(
@@ -66,7 +64,8 @@ def _value(name: str, value: Any) -> Any:
     return converters[name](value) if name in converters and value else value
 
 
-def _recognized(files: list[str], options: dict[str, Any]) -> Layout:
+def _recognized(files: list[str], options: dict[str, Any], *, packs: bool) -> Layout:
+    """Where a folder holds both images and records, `pack` takes the images."""
     first, given = Path(files[0]), files[0] if len(files) == 1 else files
     if is_remote(files[0]):
         return Layout("TFRecordSource", given)
@@ -74,14 +73,30 @@ def _recognized(files: list[str], options: dict[str, Any]) -> Layout:
         return Layout("CifarBinarySource", given)
     if first.is_file() and walking.is_image(first):
         return Layout("ImageFolderSource", files)
-    if len(files) > 1 or not first.exists():
+    if packs and not first.exists() and not _holds_records(files[0]):
+        return Layout("ImageFolderSource", given)  # whose message fits a mistyped folder
+    if len(files) > 1 or not first.is_dir():
+        layout = layouts.recognized(first, options.get("split")) if len(files) == 1 else None
+        return layout or Layout("TFRecordSource", given)
+    has_images = any(walking.images_in(first))
+    if not (packs and has_images) and _holds_records(first):
         return Layout("TFRecordSource", given)
-    is_told = first.is_dir() and {"labels", "masks"} & set(options)
-    if not is_told and (layout := layouts.recognized(first, options.get("split"))):
-        return layout
-    if first.is_dir() and not _holds_records(first) and any(walking.images_in(first)):
-        return Layout("ImageFolderSource", given)
-    return Layout("TFRecordSource", given)
+    is_told = bool({"labels", "masks"} & set(options))
+    if not (is_told or layouts.has_classes(first)):
+        if layout := layouts.recognized(first, options.get("split")):
+            return layout
+        _warn_of_unread(first)
+    return Layout("ImageFolderSource" if has_images else "TFRecordSource", given)
+
+
+def _warn_of_unread(folder: Path) -> None:
+    found = (p for pattern in ("*", "*/*") for p in folder.glob(pattern))
+    if file := next((p for p in found if p.suffix.lower() in _ANNOTATION_SUFFIXES), None):
+        warnings.warn(
+            f"{file} is in no layout that is known here, so it is left out. If it is a table of "
+            "labels, pass it as --labels. Export other annotations as COCO, YOLO or VOC.",
+            stacklevel=2,
+        )
 
 
 def _holds_records(place: Path | str) -> bool:

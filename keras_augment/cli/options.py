@@ -64,6 +64,7 @@ _FLAG_GROUPS: dict[str, dict[str, dict[str, Any]]] = {
             "metavar": "N",
             "help": "of raw images, as stored",
         },
+        "features": {"nargs": "+", "metavar": "KEY", "help": "further features to read"},
         "label_offset": {"type": int, "metavar": "N", "help": "the number that labels start from"},
         "max_record_bytes": {"type": int, "metavar": "N", "help": "refuse larger records"},
     },

@@ -1,12 +1,14 @@
 """`keras-augment pack`."""
 
 import argparse
+import warnings
 
 from keras_augment import arguments
 from keras_augment.cli.opening import layout_of, opened
 from keras_augment.data.paths import located
 from keras_augment.data.source import Source
 from keras_augment.data.tfrecord import destinations
+from keras_augment.data.tfrecord.index import TFRecordIndex
 from keras_augment.data.tfrecord.source import TFRecordSource
 from keras_augment.data.tfrecord.writer import write_tfrecords
 
@@ -22,6 +24,7 @@ def run(given: argparse.Namespace) -> int:
     source = opened(layout, given.on_error)
     if layout.path != given.folder or layout.source not in ("ImageFolderSource", "TFRecordSource"):
         print(f"Reading {layout}")
+    _warn_of_unread(source)
     parts = source.holdout(given.holdout, seed=given.seed) if given.holdout else [source]
     for prefix in prefixes[1:]:  # so that neither part is written if one would be refused
         with destinations.claimed(prefix, given.overwrite):
@@ -29,6 +32,15 @@ def run(given: argparse.Namespace) -> int:
     for part, prefix in zip(parts, prefixes, strict=True):
         _write(part, prefix, given)
     return 0
+
+
+def _warn_of_unread(source: Source) -> None:
+    index = source._reader.index
+    if isinstance(index, TFRecordIndex) and (unread := index.unread_keys()):
+        warnings.warn(
+            f"The features {unread} are left out. Name any that you need after --features.",
+            stacklevel=2,
+        )
 
 
 def _write(source: Source, prefix: str, given: argparse.Namespace) -> None:

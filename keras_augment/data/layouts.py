@@ -5,7 +5,7 @@ import itertools
 import re
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from keras_augment.arguments import option
 from keras_augment.data import foreign
 from keras_augment.data.folder import pairing
 from keras_augment.data.folder.walking import images_in, splits_in, subfolders
-from keras_augment.data.paths import IMAGE_SUFFIX, SPLITS, is_remote
+from keras_augment.data.paths import SPLITS, is_remote, split_among, words_of
 
 _IMAGE_FOLDER = re.compile(r"(jpeg|png)?(images?|imgs?)|leftimg8bit", re.IGNORECASE)
 _TARGET_FOLDER = re.compile(
@@ -21,6 +21,8 @@ _TARGET_FOLDER = re.compile(
     re.IGNORECASE,
 )
 _RECORD_FILE = re.compile(r".*\.(tfrec(ords?)?|records?)\b.*", re.IGNORECASE)
+_LIKE_A_SPLIT = re.compile(r"(obj_)?(train|val|test)", re.IGNORECASE)
+YOLO_NAME_FILES = ("classes.txt", "obj.names", "labels/classes.txt", "_darknet.labels")
 _MOST_SEARCHED = 8  # subfolders. More than these are classes
 _SNIFFED_BYTES = 2**18
 
@@ -32,6 +34,7 @@ class Layout:
     source: str
     path: Any
     options: dict[str, Any] = field(default_factory=dict)
+    is_one_split: bool = False  # whether `path` is that of the split that was asked for
 
     def __str__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self.options.items())
@@ -45,18 +48,35 @@ def recognized(path: Path, split: str | None = None) -> Layout | None:
     if path.is_file():
         if path.suffix.lower() == ".xml":
             return _voc(path.parent.parent, split) or _voc(path.parent, split)
-        source = "CocoSource" if is_coco(path) else "YoloSource" if is_yolo(path) else None
-        return Layout(source, str(path)) if source else None
+        if is_yolo(path):
+            return Layout("YoloSource", str(path), _yolo_split(path, split))
+        return Layout("CocoSource", str(path)) if is_coco(path) else None
     if not path.is_dir():
         return None
+    if found := _own_layout(path, split):
+        return found
+    if splits := splits_in(path):
+        name = split_among(split, splits) if split else _training_first(splits)[0]
+        found = _own_layout(path / name, None) if name else None
+        return found and replace(found, is_one_split=True)
     inner = subfolders(path)
-    inner = [] if len(inner) > _MOST_SEARCHED else list(filter(_has_parts, inner))
-    inner.sort(key=lambda folder: (folder.name != split, not folder.name.startswith("train")))
-    for folder in [path, *inner]:
-        for look in (_yolo, _coco, _voc, _masks, _table):
-            if found := look(folder, split if folder == path else None):
-                return found
-    return None
+    sets = filter(_has_parts, inner if len(inner) <= _MOST_SEARCHED else ())
+    return next(filter(None, (_own_layout(folder, split) for folder in sets)), None)
+
+
+def _own_layout(folder: Path, split: str | None) -> Layout | None:
+    found = (look(folder, split) for look in (_yolo, _coco, _voc, _masks, _table))
+    return next(filter(None, found), None)
+
+
+def has_classes(folder: Path) -> bool:
+    """Whether its subfolders can pass for classes, whatever else lies in it."""
+    inner = [path for path in subfolders(folder) if not _LIKE_A_SPLIT.match(path.name)]
+    if len(inner) < 2 or _has_parts(folder):
+        return False
+    # Classes may each have their images and masks, but not a whole annotated set.
+    sets = filter(_has_parts, inner[:_MOST_SEARCHED])
+    return not any(look(each, None) for each in sets for look in (_yolo, _coco, _voc))
 
 
 def hint(path: Path) -> str:
@@ -80,9 +100,10 @@ def check_image_folder(folder: Path, split: str | None) -> None:
     if layout is None:
         return
     unlabelled = option("labels", None, as_typed="none")
-    inner = subfolders(folder)
-    has_parts = _has_parts(folder) or any(map(_has_parts, inner[:_MOST_SEARCHED]))
-    if has_parts and (len(inner) > 1 or "labels" not in layout.options):
+    chosen = folder / (split_among(split, splits_in(folder)) or "") if split else folder
+    inner = subfolders(chosen)
+    has_parts = _has_parts(chosen) or any(map(_has_parts, inner[:_MOST_SEARCHED]))
+    if has_parts and not has_classes(chosen) and (len(inner) > 1 or "labels" not in layout.options):
         raise ValueError(
             f"The subfolders of {folder} are the parts of a data set, not classes. Read it with "
             f"{layout}. To read all its pictures as images, pass {unlabelled}, or "
@@ -116,7 +137,7 @@ def coco_files(folder: Path, split: str | None) -> list[Path]:
     places += [folder / name for name in SPLITS]
     files = {f.resolve(): f for place in places for f in _files(place, "*.json")[:_MOST_SEARCHED]}
     found = list(filter(is_coco, files.values()))
-    found = [file for file in found if not split or split in str(file.relative_to(folder))]
+    found = [f for f in found if not split or split_among(split, words_of(f.relative_to(folder)))]
     return [file for file in found if "instances" in file.name] or found
 
 
@@ -127,7 +148,8 @@ def yolo_files(folder: Path) -> list[Path]:
 def voc_folder(folder: Path) -> Path | None:
     """Where the XML files are."""
     for place in (folder / "Annotations", folder / "annotations", folder):
-        if any(b"<annotation" in _letters(file) for file in _files(place, "*.[xX][mM][lL]")[:3]):
+        files = _files(place, "*.[xX][mM][lL]" if place == folder else "**/*.[xX][mM][lL]")
+        if any(b"<annotation" in _letters(file) for file in files[:3]):
             return place
     return None
 
@@ -157,26 +179,36 @@ def _has_parts(folder: Path) -> bool:
 
 def _yolo(folder: Path, split: str | None) -> Layout | None:
     if files := yolo_files(folder):
-        return Layout("YoloSource", str(files[0]), {"split": split or "train"})
+        return Layout("YoloSource", str(files[0]), _yolo_split(files[0], split))
     if (folder / "images").is_dir() and next((folder / "labels").rglob("*.txt"), None):
         return Layout("YoloSource", str(folder), _split_in(folder / "images", split))
-    beside = [(folder / name).is_file() for name in ("classes.txt", "obj.names")]
-    images = (p for p in folder.iterdir() if IMAGE_SUFFIX.fullmatch(p.suffix))
-    if any(beside) and any(p.with_suffix(".txt").is_file() for p in itertools.islice(images, 100)):
-        return Layout("YoloSource", str(folder))
+    if any((folder / name).is_file() for name in YOLO_NAME_FILES):
+        images = itertools.islice(images_in(folder), 100)
+        if any(image.with_suffix(".txt").is_file() for image in images):
+            return Layout("YoloSource", str(folder))
     return None
+
+
+def _yolo_split(file: Path, split: str | None) -> dict[str, str]:
+    splits = re.findall(rb"(?:^|[\r\n])\W*(train|val|valid|test)\W*:", _letters(file))
+    if split is None and len(splits) < 2:
+        return {}
+    return {"split": split or _training_first([name.decode() for name in splits])[0]}
 
 
 def _coco(folder: Path, split: str | None) -> Layout | None:
     files = coco_files(folder, split)
     if len(files) > 1 and (trains := coco_files(folder, split or "train")):
         files = trains
-    return Layout("CocoSource", str(files[0])) if files else None
+    return Layout("CocoSource", str(files[0]), is_one_split=True) if files else None
 
 
 def _voc(folder: Path, split: str | None) -> Layout | None:
-    options = {"split": split} if split else {}
-    return Layout("VocSource", str(folder), options) if voc_folder(folder) else None
+    if voc_folder(folder):
+        return Layout("VocSource", str(folder), {"split": split} if split else {})
+    if any(voc_folder(folder / name) for name in splits_in(folder)):
+        return Layout("VocSource", str(folder), _split_in(folder, split))
+    return None
 
 
 def _masks(folder: Path, split: str | None) -> Layout | None:
@@ -194,9 +226,8 @@ def _masks(folder: Path, split: str | None) -> Layout | None:
 
 
 def _table(folder: Path, split: str | None) -> Layout | None:
-    for images, table in _tables(folder):
-        return Layout("ImageFolderSource", str(images), {"labels": str(table)})
-    return None
+    images, table = next(_tables(folder), (None, None))
+    return Layout("ImageFolderSource", str(images), {"labels": str(table)}) if table else None
 
 
 def _tables(folder: Path) -> Iterator[tuple[Path, Path]]:
@@ -211,6 +242,10 @@ def _tables(folder: Path) -> Iterator[tuple[Path, Path]]:
                 yield images, table
 
 
+def _training_first(splits: list[str]) -> list[str]:
+    return sorted(splits, key=lambda name: not name.lower().startswith("train"))
+
+
 def _split_in(folder: Path, split: str | None) -> dict[str, str]:
-    splits = sorted(splits_in(folder), key=lambda name: not name.lower().startswith("train"))
+    splits = _training_first(splits_in(folder))
     return {"split": split or splits[0]} if split or len(splits) > 1 else {}

@@ -99,11 +99,12 @@ class Order:
     @functools.cached_property
     def most_copies(self) -> int:
         """How often one record may come in an epoch."""
-        if self.class_sizes is not None:
-            return -(-(self.count or 0) // int(len(self.class_sizes) * self.class_sizes.min()))
         if not isinstance(self.index, ListedIndex | PickedStream):
             return 1
-        return int(np.unique(self.index.ids, return_counts=True)[1].max())
+        listed = int(np.unique(self.index.ids, return_counts=True)[1].max())  # by a subset
+        if self.class_sizes is None:
+            return listed
+        return listed * -(-(self.count or 0) // int(len(self.class_sizes) * self.class_sizes.min()))
 
     def rows_in(self, epoch: Tensor) -> Tensor:
         """The rows that the epoch reads, in its order."""

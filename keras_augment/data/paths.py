@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -53,6 +54,19 @@ def as_paths(name: str, given: Any, *, may_be_remote: bool = False) -> list[str]
 def absolute(name: str, given: Any) -> list[str]:
     paths = as_paths(name, list(given) if is_sequence(given) else given, may_be_remote=True)
     return [path if is_remote(path) else os.path.abspath(path) for path in paths]
+
+
+def words_of(path: Path) -> list[str]:
+    """Its parts between separators, each with and without its digits: "val2017" gives "val" too."""
+    words = re.findall(r"[A-Za-z0-9]+", str(path.with_suffix("")))
+    return list(dict.fromkeys(w for word in words for w in (word, word.rstrip("0123456789")) if w))
+
+
+def split_among(split: str, names: Sequence[str]) -> str | None:
+    """The name that `split` means. Sets call their validation split by any of three."""
+    alike = ("val", "valid", "validation")
+    meant = [split, *(alike if split in alike else ())]
+    return next((name for name in meant if name in names), None)
 
 
 def as_written(name: str) -> str:

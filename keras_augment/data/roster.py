@@ -53,10 +53,9 @@ def read(reader: Reader, *, skips: bool) -> Roster:
         raise ValueError("No record can be read. See source.verify().")
     ids = np.concatenate([group["ids"] for group in groups])
     names = np.concatenate([group[NAMES] for group in groups]) if NAMES in keys else None
-    # Boxes go first, since a set that has labels beside them usually lists the boxes' classes.
-    found = (
-        _classes([g[k] for g in groups], specs[k]) for k in (BOX_LABELS, "labels") if k in keys
-    )
+    # One label for the image goes first. Lists of labels usually just repeat the boxes' classes.
+    ranked = sorted({BOX_LABELS, "labels"} & set(keys), key=lambda k: (specs[k].shape.rank, k))
+    found = (_classes([group[key] for group in groups], specs[key]) for key in ranked)
     return Roster(ids, names, next((classes for classes in found if classes is not None), None))
 
 

@@ -9,6 +9,8 @@ from typing import Any
 from keras_augment.data.label_maps import names_in_label_map
 from keras_augment.data.text import read_text
 
+Color = tuple[int, ...]
+
 _LARGEST_CLASS_ID = 10**6
 
 
@@ -34,13 +36,17 @@ def mask_class_names(masks: Path) -> list[str] | None:
     return listed({int(n): name.strip(' "\r') for n, name in rows}) or class_names(masks.parent)
 
 
-def voc_class_names(folder: Path) -> list[str] | None:
-    """From a plain list, or CVAT's, whose lines go on after a colon. The background is no class."""
+def voc_classes(folder: Path) -> dict[str, Color | None]:
+    """From a plain list, or from CVAT's, which gives colours too. The background is no class."""
     path = folder / "labelmap.txt"
-    lines = names_in_lines(path) if path.is_file() else None
-    names = [line.split(":")[0] for line in lines or () if line[0] != "#"] or class_names(folder)
-    unwanted = ("background", "ignore", "void")
-    return [name for name in names or () if name.strip("_").lower() not in unwanted] or None
+    lines = names_in_lines(path) if path.is_file() else class_names(folder)
+    classes: dict[str, Color | None] = {}
+    for line in lines or ():
+        name, *rest = line.split(":")
+        color = re.fullmatch(r"(\d{1,3}),(\d{1,3}),(\d{1,3})", "".join(rest[:1]))
+        if name[:1] != "#" and name.strip("_").lower() not in ("background", "ignore", "void"):
+            classes[name] = tuple(map(int, color.groups())) if color else None
+    return classes
 
 
 def names_in_lines(path: Path, offset: int = 0) -> list[str] | None:

@@ -15,6 +15,7 @@ import numpy as np
 from keras_augment import arguments
 from keras_augment.data import picking, roster, survey
 from keras_augment.data.cache.filling import cached
+from keras_augment.data.columns import CLASS_MASKS
 from keras_augment.data.images import resizing
 from keras_augment.data.images.paired import with_pixels
 from keras_augment.data.index import PickedStream
@@ -93,6 +94,13 @@ class Source:
         if self._tally is None:
             return self._roster
         failed = [id_ for id_, _ in survey.undecodable(self._reader)]
+        if failed and CLASS_MASKS in self._reader.keys.usual:
+            warnings.warn(
+                f"{len(failed)} damaged record(s) are left out, as by records(). A dataset keeps "
+                "those whose damage lies in a target that it does not read, so take its names "
+                'from the key "names".',
+                stacklevel=4,
+            )
         return self._roster[~np.isin(self._roster.ids, failed)]
 
     def subset(self, indices: Sequence[int] | Sequence[bool] | slice) -> "Source":
@@ -108,7 +116,7 @@ class Source:
         """Splits the records in two: the rest, for training, and `fraction` of them.
 
         Each class is split in that proportion, and both parts keep all the class names. An image
-        with several classes, or with boxes, counts for its rarest class.
+        with several classes, or with boxes, counts as its rarest class.
 
         Args:
             fraction: The share to hold out, between 0 and 1.
@@ -274,7 +282,10 @@ class Source:
 
     def _balanced(self, shuffle: bool, shard: tuple[int, int]) -> tuple[Reader, Order]:
         if not shuffle:
-            raise ValueError("balance=True draws records at random, so it needs shuffle=True.")
+            raise ValueError(
+                "balance=True draws records at random, so it is for training. Leave it out, or "
+                "pass shuffle=True."
+            )
         if self._roster.classes is None:
             raise ValueError(
                 "balance=True needs labels or boxes of two or more classes, which these records "
@@ -325,6 +336,11 @@ class PickedSource(Source):
         self.on_error = origin.on_error
         if origin._tally is None:  # as for a cache, in which nothing is left to skip
             self._tally = None
+        self._whole: Reader = getattr(origin, "_whole", origin._reader)
+
+    def verify(self) -> list[Problem]:
+        """Decodes these records. Also lists the damage that the whole source showed on opening."""
+        return self._whole.index.problems() + super().verify()
 
 
 def _warn_if_unmixed(order: Order) -> None:

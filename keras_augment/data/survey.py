@@ -105,6 +105,8 @@ def census(reader: Reader, counting: Counting = "sound") -> Census:
         labels, box_labels = group.get("labels", np.zeros(0)), group.get(BOX_LABELS, np.zeros(0))
         if labels.ndim == 1 and labels.dtype.kind == "i":
             counted.labels.update(labels.tolist())
+        elif labels.ndim == 2 and labels.dtype.kind == "f" and np.isin(labels, (0, 1)).all():
+            counted.labels.update(np.nonzero(labels)[1].tolist())
         counted.box_labels.update(box_labels[box_labels != -1].tolist())
     counted.unreadable = (order.count or 0) - counted.sizes.total()
     return counted

@@ -30,10 +30,11 @@ Shape = tuple[int | None, ...]
 _LIKE_A_TARGET = re.compile(r"(seg\w*_?)?masks?|b?box(es)?|bounding_?box(es)?|key_?points?")
 
 
-def handled_kinds(settings: Settings, mixes: bool) -> dict[str, str]:
+def handled_kinds(settings: Settings, mixes: bool, takes_instances: bool) -> dict[str, str]:
     kinds = {"images": IMAGE, "segmentation_masks": MASK, "inpaint_masks": HOLES}
     kinds |= dict.fromkeys([BOXES, BOX_LABELS, KEYPOINTS] + ["labels"] * mixes, OTHER)
-    return kinds | {INSTANCE_MASKS: INSTANCES} | dict(settings.targets)
+    kinds |= {INSTANCE_MASKS: INSTANCES} if takes_instances else {}
+    return kinds | dict(settings.targets)
 
 
 def images_of(inputs: Any) -> Any:
@@ -252,7 +253,8 @@ def _check_instances(signature: Signature, first: bool) -> None:
     if len(shape) != len(needed) or not _same(shape, needed):
         raise ValueError(
             f"For images of shape {shapes['images']}, 'instance_masks' must be "
-            f"{(*lead, *(slots or 'B'), *size)}: one mask for each box slot. Received {shape}."
+            f"{(*lead, *(slots or 'B'), *size)}: one mask for each box slot. Received {shape}. "
+            "For masks with the images' own layout, pass targets={'instance_masks': 'mask'}."
         )
 
 

@@ -62,6 +62,7 @@ class Augmentation(Configured):
 
     _placed = False  # in a program
     _fuse = True  # whether geometry in this layer may share a pass with its neighbours
+    _mirrors = False  # whether left and right may change places
     _mixes = False  # whether an image's result depends on others in its batch
     _moves = False  # whether it is geometry
     _native = False  # whether the kernel can do its work

@@ -31,7 +31,9 @@ class Program:
         steps = [s for s in self.root.flat() if not (true_colors and s.layer._standardizes)]
         self._passes = passes_of(steps)
         layers = [step.layer for step in self.root.walk()]
-        given = (setting for layer in layers for setting in layer._given)
+        given = [setting for layer in layers for setting in layer._given]
+        self.states_pairs = "keypoint_pairs" in dict(given)
+        self.mirrors = any(layer._mirrors for layer in layers)
         self.settings = settings.merged(given, layer._default_format)
         self.mixes, self.draws = self.root.mixes, self.root.draws
         self.moves = any(layer._moves for layer in layers)
@@ -39,7 +41,9 @@ class Program:
         if len(counts) > 1:
             raise ValueError(f"The mixing layers must agree in `num_classes`. Received: {counts}")
         self.num_classes = next(iter(counts), None)
-        self.kinds = inputs.handled_kinds(self.settings, self.mixes)
+        # Where nothing moves, instance masks go round the engine, unless a preview is to show them.
+        takes_instances = self.moves or self.mixes or true_colors
+        self.kinds = inputs.handled_kinds(self.settings, self.mixes, takes_instances)
         self._stretches: dict[Hashable, Stretch] = {}
         self._runner = Runner()
 

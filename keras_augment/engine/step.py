@@ -27,6 +27,7 @@ class LayerHooks(Protocol):
     _default_format: str
     _placed: bool
     _fuse: bool
+    _mirrors: bool
     _mixes: bool
     _moves: bool
     _native: bool

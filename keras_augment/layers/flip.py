@@ -24,7 +24,7 @@ class RandomFlip(AffineLayer):
 
     _native = True
     whole_pixels = True
-    _gates_itself = True
+    _gates_itself = _mirrors = True
 
     def __init__(self, mode: str = "horizontal", *, p: float = 0.5, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)

@@ -29,6 +29,8 @@ def as_rgb(scene: Scene) -> np.ndarray:
     least, most = float(known.min()), float(known.max())
     usual = (r for r in ((0, 1), (0, 255)) if r[0] <= least and most <= r[1])
     low, high = scene.value_range or next(usual, (least, max(most, least + 1e-6)))
+    if (low, high) == (0, 65535):  # a sensor's 10 or 12 bits would look black
+        high = float(2 ** max(int(most).bit_length(), 8) - 1)
     return np.clip((image - low) * (255 / (high - low)), 0, 255).round().astype("uint8")
 
 

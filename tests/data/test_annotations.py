@@ -12,6 +12,7 @@ from pycocotools import mask as coco
 from pycocotools.coco import COCO
 
 import keras_augment as ka
+from keras_augment.data.annotations.annotations import mirrored_pairs
 from keras_augment.data.columns import Fixed
 from keras_augment.data.images import instances, runs
 from tests.data import annotated
@@ -52,6 +53,7 @@ def test_packing_and_caching_keep_everything(tmp_path, kind):
     for copy in (packed, source.cached(), pack(packed.cached(), tmp_path / "out/b")):
         close(peek(copy), peek(source))
         assert (copy.class_names, copy.keypoint_pairs) == (["cat", "dog"], source.keypoint_pairs)
+        assert copy.category_ids == source.category_ids
     assert copy.names == ["a.png", "b.png", "c.png"]
 
 
@@ -299,8 +301,75 @@ def test_yolo_without_a_yaml_file_and_with_one_that_would_run_code(tmp_path):
     assert ka.YoloSource(path).class_names == ["cat", "dog"]
     path.unlink()
     (tmp_path / "classes.txt").write_text("x\ny\n")
-    source = ka.YoloSource(tmp_path)
-    assert source.class_names == ["x", "y"] and boxes_of(source)[1] == [[3, 5, 27, 45]]
+    (tmp_path / "labels/train/c.txt").write_bytes(b"PK\x03\x04")
+    with pytest.warns(UserWarning, match="c.txt: it is a zip archive"):
+        source = ka.YoloSource(tmp_path, on_error="skip")
+    assert (
+        source.num_records == 2
+        and source.class_names == ["x", "y"]
+        and boxes_of(source)[1] == [[3, 5, 27, 45]]
+    )
+
+
+def test_coco_takes_no_other_splits_images_or_file(tmp_path):
+    annotated.save_images(tmp_path / "train")
+    save(tmp_path / "val/a.png", annotated.pixels_of("a"))
+    content = coco_content()
+    content["images"], content["annotations"] = content["images"][:1], []
+    for name in ("val_annotations", "other", "trainval"):
+        (tmp_path / f"{name}.json").write_text(json.dumps(content))
+    assert "val" in ka.CocoSource(tmp_path, split="valid")._reader.index.files[0][-9:]
+    with pytest.raises(ValueError, match="could be in any of.*`images`"):
+        ka.CocoSource(tmp_path / "other.json")
+    content["images"][0]["file_name"] = "../../media/upload/1/a.png"
+    (tmp_path / "val.json").write_text(json.dumps(content))
+    assert ka.CocoSource(tmp_path / "val.json")._reader.index.names == ["a.png"]
+
+
+def test_boxes_in_another_form_and_mirrors_without_pairs_get_a_warning(tmp_path):
+    for box, sign in (([0.1, 0.1, 0.5, 0.5], "fractions"), ([20, 20, 29, 38], "Corners")):
+        content = coco_content()
+        content["annotations"] = [each | {"bbox": box} for each in content["annotations"]]
+        with pytest.warns(UserWarning, match=sign):
+            ka.CocoSource(write_coco(tmp_path, content))
+    content = coco_content()
+    content["categories"][0]["keypoints"] = ["one", "two", "three"]
+    source = ka.CocoSource(write_coco(tmp_path, content))
+    with pytest.warns(UserWarning, match="mirrors images.*`keypoint_pairs`"):
+        source.dataset(1, ka.RandomFlip(), training=True, y="keypoints")
+    assert mirrored_pairs(["LHip", "lip", "R_Paw", "RHip", "L_Paw"]) == [(0, 3), (4, 2)]
+
+
+def test_voc_as_cvat_and_roboflow_export_it(tmp_path):
+    root, right = write_voc(tmp_path / "cvat"), expected("a")
+    (root / "labelmap.txt").write_text(
+        "# label:color\nbackground:0,0,0::\ncat:9,9,1::\ndog:5,0,7::"
+    )
+    for kind, colors in (("Class", [(9, 9, 1), (5, 0, 7)]), ("Object", [(128, 0, 0), (0, 128, 0)])):
+        for path in root.glob(f"Segmentation{kind}/*"):
+            save(path, np.uint8([(0, 0, 0), *colors])[np.asarray(Image.open(path))])
+    (record,) = peek(ka.VocSource(root), 1)
+    equal(record["segmentation_masks"], right["segmentation_masks"])
+    equal(record["instance_masks"][1], right["instance_masks"][1])
+    for split, label in (("train", "cat"), ("valid", "dog")):
+        save(tmp_path / f"robo/{split}/a.png", right["images"])
+        text = annotated.voc_text("a", SIZES["a"], [(label, [1, 1, 5, 5])])
+        (tmp_path / f"robo/{split}/a.xml").write_text(text)
+    for source in (
+        ka.VocSource(tmp_path / "robo/valid"),
+        ka.VocSource(tmp_path / "robo", split="val"),
+    ):
+        assert (source.class_names, source.num_records) == (["cat", "dog"], 1)
+
+
+def test_voc_neither_borrows_an_image_nor_drops_one_silently(tmp_path):
+    write_voc(tmp_path, masks=False)
+    (tmp_path / "Annotations/c.xml").unlink()
+    with pytest.warns(UserWarning, match="1 image.*c.png, have no XML file"):
+        ka.VocSource(tmp_path)
+    (tmp_path / "Annotations/d.xml").write_text(annotated.voc_text("a", SIZES["a"], []))
+    with pytest.raises(ValueError, match="d.xml: there is no image 'd'"):
+        ka.VocSource(tmp_path)
 
 
 def test_files_as_editors_save_them(tmp_path):
@@ -322,6 +391,9 @@ def test_voc_splits_share_their_classes_and_masks_follow_given_ones(tmp_path):
     write_voc(tmp_path)
     val = ka.VocSource(tmp_path, split="val")  # which has no dog
     assert (val.class_names, val.num_records) == (["cat", "dog"], 2)
+    (unstated, *_) = peek(ka.VocSource(tmp_path, class_names=["dog", "cat"]))
+    equal(unstated["segmentation_masks"], expected("a")["segmentation_masks"])
+    (tmp_path / "labels.txt").write_text("_background_\ncat\ndog")
     (swapped, *_) = peek(ka.VocSource(tmp_path, class_names=["dog", "cat"]))
     assert swapped["bounding_boxes"]["labels"].tolist() == [0, 1]
     equal(swapped["segmentation_masks"], np.array([0, 2, 1])[expected("a")["segmentation_masks"]])
@@ -370,6 +442,16 @@ def test_the_writer_stores_instance_masks_compactly(tmp_path):
     assert sum(map(len, stored)) < records[0]["instance_masks"].size / 20
     ((_, area),) = source.dataset(3, ka.Resize(8, 8), training=False, y="area", max_boxes=4)
     assert area.numpy()[0].tolist() == [*records[0]["area"], 0, 0]
+
+
+def test_the_writer_leaves_what_only_looks_like_objects_as_it_is(tmp_path):
+    record = expected("a") | {"size": [40, 60]}
+    record["instance_masks"] = record["instance_masks"] * np.float32(0.25)
+    source = pack([record], tmp_path / "a")
+    equal(peek(source)[0]["instance_masks"], record["instance_masks"])
+    assert not source._index.per_object
+    with pytest.raises(ValueError, match="Record 1: 'instance_masks' must be.*0 and 1"):
+        pack([expected("a") | {"size": [1, 2]}, record], tmp_path / "b")
 
 
 @pytest.mark.slow(quick_cases=1)

@@ -157,6 +157,29 @@ def test_lists_split_by_spaces_json_lines_and_faulty_vectors(tmp_path):
         labels_in(tmp_path, ONE_HOT, label_column=["haze", "fog"])
 
 
+def test_tables_that_only_look_like_tags_or_celeba(tmp_path):
+    for vectors in (RIGHT[1], [[0.5, 0.25], [2, 2], [0, 1]]):
+        lines = (json.dumps({"file": s, "label": v}) for s, v in zip("abc", vectors, strict=True))
+        assert labels_in(tmp_path, "\n".join(lines))[1] == vectors
+    assert labels_in(tmp_path, "file,tags,label\na,x,1\nb,y,0\nc,x,1")[1] == [1, 0, 1]
+    with pytest.raises(ValueError, match="more cells than the header"):
+        labels_in(tmp_path, "photo,label\na.jpg,1,5\nb.jpg,2,25\nc.jpg,0,5")
+    with pytest.raises(ValueError, match="'objects' in .* holds objects, not labels"):
+        labels_in(tmp_path, json.dumps({"file_name": "a.jpg", "objects": {"bbox": []}}))
+
+
+def test_class_folders_keep_their_labels_beside_masks(tmp_path):
+    for name in ("benign", "malignant"):
+        save(tmp_path / f"beside/{name}/a.png", flat(0))
+        save(tmp_path / f"beside/{name}/a_mask.png", CLASSES)
+        save(tmp_path / f"apart/{name}/images/a.png", flat(0))
+        save(tmp_path / f"apart/{name}/masks/a.png", CLASSES)
+    source = ka.ImageFolderSource(tmp_path / "beside")
+    assert [record["labels"] for record in peek(source)] == [0, 1] and masks_of(source)
+    with pytest.warns(UserWarning, match="has annotations"):
+        assert ka.ImageFolderSource(tmp_path / "apart").class_names == ["benign", "malignant"]
+
+
 def write_pairs(root):
     save(root / "image/0.png", flat(0))
     save(root / "label/0_P.png", CLASSES)

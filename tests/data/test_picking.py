@@ -130,6 +130,16 @@ def test_images_with_several_classes_count_for_their_rarest(tmp_path):
         measured.dataset(2, training=True, balance=True)
 
 
+@pytest.mark.slow
+def test_an_images_own_label_goes_before_its_boxes_and_repeats_can_be_balanced(tmp_path):
+    def record(n):
+        boxes = {"boxes": [[0, 0, 2, 2]], "labels": [n % 2]}
+        return {"images": flat(n), "labels": int(n > 3), "bounding_boxes": boxes}
+
+    repeating = pack(list(map(record, range(6))), tmp_path / "a").subset([0, 1, 2, 3, 4, 5, 4, 5])
+    assert sorted(numbers(repeating, training=True, balance=True)) == [0, 1, 2, 3, 4, 4, 5, 5]
+
+
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
@@ -139,7 +149,7 @@ def test_images_with_several_classes_count_for_their_rarest(tmp_path):
         (lambda s: s.subset([0.5]), "one or more integers"),
         (lambda s: s.subset([True, False]), "40 truth values"),
         (lambda s: s.subset([40]), "holds 40.*numbered 0 to 39"),
-        (lambda s: s.dataset(4, training=False, balance=True), "needs shuffle=True"),
+        (lambda s: s.dataset(4, training=False, balance=True), "for training. Leave it out"),
     ],
 )
 def test_bad_arguments(folder, attempt, message):
@@ -201,6 +211,7 @@ def test_names_stay_with_their_rows_when_records_are_skipped(tmp_path, kind):
     assert [name.decode() for name in y["names"]] == source.names
     assert y["original_sizes"].tolist() == [[20, 20 + n] for n in (0, 2, 3, 5)]
     assert source.subset([3]).names == ["5.png"]
+    assert len(source.subset([3]).verify()) == (kind == "folder")  # which showed on opening
 
 
 def test_records_without_names_are_called_by_their_place(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 import keras_augment as ka
 from tests.helpers import equal, noise, run
 from tests.layers.chains import SCALING, TURNING, chains, on_every_route, pipeline, whole_pixel
+from tests.layers.examples import EXPORTED, MIXING, make
 
 pytestmark = pytest.mark.every_backend
 
@@ -31,6 +32,15 @@ def test_each_moves_as_a_segmentation_mask_does(route, chain, key):
     output = run(pipeline(chain), inputs, key)
     kept = output["bounding_boxes"]["labels"][..., None, None] >= 0
     equal(output["instance_masks"], np.moveaxis(output["segmentation_masks"], -1, 1) * kept)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(set(EXPORTED) - {*MIXING, "AugMix"}))
+def test_no_layer_leaves_them_behind(name, in_worker):
+    masks = scene()["instance_masks"]
+    inputs = {"images": scene()["images"], "instance_masks": masks}
+    output = run(make(name), inputs | {"segmentation_masks": np.moveaxis(masks, 1, -1)}, 3)
+    equal(output["instance_masks"], np.moveaxis(output["segmentation_masks"], -1, 1))
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "float32"])
@@ -67,7 +77,8 @@ def test_what_cannot_keep_them_right_raises():
         ka.RandomFlip()(scene() | {"instance_masks": alone["instance_masks"][:, :2]})
 
 
-def test_a_key_of_that_name_which_is_declared_keeps_its_meaning(many_shapes):
+def test_a_key_of_that_name_keeps_its_meaning_if_it_is_declared_or_nothing_moves(many_shapes):
     planes = noise(2, 16, 24, 5)
+    equal(run(ka.RandomInvert(), scene() | {"instance_masks": planes})["instance_masks"], planes)
     flip = ka.RandomFlip(p=1, targets={"instance_masks": "mask"})
     equal(run(flip, scene() | {"instance_masks": planes})["instance_masks"], planes[:, :, ::-1])

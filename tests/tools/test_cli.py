@@ -9,6 +9,8 @@ from PIL import Image
 
 import keras_augment as ka
 from keras_augment.cli.main import main
+from keras_augment.cli.opening import layout_of
+from keras_augment.cli.options import parser
 from tests.data import annotated
 from tests.data.files import offsets, save, write
 from tests.helpers import noise, python
@@ -81,6 +83,50 @@ def test_the_tools_recognize_annotated_sets(cli, kind):
     source = eval(facts["python"])
     cli("preview set --count 3")
     assert Image.open("preview.png").tobytes() == ka.preview(source, count=3).tobytes()
+
+
+def line_for(command):
+    given = parser().parse_args(command.split())
+    return str(layout_of(getattr(given, "files", None) or [given.folder], given))
+
+
+def test_sets_with_a_folder_for_each_split_keep_their_targets(cli):
+    for split in ("train", "valid"):
+        for kind in ("voc", "table", "darknet", "masks/{}/images", "masks/{}/masks"):
+            save(
+                Path(kind.format(split) if "{" in kind else f"{kind}/{split}", "a.png"), noise(4, 4)
+            )
+        Path(f"voc/{split}/a.xml").write_text("<annotation/>")
+        Path(f"table/{split}/_classes.csv").write_text("filename, x, y\na.png, 1, 0")
+        Path(f"darknet/{split}/a.txt").touch()
+        Path(f"darknet/{split}/_darknet.labels").write_text("x")
+    assert [
+        line_for(f"pack {name} out --split val") for name in ("voc", "table", "darknet", "masks")
+    ] == [
+        "ka.VocSource('voc', split='val')",
+        "ka.ImageFolderSource('table/valid', labels='table/valid/_classes.csv')",
+        "ka.YoloSource('darknet/valid')",
+        "ka.ImageFolderSource('masks/valid/images', masks='masks/valid/masks')",
+    ]
+    assert "has no split 'test'" in cli("pack masks out --split test", 2)
+
+
+def test_what_lies_among_class_folders_or_records_does_not_take_over(cli):
+    Path("pets/metadata.csv").write_text("file_name,label\ncat/0.png,indoor")
+    Path("pets/data.yaml").write_text("train: cat\nnames: [a]")
+    write(Path("pets/old.tfrecord"), [{"image": bytes(48)}])
+    assert line_for("pack pets out") == "ka.ImageFolderSource('pets')"
+    Path("pets/instances.json").write_text(json.dumps(annotated.coco_content()))
+    assert line_for("inspect pets") == "ka.TFRecordSource('pets')"
+    Path("pets/cat/0.json").write_text("{}")
+    with pytest.warns(UserWarning, match="0.json is in no layout that is known"):
+        line_for("inspect pets/cat")
+
+
+def test_pack_says_which_features_it_leaves_out(cli, capsys):
+    write(Path("a.tfrecord"), [{"image": Path("pets/cat/0.png").read_bytes(), "depth": [0.5, 1.5]}])
+    assert main(["pack", "a.tfrecord", "out/a"]) == 0
+    assert "['depth'] are left out" in capsys.readouterr().err
 
 
 def test_flags_for_masks_and_tables(cli):

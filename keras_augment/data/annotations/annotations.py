@@ -74,11 +74,14 @@ def read_annotation_text(path: Path, max_bytes: int) -> str:
 
 
 def mirrored_pairs(names: Sequence[str]) -> list[tuple[int, int]]:
-    """The keypoints whose names differ only in their side, as "left_eye" or "L_Paw" do."""
+    """The keypoints whose names differ only in their side, as "left_eye" or "LHip" do."""
     places = {name.lower(): number for number, name in enumerate(names)}
     pairs = []
     for name, number in places.items():
-        other = re.sub(r"(?<![a-z])l(?![a-z])", "r", name.replace("left", "right"))
-        if other != name and other in places:
+        sided = (
+            name.replace("left", "right"),
+            re.sub(r"(?<![a-z])l(?![a-z])|^l", "r", name, count=1),
+        )
+        if other := next((each for each in sided if each != name and each in places), None):
             pairs.append((number, places[other]))
     return pairs

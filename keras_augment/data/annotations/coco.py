@@ -26,7 +26,7 @@ from keras_augment.data.folder.opening import checked_limits
 from keras_augment.data.folder.walking import subfolders
 from keras_augment.data.images.runs import Outline
 from keras_augment.data.labels import Numbering, tidied
-from keras_augment.data.paths import PathLike, absolute, as_paths
+from keras_augment.data.paths import PathLike, absolute, as_paths, words_of
 from keras_augment.data.problems import MAX_PIXELS, Problem
 
 _RUN_LETTERS = re.compile(r"([0-o]*[0-O])?")
@@ -185,8 +185,7 @@ def _read_images(
     entries: list[Any], folder: Path | None, file: Path, found: Annotations
 ) -> dict[Any, AnnotatedImage | None]:
     """The image of each id. It is None for one that has been reported."""
-    names = [_name_of(entry) for entry in entries]
-    folder = _image_folder(file, folder, [name for name in names if name])
+    folder, names = _located(file, folder, [_name_of(entry) for entry in entries])
     images: dict[Any, AnnotatedImage | None] = {}
     for number, (entry, name) in enumerate(zip(entries, names, strict=True)):
         if not _has(entry, "id"):
@@ -220,25 +219,41 @@ def _name_of(entry: Any) -> str:
     return "/".join(str(entry["coco_url"]).split("/")[-2:]) if _has(entry, "coco_url") else ""
 
 
-def _image_folder(file: Path, given: Path | None, names: Sequence[str]) -> Path:
-    """Of the folders that may be meant, the first that has the most of the first images."""
+def _image_folder(file: Path, given: Path | None, names: Sequence[str]) -> Path | None:
+    """Of the folders that may be meant, the likeliest that has the most of the images tried."""
     here = file.parent
     above = here.parent if here.name and here.name != ".." else here / ".."
     if given:
-        folders = [given, here / given, above / given]
+        likely, others = [given, here / given, above / given], []
     else:
-        split = file.stem.rpartition("_")[2]  # instances_val2017.json goes with val2017/
-        inner = [split, f"images/{split}", "images", ""]
-        folders = [*(here / name for name in inner), *subfolders(here)]
-        folders += [above / name for name in inner if here.name.lower() == "annotations" or name]
+        # instances_val2017.json goes with val2017/, and val.json with images/val/.
+        words = words_of(Path(file.name))[::-1]
+        inner = [*words, *(f"images/{word}" for word in words), "images", ""]
+        likely = [here / name for name in inner]
+        likely += [above / name for name in inner if name or here.name.lower() == "annotations"]
+        others = subfolders(here)
     tried = names[:: len(names) // _TRIED_NAMES + 1]
-    hits = [sum(os.path.isfile(folder / name) for name in tried) for folder in folders]
-    if tried and not max(hits):
-        raise FileNotFoundError(
-            f"The images of {file}, such as {names[0]!r}, are not in "
-            f"{given or 'any folder near it'}. Pass their folder as {option('images')}."
+    hits = {f: sum(os.path.isfile(f / name) for name in tried) for f in [*likely, *others]}
+    best = [folder for folder, count in hits.items() if count == max(hits.values()) > 0]
+    if len(best) > 1 and best[0] not in likely:
+        raise ValueError(
+            f"The images of {file} could be in any of {list(map(str, best))}. Pass their folder "
+            f"as {option('images')}."
         )
-    return folders[hits.index(max(hits))]
+    return best[0] if best else None
+
+
+def _located(file: Path, given: Path | None, names: list[str]) -> tuple[Path, list[str]]:
+    """The images' folder, and their names in it. Some tools write the paths of their own server."""
+    for tried in (names, [name.rpartition("/")[2] for name in names]):
+        if folder := _image_folder(file, given, list(filter(None, tried))):
+            return folder, tried
+        if len(set(names)) > len({name.rpartition("/")[2] for name in names}):
+            break  # without their folders, the names would not tell the images apart
+    raise FileNotFoundError(
+        f"The images of {file}, such as {names[0]!r}, are not in "
+        f"{given or 'any folder near it'}. Pass their folder as {option('images')}."
+    )
 
 
 def _image_of(entry: Any, images: Mapping[Any, AnnotatedImage | None]) -> AnnotatedImage | None:

@@ -40,6 +40,7 @@ class Objects:
             BOXES: np.array([each.box for each in objects], "float32").reshape(-1, 4),
             BOX_LABELS: np.array([each.label for each in objects], "int64"),
         }
+        _warn_of_other_form(self._arrays[BOXES], np.repeat(self._sizes, self.counts, 0), images)
         if annotations.flag_key:
             self._arrays[annotations.flag_key] = np.array([each.flag for each in objects], "int64")
         if annotations.keypoint_count:
@@ -129,6 +130,20 @@ class Objects:
             for row, each in zip(rows, found, strict=True)
         )
         return np.array(list(itertools.chain.from_iterable(lists)), object), faults
+
+
+def _warn_of_other_form(boxes: np.ndarray, sizes: np.ndarray, images: list[AnnotatedImage]) -> None:
+    """Boxes in another convention are each possible, but together they give themselves away."""
+    if not len(boxes):
+        return
+    if (boxes <= 2).all() and sizes.min() > 2:
+        sign = "are under two pixels wide. They seem to be fractions, where pixels are expected"
+    elif (boxes[:, 2:] > 1.1 * sizes[:, ::-1] + 1).any(axis=1).mean() > 0.2:
+        sign = "reach far out of their images. Corners may stand where sizes are expected"
+    else:
+        return
+    example = next(image.file for image in images if image.objects)
+    warnings.warn(f"Many boxes, as in {example}, {sign}. Check the export.", stacklevel=2)
 
 
 def _keypoints(objects: Sequence[Object], count: int) -> np.ndarray:

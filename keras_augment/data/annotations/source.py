@@ -36,7 +36,6 @@ class AnnotatedSource(Source):
             for image in found.images:
                 image.objects.clear()  # they are arrays now, which no collection has to scan
         opening.report_problems(index, on_error)
-        opening.check_masks(index, on_error)
         pictures, objects = FolderDecoder(index, limits), index.objects
         class_dtype = class_dtype_for(len(found.class_names or ()))
 
@@ -45,9 +44,10 @@ class AnnotatedSource(Source):
 
         images = [found.images[row] for row in index.listed_rows]
         beside = {path for i in images for path in (i.file, i.class_mask, i.object_mask) if path}
+        classes = found.class_names, found.mask_classes
         identity = Identity(
             location=(type(self).__name__, location),
-            settings=(pictures.pixel_format, found.class_names, on_error, index.lost()),
+            settings=(pictures.pixel_format, classes, on_error, index.lost()),
             further_files=sorted(str(path) for path in {*beside, *found.files} if path.exists()),
         )
         as_files = AsFiles(

@@ -1,6 +1,7 @@
 """Reads Pascal VOC's annotations: an XML file for each image, and perhaps two masks."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,17 @@ from keras_augment.data.folder.opening import checked_limits
 from keras_augment.data.folder.walking import images_in, splits_in
 from keras_augment.data.images.mask_classes import MaskClasses
 from keras_augment.data.labels import alphabetical, tidied
-from keras_augment.data.paths import IMAGE_SUFFIX, PathLike, absolute, as_paths, as_written
+from keras_augment.data.paths import (
+    IMAGE_SUFFIX,
+    SPLITS,
+    PathLike,
+    absolute,
+    as_paths,
+    as_written,
+    split_among,
+)
 from keras_augment.data.problems import MAX_PIXELS, Problem
+from keras_augment.data.side_files import Color
 from keras_augment.data.text import read_text
 
 # In the order in which the challenge's masks number them, from 1.
@@ -34,9 +44,7 @@ CLASSES = (
     *("train", "tvmonitor"),
 )
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
-_VOID = 255
-
-Parsed = dict[Path, Element | str]  # each XML file's content, or why it has none
+_VOID, _VOID_COLOR = 255, (224, 224, 192)
 
 
 class VocSource(AnnotatedSource):
@@ -102,14 +110,17 @@ def _read(
     # All the splits must number their classes alike, so without names given all are read.
     every = [file for each in others or [root] for file in _xml_files(each).values()]
     parsed = {file: _parsed(file, max_bytes) for file in (chosen if class_names else every)}
-    own_names = _own_names(root, parsed)
-    found.class_names = class_names or own_names
+    elements = [element for element in parsed.values() if not isinstance(element, str)]
+    seen = {_class_of(each) for element in elements for each in element.findall("object")} - {""}
+    stated = side_files.voc_classes(root)
+    if not stated and seen <= set(CLASSES) and any(map(_is_of_the_challenge, elements)):
+        stated = dict.fromkeys(CLASSES)
+    found.class_names = class_names or list(stated) or alphabetical(list(seen)) or None
     found.files += [] if class_names else every
-    if class_names and own_names and (root / "SegmentationClass").is_dir():
-        found.mask_classes = _renumbering(own_names, class_names)
+    found.mask_classes = _mask_classes(stated, found.class_names or [])
 
     labels = {name: number for number, name in enumerate(found.class_names or ())}
-    finder = _ImageFinder(root, pictures)
+    finder = _ImageFinder(root, pictures, {file.stem for file in files.values()})
     for file in chosen:
         _read_image(file, parsed[file], root, finder, labels, found)
     if not found.images and not any(isinstance(each, str) for each in parsed.values()):
@@ -117,6 +128,8 @@ def _read(
             f"The images of {root} are not in {finder.folder}. Pass their folder as "
             f"{option('images')}."
         )
+    if len(chosen) == len(files) and not found.missing_images:
+        finder.warn_of_others({image.path for image in found.images})
     return found
 
 
@@ -127,14 +140,17 @@ def _root(given: Path, split: str | None) -> tuple[Path, list[Path]]:
     if given.name.lower() == "annotations" and not any(images_in(given)):
         given = given.parent
     if layouts.voc_folder(given):
-        return given, []
+        beside = splits_in(given.parent) if given.name.lower() in SPLITS and not split else []
+        others = [given.parent / name for name in beside if layouts.voc_folder(given.parent / name)]
+        return given, others if given in others else []
     splits = [name for name in splits_in(given) if layouts.voc_folder(given / name)]
     if not splits:
         raise FileNotFoundError(f"{given} has no VOC annotations.{layouts.hint(given)}")
-    if split not in splits and (split or len(splits) > 1):
+    chosen = split_among(split, splits) if split else splits[0] if len(splits) == 1 else None
+    if chosen is None:
         lack = "holds several splits" if split is None else f"has no split {split!r}"
         raise ValueError(f"{given} {lack}. Pass {option('split', '')} with one of {splits}.")
-    return given / (split or splits[0]), [given / name for name in splits]
+    return given / chosen, [given / name for name in splits]
 
 
 def _xml_files(root: Path) -> dict[str, Path]:
@@ -170,6 +186,7 @@ def _listed(
 
 
 def _parsed(file: Path, max_bytes: int) -> Element | str:
+    """The file's content, or why it has none."""
     try:
         element = ElementTree.fromstring(read_annotation_text(file, max_bytes).lstrip())
     except DefusedXmlException:
@@ -178,6 +195,8 @@ def _parsed(file: Path, max_bytes: int) -> Element | str:
         return f"it is not valid XML ({error})."
     except ValueError as error:
         return str(error).removeprefix(str(file)).lstrip(": ")
+    if element.tag == "annotations":
+        return "it is in CVAT's own format. Export the set as COCO or as Pascal VOC."
     return element if element.tag == "annotation" else "it holds no <annotation>."
 
 
@@ -189,40 +208,33 @@ def _class_of(element: Element) -> str:
     return tidied(_text(element, "name"))
 
 
-def _own_names(root: Path, parsed: Parsed) -> list[str] | None:
-    """In the order in which the set's masks number them."""
-    elements = (element for element in parsed.values() if not isinstance(element, str))
-    seen = {_class_of(each) for element in elements for each in element.findall("object")}
-    seen -= {""}
-    listed = side_files.voc_class_names(root)
-    if listed or (seen <= set(CLASSES) and _is_the_challenge(parsed)):
-        return listed or list(CLASSES)
-    return alphabetical(list(seen)) or None
-
-
-def _is_the_challenge(parsed: Parsed) -> bool:
+def _is_of_the_challenge(element: Element) -> bool:
     """A set of one's own cats and dogs should not get the challenge's other eighteen classes."""
-    elements = (element for element in parsed.values() if not isinstance(element, str))
-    return any("VOC20" in _text(e, "folder") + _text(e, "source/database") for e in elements)
+    return "VOC20" in _text(element, "folder") + _text(element, "source/database")
 
 
-def _renumbering(own: list[str], given: list[str]) -> MaskClasses | None:
-    """A mask holds 1 more than the label. A class that is not among the given ones is ignored."""
-    if own == given:
+def _mask_classes(stated: dict[str, Color | None], names: list[str]) -> MaskClasses | None:
+    """Brings masks whose classes are stated to 1 more than the label. Other classes are ignored."""
+    classes = [names.index(name) + 1 if name in names else _VOID for name in stated]
+    if stated and all(stated.values()):
+        return MaskClasses.of(
+            {(0, 0, 0): 0, _VOID_COLOR: _VOID} | dict(zip(stated.values(), classes, strict=True))
+        )
+    if not stated or list(stated) == names:
         return None
-    table = {n: given.index(name) + 1 if name in given else _VOID for n, name in enumerate(own, 1)}
-    return MaskClasses.of({0: 0, _VOID: _VOID} | table)
+    return MaskClasses.of({0: 0, _VOID: _VOID} | dict(enumerate(classes, start=1)))
 
 
 def _mask(root: Path, kind: str, file: Path) -> Path | None:
-    path = root / kind / f"{file.stem}.png"
-    return path if path.is_file() else None
+    paths = (root / kind / folder / f"{file.stem}.png" for folder in (file.parent.name, ""))
+    return next(filter(Path.is_file, paths), None)
 
 
 class _ImageFinder:
     """Finds an XML file's image by the file's own name, since the name inside is often stale."""
 
-    def __init__(self, root: Path, given: Path | None) -> None:
+    def __init__(self, root: Path, given: Path | None, annotated: set[str]) -> None:
+        self._annotated = annotated
         usual = [root / name for name in ("JPEGImages", "images", "PNGImages")]
         self.folder = next(
             filter(Path.is_dir, [given, root / given] if given else usual), given or root
@@ -234,14 +246,24 @@ class _ImageFinder:
     def find(self, file: Path, stated: str) -> Path:
         name = Path(stated.replace("\\", "/"))
         stem = name.stem if IMAGE_SUFFIX.fullmatch(name.suffix) else name.name
-        found = self._by_stem.get(as_written(file.stem)) or self._by_stem.get(stem, [])
+        by_stated = [] if stem in self._annotated else self._by_stem.get(stem, [])
+        found = self._by_stem.get(as_written(file.stem)) or by_stated
         found = [path for path in found if path.parent.name == file.parent.name] or found
         found = [path for path in found if as_written(path.name) == name.name] or found
         if len(found) > 1:
             raise ValueError(f"its image could be any of {list(map(str, found))}.")
         if not found:
-            raise ValueError(f"there is no image {name.name or file.stem!r} in {self.folder}.")
+            raise ValueError(f"there is no image {file.stem!r} in {self.folder}.")
         return found[0]
+
+    def warn_of_others(self, used: set[Path]) -> None:
+        images = (path for paths in self._by_stem.values() for path in paths)
+        if others := [p for p in images if p not in used and "Segmentation" not in p.parent.name]:
+            warnings.warn(
+                f"{len(others)} image(s), such as {others[0]}, have no XML file and are left out. "
+                "To keep one as an image without objects, give it a file that holds <annotation/>.",
+                stacklevel=2,
+            )
 
 
 def _read_image(

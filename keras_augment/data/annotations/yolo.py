@@ -23,13 +23,12 @@ from keras_augment.data.annotations.source import AnnotatedSource
 from keras_augment.data.folder.opening import checked_limits
 from keras_augment.data.folder.walking import images_in, splits_in
 from keras_augment.data.labels import tidied, warn_if_moved
-from keras_augment.data.paths import PathLike, absolute, as_paths, is_hidden
+from keras_augment.data.layouts import YOLO_NAME_FILES
+from keras_augment.data.paths import PathLike, absolute, as_paths, is_hidden, split_among
 from keras_augment.data.problems import MAX_PIXELS, Problem
 from keras_augment.data.text import read_text
 
 _SPLITS = ("train", "val", "valid", "test")
-_ALIASES = {"val": "valid", "valid": "val", "validation": "val"}
-_NAME_FILES = ("classes.txt", "obj.names", "labels/classes.txt", "darknet.labels")
 _MOST_CLASSES = 10**6
 _SLACK = 0.5  # of the image, by which a coordinate may lie outside before it is taken for pixels
 
@@ -72,6 +71,11 @@ def _read(path: Path, split: str | None, names: list[str] | None, max_bytes: int
     if not path.exists():
         raise FileNotFoundError(f"There is no {path}. Pass a YOLO set's YAML file, or its folder.")
     files = [path] if path.is_file() else layouts.yolo_files(path)
+    if (
+        not files and split is None and path.name in _SPLITS
+    ):  # one split of a set that has such a file
+        files = layouts.yolo_files(path.parent)
+        split = path.name if files else None
     if len(files) > 1:
         raise ValueError(f"{path} has several YAML files. Pass one of {list(map(str, files))}.")
     config = _config(files[0], max_bytes) if files else {}
@@ -80,7 +84,7 @@ def _read(path: Path, split: str | None, names: list[str] | None, max_bytes: int
         own_names = _names_in_config(config, files[0])
     else:
         root, places = path, [_place_in_folder(path, split)]
-        files = [path / name for name in _NAME_FILES if (path / name).is_file()][:1]
+        files = [path / name for name in YOLO_NAME_FILES if (path / name).is_file()][:1]
         own_names = side_files.names_in_lines(files[0]) if files else None
     if names and own_names:
         warn_if_moved(names, own_names)
@@ -95,8 +99,7 @@ def _read(path: Path, split: str | None, names: list[str] | None, max_bytes: int
             raise FileNotFoundError(
                 f"{path} has no images with YOLO label files{example}.{'' if is_yolo else hint}"
             )
-    for image in found.images:
-        _read_objects(image, columns, max_bytes, found)
+    found.images = [i for i in found.images if _read_objects(i, columns, max_bytes, found)]
     return found
 
 
@@ -161,9 +164,8 @@ def _read_pose(config: dict[str, Any], found: Annotations) -> int:
 def _chosen(split: str | None, splits: Sequence[str], path: Path) -> str:
     if split is None and len(splits) == 1:
         return splits[0]
-    for name in (split, _ALIASES.get(split or "")):
-        if name in splits:
-            return str(name)
+    if name := split_among(split or "", splits):
+        return name
     lack = "holds several splits" if split is None else f"has no split {split!r}"
     raise ValueError(f"{path} {lack}. Pass {option('split', '')} with one of {list(splits)}.")
 
@@ -229,18 +231,24 @@ def _list_images(place: Path, root: Path, found: Annotations) -> None:
         add(image, place)
     labels, known = _label_file(place / "any").parent, {image.file for image in found.images}
     for file in sorted(labels.rglob("*.txt")) if labels != place else ():
-        if file not in known and not is_hidden(file.name) and file.name not in _NAME_FILES:
+        if file not in known and not is_hidden(file.name) and file.name not in YOLO_NAME_FILES:
             found.missing_images.append(Problem(str(file), None, f"it has no image in {place}."))
 
 
-def _read_objects(image: AnnotatedImage, columns: int, max_bytes: int, found: Annotations) -> None:
-    text = read_annotation_text(image.file, max_bytes) if image.file.is_file() else ""
+def _read_objects(image: AnnotatedImage, columns: int, max_bytes: int, found: Annotations) -> bool:
+    """Returns whether its label file could be read."""
+    try:
+        text = read_annotation_text(image.file, max_bytes) if image.file.is_file() else ""
+    except ValueError as error:  # with all its objects unknown, the image would pass for empty
+        found.missing_images.append(Problem(str(image.path), None, str(error)))
+        return False
     for number, line in enumerate(text.rstrip("\x1a").splitlines(), start=1):
         try:
             if line.strip():
                 image.objects.append(_object(f"line {number}", line.split(), columns, found))
         except ValueError as error:
             found.note(image.file, f"line {number}", error)
+    return True
 
 
 def _object(entry: str, words: list[str], columns: int, found: Annotations) -> Object:

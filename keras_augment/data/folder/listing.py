@@ -4,7 +4,7 @@ import os
 import unicodedata
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -82,8 +82,6 @@ def find(
     class_names: list[str] | None,
     table: TableOptions,
 ) -> Listing:
-    if not isinstance(masks.suffix, str | None):
-        raise refuse("mask_suffix", masks.suffix, "text, such as '_mask'")
     mask_folder = None
     if isinstance(masks.place, str | os.PathLike):
         own_split = split if split and Path(masks.place, split).is_dir() else None
@@ -100,21 +98,52 @@ def find(
         if is_sequence(labels) or is_sequence(masks.place):
             _warn_if_misordered(images)
 
-    mask_files = list(images_in(mask_folder)) if mask_folder else None
-    is_shared = bool(root and mask_folder and root.resolve() == mask_folder.resolve())
-    if root and (is_shared or (masks.place is None and (is_auto or masks.suffix))):
+    # With a folder of masks, subfolders only mirror that folder's, and are no classes.
+    labels = None if is_auto and mask_folder else labels
+    images, mask_folder, mask_files = _mask_files(images, root, masks, mask_folder, is_auto)
+    found = _labelled(images, root, labels, class_names, table)
+    if mask_files is None:
+        return replace(
+            found, masks=_listed_masks(masks.place, len(found.images)), mask_classes=masks.classes
+        )
+    stems = pairing.stems(found.images, root), pairing.stems(mask_files, root and mask_folder)
+    paired = pairing.paired(*stems, mask_files, masks.suffix)
+    if mask_folder and found.labels is None and not (class_names or masks.classes):
+        found = replace(found, class_names=side_files.mask_class_names(mask_folder))
+    return replace(found, masks=paired, mask_classes=masks.classes)
+
+
+def _mask_files(
+    images: list[Path], root: Path | None, masks: MaskOptions, folder: Path | None, may_guess: bool
+) -> tuple[list[Path], Path | None, list[Path] | None]:
+    """The images less any masks among them, the masks' folder, and the files in it."""
+    if not isinstance(masks.suffix, str | None):
+        raise refuse("mask_suffix", masks.suffix, "text, such as '_mask'")
+    is_shared = bool(root and folder and root.resolve() == folder.resolve())
+    if root and (is_shared or (masks.place is None and (may_guess or masks.suffix))):
         images, beside = _apart_from_masks(images, root, masks.suffix, required=is_shared)
-        mask_folder, mask_files = (root, beside) if beside else (None, None)
-    if mask_files is None and masks.place is None and (masks.suffix or masks.classes):
+        if beside:
+            return images, root, beside
+    if masks.place is None and (masks.suffix or masks.classes):
         stray = option("mask_suffix" if masks.suffix else "mask_classes")
         raise ValueError(f"{stray} is given, but there are no masks. Pass {option('masks')} too.")
+    return images, folder, list(images_in(folder)) if folder else None
 
+
+def _labelled(
+    images: list[Path],
+    root: Path | None,
+    labels: Labels,
+    class_names: list[str] | None,
+    table: TableOptions,
+) -> Listing:
+    """The images with their labels. A table may leave some out."""
     is_part = root is None or root.name.lower() in set(SPLITS) - {"train", "training"}
     values: Sequence[Any] | None = None
     problems: list[Problem] = []
     separator = table.multi_label
-    if is_auto:
-        if root and not mask_folder and any(image.parent != root for image in images):
+    if isinstance(labels, str) and labels == "auto":
+        if root and any(image.parent != root for image in images):
             values, folders = _class_folders(root, images)
             if not separator:
                 class_names = class_names or alphabetical(_shared_with_training(root, folders))
@@ -142,15 +171,8 @@ def find(
         numbers, class_names = labelling.multi_hot(values, separator, class_names, is_part=is_part)
     elif values is not None and images:
         numbers, class_names = labelling.numbered(values, class_names, is_part=is_part)
-    elif mask_folder and class_names is None and masks.classes is None:
-        class_names = side_files.mask_class_names(mask_folder)
-    if mask_files is None:
-        paired = _listed_masks(masks.place, len(images))
-    else:
-        stems = pairing.stems(images, root), pairing.stems(mask_files, root and mask_folder)
-        paired = pairing.paired(*stems, mask_files, masks.suffix)
     names = [image.relative_to(root).as_posix() if root else str(image) for image in images]
-    return Listing(images, names, numbers, class_names, paired, masks.classes, problems)
+    return Listing(images, names, numbers, class_names, problems=problems)
 
 
 def _images_in(root: Path, mask_folder: Path | None) -> list[Path]:

@@ -18,8 +18,9 @@ from keras_augment.data.problems import Problem
 from keras_augment.data.text import read_text
 
 _DELIMITERS = ",;\t| "
+_JSON = "json"  # in place of a delimiter
 _LIST_SEPARATOR = "\N{INVISIBLE SEPARATOR}"  # between the items of a JSON list, in its cell
-_LABEL_TITLES = ("label", "labels", "class", "category", "target", "tags")
+_LABEL_TITLES = ("label", "labels", "class", "category", "target")
 _TITLE = re.compile(r"(.*[ _.-])?((file|image|img)?(name|path|id)|file|image|img|label|class)s?")
 _DECIMAL = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 _PROBED_ROWS = 1000
@@ -147,18 +148,33 @@ def _cell(row: Row, column: int) -> str:
 
 def read_table(path: Path, images: Sequence[Path], root: Path, given: TableOptions) -> Table:
     names = _Names(images, [root, path.parent])
-    rows, column = _locate_names(path, read_text(path).rstrip("\x1a"), names, given.name_column)
+    content = read_text(path).rstrip("\x1a")
+    rows, column, delimiter = _locate_names(path, content, names, given.name_column)
     first = next(i for i, row in enumerate(rows) if names.find(_cell(row, column)))
-    if rows[0][0] == 0:  # the keys of JSON Lines
+    if delimiter == _JSON:
         titles, missing = rows[0][1], rows[1:first]
     else:
         titles, missing = _header(path, rows[:first], rows[first:], column, given.titles)
     body = [row for row in missing + rows[first:] if row[1] != titles]
     lacks_one = column == 0 and {len(cells) for _, cells in body} == {len(titles) + 1}
-    if titles and lacks_one and all(row[1][-1] for row in body) and not _is_title(titles[0]):
+    if delimiter == " " and titles and lacks_one and not _is_title(titles[0]):
         titles = ["", *titles]  # CelebA and R give the column of names no title
     labels_at, is_vector = _label_columns(path, titles, body, column, given.label_column)
+    if delimiter == _JSON and (
+        length := _vector_length([_cell(row, labels_at[0]) for row in body])
+    ):
+        body = [
+            (line, [cells[column], *cells[labels_at[0]].split(_LIST_SEPARATOR)])
+            for line, cells in body
+        ]
+        titles, column = ["", *map(str, range(length))], 0
+        labels_at, is_vector = list(range(1, length + 1)), True
     has_lists = any(_LIST_SEPARATOR in _cell(row, labels_at[0]) for row in body)
+    if delimiter == _JSON and any(_cell(row, labels_at[0]).startswith("{") for row in body):
+        raise ValueError(
+            f"{titles[labels_at[0]]!r} in {path} holds objects, not labels. For boxes, export the "
+            "set as COCO, or pass its records as dicts to ka.write_tfrecords."
+        )
     separator = _LIST_SEPARATOR if has_lists else given.multi_label
 
     found: dict[Path, tuple[str, ...]] = {}
@@ -196,6 +212,17 @@ def read_table(path: Path, images: Sequence[Path], root: Path, given: TableOptio
         )
     own_titles = [_cell((0, titles), c) or str(c) for c in labels_at]
     return Table(list(found), list(found.values()), problems, own_titles, is_vector, separator)
+
+
+def _vector_length(cells: Sequence[str]) -> int | None:
+    """Of JSON lists that are vectors, such as one-hot labels, rather than lists of classes."""
+    lists = [cell.split(_LIST_SEPARATOR)[:-1] for cell in cells]
+    items = {item for each in lists for item in each}
+    if len(set(map(len, lists))) > 1 or not items or not all(map(_DECIMAL.fullmatch, items)):
+        return None
+    could_be_classes = all(map(str.isdecimal, items)) and all(len({*e}) == len(e) for e in lists)
+    is_binary = items <= {"0", "1"} and len(lists[0]) > 1
+    return len(lists[0]) if is_binary or not could_be_classes else None
 
 
 def _is_title(cell: str) -> bool:
@@ -274,12 +301,11 @@ def _titled(rows: Sequence[Row], title: str | int) -> int | None:
 
 def _locate_names(
     path: Path, content: str, names: _Names, given: str | int | None
-) -> tuple[list[Row], int]:
-    """The rows, under the delimiter that reveals the most image names, and their column."""
-    best: tuple[int, list[Row], list[int]] = (0, [], [])
-    is_json = content.lstrip().startswith('{"')
-    readings = (_rows(content, delimiter, path) for delimiter in _DELIMITERS)
-    for rows in [_json_rows(content, path)] if is_json else readings:
+) -> tuple[list[Row], int, str]:
+    """The rows under the delimiter that reveals the most image names, their column, and it."""
+    best: tuple[int, list[Row], list[int], str] = (0, [], [], "")
+    for delimiter in [_JSON] if content.lstrip().startswith('{"') else _DELIMITERS:
+        rows = _json_rows(content, path) if delimiter == _JSON else _rows(content, delimiter, path)
         hits = Counter(
             c
             for _, cells in rows[:_PROBED_ROWS]
@@ -290,8 +316,8 @@ def _locate_names(
             hits = Counter({c: n for c, n in hits.items() if c == _titled(rows, given)})
         if hits and max(hits.values()) > best[0]:
             most = max(hits.values())
-            best = (most, rows, sorted(c for c, count in hits.items() if count == most))
-    _, rows, columns = best
+            best = (most, rows, sorted(c for c, count in hits.items() if count == most), delimiter)
+    _, rows, columns, delimiter = best
     if not columns:
         where = "no column that" if given is None else f"no column {given!r} that"
         raise ValueError(
@@ -303,7 +329,7 @@ def _locate_names(
             f"The columns {varied} of {path} could each name the images. "
             f"Pass {option('name_column')}."
         )
-    return rows, varied[0]
+    return rows, varied[0], delimiter
 
 
 def _label_columns(
@@ -329,6 +355,7 @@ def _label_columns(
             columns.append(column)
         return columns, isinstance(given, list)
     titled = [c for c in others if _cell((0, titles), c).lower() in _LABEL_TITLES]
+    titled = titled or [c for c in others if _cell((0, titles), c).lower() == "tags"]
     if len(others) == 1 or len(titled) == 1:
         return titled or others, False
     cells = {_cell(row, c) for row in body for c in others} - {""}

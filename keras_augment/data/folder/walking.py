@@ -9,7 +9,8 @@ from keras_augment.data.images import headers
 from keras_augment.data.paths import IMAGE_SUFFIX, SPLITS, is_hidden
 
 _OTHER_SUFFIX = re.compile(
-    r"\.(txt|csv|tsv|jsonl?|xml|md|ya?ml|py|pdf|zip|gz|npy|ini|db|html?|ico)", re.IGNORECASE
+    r"\.(txt|csv|tsv|jsonl?|xml|md|ya?ml|py|pdf|zip|gz|npy|labels|names|data|ini|db|html?|ico)",
+    re.IGNORECASE,
 )
 
 

@@ -4,6 +4,7 @@ That is how every source holds them: a few hundred bytes for an object, where it
 a few hundred thousand. An empty string stands for a mask that marks nothing.
 """
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,12 +36,22 @@ def of_outlines(outlines: Sequence[Outline | None], size: Size, file: Path | Non
     if file is None:
         return [_of_outline(outline, *size) for outline in outlines]
     try:
-        values = pixels.mask_pixels(file, headers.probe(file, size[0] * size[1]))[..., 0]
+        values = _object_numbers(file, headers.probe(file, size[0] * size[1]))[..., 0]
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from None
     if values.shape != size:
         raise ValueError(f"its size is {size}, but that of {file} is {values.shape}.")
     return [of_mask(values == value) for value in outlines]
+
+
+def _object_numbers(file: Path, header: headers.Header) -> np.ndarray:
+    """CVAT saves the colours of VOC's palette in place of their numbers."""
+    with contextlib.suppress(ValueError):
+        return pixels.mask_pixels(file, header)
+    colors = pixels.stored_mask(file, header, as_colors=True)
+    # The palette deals a number's bits out to red, green and blue in turn, from their top bits on.
+    bits = [(colors[..., bit % 3, None] >> (7 - bit // 3) & 1) << bit for bit in range(8)]
+    return np.bitwise_or.reduce(bits)
 
 
 def _of_outline(outline: Outline | None, height: int, width: int) -> bytes:

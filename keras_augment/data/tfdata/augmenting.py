@@ -72,7 +72,9 @@ class Augmenter:
             n: tf.TensorSpec((None, *element[n].shape), element[n].dtype) for n in self.handled
         }
         self._reading = program.packing(io.Signature.of(batched), program.settings.for_sources())
-        pairs = program.settings.keypoint_pairs or tuple(keypoint_pairs or ())
+        pairs = (
+            program.settings.keypoint_pairs if program.states_pairs else (*(keypoint_pairs or ()),)
+        )
         plan = replace(self._reading.plan, settings=replace(program.settings, keypoint_pairs=pairs))
         head, tail = plan.split(lambda _, spec: spec.has_fixed_size)
         self._has_head = not self._reading.before.has_fixed_size

@@ -78,6 +78,8 @@ class Batching:
             self._kept += {"labels"} & set(offered)  # it would refuse images alone
         element = reader.element_spec(None, self._kept)
         _check_padding(element, per_object, mixes=mixes)
+        if augmenting and augmenting.training and "keypoints" in per_object:
+            _check_sides(augmenting, element["keypoints"], reader)
         if augmenting:
             size = reader.index.sizes.common or (None, None)
             images = {"images": tf.TensorSpec((*size, None))}
@@ -195,6 +197,17 @@ class Batching:
 
 def _outer_key(name: str) -> str:
     return "bounding_boxes" if name in (BOXES, BOX_LABELS) else name
+
+
+def _check_sides(augmenting: Augmenting, keypoints: Any, reader: Reader) -> None:
+    program = augmenting.program
+    is_told = program.states_pairs or reader.index.keypoint_pairs
+    if program.mirrors and not is_told and keypoints.shape[-2] != 1:
+        warnings.warn(
+            "The pipeline mirrors images, but nothing says which keypoints are left and right, so "
+            "they would keep the wrong sides. Give it `keypoint_pairs`, or [] if there are none.",
+            stacklevel=2,
+        )
 
 
 def _check_padding(element: Mapping[str, Any], per_object: set[str], *, mixes: bool) -> None:

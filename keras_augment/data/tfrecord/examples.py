@@ -10,12 +10,14 @@ import numpy as np
 
 from keras_augment.arguments import option, refuse
 from keras_augment.data import labels
-from keras_augment.data.images import headers, resizing, runs
+from keras_augment.data.images import headers, resizing
+from keras_augment.data.index import Index
 from keras_augment.data.lazy import tf
 from keras_augment.data.tfrecord import schema as keys
-from keras_augment.data.tfrecord.encoding import Encoded, Undecodable
+from keras_augment.data.tfrecord.encoding import Encoded
 from keras_augment.data.tfrecord.manifest import Manifest
-from keras_augment.engine.points import INSTANCE_MASKS, KEYPOINTS
+from keras_augment.data.tfrecord.object_features import ObjectFeatures
+from keras_augment.engine.points import KEYPOINTS
 
 # Under these, a record brings what its source knows of it. No key of a user's is like them.
 NAME, ORIGINAL_SIZE = "\0name", "\0original size"
@@ -47,32 +49,12 @@ def require_unicode(argument: str, name: str) -> None:
         raise refuse(argument, name, "valid Unicode. Rename the file or folder in UTF-8")
 
 
-def _runs_in(record: Mapping[str, Any], image: Encoded) -> np.ndarray | None:
-    """The run lengths of its instance masks. An array of another shape is a further feature."""
-    masks, count = record.get(INSTANCE_MASKS), len(record["bounding_boxes"]["labels"])
-    if isinstance(masks, runs.Runs):
-        try:
-            if masks.fault:
-                raise ValueError(masks.fault)
-            counts = [runs.resized(each, image.size_before, image.size) for each in masks.counts]
-        except ValueError as error:
-            raise Undecodable(str(error)) from None
-    elif masks is not None and (
-        masks.shape == (count, *image.size_before) or count == masks.size == 0
-    ):
-        masks = masks.reshape(count, *image.size_before)
-        counts = [runs.of_mask(resizing.resized_mask(mask, image.size)) for mask in masks]
-    else:
-        return None
-    return np.array(counts, object)
-
-
 @dataclass
 class Examples:
     """Serializes the records of one set, and checks that they are all of a kind."""
 
     class_names: list[str] | None
-    keypoint_pairs: list[tuple[int, int]] | None
+    origin: Index | None = None  # of the source that the records come from
 
     # What has been seen so far.
     sizes: set[tuple[int, int]] = field(default_factory=set)
@@ -83,7 +65,7 @@ class Examples:
     mask_dtype: str | None = None
     max_boxes: int | None = None
     features: dict[str, dict[str, Any]] = field(default_factory=dict)
-    _not_per_box: set[str] = field(default_factory=set)
+    _objects: ObjectFeatures = field(default_factory=ObjectFeatures)
     _has_resized: bool = False
     _layout: dict[str, Any] | None = None
 
@@ -102,17 +84,13 @@ class Examples:
         further = {name: value for name, value in record.items() if name not in _OWN_KEYS}
         if "bounding_boxes" in record:
             values |= self._boxes(record, image.size_before)
-            if (masks := _runs_in(record, image)) is not None:
-                del further[INSTANCE_MASKS]
-                further[keys.MASK_RUNS] = masks[: len(values[keys.BOX_LABEL])]
+            further = self._objects.taken_in(further, record, len(values[keys.BOX_LABEL]), image)
         for name, value in further.items():
             if name in values or not isinstance(name, str):
                 raise ValueError(f"{name!r} cannot be the key of a further feature. Rename it.")
             array = np.asarray(value)
             if name == KEYPOINTS:
                 array = resizing.moved_keypoints(array, image.size_before, image.size)
-            if keys.BOX_LABEL not in values or array.shape[:1] != values[keys.BOX_LABEL].shape:
-                self._not_per_box.add(name)
             values |= self._extra(name, array)
         if NAME in record and keys.FILE_NAME not in values:
             name = record[NAME].item()
@@ -152,12 +130,7 @@ class Examples:
             "dtype": headers.common_dtype(self.dtypes),
         }
         features = {n: {**f, "dtype": f["dtype"] or "float32"} for n, f in self.features.items()}
-        for name in features.keys() - self._not_per_box:
-            # One image's keypoints have two axes, and may happen to be as many as its boxes.
-            if name != KEYPOINTS or len(features[name]["shape"]) == 3:
-                features[name]["per_box"] = True
-        if self.keypoint_pairs and KEYPOINTS in features:
-            features[KEYPOINTS]["pairs"] = self.keypoint_pairs
+        self._objects.describe(features, self.origin, self.class_names)
         if self._has_resized:
             features[keys.ORIGINAL_SIZE] = {"dtype": "int64", "shape": [None]}
         if len(self.label_lengths) > 1:  # no further feature can have this key

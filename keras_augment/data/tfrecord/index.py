@@ -51,7 +51,9 @@ class TFRecordIndex(StreamedIndex):
         self._described = known.described
         masks = [INSTANCE_MASKS] if schema.has_instance_masks else []
         self.per_object = frozenset(schema.per_object + masks)
-        self.keypoint_pairs = catalog.manifest.keypoint_pairs if catalog.manifest else None
+        if catalog.manifest:
+            self.keypoint_pairs = catalog.manifest.keypoint_pairs
+            self.category_ids = catalog.manifest.category_ids
         self.files, self.sizes, self.record_bytes = catalog.files, sizes, sample.mean_bytes
         self.max_boxes = catalog.manifest.max_boxes if catalog.manifest else None
         self.labelled = schema.label is None or set(sample.firsts(schema.label.key)) != {-1}
@@ -88,6 +90,25 @@ class TFRecordIndex(StreamedIndex):
             pairs = zip(example.values.get(key, []), example.values.get(text_key, []), strict=False)
             found |= {label: text.decode(errors="replace") for label, text in pairs if text}
         return side_files.listed(found, self.schema.label_offset)
+
+    def unread_keys(self) -> list[str]:
+        """The sample's features that no column comes from, less those that describe the image."""
+        schema = self.schema
+        features = filter(None, [schema.label, schema.name, *schema.features.values()])
+        read: set[object] = {
+            schema.image_key,
+            schema.mask_key,
+            schema.box_label_key,
+            schema.shape_key,
+        }
+        read |= {
+            *schema.band_keys,
+            *schema.box_keys,
+            *schema.stored_shape,
+            *(f.key for f in features),
+        }
+        read |= {*keys.DESCRIPTIONS, *_NAME_KEYS.values()}
+        return sorted(k for k in self.sample.kinds if k.removesuffix(keys.SHAPE_SUFFIX) not in read)
 
     def count(self) -> int:
         return self._trusted_count or total(self._readable)

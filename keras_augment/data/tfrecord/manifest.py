@@ -30,13 +30,19 @@ class Manifest:
     max_boxes: int | None = None
     class_names: list[str] | None = None
     # The dtype and shape of each. New facts go in here too, since 0.1.0 takes any new field for
-    # damage: "per_box", for a feature with a row for each box, and the keypoints' "pairs".
+    # damage: "per_box", for a feature with a row for each box, the keypoints' "pairs", and with a
+    # COCO set's image ids its "category_ids".
     features: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def keypoint_pairs(self) -> list[tuple[int, int]] | None:
         pairs = self.features.get("keypoints", {}).get("pairs")
         return [(left, right) for left, right in pairs] if pairs else None
+
+    @property
+    def category_ids(self) -> list[int] | None:
+        ids = self.features.get("image_ids", {}).get("category_ids")
+        return list(map(int, ids)) if ids else None
 
     def save(self, path: Path) -> None:
         content = {"format": _FORMAT, "version": VERSION, **asdict(self)}
@@ -72,6 +78,7 @@ class Manifest:
         numbers = [shard[key] for shard in self.shards for key in ("records", "bytes")]
         numbers += [self.largest_record, self.image["channels"] - 1]
         numbers += [size for size in sizes if size is not None]
+        numbers += map(abs, self.category_ids or ())
         numbers += [number for pair in self.keypoint_pairs or () for number in pair]
         texts = [shard["name"] for shard in self.shards] + (self.class_names or [])
         dtypes = [self.image["dtype"], *(feature["dtype"] for feature in self.features.values())]

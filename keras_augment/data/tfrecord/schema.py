@@ -16,8 +16,9 @@ BOX_LABEL = "image/object/class/label"
 FILE_NAME, ORIGINAL_SIZE = "image/filename", "image/original_size"
 MASK_RUNS = "image/object/mask/counts"  # COCO's compressed run lengths, for each box
 SHAPE_SUFFIX = "/shape"  # of the key that holds the shape of a feature with several axes
+DESCRIPTIONS = (FORMAT, HEIGHT, WIDTH, CHANNELS, DTYPE, MASK_FORMAT, ORIGINAL_SIZE, MASK_RUNS)
 
-TFDS_BOXES, TFDS_BOX_LABEL = "objects/bbox", "objects/label"
+TFDS_BOXES = "objects/bbox"
 
 
 @dataclass(frozen=True)

@@ -88,9 +88,9 @@ def write_tfrecords(
             data = ImageFolderSource(
                 data, class_names=names, on_error=on_error, max_pixels=max_pixels
             )
-        examples = Examples(names, None)
+        examples = Examples(names)
         if isinstance(data, Source):
-            examples = Examples(names or data.class_names, data.keypoint_pairs)
+            examples = Examples(names or data.class_names, data._reader.index)
         given, count, how = intake.records_in(data, how, shuffle, seed)
         if names and isinstance(data, Source):
             given = map(renumbering.renumberer(data, names), given)
