@@ -86,6 +86,12 @@ def _rows(folder: Path | None, count: int, batch_size: int, scratch: Path) -> It
         )
         return ours(source.cached() if cached else source), theirs
 
+    def picked(balance: bool) -> tuple[Any, Any]:
+        """A subset of all the records goes the way of a holdout. The other side does neither."""
+        source = ka.TFRecordSource(paths := shards["raw", "ours"]).subset(range(count))
+        dataset = source.dataset(batch_size, _pipeline(), training=True, balance=balance)
+        return dataset, by_hand.from_records(paths, "raw", batch_size)
+
     def from_folder() -> tuple[Any, Any]:
         for number, (data, suffix, label) in enumerate(repeated(files)):
             path = scratch / "folder" / f"class_{label}" / f"{number}{suffix}"
@@ -103,6 +109,8 @@ def _rows(folder: Path | None, count: int, batch_size: int, scratch: Path) -> It
             title = f"{encoding} records{', cached' * cached}{', no manifest' * (writer != 'ours')}"
             yield title, functools.partial(from_records, encoding, writer, cached)
     yield "class folder", from_folder
+    yield "a subset, raw", functools.partial(picked, False)
+    yield "balanced, raw", functools.partial(picked, True)
 
 
 def _epoch(dataset: Any, count: int) -> tuple[float, float]:

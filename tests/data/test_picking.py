@@ -108,6 +108,13 @@ def test_balance_draws_classes_equally_often_and_resumes_and_shards(source):
     assert all(Counter(LABELS[n] for n in part) == {0: 20, 1: 20, 2: 20} for part in parts)
 
 
+@pytest.mark.slow
+def test_a_record_that_comes_very_often(records):
+    assert Counter(numbers(records.subset([2] * 40 + [39]), shuffle=True)) == {2: 40, 39: 1}
+    with pytest.warns(UserWarning, match="must come 4 times.*cached"):
+        records.dataset(5, training=True, balance=True, shuffle_buffer=8)
+
+
 def test_copies_of_a_record_draw_apart(folder):
     shift = ka.RandomBrightness(shift=(0, 0.5))
     dataset = folder.dataset(40, shift, training=True, seed=0, balance=True, y="names")

@@ -26,9 +26,11 @@ from keras_augment.data.tfdata.functions import (
 BROKEN, MISCOUNTED = b"\xffbroken", b"\xffmiscounted"
 _END = b"\xffend"
 _BLOCK_RECORDS, _BLOCK_BYTES = 128, 2**20
+# Copying within a block is four times as fast as record by record, but holds all copies at once.
+_BLOCK_COPIES = 32
 _HELD_BYTES = 2**28  # of records that wait for their turn
 
-Sieve = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # from a block's ids and data to fewer
+Sieve = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # from a block's ids and data to others
 
 
 def groups(order: Order, epoch: Tensor, start: Tensor, size: int) -> Dataset:
@@ -68,13 +70,14 @@ def _picked(order: Order, epoch: Tensor) -> Dataset:
     if order.seed is None and (np.diff(order.index.ids[order.rows]) < 0).any():
         return _out_of_turn(order, epoch, wanted)
     wanted = tf.sort(wanted)
-    records = _stream(order, epoch, _among(wanted))
+    at_once = order.most_copies <= _BLOCK_COPIES
+    records = _stream(order, epoch, _among(wanted, repeats=at_once))
 
     def repeated(id_: Tensor, data: Tensor) -> Dataset:
         copies = tf.maximum(_copies(wanted, id_[None])[0], 1)
         return tf.data.Dataset.from_tensors((id_, data)).repeat(copies)
 
-    if order.most_copies > 1:
+    if not at_once:
         records = flat_mapped(records, repeated)
     return records if order.seed is None else order.through_buffer(records, epoch)
 
@@ -97,7 +100,7 @@ def _out_of_turn(order: Order, epoch: Tensor, wanted: Tensor) -> Dataset:
             places = tf.minimum(tf.searchsorted(ids, own), tf.size(ids) - 1)
             return own, tf.where(tf.gather(ids, places) == own, tf.gather(data, places), BROKEN)
 
-        records = _stream(order, epoch, _among(tf.sort(own)))
+        records = _stream(order, epoch, _among(tf.sort(own), repeats=False))
         return unbatched(mapped(records.batch(held), arranged))
 
     return flat_mapped(tf.data.Dataset.range(0, order.count, held), part)
@@ -108,11 +111,12 @@ def _copies(wanted: Tensor, ids: Tensor) -> Tensor:
     return end - first
 
 
-def _among(wanted: Tensor) -> Sieve:
+def _among(wanted: Tensor, *, repeats: bool) -> Sieve:
     """Keeps the records with these sorted ids. Damage stays too, since it may have cost one."""
 
     def sieve(ids: Tensor, data: Tensor) -> tuple[Tensor, Tensor]:
-        kept = tf.where((_copies(wanted, ids) > 0) | (data == BROKEN))[:, 0]
+        copies = tf.maximum(_copies(wanted, ids), tf.cast(data == BROKEN, tf.int64))
+        kept = tf.repeat(tf.range(tf.size(ids)), copies if repeats else tf.minimum(copies, 1))
         return tf.gather(ids, kept), tf.gather(data, kept)
 
     return sieve
