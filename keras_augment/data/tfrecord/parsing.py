@@ -1,7 +1,7 @@
 """Turns a group of serialized Examples into columns of images and targets, inside a graph."""
 
+import functools
 import math
-from functools import partial
 from typing import Any
 
 from keras_augment.arguments import option
@@ -18,6 +18,7 @@ from keras_augment.data.columns import (
     Images,
     Offer,
     Varying,
+    images_in,
 )
 from keras_augment.data.images.decoding import PixelFormat
 from keras_augment.data.images.instances import RUNS, with_masks
@@ -43,28 +44,31 @@ def decode(serialized: Tensor, *, schema: Schema, max_pixels: int) -> Offer:
         advice = f"defaults={{{key!r}: -1}}" if kind == "int64" else "features=['bounding_boxes']"
         cause = f"it has {key!r}, which the first records lack. To read that, pass {advice}."
         require(serialized, tf.size(fields[key].values) == 0, cause)
-    images = image_parsing.images(fields, schema, max_pixels)
-    offer: Offer = {"images": images}
+    offer: Offer = {"images": Deferred(lambda: image_parsing.images(fields, schema, max_pixels))}
     # These are parsed by themselves, so that they cost nothing unless they are wanted.
     if schema.name:
-        offer[NAMES] = Deferred(partial(_names, serialized, schema.name), on_request=True)
+        offer[NAMES] = Deferred(functools.partial(_names, serialized, schema.name), on_request=True)
     if schema.has_original_size:
-        offer[ORIGINAL_SIZES] = Deferred(lambda: _sizes(serialized, images), on_request=True)
+        offer[ORIGINAL_SIZES] = Deferred(
+            lambda: _sizes(serialized, images_in(offer)), on_request=True
+        )
     if schema.has_instance_masks:
         offer[RUNS] = Deferred(lambda: _runs(serialized), on_request=True)
     for name, feature in schema.features.items():
         if feature.channels:
-            offer[name] = Deferred(partial(_further_images, fields, feature, max_pixels))
+            offer[name] = Deferred(functools.partial(_further_images, fields, feature, max_pixels))
         else:
             offer[name] = _feature(fields, name, feature)
     if schema.label:
         offer["labels"] = _feature(fields, "labels", schema.label, label_of=schema)
     if mask_key := schema.mask_key or "":
         offer[CLASS_MASKS] = Deferred(
-            lambda: Masks(exactly(1, fields, mask_key), schema.mask_dtype, images.sizes)
+            lambda: Masks(exactly(1, fields, mask_key), schema.mask_dtype, images_in(offer).sizes)
         )
     if schema.box_keys:
-        offer |= _boxes(fields, schema, images.sizes)
+        boxes = functools.cache(lambda: _boxes(fields, schema, images_in(offer).sizes))
+        offer[BOXES] = Deferred(lambda: boxes()[BOXES])
+        offer[BOX_LABELS] = Deferred(lambda: boxes()[BOX_LABELS])
     return with_masks(offer, schema.mask_dtype)
 
 
@@ -170,7 +174,7 @@ def _shifted(labels: Tensor, offset: int) -> Tensor:
     return tf.where(labels == -1, labels, labels - offset)
 
 
-def _boxes(fields: Fields, schema: Schema, sizes: Tensor) -> Offer:
+def _boxes(fields: Fields, schema: Schema, sizes: Tensor) -> dict[str, Column]:
     stored = [fields[key] for key in schema.box_keys]
     is_flat = len(stored) == 1
     form = schema.box_format if is_flat else "rel_xyxy"
