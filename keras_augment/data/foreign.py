@@ -2,18 +2,19 @@
 
 import re
 
-HEAD_BYTES = 512  # which is enough to tell
+HEAD_BYTES = 512  # from the start of a file, which hold every signature below
 
 _PACKING = "and pass the records, as dicts, to ka.write_tfrecords"
+# Tables and lists of names are checked too, so no signature may match their text.
 _CAUSES = {
-    rb"version https://git-lfs": (
+    rb"version https://git-lfs\.github\.com/spec/": (
         "it is a Git LFS pointer, not the file itself. Fetch the files with `git lfs pull`."
     ),
-    rb"PAR1": (
+    rb"PAR1[\x00-\x08\x0e-\x1f]": (
         "it is a Parquet file. Read it with pyarrow or pandas, take each row's image bytes as "
         f"'images' and its label as 'labels', {_PACKING}."
     ),
-    rb".{257}ustar": (
+    rb".{257}ustar(  )?\x00": (
         "it is a tar archive. Unpack a folder of images for ka.ImageFolderSource. Read a "
         f"WebDataset with webdataset or tarfile, take each image's bytes as 'images', {_PACKING}."
     ),

@@ -382,3 +382,20 @@ def test_a_label_map_in_any_form_that_protobuf_allows(tmp_path):
     with pytest.raises(ValueError, match=r"map.pbtxt is not a valid label map \(1:"):
         _ = ka.TFRecordSource(path).class_names
     assert ka.TFRecordSource(path, class_names=["a", "b"]).class_names == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("first", "place", "signature"),
+    [("PAR1_a", 0, b"PAR1"), ("a" * 120, 257, b"ustar")],
+    ids=["parquet", "tar"],
+)
+def test_a_table_that_spells_a_binary_signature_is_read(tmp_path, first, place, signature):
+    rows = {f"{first}.png": "pepper", f"{'b' * 119}.png": "mustard"}
+    for name in rows:
+        save(tmp_path / "images" / name, flat(0))
+    table = tmp_path / "labels.csv"
+    table.write_bytes("".join(f"{name},{label}\n" for name, label in rows.items()).encode())
+    assert table.read_bytes().find(signature) == place
+    source = ka.ImageFolderSource(tmp_path / "images", labels=table)
+    labels = [source.class_names[int(record["labels"])] for record in source.records()]
+    assert dict(zip(source.names, labels, strict=True)) == rows
