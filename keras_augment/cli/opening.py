@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from keras_augment.cli.options import SOURCE_FLAGS, flag
+from keras_augment.cli.options import LIST_FLAGS, SOURCE_FLAGS, flag
 from keras_augment.data import layouts
 from keras_augment.data.annotations.coco import CocoSource
 from keras_augment.data.annotations.voc import VocSource
@@ -42,9 +42,10 @@ def layout_of(files: list[str], given: argparse.Namespace) -> Layout:
         options.pop("split", None)
     _, _, *keywords = inspect.signature(_SOURCES[layout.source].__init__).parameters
     if unknown := set(options) - set(keywords):
+        name = min(unknown)
+        typed = flag(name) + "s" * (name in LIST_FLAGS and isinstance(options[name], list))
         raise ValueError(
-            f"{flag(min(unknown))} does not apply to these files, which ka.{layout.source} reads. "
-            "Leave it out."
+            f"{typed} does not apply to these files, which ka.{layout.source} reads. Leave it out."
         )
     return replace(layout, options=layout.options | options)
 
@@ -56,8 +57,6 @@ def opened(layout: Layout, on_error: str) -> Source:
 
 def _value(name: str, value: Any) -> Any:
     """From what argparse gives to what the source takes."""
-    if name in ("image_key", "label_column") and value and len(value) == 1:
-        return value[0]
     if name == "labels" and value == "none":
         return None
     converters: dict[str, Any] = {"image_shape": tuple, "mask_classes": dict}

@@ -30,11 +30,7 @@ _FLAG_GROUPS: dict[str, dict[str, dict[str, Any]]] = {
     "for a folder of images": {
         "labels": {"metavar": "TABLE", "help": "a file of image names and labels, or 'none'"},
         "name_column": {"type": _column, "help": "of the table, by title or index"},
-        "label_column": {
-            "type": _column,
-            "action": "append",
-            "help": "likewise; repeat it for a vector",
-        },
+        "label_column": {"type": _column, "help": "of the table, by title or index"},
         "multi_label": {"metavar": "SEPARATOR", "help": "what separates an image's tags"},
         "masks": {"metavar": "FOLDER", "help": "segmentation masks named like the images"},
         "mask_suffix": {"metavar": "TEXT", "help": "what a mask's name has after its image's"},
@@ -55,7 +51,7 @@ _FLAG_GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "max_annotation_bytes": {"type": int, "metavar": "N", "help": "refuse larger files"},
     },
     "for TFRecords": {
-        "image_key": {"action": "append", "help": "the image's feature; repeat it for each band"},
+        "image_key": {"help": "the feature that holds the image"},
         "label_key": {"help": "the feature that holds the label"},
         "mask_key": {"help": "the feature that holds the segmentation mask"},
         "image_shape": {
@@ -70,6 +66,11 @@ _FLAG_GROUPS: dict[str, dict[str, dict[str, Any]]] = {
     },
 }
 SOURCE_FLAGS = [name for group in _FLAG_GROUPS.values() for name in group]
+# These arguments also take a list, through a second flag in the plural. Here is that flag's help.
+LIST_FLAGS = {
+    "label_column": "several columns, which make a vector",
+    "image_key": "a feature for each band of the image",
+}
 
 _FILES = (
     "TFRecord files, a glob, a prefix, a URL or a folder; a folder of images; a COCO, YOLO or VOC "
@@ -91,6 +92,9 @@ def _add_source_flags(command: argparse.ArgumentParser) -> None:
         group = command.add_argument_group(f"where the data does not say, {title}")
         for name, details in flags.items():
             group.add_argument(flag(name), **details)
+            if name in LIST_FLAGS:
+                as_list = details | {"dest": name, "nargs": "+", "help": LIST_FLAGS[name]}
+                group.add_argument(flag(name) + "s", **as_list)
 
 
 def parser() -> argparse.ArgumentParser:

@@ -1,8 +1,10 @@
 """How unreadable data is described and reported."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from keras_augment.arguments import option
 
@@ -22,6 +24,11 @@ class Problem:
     def __str__(self) -> str:
         place = self.file if self.record is None else f"{self.file}, record {self.record}"
         return f"{place}: {self.cause}"
+
+
+def list_option(name: str, values: Any = ...) -> str:
+    """Like `option`, for an argument whose flag has a plural for lists, such as --image-keys."""
+    return re.sub(r"^--\S+", r"\g<0>s", option(name, values))
 
 
 def way_out() -> str:

@@ -137,8 +137,29 @@ def test_flags_for_masks_and_tables(cli):
         line == "ka.ImageFolderSource('set/image', masks='set/label', mask_classes={0: 0, 255: 1})"
     )
     Path("t.csv").write_text("id,a,b,c\n0,1,2,3")
-    cli("pack set/image out --labels t.csv --name-column id --label-column c --label-column 1")
+    cli("pack set/image out --labels t.csv --name-column id --label-columns c 1")
     assert ka.TFRecordSource("out").class_names == ["c", "a"]
+
+
+def test_a_repeated_label_column_takes_the_last(cli):
+    Path("t.csv").write_text("id,a,b\ncat/0,1,2")
+    table = "--labels t.csv --name-column id"
+    cli(f"pack pets out {table} --label-column a --label-column b")
+    assert [r["labels"].numpy().tolist() for r in ka.TFRecordSource("out").records()] == [2]
+    assert "or --label-columns with a list" in cli(f"inspect pets {table}", 2)
+    both = f"inspect pets {table} --label-columns a b --multi-label ;"
+    assert "Received: --label-columns a b" in cli(both, 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "pixel"), [("--image-key a --image-key b", [2]), ("--image-keys b a", [2, 1])]
+)
+def test_a_repeated_image_key_takes_the_last_and_the_plural_takes_all(cli, flags, pixel):
+    write(Path("bands.tfrecord"), [{"a": [1.0] * 25, "b": [2.0] * 25}])
+    assert "--image-keys a b." in cli("inspect bands.tfrecord", 2)
+    cli(f"pack bands.tfrecord out {flags} --image-shape 5 5 {len(pixel)}")
+    (record,) = ka.TFRecordSource("out").records()
+    assert record["images"][0, 0].numpy().tolist() == pixel
 
 
 def test_verify_names_damage_and_fails(cli):
@@ -180,6 +201,7 @@ def test_preview_with_a_recipe_or_a_saved_pipeline(cli):
         ("inspect nowhere", "No TFRecord file matches 'nowhere'"),
         ("inspect raw.tfrecord", "Pass --image-shape HEIGHT WIDTH CHANNELS.*'image' \\(bytes\\)"),
         ("inspect pets --image-key a", "--image-key does not apply.*ImageFolderSource"),
+        ("inspect pets --image-keys a b", "--image-keys does not apply"),
         ("pack nowhere out", "There is no folder nowhere"),
         ("pack pets old", "exists.*--overwrite"),
         ("pack pets new --num-shards 0", "--num-shards must be an integer of at least 1"),

@@ -14,7 +14,7 @@ from typing import Any
 
 from keras_augment.arguments import is_integer, is_sequence, option, refuse
 from keras_augment.data.paths import IMAGE_SUFFIX
-from keras_augment.data.problems import Problem
+from keras_augment.data.problems import Problem, list_option
 from keras_augment.data.text import read_text
 
 _DELIMITERS = ",;\t| "
@@ -55,7 +55,10 @@ class TableOptions:
                 "multi_label", multi_label, "the text between two tags, such as ' ' or '|'"
             )
         if multi_label and isinstance(label_column, list):
-            raise refuse("label_column", label_column, f"one column, with {option('multi_label')}")
+            raise ValueError(
+                f"{option('label_column')} must be one column, with {option('multi_label')}. "
+                f"Received: {list_option('label_column', label_column)}"
+            )
         return cls(name_column, label_column, multi_label)
 
     @property
@@ -343,7 +346,8 @@ def _label_columns(
     others = sorted({c for _, cells in body for c, cell in enumerate(cells) if cell} - {names_at})
     shown = [_cell((0, titles), c) or c for c in others]
     advice = (
-        f"Pass {option('label_column')} with one of {shown}, or with a list of them for a vector."
+        f"Pass {option('label_column')} with one of {shown}, or {list_option('label_column')} "
+        "with a list of them for a vector."
         if others
         else "It has only names."
     )

@@ -11,7 +11,7 @@ from keras_augment.arguments import option, refuse
 from keras_augment.data import side_files
 from keras_augment.data.images import bands, headers
 from keras_augment.data.lazy import tf
-from keras_augment.data.problems import Problem
+from keras_augment.data.problems import Problem, list_option
 from keras_augment.data.tfrecord import schema as keys
 from keras_augment.data.tfrecord import tfds
 from keras_augment.data.tfrecord.evidence import Evidence, Overrides
@@ -90,7 +90,7 @@ def _image_key(known: Evidence) -> str:
     if len(_band_keys(sample)) > 1:
         raise sample.refuse(
             f"It is not clear which feature is the image. If each is a band, pass them as a list: "
-            f"{option('image_key', _band_keys(sample))}."
+            f"{list_option('image_key', _band_keys(sample))}."
         )
     raise sample.refuse(
         f"It is not clear which feature is the image. Pass {option('image_key')}, and "
@@ -138,14 +138,17 @@ def _bands(known: Evidence, names: list[str]) -> Schema:
     sample, given = known.sample, known.given
     kinds = {sample.kinds[sample.require("image_key", name, "float32", "int64")] for name in names}
     if len(kinds) > 1 or len({len(sample.values(name)[0]) for name in names}) > 1:
-        raise sample.refuse(f"The bands in {option('image_key')} differ in type or in length.")
+        raise sample.refuse(f"The bands in {list_option('image_key')} differ in type or in length.")
     if given.image_shape and given.image_shape[2:] not in ((1,), (len(names),)):
         raise refuse("image_shape", given.image_shape, f"(height, width, {len(names)})")
     shape = given.image_shape and (*given.image_shape[:2], 1)
     alone = replace(given, image_shape=shape, channels=None, stored_format="channels_last")
     one = _numbers(replace(known, given=alone), names[0])
     if one.shape_key or one.stored_shape[2:] != [1] or given.channels not in (None, len(names)):
-        raise refuse("image_key", names, "features of one band each, as many as `channels`")
+        raise ValueError(
+            f"{list_option('image_key')} must be features of one band each, as many as "
+            f"{option('channels')}. Received: {list_option('image_key', names)}"
+        )
     stored = [len(names), *one.stored_shape[:2]]
     return replace(
         one, channels=len(names), stored_shape=stored, channels_first=True, band_keys=names
