@@ -1,5 +1,6 @@
 """Reads COCO's JSON annotations."""
 
+import functools
 import json
 import math
 import os
@@ -10,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from keras_augment import arguments
 from keras_augment.arguments import option
 from keras_augment.data import layouts
 from keras_augment.data.annotations.annotations import (
@@ -22,7 +22,6 @@ from keras_augment.data.annotations.annotations import (
     read_annotation_text,
 )
 from keras_augment.data.annotations.source import AnnotatedSource
-from keras_augment.data.folder.opening import checked_limits
 from keras_augment.data.folder.walking import subfolders
 from keras_augment.data.images.runs import Outline
 from keras_augment.data.labels import Numbering, tidied
@@ -63,13 +62,13 @@ class CocoSource(AnnotatedSource):
         max_pixels: int = MAX_PIXELS,
         max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
     ) -> None:
-        names = arguments.names("class_names", class_names)
-        max_bytes = arguments.integer("max_annotation_bytes", max_annotation_bytes, 1)
-        limits = checked_limits(channels, None, max_pixels)
         file = _file(Path(as_paths("annotations", annotations)[0]), split)
         folder = None if images is None else Path(as_paths("images", images)[0])
         location = absolute("annotations", file), folder and absolute("images", folder)
-        super().__init__(lambda: _read(file, folder, names, max_bytes), location, limits, on_error)
+        read = functools.partial(_read, file, folder)
+        super().__init__(
+            read, location, class_names, channels, on_error, max_pixels, max_annotation_bytes
+        )
 
 
 def _file(given: Path, split: str | None) -> Path:

@@ -2,7 +2,7 @@
 
 import contextlib
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from keras_augment import arguments
@@ -22,14 +22,28 @@ from keras_augment.data.source import Source
 
 
 class AnnotatedSource(Source):
-    """Image files with objects. `read` gives their annotations, and `location` tells them apart."""
+    """The base class of the sources whose image files have annotated objects.
+
+    `read` parses the format's files, given the checked class names and the size limit. `location`
+    is what the user pointed at, which tells one source's disk cache from another's.
+    """
 
     def __init__(
-        self, read: Callable[[], Annotations], location: Any, limits: Limits, on_error: str
+        self,
+        read: Callable[[list[str] | None, int], Annotations],
+        location: Any,
+        class_names: Sequence[str] | None,
+        channels: int | None,
+        on_error: str,
+        max_pixels: int,
+        max_annotation_bytes: int,
     ) -> None:
+        names = arguments.names("class_names", class_names)
+        max_bytes = arguments.integer("max_annotation_bytes", max_annotation_bytes, 1)
+        limits = opening.checked_limits(channels, None, max_pixels)
         self.on_error = arguments.one_of("on_error", on_error, ("raise", "skip"))
         with _without_collections():
-            found = read()
+            found = read(names, max_bytes)
             if on_error == "raise":  # before every image is opened
                 report(found.missing_images + found.problems, on_error)
             index = _AnnotatedIndex(found, limits)

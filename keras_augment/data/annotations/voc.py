@@ -1,5 +1,6 @@
 """Reads Pascal VOC's annotations: an XML file for each image, and perhaps two masks."""
 
+import functools
 import math
 import warnings
 from collections.abc import Sequence
@@ -20,7 +21,6 @@ from keras_augment.data.annotations.annotations import (
     read_annotation_text,
 )
 from keras_augment.data.annotations.source import AnnotatedSource
-from keras_augment.data.folder.opening import checked_limits
 from keras_augment.data.folder.walking import images_in, splits_in
 from keras_augment.data.images.mask_classes import MaskClasses
 from keras_augment.data.labels import alphabetical, tidied
@@ -75,15 +75,13 @@ class VocSource(AnnotatedSource):
         max_pixels: int = MAX_PIXELS,
         max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
     ) -> None:
-        names = arguments.names("class_names", class_names)
-        max_bytes = arguments.integer("max_annotation_bytes", max_annotation_bytes, 1)
-        limits = checked_limits(channels, None, max_pixels)
         root = Path(as_paths("folder", folder)[0])
         pictures = None if images is None else Path(as_paths("images", images)[0])
         wanted = split, arguments.flag("segmented", segmented)
         location = absolute("folder", root), pictures and absolute("images", pictures), wanted
+        read = functools.partial(_read, root, pictures, *wanted)
         super().__init__(
-            lambda: _read(root, pictures, *wanted, names, max_bytes), location, limits, on_error
+            read, location, class_names, channels, on_error, max_pixels, max_annotation_bytes
         )
 
 

@@ -1,5 +1,6 @@
 """Reads YOLO's annotations: a YAML file for the set, and a text file for each image."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -9,7 +10,6 @@ from typing import Any
 import numpy as np
 import yaml
 
-from keras_augment import arguments
 from keras_augment.arguments import option
 from keras_augment.data import layouts, side_files
 from keras_augment.data.annotations.annotations import (
@@ -20,7 +20,6 @@ from keras_augment.data.annotations.annotations import (
     read_annotation_text,
 )
 from keras_augment.data.annotations.source import AnnotatedSource
-from keras_augment.data.folder.opening import checked_limits
 from keras_augment.data.folder.walking import images_in, splits_in
 from keras_augment.data.labels import tidied, warn_if_moved
 from keras_augment.data.layouts import YOLO_NAME_FILES
@@ -59,12 +58,12 @@ class YoloSource(AnnotatedSource):
         max_pixels: int = MAX_PIXELS,
         max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
     ) -> None:
-        names = arguments.names("class_names", class_names)
-        max_bytes = arguments.integer("max_annotation_bytes", max_annotation_bytes, 1)
-        limits = checked_limits(channels, None, max_pixels)
         path = Path(as_paths("dataset", dataset)[0])
         location = absolute("dataset", path), split
-        super().__init__(lambda: _read(path, split, names, max_bytes), location, limits, on_error)
+        read = functools.partial(_read, path, split)
+        super().__init__(
+            read, location, class_names, channels, on_error, max_pixels, max_annotation_bytes
+        )
 
 
 def _read(path: Path, split: str | None, names: list[str] | None, max_bytes: int) -> Annotations:
