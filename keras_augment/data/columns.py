@@ -20,6 +20,7 @@ Window = tuple[Tensor, Tensor]
 
 CLASS_MASKS = "segmentation_masks"
 NAMES, ORIGINAL_SIZES = "names", "original_sizes"
+IMAGE_IDS = "image_ids"  # of a COCO set
 
 
 def padding_for(key: str, dtype: Any) -> Tensor:

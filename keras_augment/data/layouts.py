@@ -13,14 +13,13 @@ from keras_augment.arguments import option
 from keras_augment.data import foreign
 from keras_augment.data.folder import pairing
 from keras_augment.data.folder.walking import images_in, splits_in, subfolders
-from keras_augment.data.paths import SPLITS, is_remote, split_among, words_of
+from keras_augment.data.paths import RECORD_SUFFIX, SPLITS, is_remote, split_among, words_of
 
 _IMAGE_FOLDER = re.compile(r"(jpeg|png)?(images?|imgs?)|leftimg8bit", re.IGNORECASE)
 _TARGET_FOLDER = re.compile(
     r"labels?|masks?|gt|gt(fine|coarse)|ground_?truth|anno(tations?)?|segmentation(s|class)?",
     re.IGNORECASE,
 )
-_RECORD_FILE = re.compile(r".*\.(tfrec(ords?)?|records?)\b.*", re.IGNORECASE)
 _LIKE_A_SPLIT = re.compile(r"(obj_)?(train|val|test)", re.IGNORECASE)
 YOLO_NAME_FILES = ("classes.txt", "obj.names", "labels/classes.txt", "_darknet.labels")
 _MOST_SEARCHED = 8  # subfolders. More than these are classes
@@ -86,7 +85,7 @@ def hint(path: Path) -> str:
     if layout := recognized(path):
         return f" Read it with {layout}."
     files = _files(path, "*") if path.is_dir() else [path] if path.is_file() else []
-    if any(_RECORD_FILE.fullmatch(file.name) for file in files):
+    if any(RECORD_SUFFIX.search(file.name) for file in files):
         return f" Read it with {Layout('TFRecordSource', str(path))}."
     if path.is_dir() and next(images_in(path), None):
         return f" Read it with {Layout('ImageFolderSource', str(path))}."

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from keras_augment.arguments import is_sequence, refuse
+from keras_augment.arguments import is_sequence, option, refuse
 from keras_augment.data.lazy import tf
 from keras_augment.data.remote import Listings, RemotePath
 
@@ -18,6 +18,7 @@ SPLITS = ("train", "training", "test", "testing", "val", "valid", "validation", 
 IMAGE_SUFFIX = re.compile(
     r"\.(jpe?g|jpe|jfif|png|webp|gif|bmp|tiff?|p[bgpn]m|jp2|avif|hei[cf])", re.IGNORECASE
 )
+RECORD_SUFFIX = re.compile(r"\.(tfrec(ords?)?|records?)\b", re.IGNORECASE)
 
 
 def is_remote(path: object) -> bool:
@@ -67,6 +68,26 @@ def split_among(split: str, names: Sequence[str]) -> str | None:
     alike = ("val", "valid", "validation")
     meant = [split, *(alike if split in alike else ())]
     return next((name for name in meant if name in names), None)
+
+
+def chosen_split(split: str | None, names: Sequence[str], place: Path) -> str:
+    """Returns the name that `split` means, or the only one if `split` is None. Raises otherwise."""
+    if split is None and len(names) == 1:
+        return names[0]
+    if name := split_among(split or "", names):
+        return name
+    raise refuse_split(split, names, place)
+
+
+def refuse_split(
+    split: str | None, names: Sequence[str], place: Path | str, other_way: str = ""
+) -> ValueError:
+    """Returns the error for a `split` that picks none of the `names` that `place` holds."""
+    lack = "holds several splits" if split is None else f"has no split {split!r}"
+    ways = f"{option('split', '')} with one of {list(names)}" + f", or {other_way}" * bool(
+        other_way
+    )
+    return ValueError(f"{place} {lack}. Pass {ways}.")
 
 
 def as_written(name: str) -> str:

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from keras_augment.backend import Tensor
 from keras_augment.data.annotations.annotations import AnnotatedImage, Annotations, Object
 from keras_augment.data.checks import require
-from keras_augment.data.columns import Column, Deferred, Fixed, Offer, Varying
+from keras_augment.data.columns import IMAGE_IDS, Column, Deferred, Fixed, Offer, Varying
 from keras_augment.data.folder.index import FolderIndex
 from keras_augment.data.images import runs
 from keras_augment.data.images.instances import RUNS
@@ -21,8 +21,6 @@ from keras_augment.data.lazy import tf
 from keras_augment.data.reader import as_names, on_host
 from keras_augment.data.workers import outcomes
 from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS, KEYPOINTS
-
-IMAGE_IDS = "image_ids"
 
 
 class Objects:

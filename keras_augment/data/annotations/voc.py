@@ -22,7 +22,7 @@ from keras_augment.data.annotations.annotations import (
 )
 from keras_augment.data.annotations.source import AnnotatedSource
 from keras_augment.data.folder.walking import images_in, splits_in
-from keras_augment.data.images.mask_classes import MaskClasses
+from keras_augment.data.images.mask_classes import IGNORED_CLASS, MaskClasses
 from keras_augment.data.labels import alphabetical, tidied
 from keras_augment.data.paths import (
     IMAGE_SUFFIX,
@@ -31,7 +31,7 @@ from keras_augment.data.paths import (
     absolute,
     as_paths,
     as_written,
-    split_among,
+    chosen_split,
 )
 from keras_augment.data.problems import MAX_PIXELS, Problem
 from keras_augment.data.side_files import Color
@@ -44,7 +44,7 @@ CLASSES = (
     *("train", "tvmonitor"),
 )
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
-_VOID, _VOID_COLOR = 255, (224, 224, 192)
+_IGNORED_COLOR = (224, 224, 192)
 
 
 class VocSource(AnnotatedSource):
@@ -144,11 +144,7 @@ def _root(given: Path, split: str | None) -> tuple[Path, list[Path]]:
     splits = [name for name in splits_in(given) if layouts.voc_folder(given / name)]
     if not splits:
         raise FileNotFoundError(f"{given} has no VOC annotations.{layouts.hint(given)}")
-    chosen = split_among(split, splits) if split else splits[0] if len(splits) == 1 else None
-    if chosen is None:
-        lack = "holds several splits" if split is None else f"has no split {split!r}"
-        raise ValueError(f"{given} {lack}. Pass {option('split', '')} with one of {splits}.")
-    return given / chosen, [given / name for name in splits]
+    return given / chosen_split(split or None, splits, given), [given / name for name in splits]
 
 
 def _xml_files(root: Path) -> dict[str, Path]:
@@ -213,14 +209,15 @@ def _is_of_the_challenge(element: Element) -> bool:
 
 def _mask_classes(stated: dict[str, Color | None], names: list[str]) -> MaskClasses | None:
     """Brings masks whose classes are stated to 1 more than the label. Other classes are ignored."""
-    classes = [names.index(name) + 1 if name in names else _VOID for name in stated]
+    classes = [names.index(name) + 1 if name in names else IGNORED_CLASS for name in stated]
     if stated and all(stated.values()):
         return MaskClasses.of(
-            {(0, 0, 0): 0, _VOID_COLOR: _VOID} | dict(zip(stated.values(), classes, strict=True))
+            {(0, 0, 0): 0, _IGNORED_COLOR: IGNORED_CLASS}
+            | dict(zip(stated.values(), classes, strict=True))
         )
     if not stated or list(stated) == names:
         return None
-    return MaskClasses.of({0: 0, _VOID: _VOID} | dict(enumerate(classes, start=1)))
+    return MaskClasses.of({0: 0, IGNORED_CLASS: IGNORED_CLASS} | dict(enumerate(classes, start=1)))
 
 
 def _mask(root: Path, kind: str, file: Path) -> Path | None:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import yaml
 
-from keras_augment.arguments import option
 from keras_augment.data import layouts, side_files
 from keras_augment.data.annotations.annotations import (
     MAX_ANNOTATION_BYTES,
@@ -23,7 +22,7 @@ from keras_augment.data.annotations.source import AnnotatedSource
 from keras_augment.data.folder.walking import images_in, splits_in
 from keras_augment.data.labels import tidied, warn_if_moved
 from keras_augment.data.layouts import YOLO_NAME_FILES
-from keras_augment.data.paths import PathLike, absolute, as_paths, is_hidden, split_among
+from keras_augment.data.paths import PathLike, absolute, as_paths, chosen_split, is_hidden
 from keras_augment.data.problems import MAX_PIXELS, Problem
 from keras_augment.data.text import read_text
 
@@ -160,15 +159,6 @@ def _read_pose(config: dict[str, Any], found: Annotations) -> int:
     return shape[1]
 
 
-def _chosen(split: str | None, splits: Sequence[str], path: Path) -> str:
-    if split is None and len(splits) == 1:
-        return splits[0]
-    if name := split_among(split or "", splits):
-        return name
-    lack = "holds several splits" if split is None else f"has no split {split!r}"
-    raise ValueError(f"{path} {lack}. Pass {option('split', '')} with one of {list(splits)}.")
-
-
 def _places_in_config(
     config: dict[str, Any], file: Path, split: str | None
 ) -> tuple[Path, list[Path]]:
@@ -180,7 +170,7 @@ def _places_in_config(
     roots = [file.parent / _posix(p) for p in _texts({"path": ""} | config, "path", file)]
     roots += [file.parent, file.parent / roots[0].name]
     found = []
-    for entry in map(_posix, _texts(config, _chosen(split, splits, file), file)):
+    for entry in map(_posix, _texts(config, chosen_split(split, splits, file), file)):
         # Roboflow writes "../train/images" for a folder beside the file.
         tried = [(r, r / name) for r in roots for name in (entry.removeprefix("../"), entry)]
         if not (present := [(root, place) for root, place in tried if place.exists()]):
@@ -198,7 +188,7 @@ def _place_in_folder(folder: Path, split: str | None) -> Path:
     place = folder / "images" if (folder / "images").is_dir() else folder
     splits = splits_in(place)
     if splits or split:
-        place = place / _chosen(split, splits, place)
+        place = place / chosen_split(split, splits, place)
     return place / "images" if (place / "images").is_dir() else place
 
 

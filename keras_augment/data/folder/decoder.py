@@ -17,6 +17,7 @@ from keras_augment.data.folder.entries import Entry, copy_for_graph
 from keras_augment.data.folder.index import FolderIndex
 from keras_augment.data.images import bands, headers, pixels
 from keras_augment.data.images.decoding import EncodedImages, PixelFormat, reads_webp
+from keras_augment.data.images.mask_classes import IGNORED_CLASS
 from keras_augment.data.images.masks import Masks
 from keras_augment.data.images.raw import RawImages, as_numbers
 from keras_augment.data.lazy import tf
@@ -24,8 +25,6 @@ from keras_augment.data.loops import for_each
 from keras_augment.data.reader import as_names, on_host
 from keras_augment.data.scratch import scratch_folder
 from keras_augment.data.workers import outcomes
-
-_IGNORED = 255  # the class of all pixels of an image that may lack its mask, and does
 
 
 class FolderDecoder:
@@ -122,14 +121,15 @@ class FolderDecoder:
         bare = [entry for entry in self._entries if not entry.mask]
         warnings.warn(
             f"{len(bare)} of the {len(self._entries)} images, such as {bare[0].image}, have no "
-            f"mask, so all their pixels get the class {_IGNORED}. To leave them out, pass "
+            f"mask, so all their pixels get the class {IGNORED_CLASS}. To leave them out, pass "
             f"{option('segmented', True)}.",
             stacklevel=2,
         )
         folder, paths = scratch_folder(self), {}
         for size in {entry.header.upright_size for entry in bare}:
             path = folder / f"{size[0]}x{size[1]}.png"
-            path.write_bytes(pixels.as_png(np.full((*size, 1), _IGNORED, "uint8"), quickly=True))
+            blank = np.full((*size, 1), IGNORED_CLASS, "uint8")
+            path.write_bytes(pixels.as_png(blank, quickly=True))
             paths[size] = str(path)
         return paths
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from keras_augment.data.images import bands, headers, pixels
-
-Size = tuple[int, int]
+from keras_augment.data.index import Size
 
 
 @dataclass(frozen=True, slots=True)

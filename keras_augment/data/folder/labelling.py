@@ -1,7 +1,6 @@
 """Gives numbers to the labels of image files, which come as folder names, cells or values."""
 
 import re
-import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -13,6 +12,7 @@ import numpy as np
 from keras_augment.arguments import option, refuse
 from keras_augment.data import labels
 from keras_augment.data.folder.tables import Table, as_number
+from keras_augment.data.paths import as_written
 
 
 def of_table(
@@ -84,7 +84,7 @@ def multi_hot(
 
 def _typed(cells: Sequence[str], path: Path, class_names: list[str] | None) -> Sequence[Any]:
     """A CSV's labels as integers, floats or class names."""
-    cells = [unicodedata.normalize("NFC", cell) for cell in cells]
+    cells = [as_written(cell) for cell in cells]
     if class_names and set(cells) & set(class_names):
         return cells
     # A plus sign and a fraction of zeros are a spreadsheet's doing. Other differences may be meant.

@@ -1,7 +1,6 @@
 """Finds the image files that a user means, with the label and the mask of each."""
 
 import os
-import unicodedata
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,8 +20,10 @@ from keras_augment.data.paths import (
     SPLITS,
     PathLike,
     as_paths,
+    as_written,
     is_hidden,
     natural_order,
+    refuse_split,
 )
 from keras_augment.data.problems import Problem
 
@@ -67,10 +68,7 @@ def _folder(name: str, given: PathLike, split: str | None) -> Path:
         loose = splits and any(not is_hidden(p.name) and is_image(p) for p in folder.iterdir())
         return folder / splits[0] if splits and not loose else folder
     if split is None or not (folder / split).is_dir():
-        lack = "holds several splits" if split is None else f"has no split {split!r}"
-        raise ValueError(
-            f"{folder} {lack}. Pass {option('split', '')} with one of {splits}, or a subfolder."
-        )
+        raise refuse_split(split, splits, folder, "a subfolder")
     return folder / split
 
 
@@ -240,10 +238,8 @@ def _class_folders(root: Path, images: Sequence[Path]) -> tuple[list[str], list[
             f"none. Move them, or pass {option('labels', None, as_typed='none')} "
             "to read all the images without labels."
         )
-    folders = sorted(unicodedata.normalize("NFC", path.name) for path in subfolders(root))
-    return [
-        unicodedata.normalize("NFC", image.relative_to(root).parts[0]) for image in images
-    ], folders
+    folders = sorted(as_written(path.name) for path in subfolders(root))
+    return [as_written(image.relative_to(root).parts[0]) for image in images], folders
 
 
 def _shared_with_training(root: Path, names: list[str]) -> list[str]:
@@ -251,7 +247,7 @@ def _shared_with_training(root: Path, names: list[str]) -> list[str]:
     trains = [root.parent / name for name in ("train", "training") if (root.parent / name).is_dir()]
     if not trains or root.name.lower() not in SPLITS:
         return names
-    trained = sorted(unicodedata.normalize("NFC", path.name) for path in subfolders(trains[0]))
+    trained = sorted(as_written(path.name) for path in subfolders(trains[0]))
     if set(names) & set(trained) and (further := set(names) - set(trained)):
         raise ValueError(
             f"{root} has the classes {sorted(further)[:5]}, which {trains[0]} lacks, so their "

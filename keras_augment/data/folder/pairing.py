@@ -1,13 +1,12 @@
 """Pairs images with their masks by name, where either may carry a suffix."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from keras_augment.arguments import option
-from keras_augment.data.paths import IMAGE_SUFFIX
+from keras_augment.data.paths import IMAGE_SUFFIX, as_written
 
 _SEPARATOR = re.compile(r"[_.\- ]")
 
@@ -15,7 +14,7 @@ _SEPARATOR = re.compile(r"[_.\- ]")
 def stems(paths: Sequence[Path], folder: Path | None) -> list[str]:
     """Each path within the folder, or else its name, without the extension."""
     inner = (p.relative_to(folder).with_suffix("").as_posix() if folder else p.stem for p in paths)
-    return [unicodedata.normalize("NFC", stem) for stem in inner]
+    return [as_written(stem) for stem in inner]
 
 
 def suffixes(images: Sequence[str], masks: Sequence[str]) -> list[str]:

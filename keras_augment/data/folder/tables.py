@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_augment.arguments import is_integer, is_sequence, option, refuse
-from keras_augment.data.paths import IMAGE_SUFFIX
+from keras_augment.data.paths import IMAGE_SUFFIX, as_written
 from keras_augment.data.problems import Problem, list_option
 from keras_augment.data.text import read_text
 
@@ -80,7 +79,7 @@ class Table:
 
 
 def _normal(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+    return as_written(name).replace("\\", "/").removeprefix("./")
 
 
 class _Names:

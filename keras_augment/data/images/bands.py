@@ -12,7 +12,6 @@ from keras_augment.arguments import option
 from keras_augment.data.images import headers
 
 FORMAT = "BANDS"  # in the `Header` of such a file
-DTYPES = ("uint8", "uint16", "int16", "int32", "float16", "float32", "float64")
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ORIENTATION = 0x0112
@@ -43,10 +42,10 @@ def probe(source: bytes | Path, max_pixels: int) -> headers.Header:
             "frames or slices. Split it, or load it with tifffile and pass arrays to "
             "write_tfrecords."
         )
-    if dtype not in DTYPES or page.photometric not in (_GRAY, _RGB):
+    if dtype not in headers.DTYPES or page.photometric not in (_GRAY, _RGB):
         raise ValueError(
             f"its pixels are {dtype} in the colour space {page.photometric!r}. Save it as gray or "
-            f"RGB, with a dtype among {DTYPES}."
+            f"RGB, with a dtype among {headers.DTYPES}."
         )
     height, width = (side for axis, side in enumerate(shape) if axis != band_axis)
     bands = 1 if band_axis is None else shape[band_axis]

@@ -15,6 +15,9 @@ from PIL import Image
 from keras_augment.arguments import option
 from keras_augment.data import foreign
 
+# The dtypes that an image may have.
+DTYPES = ("uint8", "uint16", "int16", "int32", "float16", "float32", "float64")
+
 _ORIENTATION = 0x0112
 _TIFF_SUBFILE, _TIFF_BITS, _TIFF_NOTES, _TIFF_BANDS = 254, 258, 270, 277
 _PNG_ORIENTING = re.compile(rb"eXIf|(tEX|zTX|iTX)t(exif|Raw profile type exif|XML:com.adobe.xmp)")

@@ -3,6 +3,7 @@
 from keras_augment.backend import Tensor
 from keras_augment.data.checks import failing_because, require
 from keras_augment.data.columns import CLASS_MASKS, Column, Deferred, Images, Offer, images_in, made
+from keras_augment.data.images.mask_classes import IGNORED_CLASS
 from keras_augment.data.images.runs import MISFIT
 from keras_augment.data.index import Size
 from keras_augment.data.lazy import tf
@@ -26,7 +27,7 @@ def with_masks(offer: Offer, class_dtype: str) -> Offer:
 
 def class_dtype_for(class_count: int | None) -> str:
     """255 stays free, since it usually marks pixels to ignore."""
-    return "uint8" if class_count and class_count < 255 else "int32"
+    return "uint8" if class_count and class_count < IGNORED_CLASS else "int32"
 
 
 class InstanceMasks(Images):

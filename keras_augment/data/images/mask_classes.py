@@ -8,7 +8,8 @@ import numpy as np
 
 from keras_augment.arguments import is_integer, is_sequence, option, refuse
 
-COLOR_WEIGHTS = (2**16, 2**8, 1)  # which make one number of a colour
+IGNORED_CLASS = 255  # the usual class of the pixels that a loss should ignore
+COLOR_WEIGHTS = (2**16, 2**8, 1)  # pack a colour's red, green and blue into one number
 
 
 @dataclass(frozen=True)

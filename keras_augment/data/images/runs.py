@@ -14,8 +14,8 @@ from pycocotools import mask as coco
 
 from keras_augment.data.images import headers, pixels
 from keras_augment.data.images.resizing import resized_mask
+from keras_augment.data.index import Size
 
-Size = tuple[int, int]
 Polygons = tuple[np.ndarray, ...]  # each holds x and y in turn, in pixels
 # The list and the bytes are plain and compressed run lengths. A number is a value in a mask file.
 Outline = Polygons | list[int] | bytes | int

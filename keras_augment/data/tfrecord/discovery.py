@@ -13,6 +13,7 @@ from keras_augment.arguments import option
 from keras_augment.data import layouts
 from keras_augment.data.paths import (
     IMAGE_SUFFIX,
+    RECORD_SUFFIX,
     SPLITS,
     PathLike,
     absolute,
@@ -22,12 +23,13 @@ from keras_augment.data.paths import (
     located,
     matches,
     natural_order,
+    refuse_split,
 )
 from keras_augment.data.remote import Listings
 from keras_augment.data.tfrecord import framing, manifest
 
 SHARD = re.compile(r"(\d+)-of-(\d+)")
-_RECORD_NAME = re.compile(r"\.(tfrec(ords?)?|records?)\b|\d-of-\d", re.IGNORECASE)
+_RECORD_NAME = re.compile(RECORD_SUFFIX.pattern + r"|\d-of-\d", re.IGNORECASE)
 _SIDE_SUFFIX = re.compile(
     r"\.(json|txt|pbtxt|md|csv|ya?ml|idx|index|tfindex|labels|md5|sha256|tmp|part|log|py)$",
     re.IGNORECASE,
@@ -125,11 +127,10 @@ def _warn_of_deeper(folder: Path) -> None:
 def _is_record_file(path: Path) -> bool:
     if is_hidden(path.name) or _SIDE_SUFFIX.search(path.name) or path.is_dir():
         return False
-    if IMAGE_SUFFIX.fullmatch(os.path.splitext(path.name)[1]) and not _RECORD_NAME.search(
-        path.name
-    ):
-        return False
-    return bool(_RECORD_NAME.search(path.name)) or framing.holds_records(str(path))
+    if _RECORD_NAME.search(path.name):
+        return True
+    is_image = IMAGE_SUFFIX.fullmatch(os.path.splitext(path.name)[1])
+    return not is_image and framing.holds_records(str(path))
 
 
 def _split_of(path: Path, nested: bool) -> str:
@@ -166,8 +167,4 @@ def _one_split(files: list[Path], split: str | None, entry: str) -> list[Path]:
         raise ValueError(
             f"{entry} has no split {split!r}, nor any other. Leave {option('split')} out."
         )
-    lack = "holds several splits" if split is None else f"has no split {split!r}"
-    raise ValueError(
-        f"{entry} {lack}. Pass {option('split', '')} with one of {sorted(groups)}, "
-        "or list the files to read."
-    )
+    raise refuse_split(split, sorted(groups), entry, "list the files to read")

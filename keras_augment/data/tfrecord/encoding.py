@@ -81,10 +81,10 @@ def _encode_image(image: Picture, how: Encoding) -> Encoded:
         data, header, given = b"", None, np.atleast_3d(image) if image.ndim > 1 else image
     else:
         data, header, given = _load(image, how, is_mask=False)
-    if given.ndim not in (3, 4) or not given.size or given.dtype.name not in bands.DTYPES:
+    if given.ndim not in (3, 4) or not given.size or given.dtype.name not in headers.DTYPES:
         raise ValueError(
             "an image must be a file, or an array (height, width, channels) or a clip of those, "
-            f"with a dtype among {bands.DTYPES}. Received {given.dtype} of shape {given.shape}."
+            f"with a dtype among {headers.DTYPES}. Received {given.dtype} of shape {given.shape}."
         )
     before = given.shape[-3], given.shape[-2]
     size = resizing.new_size(*before, how.resize)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from keras_augment.arguments import option, refuse
 from keras_augment.data import side_files
-from keras_augment.data.images import bands, headers
+from keras_augment.data.images import headers
 from keras_augment.data.lazy import tf
 from keras_augment.data.problems import Problem, list_option
 from keras_augment.data.tfrecord import schema as keys
@@ -108,7 +108,7 @@ def _with_declared(given: Overrides, described: tfds.Described) -> Overrides:
     shape = tuple(side or 0 for side in described.shape) + (1,) * (len(described.shape) == 2)
     if len(shape) not in (3, 4) or not all(shape):
         return given
-    dtype = given.image_dtype or (described.dtype if described.dtype in bands.DTYPES else None)
+    dtype = given.image_dtype or (described.dtype if described.dtype in headers.DTYPES else None)
     return replace(given, image_shape=shape, image_dtype=dtype)
 
 
@@ -218,10 +218,10 @@ def _serialized(given: Overrides, key: str, data: bytes) -> Schema | None:
     shape = [side.size for side in proto.tensor_shape.dim]
     if not proto.tensor_content or len(proto.tensor_content) != math.prod(shape) * dtype.size:
         return None
-    if len(shape) not in (2, 3) or dtype.name not in bands.DTYPES:
+    if len(shape) not in (2, 3) or dtype.name not in headers.DTYPES:
         raise ValueError(
             f"{key!r} holds a serialized tensor, {dtype.name} of shape {tuple(shape)}. An image "
-            f"needs two or three axes, and a dtype among {bands.DTYPES}."
+            f"needs two or three axes, and a dtype among {headers.DTYPES}."
         )
     if given.image_dtype not in (None, dtype.name):
         raise refuse("image_dtype", given.image_dtype, f"left out, since {key!r} says {dtype.name}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_augment.arguments import is_integer
+from keras_augment.data.columns import IMAGE_IDS
 from keras_augment.data.paths import is_remote
 
 VERSION = 1
@@ -41,7 +42,7 @@ class Manifest:
 
     @property
     def category_ids(self) -> list[int] | None:
-        ids = self.features.get("image_ids", {}).get("category_ids")
+        ids = self.features.get(IMAGE_IDS, {}).get("category_ids")
         return list(map(int, ids)) if ids else None
 
     def save(self, path: Path) -> None:

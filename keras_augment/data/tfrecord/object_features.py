@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_augment.data.columns import IMAGE_IDS
 from keras_augment.data.images import resizing, runs
 from keras_augment.data.index import Index
 from keras_augment.data.labels import moved_name
@@ -52,11 +53,11 @@ class ObjectFeatures:
                 features[name]["per_box"] = True
         if origin and origin.keypoint_pairs and KEYPOINTS in features:
             features[KEYPOINTS]["pairs"] = origin.keypoint_pairs
-        if origin and origin.category_ids and "image_ids" in features:
+        if origin and origin.category_ids and IMAGE_IDS in features:
             ids, own = origin.category_ids, origin.class_names() or []
             if names and moved_name(names, own):  # the labels have followed their names
                 ids = [ids[own.index(name)] if name in own else -1 for name in names]
-            features["image_ids"]["category_ids"] = ids
+            features[IMAGE_IDS]["category_ids"] = ids
 
 
 def _are_instance_masks(masks: Any, count: int, image: Encoded) -> bool:

@@ -10,7 +10,7 @@ from keras_augment import arguments
 from keras_augment.backend import Tensor
 from keras_augment.configs import Configured
 from keras_augment.data.columns import Columns, stack, taken
-from keras_augment.data.images.bands import DTYPES
+from keras_augment.data.images.headers import DTYPES
 from keras_augment.data.lazy import tf, traced_as_written
 from keras_augment.data.paths import PathLike
 from keras_augment.data.problems import MAX_PIXELS, MAX_RECORD_BYTES
