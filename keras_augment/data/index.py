@@ -49,9 +49,13 @@ class Index:
     keypoint_pairs: list[tuple[int, int]] | None = None
     category_ids: list[int] | None = None
     ids_per_file = FILE
+    most_copies = 1  # how often one record is listed, since a subset may repeat it
+    _origin: "Index | None" = None
 
-    def take_after(self, origin: "Index") -> None:
-        """For an index over another's records, which keep their ids and their meaning."""
+    def take_after(self, origin: "Index", ids: np.ndarray) -> None:
+        """Makes this an index of the records of `origin` that have these ids."""
+        self._origin, self.ids = origin, ids
+        self.most_copies = int(np.unique(ids, return_counts=True)[1].max(initial=1))
         self.files, self.ids_per_file = origin.files, origin.ids_per_file
         self.labelled, self.max_boxes = origin.labelled, origin.max_boxes
         self.per_object, self.keypoint_pairs = origin.per_object, origin.keypoint_pairs
@@ -61,7 +65,7 @@ class Index:
         raise NotImplementedError
 
     def class_names(self) -> list[str] | None:
-        return None
+        return self._origin.class_names() if self._origin else None
 
     def seems_sorted(self) -> bool:
         """Whether the records seem to be so sorted by class that shuffling will not mix them."""
@@ -146,15 +150,12 @@ class PickedStream(StreamedIndex):
 
     def __init__(self, origin: StreamedIndex, ids: np.ndarray) -> None:
         self.origin: StreamedIndex = origin.origin if isinstance(origin, PickedStream) else origin
-        self.take_after(origin)
-        self.ids, self.sizes = ids, origin.sizes
+        self.take_after(origin, ids)
+        self.sizes = origin.sizes
         self.record_bytes, self.fixed_length = origin.record_bytes, origin.fixed_length
 
     def count(self) -> int:
         return len(self.ids)
-
-    def class_names(self) -> list[str] | None:
-        return self.origin.class_names()
 
     def seems_sorted(self) -> bool:
         return self.origin.seems_sorted()

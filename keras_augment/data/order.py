@@ -4,7 +4,6 @@ A released seed must keep its order, so the shuffles here may not change. Tensor
 mix the global seed into every seed, which is why the raw operations are used.
 """
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -96,12 +95,10 @@ class Order:
         assert isinstance(self.index, StreamedIndex)
         return self.buffer or default_buffer(self.index.record_bytes)
 
-    @functools.cached_property
+    @property
     def most_copies(self) -> int:
         """How often one record may come in an epoch."""
-        if not isinstance(self.index, ListedIndex | PickedStream):
-            return 1
-        listed = int(np.unique(self.index.ids, return_counts=True)[1].max())  # by a subset
+        listed = self.index.most_copies
         if self.class_sizes is None:
             return listed
         return listed * -(-(self.count or 0) // int(len(self.class_sizes) * self.class_sizes.min()))

@@ -87,9 +87,5 @@ class _PickedRows(ListedIndex):
     """Some of the rows of another index. They keep their ids, and with those their draws."""
 
     def __init__(self, origin: ListedIndex, rows: np.ndarray) -> None:
-        self.take_after(origin)
-        self._origin, self.ids = origin, origin.ids[rows]
+        self.take_after(origin, origin.ids[rows])
         self.sizes = Sizes.of(origin.sizes.seen[rows], certain=True)
-
-    def class_names(self) -> list[str] | None:
-        return self._origin.class_names()

@@ -11,7 +11,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 from keras_augment.data.lazy import tf
 
-Listings = dict[str, list[str]]  # the names in each folder that has been listed
+# The names in each folder that has been listed. As keys, they keep their order and are found fast.
+Listings = dict[str, dict[str, None]]
 
 _BUFFER_BYTES = 2**19
 # Asking of each shard whether it is a folder would take a request for each.
@@ -71,12 +72,12 @@ class RemotePath:
     def parent(self) -> "RemotePath":
         return RemotePath(self._root + self._rest.rpartition("/")[0], self._listings)
 
-    def _names(self) -> list[str]:
+    def _names(self) -> dict[str, None]:
         """A bucket ends the names of folders with a slash."""
         if str(self) not in self._listings:
-            self._listings[str(self)] = []
+            self._listings[str(self)] = {}
             with contextlib.suppress(FileNotFoundError), reaching(self):
-                self._listings[str(self)] = tf.io.gfile.listdir(str(self))
+                self._listings[str(self)] = dict.fromkeys(tf.io.gfile.listdir(str(self)))
         return self._listings[str(self)]
 
     def iterdir(self) -> list["RemotePath"]:

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
-from defusedxml import DefusedXmlException, ElementTree
-
 from keras_augment import arguments
 from keras_augment.arguments import option
 from keras_augment.data import layouts, side_files
@@ -181,6 +179,8 @@ def _listed(
 
 def _parsed(file: Path, max_bytes: int) -> Element | str:
     """The file's content, or why it has none."""
+    from defusedxml import DefusedXmlException, ElementTree
+
     try:
         element = ElementTree.fromstring(read_annotation_text(file, max_bytes).lstrip())
     except DefusedXmlException:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from keras_augment.data import layouts, side_files
 from keras_augment.data.annotations.annotations import (
@@ -102,6 +101,8 @@ def _read(path: Path, split: str | None, names: list[str] | None, max_bytes: int
 
 
 def _config(file: Path, max_bytes: int) -> dict[str, Any]:
+    import yaml
+
     if file.suffix.lower() not in (".yaml", ".yml") and (hint := layouts.hint(file)):
         raise ValueError(f"{file} is not a YOLO set's YAML file.{hint}")
     try:

@@ -18,12 +18,9 @@ class CacheIndex(ListedIndex):
     """The rows of a table. They keep the ids of the `origin`, and with those their draws."""
 
     def __init__(self, table: Table, origin: Index) -> None:
-        self._origin, self.ids, self._skipped = origin, table.ids, table.skipped
-        self.take_after(origin)
+        self.take_after(origin, table.ids)
+        self._skipped = table.skipped
         self.sizes = Sizes.of(table.columns["images"].shapes[:, -3:-1], certain=True)
-
-    def class_names(self) -> list[str] | None:
-        return self._origin.class_names()
 
     def lost(self) -> int:
         return self._skipped

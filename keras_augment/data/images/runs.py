@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pycocotools import mask as coco
 
 from keras_augment.data.images import headers, pixels
 from keras_augment.data.images.resizing import resized_mask
@@ -55,6 +54,8 @@ def _object_numbers(file: Path, header: headers.Header) -> np.ndarray:
 
 
 def _of_outline(outline: Outline | None, height: int, width: int) -> bytes:
+    from pycocotools import mask as coco
+
     if isinstance(outline, bytes):
         return outline
     if not outline or isinstance(outline, int):
@@ -67,10 +68,14 @@ def _of_outline(outline: Outline | None, height: int, width: int) -> bytes:
 
 
 def of_mask(mask: np.ndarray) -> bytes:
+    from pycocotools import mask as coco
+
     return bytes(coco.encode(np.asfortranarray(mask != 0, "uint8"))["counts"])
 
 
 def resized(counts: bytes, before: Size, after: Size) -> bytes:
+    from pycocotools import mask as coco
+
     if before == after or not counts:
         return counts
     encoded = {"counts": counts, "size": list(before)}
