@@ -68,9 +68,8 @@ def _read(path: Path, split: str | None, names: list[str] | None, max_bytes: int
     if not path.exists():
         raise FileNotFoundError(f"There is no {path}. Pass a YOLO set's YAML file, or its folder.")
     files = [path] if path.is_file() else layouts.yolo_files(path)
-    if (
-        not files and split is None and path.name in _SPLITS
-    ):  # one split of a set that has such a file
+    if not files and split is None and path.name in _SPLITS:
+        # The folder may be one split of a set whose YAML file lies above it.
         files = layouts.yolo_files(path.parent)
         split = path.name if files else None
     if len(files) > 1:
@@ -91,11 +90,11 @@ def _read(path: Path, split: str | None, names: list[str] | None, max_bytes: int
         _list_images(place, root, found)
     if not any(image.file.is_file() for image in found.images):
         example = f", such as {found.images[0].file}" if found.images else ""
-        is_yolo = "YoloSource" in (hint := layouts.hint(path))
+        layout = layouts.recognized(path)
+        is_yolo = layout is not None and layout.source == "YoloSource"
         if not found.missing_images and not (is_yolo and split == "test" and found.images):
-            raise FileNotFoundError(
-                f"{path} has no images with YOLO label files{example}.{'' if is_yolo else hint}"
-            )
+            hint = "" if is_yolo else layouts.hint(path)
+            raise FileNotFoundError(f"{path} has no images with YOLO label files{example}.{hint}")
     found.images = [i for i in found.images if _read_objects(i, columns, max_bytes, found)]
     return found
 

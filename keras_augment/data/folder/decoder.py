@@ -166,30 +166,35 @@ def _is_plain(header: headers.Header) -> bool:
 
 
 def _needs_raw(entries: Sequence[Entry], limits: headers.Limits) -> bool:
-    """Whether the images are more than a PNG holds. Raises if some would then not fit the rest."""
+    """Returns whether the images reach the graph as raw numbers, unconverted, rather than as PNGs.
 
-    def fits_png(header: headers.Header) -> bool:
-        return header.channels <= 4 and header.dtype in ("uint8", "uint16")
+    They must if no PNG can hold one of them. TIFFs that only tifffile reads do so too, unless the
+    user has asked for a conversion.
+    """
+    raw = next((e for e in entries if not _fits_png(e.header)), None)
+    if raw is None and not (limits.channels or limits.dtype):
+        raw = next((e for e in entries if e.header.format == bands.FORMAT), None)
+    if raw is not None:
+        _require_alike(raw, entries, limits)
+    return raw is not None
 
-    special = next((e for e in entries if not fits_png(e.header)), None)
-    converts = special is None
-    special = special or next((e for e in entries if e.header.format == bands.FORMAT), None)
-    if special is None:
-        return False
-    own = special.header.channels, special.header.dtype
-    asked = limits.channels or own[0], limits.dtype or own[1]
-    if converts and (limits.channels or limits.dtype):
-        return False
-    if asked != own:
+
+def _fits_png(header: headers.Header) -> bool:
+    return header.channels <= 4 and header.dtype in ("uint8", "uint16")
+
+
+def _require_alike(raw: Entry, entries: Sequence[Entry], limits: headers.Limits) -> None:
+    """Raises if an image, or an argument, has other bands or another dtype than `raw`."""
+    channels, dtype = raw.header.channels, raw.header.dtype
+    if limits.channels not in (None, channels) or limits.dtype not in (None, dtype):
         raise ValueError(
-            f"{special.image} has {own[0]} band(s) of {own[1]}, which are read as they are. Leave "
+            f"{raw.image} has {channels} band(s) of {dtype}, which are read as they are. Leave "
             f"{option('channels')} and {option('image_dtype')} out."
         )
     for entry in entries:
-        if (entry.header.channels, entry.header.dtype) != own:
+        if (entry.header.channels, entry.header.dtype) != (channels, dtype):
             raise ValueError(
-                f"{special.image} has {own[0]} band(s) of {own[1]}, but {entry.image} has "
+                f"{raw.image} has {channels} band(s) of {dtype}, but {entry.image} has "
                 f"{entry.header.channels} of {entry.header.dtype}. Save them alike, or list only "
                 "the files of one kind."
             )
-    return True

@@ -38,7 +38,7 @@ def check_masks(index: FolderIndex, on_error: str) -> None:
             classes = pixels.mask_pixels(Path(entry.mask), entry.mask_header, index.mask_classes)
             values.update(np.flatnonzero(np.bincount(classes.astype("uint16").ravel())).tolist())
         except ValueError as error:
-            if index.mask_classes or str(error) == pixels.COLOR_MASK:
+            if index.mask_classes or isinstance(error, pixels.ColorMaskError):
                 problems.append(Problem(entry.mask, None, str(error)))
     if on_error == "raise":
         report(problems, on_error)

@@ -23,6 +23,10 @@ _JPEG_QUALITY = 95
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
+class ColorMaskError(ValueError):
+    """The error for a mask that holds colours where class indices are expected."""
+
+
 @dataclass(frozen=True)
 class PictureFile:
     """An image or a mask on disk, and how its source reads it."""
@@ -81,7 +85,7 @@ def stored_mask(source: bytes | Path, header: Header, *, as_colors: bool) -> np.
         return converted(upright_pixels(source, header), 3, "uint8")
     pixels = upright_pixels(source, header, as_indices=True)
     if pixels.shape[2] > 2 and (pixels[..., :3] != pixels[..., :1]).any():
-        raise ValueError(COLOR_MASK)
+        raise ColorMaskError(COLOR_MASK)
     classes = pixels[..., :1]
     if header.gray_step != 1:
         return np.round(classes / header.gray_step).astype("uint8")

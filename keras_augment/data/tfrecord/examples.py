@@ -11,6 +11,7 @@ import numpy as np
 from keras_augment.arguments import option, refuse
 from keras_augment.data import labels
 from keras_augment.data.images import headers, resizing
+from keras_augment.data.images.runs import Runs
 from keras_augment.data.index import Index
 from keras_augment.data.lazy import tf
 from keras_augment.data.tfrecord import schema as keys
@@ -204,7 +205,8 @@ class Examples:
         # Padding is left out, unless the boxes after it would lose their rows in a further feature.
         kept = real
         further = (record[key] for key in record.keys() - _OWN_KEYS)
-        if any(np.shape(getattr(each, "counts", each))[:1] == real.shape for each in further):
+        arrays = (each.counts if isinstance(each, Runs) else each for each in further)
+        if any(np.shape(array)[:1] == real.shape for array in arrays):
             kept = np.logical_or.accumulate(real[::-1])[::-1]
         self.max_boxes = max(self.max_boxes or 1, int(kept.sum()))
         return {
