@@ -93,7 +93,11 @@ def _add_source_flags(command: argparse.ArgumentParser) -> None:
         for name, details in flags.items():
             group.add_argument(flag(name), **details)
             if name in LIST_FLAGS:
-                as_list = details | {"dest": name, "nargs": "+", "help": LIST_FLAGS[name]}
+                as_list: dict[str, Any] = details | {
+                    "dest": name,
+                    "nargs": "+",
+                    "help": LIST_FLAGS[name],
+                }
                 group.add_argument(flag(name) + "s", **as_list)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from keras_augment.arguments import option, refuse
 from keras_augment.data import labels
-from keras_augment.data.folder.tables import Table, as_number
+from keras_augment.data.folder.tables.cells import as_number
+from keras_augment.data.folder.tables.table import Table
 from keras_augment.data.paths import as_written
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from keras_augment.arguments import is_sequence, option, refuse
 from keras_augment.data import layouts, side_files
 from keras_augment.data.folder import labelling, pairing
-from keras_augment.data.folder.tables import TableOptions, read_table
+from keras_augment.data.folder.tables.options import TableOptions
+from keras_augment.data.folder.tables.table import read_table
 from keras_augment.data.folder.walking import images_in, is_image, splits_in, subfolders
 from keras_augment.data.images.mask_classes import MaskClasses
 from keras_augment.data.labels import alphabetical

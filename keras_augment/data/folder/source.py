@@ -8,7 +8,7 @@ from keras_augment.data.arrays import by_position, check_row_order
 from keras_augment.data.folder import listing, opening
 from keras_augment.data.folder.decoder import FolderDecoder
 from keras_augment.data.folder.index import FolderIndex
-from keras_augment.data.folder.tables import TableOptions
+from keras_augment.data.folder.tables.options import TableOptions
 from keras_augment.data.images.mask_classes import MaskClasses
 from keras_augment.data.paths import PathLike, absolute
 from keras_augment.data.problems import MAX_PIXELS
