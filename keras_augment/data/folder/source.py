@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from keras_augment import arguments
 from keras_augment.data.arrays import by_position, check_row_order
-from keras_augment.data.folder import listing, opening
+from keras_augment.data.folder import finding, opening
 from keras_augment.data.folder.decoder import FolderDecoder
 from keras_augment.data.folder.index import FolderIndex
+from keras_augment.data.folder.label_lookup import Labels
+from keras_augment.data.folder.mask_lookup import MaskOptions
 from keras_augment.data.folder.tables.options import TableOptions
 from keras_augment.data.images.mask_classes import MaskClasses
 from keras_augment.data.paths import PathLike, absolute
@@ -46,7 +48,7 @@ class ImageFolderSource(Source):
         self,
         images: PathLike | Sequence[PathLike],
         *,
-        labels: listing.Labels = "auto",
+        labels: Labels = "auto",
         masks: PathLike | Sequence[PathLike] | None = None,
         split: str | None = None,
         class_names: Sequence[str] | None = None,
@@ -66,8 +68,8 @@ class ImageFolderSource(Source):
         columns = labels, masks
         images, labels, masks = map(by_position, (images, labels, masks))
         table = TableOptions.checked(name_column, label_column, multi_label)
-        wanted_masks = listing.MaskOptions(masks, mask_suffix, MaskClasses.of(mask_classes))
-        found = listing.find(images, labels, wanted_masks, split, names, table)
+        wanted_masks = MaskOptions(masks, mask_suffix, MaskClasses.of(mask_classes))
+        found = finding.find(images, labels, wanted_masks, split, names, table)
         for column in columns:
             check_row_order(column, found.images, from_folder=not arguments.is_sequence(images))
         self._index = index = FolderIndex(found, limits)
