@@ -1,4 +1,4 @@
-"""`keras-augment inspect`."""
+"""Runs `keras-augment inspect`, which shows what a data set holds and how to read it."""
 
 import argparse
 import json

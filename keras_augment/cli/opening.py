@@ -34,7 +34,7 @@ _SOURCES: dict[str, Any] = {
 
 
 def layout_of(files: list[str], given: argparse.Namespace) -> Layout:
-    """The source that a command line asks for, and its arguments."""
+    """Returns the source that a command line asks for, with its arguments."""
     options = {name: _value(name, getattr(given, name)) for name in SOURCE_FLAGS}
     options = {name: value for name, value in options.items() if getattr(given, name) is not None}
     layout = _recognized(files, options, packs=given.command == "pack")
@@ -56,7 +56,7 @@ def opened(layout: Layout, on_error: str) -> Source:
 
 
 def _value(name: str, value: Any) -> Any:
-    """From what argparse gives to what the source takes."""
+    """Converts a flag's value from what argparse gives to what the source takes."""
     if name == "labels" and value == "none":
         return None
     converters: dict[str, Any] = {"image_shape": tuple, "mask_classes": dict}
@@ -64,7 +64,7 @@ def _value(name: str, value: Any) -> Any:
 
 
 def _recognized(files: list[str], options: dict[str, Any], *, packs: bool) -> Layout:
-    """Where a folder holds both images and records, `pack` takes the images."""
+    """Picks the source for the files. Of a folder with both, `pack` takes images over records."""
     first, given = Path(files[0]), files[0] if len(files) == 1 else files
     if is_remote(files[0]):
         return Layout("TFRecordSource", given)

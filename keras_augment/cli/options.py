@@ -1,4 +1,4 @@
-"""The command line's arguments."""
+"""Defines the command line's arguments."""
 
 import argparse
 import re

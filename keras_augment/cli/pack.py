@@ -1,4 +1,4 @@
-"""`keras-augment pack`."""
+"""Runs `keras-augment pack`, which writes a data set to TFRecords."""
 
 import argparse
 import warnings

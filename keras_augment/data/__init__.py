@@ -1,1 +1,1 @@
-"""Sources of images, and the TFRecord writer. TensorFlow is imported when one is first used."""
+"""Reads images from disk and writes TFRecords. TensorFlow is imported on first use."""

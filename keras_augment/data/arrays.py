@@ -11,6 +11,7 @@ import numpy as np
 
 
 def as_array(value: Any) -> np.ndarray:
+    """Converts an array, a tensor or a list to NumPy. Text and bytes stay Python objects."""
     if hasattr(value, "detach"):  # torch
         value = keras.ops.convert_to_numpy(value)
     if isinstance(value, bytes):  # which may be a whole file, and need not be copied
@@ -21,7 +22,7 @@ def as_array(value: Any) -> np.ndarray:
 
 
 def by_position(column: Any) -> Any:
-    """A column of a data frame as an array, since indexing it would go by the rows' names."""
+    """Turns a data frame's column into an array, so that indexing goes by position."""
     if not hasattr(column, "to_numpy"):
         return column
     array = column.to_numpy()
@@ -31,7 +32,7 @@ def by_position(column: Any) -> Any:
 
 
 def check_row_order(column: Any, images: Sequence[Any], *, from_folder: bool = False) -> None:
-    """Looks in a data frame column's index for signs that its rows are not in the images' order."""
+    """Raises or warns if a data frame column's index suggests another order than the images'."""
     index = getattr(column, "index", None)
     if index is None or not hasattr(index, "is_monotonic_increasing"):
         return

@@ -1,7 +1,7 @@
-"""How a decoder says that a record is wrong.
+"""Lets a decoder say what is wrong with a record.
 
-The same decoder runs in two ways. Traced, on many records, it fails as a whole. Run at once, on
-the one record that is to blame, it raises an error whose message is the plain cause.
+The same decoder runs in two ways. Traced into a graph, it takes a group of records and fails as a
+whole. Run eagerly on the one record that is to blame, it raises an error that gives the cause.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ _explains = ContextVar("keras_augment_explains", default=True)
 
 @contextlib.contextmanager
 def unexplained() -> Iterator[None]:
-    """Leaves the messages out of a graph whose errors are dropped unread."""
+    """Builds no error messages into the graph, for when failures are skipped unread."""
     token = _explains.set(False)
     try:
         yield
@@ -28,9 +28,10 @@ def unexplained() -> Iterator[None]:
 
 
 def require(value: Tensor, holds: Tensor, *cause: Any) -> Tensor:
-    """Returns `value`, to be used only if `holds` is true for every record.
+    """Returns `value`, which fails when it is used unless `holds` is true for every record.
 
-    `cause` is text, and tensors with a value for each record. The first failure's are shown.
+    `cause` is the message in parts: text, and tensors with a value for each record. Of each tensor,
+    the value for the first record that fails is shown.
     """
     if tf.executing_eagerly():
         if not tf.reduce_all(holds):
@@ -60,7 +61,7 @@ def _message(holds: Tensor, cause: Any) -> Tensor:
 
 @contextlib.contextmanager
 def failing_because(cause: str) -> Iterator[None]:
-    """Gives the cause for TensorFlow's own errors, which speak of operations, not of data."""
+    """Replaces the message of a TensorFlow error, which speaks of operations, with `cause`."""
     try:
         yield
     except (tf.errors.OpError, UnicodeDecodeError):  # a message that quotes binary data is no text

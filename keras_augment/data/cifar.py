@@ -23,7 +23,10 @@ from keras_augment.data.reader import Identity, Reader
 from keras_augment.data.source import Source
 
 _PIXEL_BYTES = 3 * 32 * 32
-_LABEL_LIMITS = {"cifar10": (10,), "cifar100": (20, 100)}  # of the bytes before each image
+_LABEL_LIMITS = {
+    "cifar10": (10,),
+    "cifar100": (20, 100),
+}  # classes, for each label byte of a record
 
 
 class CifarBinarySource(Source):
@@ -34,7 +37,7 @@ class CifarBinarySource(Source):
     Args:
         files: The folder, a file, a glob or a list of those.
         split: "train" or "test", where the files hold both.
-        variant: "cifar10" or "cifar100", where the files' sizes and labels leave it open.
+        variant: "cifar10" or "cifar100", if the files' sizes and labels do not show which.
         on_error: "raise", or "skip" to go on past damage and report it.
     """
 
@@ -79,13 +82,13 @@ def _find(entry: str, split: str | None) -> list[Path]:
     if not files:
         raise FileNotFoundError(
             f"No CIFAR {split + ' ' if split else ''}batch matches {entry!r}. "
-            "Pass the folder of the "
-            "binary version, which holds data_batch_1.bin or train.bin."
+            "Pass the folder of the binary version, which holds data_batch_1.bin or train.bin."
         )
     return files
 
 
 def _variant_of(paths: Sequence[Path]) -> str:
+    """Tells CIFAR-10 from CIFAR-100 by whether the label bytes are in range, then by size."""
     path = max(paths, key=os.path.getsize)
     size, start = path.stat().st_size, np.fromfile(path, np.uint8, 200_000)
     plausible = [
@@ -100,14 +103,13 @@ def _variant_of(paths: Sequence[Path]) -> str:
     if len(whole or plausible) != 1:
         raise ValueError(
             f"{path} ({size} bytes) is not clearly a CIFAR-10 batch, with records of 3073 bytes, "
-            "or "
-            "a CIFAR-100 one, with 3074. If it is one, pass variant='cifar10' or 'cifar100'."
+            "or a CIFAR-100 one, with 3074. If it is one, pass variant='cifar10' or 'cifar100'."
         )
     return (whole or plausible)[0]
 
 
 class _CifarIndex(StreamedIndex):
-    """Records of one length, so that the files' sizes say how many there are."""
+    """Counts CIFAR records from the files' sizes, since all records have one length."""
 
     sizes = Sizes.of([(32, 32)], certain=True)
     fixed_length = True

@@ -1,7 +1,8 @@
-"""What a decoder makes of a group of records: a column for each key, with an array per record.
+"""Defines columns, the form in which a decoder returns a group of records.
 
-A column does its work only when it is asked for a row or for the whole stack. So images' sizes are
-known before their pixels are decoded, and targets that nobody wants cost little.
+There is a column for each key, and it holds an array for each record. It does its work only when it
+is asked for a row or for the whole stack. So images' sizes are known before their pixels are
+decoded, and targets that nobody wants cost little.
 """
 
 import functools
@@ -16,7 +17,7 @@ from keras_augment.data.lazy import tf
 from keras_augment.data.loops import OfRow, for_each
 from keras_augment.engine.points import BOX_LABELS
 
-Window = tuple[Tensor, Tensor]
+Window = tuple[Tensor, Tensor]  # pixels and their view (see `Images.windows`)
 
 CLASS_MASKS = "segmentation_masks"
 NAMES, ORIGINAL_SIZES = "names", "original_sizes"
@@ -24,30 +25,30 @@ IMAGE_IDS = "image_ids"  # of a COCO set
 
 
 def padding_for(key: str, dtype: Any) -> Tensor:
-    """What a batch fills shorter arrays up with: 0 or "", but -1 where 0 would be a class."""
+    """Returns the value that pads shorter arrays: 0 or "", but -1 where 0 would be a class."""
     is_class = key in ("labels", BOX_LABELS) and dtype.is_integer
     return tf.constant(-1, dtype) if is_class else tf.zeros([], dtype)
 
 
 class Column:
-    """One array for each record of a group."""
+    """Holds one key's array for each record of a group."""
 
     def row(self, number: Tensor) -> Tensor:
-        """One record's array, just as it is stored."""
+        """Returns one record's array, without padding."""
         raise NotImplementedError
 
     def stacked(self) -> Tensor:
-        """All the arrays, along a new first axis."""
+        """Returns all the arrays, stacked along a new first axis."""
         raise NotImplementedError
 
 
 @dataclass
 class Deferred:
-    """A column that is not even set up until somebody wants it."""
+    """Stands for a column that is made only when it is first used."""
 
     make: Callable[[], Column]
-    on_request: bool = False  # whether a record lacks it, unless it is asked for by its key
-    derived: bool = False  # whether it follows from the other columns, so that no copy stores it
+    on_request: bool = False  # whether records have it only when its key is asked for
+    derived: bool = False  # whether it is computed from other columns, and so is never stored
 
     @functools.cached_property
     def column(self) -> Column:
@@ -55,7 +56,7 @@ class Deferred:
 
 
 Columns = dict[str, Column]
-Offer = dict[str, Column | Deferred]
+Offer = dict[str, Column | Deferred]  # all the columns that a decoder can give
 Decoder = Callable[[Tensor], Offer]  # takes what an index gives for each record of a group
 
 
@@ -64,10 +65,12 @@ def made(offered: Column | Deferred) -> Column:
 
 
 def usual_keys(offer: Offer) -> list[str]:
+    """Returns the keys that a record has without their being asked for."""
     return [key for key, each in offer.items() if not getattr(each, "on_request", False)]
 
 
 def taken(offer: Offer, keys: Iterable[str] | None = None) -> Columns:
+    """Makes the columns with these keys, or by default the usual ones."""
     return {key: made(offer[key]) for key in (usual_keys(offer) if keys is None else keys)}
 
 
@@ -79,7 +82,7 @@ def images_in(offer: Mapping[str, Column | Deferred]) -> "Images":
 
 @dataclass(frozen=True)
 class Fixed(Column):
-    """Arrays that all have one shape."""
+    """Holds arrays that all have one shape."""
 
     arrays: Tensor
 
@@ -92,13 +95,13 @@ class Fixed(Column):
 
 @dataclass(frozen=True)
 class Varying(Column):
-    """Arrays of different shapes, which lie flat in `values`. Stacking them pads them."""
+    """Holds arrays of different shapes, end to end in `values`. Stacking them pads them."""
 
     values: Tensor
     starts: Tensor  # int64, as are the shapes
     shapes: Tensor
     known_shape: Sequence[int | None]
-    key: str  # in a batch, which decides the padding
+    key: str  # the column's key, which decides the padding
 
     def row(self, number: Tensor) -> Tensor:
         start, shape = tf.gather(self.starts, number), tf.gather(self.shapes, number)
@@ -119,7 +122,7 @@ class Varying(Column):
 
 @dataclass(frozen=True)
 class Checked(Column):
-    """A column whose faults matter only to those who read it. `check` may fail on an array."""
+    """Runs `check` on a column's arrays when they are read, so that unread faults pass."""
 
     column: Column
     check: Callable[[Tensor], Tensor]
@@ -132,7 +135,7 @@ class Checked(Column):
 
 
 class Images(Column):
-    """Images or masks. They are never padded, so only those of one size can be stacked."""
+    """Holds images or masks. They are never padded, so only those of one size can be stacked."""
 
     sizes: Tensor  # an int32 height and width for each
     dtype: str
@@ -159,11 +162,14 @@ class Images(Column):
         return for_each(self.row, count, self.dtype)
 
     def windows(self, boxes: Tensor, shrinks: Tensor | None) -> list[tuple[Tensor, OfRow]]:
-        """For each way of reading them, the rows that go that way and a function of such a row.
+        """Says how to read only a box of each image, which some formats can do faster.
 
-        It gives pixels that cover the row's box (top, left, bottom, right; exclusive ends), and
-        may be up to its `shrinks` times smaller than stored. With them it gives their view: their
-        top and left in the shrunken image, and the factor used.
+        `boxes` holds each row's top, left, bottom and right, with exclusive ends. `shrinks`, if
+        given, holds the largest factor by which each image may be scaled down as it is decoded.
+
+        Returns a pair for each way of reading: the rows that are read that way, and a function of
+        one such row. The function returns pixels that cover the row's box, and their view: their
+        top and left in the scaled image, and the factor that was used.
         """
         corners, sides = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
         views = tf.pad(corners, [[0, 0], [0, 1]], constant_values=1)

@@ -1,4 +1,4 @@
-"""The one place that says what is wrong with a record, once reading it has failed."""
+"""Finds out what is wrong with a record, once reading it in a graph has failed."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from keras_augment.data.tfdata.streams import BROKEN, MISCOUNTED
 
 
 def decode_one(reader: Reader, id_: int, data: Any, size: Size | None = None) -> Any:
-    """Decodes a record at once, outside any graph. Returns its flat arrays, or its `Problem`."""
+    """Decodes one record eagerly. Returns its arrays by flat key, or its `Problem`."""
     index = reader.index
     if isinstance(index, StreamedIndex) and data == MISCOUNTED:
         raise index.miscount()

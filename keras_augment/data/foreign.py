@@ -23,5 +23,5 @@ _CAUSES = {
 
 
 def cause_for(head: bytes) -> str | None:
-    """What a file that starts with these bytes is, and how to get at its images."""
+    """Says what a file that starts with `head` is, and how to get at its images, if known."""
     return next((cause for start, cause in _CAUSES.items() if re.match(start, head, re.S)), None)

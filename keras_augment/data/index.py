@@ -1,4 +1,4 @@
-"""What a source knows of its records without decoding any: how many there are, and where.
+"""Describes what a source knows of its records without decoding: how many there are, and where.
 
 Each record has an id, which also picks its random draws. Where a file holds many records, the id
 has the file's number in its high 32 bits, and the record's place in that file in the low 32.
@@ -21,7 +21,7 @@ Counting = Literal["stated", "exact", "sound", "none"]
 
 @dataclass(frozen=True)
 class Sizes:
-    """What is known of the images' sizes."""
+    """Holds what is known of the images' sizes."""
 
     common: Size | None  # None if they are known to differ
     certain: bool  # whether `common` holds for all records, or only for a sample
@@ -39,11 +39,11 @@ class Sizes:
 
 
 class Index:
-    """The records of one source. A format subclasses `ListedIndex` or `StreamedIndex`."""
+    """Locates the records of one source. A format subclasses `ListedIndex` or `StreamedIndex`."""
 
     files: Sequence[str]
     sizes: Sizes
-    labelled = True  # whether labels, if there are any, say something
+    labelled = True  # False if the labels are all -1, as in some test splits
     max_boxes: int | None = None
     per_object: frozenset[str] = frozenset()  # the further keys that have a row for each box
     keypoint_pairs: list[tuple[int, int]] | None = None
@@ -68,25 +68,25 @@ class Index:
         return self._origin.class_names() if self._origin else None
 
     def seems_sorted(self) -> bool:
-        """Whether the records seem to be so sorted by class that shuffling will not mix them."""
+        """Returns whether the records seem sorted by class, beyond what shuffling can mix."""
         return False
 
     def problems(self) -> list[Problem]:
-        """The damage that shows without decoding."""
+        """Lists the damage that shows without decoding."""
         return []
 
     def lost(self) -> int:
-        """How many records that damage has cost. `count` leaves them out."""
+        """Returns the number of records lost to `problems`. `count` leaves them out."""
         return len(self.problems())
 
     def place(self, id_: int) -> tuple[str, int | None]:
-        """A record's file, and its place there if the file holds several."""
+        """Returns a record's file, and its number there if the file holds several."""
         file, record = divmod(id_, self.ids_per_file)
         return self.files[file], record if self.ids_per_file > 1 else None
 
 
 class ListedIndex(Index):
-    """Records that can be read in any order, by their row in `ids`."""
+    """Locates records that can be read in any order, by their row in `ids`."""
 
     ids: np.ndarray
 
@@ -96,7 +96,7 @@ class ListedIndex(Index):
 
 @dataclass(frozen=True)
 class Segment:
-    """A run of records in one file."""
+    """Describes a run of consecutive records in one file."""
 
     file: int
     first: int
@@ -112,7 +112,7 @@ def total(segments: Sequence[Segment]) -> int:
 
 @dataclass(frozen=True)
 class Container:
-    """A file that starts where a segment's `offset` points."""
+    """Names the file to open for a segment. Its first byte is the one at the segment's `offset`."""
 
     path: str
     compression: str = ""
@@ -120,16 +120,17 @@ class Container:
 
 
 class StreamedIndex(Index):
-    """Records that follow each other in files, which can be read only from the start."""
+    """Locates records that follow each other in files, which are read from the start."""
 
     record_bytes: int  # on average
     fixed_length = False  # whether records have just that length, and no framing
 
     def segments(self, counting: Counting) -> list[Segment]:
-        """The records to read.
+        """Returns the runs of records to read. `counting` says how far they must be counted.
 
-        With "stated", counts are unknown where the user's total is taken on trust, and with "none"
-        wherever finding them out would take time. "sound" leaves out all that `problems` lists.
+        "exact" gives every count. "stated" leaves counts `UNKNOWN` where the user's total is taken
+        on trust, and "none" wherever counting would take time. "sound" checks every record, and
+        leaves out all that `problems` lists.
         """
         raise NotImplementedError
 
@@ -137,16 +138,16 @@ class StreamedIndex(Index):
         raise NotImplementedError
 
     def damage_in(self, file: int) -> Problem:
-        """Why a file did not give the records that it should have."""
+        """Explains why a file did not give the records that it should have."""
         return Problem(self.files[file], None, "the file has changed since it was opened.")
 
     def miscount(self) -> ValueError:
-        """Why all files together did not give `count` records."""
+        """Returns the error for when all the files together did not give `count` records."""
         raise NotImplementedError
 
 
 class PickedStream(StreamedIndex):
-    """Some of a stream's records, by their `ids`. The others are read too, but passed over."""
+    """Picks some of a stream's records by their `ids`. The others are read, but passed over."""
 
     def __init__(self, origin: StreamedIndex, ids: np.ndarray) -> None:
         self.origin: StreamedIndex = origin.origin if isinstance(origin, PickedStream) else origin
@@ -161,7 +162,7 @@ class PickedStream(StreamedIndex):
         return self.origin.seems_sorted()
 
     def segments_with(self, ids: np.ndarray) -> list[Segment]:
-        """The origin's segments, each cut down to the stretch in which these records lie."""
+        """Returns the origin's segments, each cut down to the stretch that holds these ids."""
         ids, found = np.sort(ids), []
         for whole in self.origin.segments("none"):
             start = whole.file * FILE + whole.first

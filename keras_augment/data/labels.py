@@ -1,4 +1,4 @@
-"""The rules by which every source and the writer turn labels into numbers."""
+"""Turns labels into numbers, by rules that every source and the writer share."""
 
 import re
 import warnings
@@ -17,7 +17,7 @@ _LARGEST = np.iinfo("int64").max
 
 
 class Numbering:
-    """The number of each class name, which is its place in the list."""
+    """Maps class names to labels. A name's label is its place in the list."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = list(names)
@@ -37,12 +37,12 @@ class Numbering:
 
 
 def tidied(name: str) -> str:
-    """A class name without the differences that nobody sees, in its spaces and its accents."""
+    """Normalizes a class name's spaces and accents, whose differences are invisible."""
     return as_written(" ".join(name.split()))
 
 
 def as_numbers(labels: Any) -> np.ndarray | None:
-    """As int64 or float32, or None if they are not numbers."""
+    """Returns the labels as int64 or float32, or None if they are not numbers."""
     array = as_array(labels)
     # NumPy holds integers that are too large as uint64, as floats or as objects.
     exact = np.asarray(labels, object) if array.dtype.kind in "ufO" else np.zeros(0)
@@ -67,7 +67,7 @@ def as_numbers(labels: Any) -> np.ndarray | None:
 
 
 def alphabetical(labels: Sequence[str]) -> list[str]:
-    """The classes among these labels, with a warning if they are numbers that sort as text."""
+    """Returns the distinct labels, sorted. Warns if that puts "10" before "2"."""
     names = sorted(set(labels))
     numbered = len({re.sub(r"\d+", "0", name) for name in names}) == 1
     if numbered and names != (by_number := sorted(names, key=natural_order)):
@@ -82,14 +82,14 @@ def alphabetical(labels: Sequence[str]) -> list[str]:
 
 
 def moved_name(given: Sequence[str], own: Sequence[str]) -> str | None:
-    """A name that both lists have, but not in the same place."""
+    """Returns a name that both lists have in different places, if there is one."""
     shared = set(given) & set(own)
     same = {a for a, b in zip(given, own, strict=False) if a == b}
     return next((name for name in own if name in shared - same), None)
 
 
 def warn_if_moved(given: Sequence[str], own: Sequence[str]) -> None:
-    """For names that are laid over labels whose numbers stay as they are."""
+    """Warns if `given` reorders the data's own names, since the labels do not follow."""
     if name := moved_name(given, own):
         warnings.warn(
             f"The data calls label {list(own).index(name)} {name!r}, but {option('class_names')} "

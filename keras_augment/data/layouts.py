@@ -1,4 +1,4 @@
-"""Recognizes the usual layouts of data sets by their files, and says which line reads each."""
+"""Recognizes the usual layouts of data sets by their files, and gives the call that reads each."""
 
 import contextlib
 import itertools
@@ -22,13 +22,13 @@ _TARGET_FOLDER = re.compile(
 )
 _LIKE_A_SPLIT = re.compile(r"(obj_)?(train|val|test)", re.IGNORECASE)
 YOLO_NAME_FILES = ("classes.txt", "obj.names", "labels/classes.txt", "_darknet.labels")
-_MOST_SEARCHED = 8  # subfolders. More than these are classes
+_MOST_SEARCHED = 8  # subfolders. If there are more, they are taken for classes
 _SNIFFED_BYTES = 2**18
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A source, and the arguments with which it reads a data set."""
+    """Names a source and the arguments with which it reads a data set. It prints as that call."""
 
     source: str
     path: Any
@@ -41,7 +41,7 @@ class Layout:
 
 
 def recognized(path: Path, split: str | None = None) -> Layout | None:
-    """The layout of an annotation file or a folder. Plain class folders have none."""
+    """Returns the layout of an annotation file or a folder. Plain class folders have none."""
     if is_remote(path):
         return None
     if path.is_file():
@@ -69,7 +69,7 @@ def _own_layout(folder: Path, split: str | None) -> Layout | None:
 
 
 def has_classes(folder: Path) -> bool:
-    """Whether its subfolders can pass for classes, whatever else lies in it."""
+    """Returns whether the subfolders can be taken for classes, whatever else lies there."""
     inner = [path for path in subfolders(folder) if not _LIKE_A_SPLIT.match(path.name)]
     if len(inner) < 2 or _has_parts(folder):
         return False
@@ -79,7 +79,7 @@ def has_classes(folder: Path) -> bool:
 
 
 def hint(path: Path) -> str:
-    """A sentence for an error about `path`, if something else would read it."""
+    """Returns a sentence for an error message that says how to read `path`, or else ""."""
     if is_remote(path):
         return ""
     if layout := recognized(path):
@@ -94,7 +94,11 @@ def hint(path: Path) -> str:
 
 
 def check_image_folder(folder: Path, split: str | None) -> None:
-    """Stops the parts of a data set from passing for classes, and its targets from going unseen."""
+    """Checks a folder that is about to be read as plain images or class folders.
+
+    Raises if its subfolders are the parts of a data set, such as "images" and "labels". Otherwise
+    warns if it has annotations, which would go unread.
+    """
     layout = recognized(folder, split) if folder.is_dir() else None
     if layout is None:
         return
@@ -131,7 +135,7 @@ def is_yolo(path: Path) -> bool:
 
 
 def coco_files(folder: Path, split: str | None) -> list[Path]:
-    """Those of the split. Files of instances go before those of captions or keypoints."""
+    """Returns the split's COCO files: those of instances if there are any, and else all."""
     places = [folder, folder / "annotations", folder / "Annotations"]
     places += [folder / name for name in SPLITS]
     files = {f.resolve(): f for place in places for f in _files(place, "*.json")[:_MOST_SEARCHED]}
@@ -145,7 +149,7 @@ def yolo_files(folder: Path) -> list[Path]:
 
 
 def voc_folder(folder: Path) -> Path | None:
-    """Where the XML files are."""
+    """Returns the folder that holds a VOC set's XML files, or None if there is no such set."""
     for place in (folder / "Annotations", folder / "annotations", folder):
         files = _files(place, "*.[xX][mM][lL]" if place == folder else "**/*.[xX][mM][lL]")
         if any(b"<annotation" in _letters(file) for file in files[:3]):
@@ -164,7 +168,7 @@ def _head(path: Path) -> bytes:
 
 
 def _letters(path: Path) -> bytes:
-    """A file's start. Without its zeros, the keys of a file in UTF-16 read as any other's."""
+    """Returns a file's start without its zero bytes, so that UTF-16 matches as ASCII does."""
     return _head(path).replace(b"\0", b"")
 
 
@@ -173,6 +177,7 @@ def _named(folder: Path, name: re.Pattern[str]) -> list[Path]:
 
 
 def _has_parts(folder: Path) -> bool:
+    """Returns whether a subfolder has a name such as "images" or "annotations"."""
     return bool(_named(folder, _IMAGE_FOLDER) or _named(folder, re.compile("[Aa]nnotations")))
 
 
@@ -217,7 +222,7 @@ def _masks(folder: Path, split: str | None) -> Layout | None:
         stems = (pairing.stems(list(images_in(each)), each) for each in (images, masks))
         if suffixes := pairing.suffixes(*stems):
             options = {"masks": str(masks)} | _split_in(images, split)
-            if len(suffixes) > 1:  # of Cityscapes' several, those that number its classes
+            if len(suffixes) > 1:  # Cityscapes has several kinds. Prefer those of class numbers
                 ranked = sorted(suffixes, key=lambda s: ("TrainIds" not in s, "label" not in s))
                 options["mask_suffix"] = ranked[0]
             return Layout("ImageFolderSource", str(images), options)
@@ -230,7 +235,7 @@ def _table(folder: Path, split: str | None) -> Layout | None:
 
 
 def _tables(folder: Path) -> Iterator[tuple[Path, Path]]:
-    """Folders of images with a table of their labels: Roboflow, Hugging Face, CelebA and Kaggle."""
+    """Yields image folders and their tables, as from Roboflow, Hugging Face, CelebA and Kaggle."""
     for name, start in (("_classes.csv", rb"\W*filename"), ("metadata.*", rb".*\blabels?\b")):
         yield from ((folder, f) for f in _files(folder, name) if re.match(start, _letters(f)))
     for images in _named(folder, _IMAGE_FOLDER):

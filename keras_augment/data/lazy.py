@@ -1,4 +1,4 @@
-"""TensorFlow, imported on first use, so that JAX and torch users do not pay for it."""
+"""Imports TensorFlow on first use, so that JAX and torch users do not wait for it."""
 
 import functools
 import importlib

@@ -10,7 +10,7 @@ from keras_augment.data.lazy import tf
 
 
 def lent(memory: np.ndarray, dtype: str, owner: object = None) -> Tensor:
-    """A tensor over aligned bytes. It keeps them alive, and `owner` too.
+    """Returns a tensor that shares aligned bytes, and keeps them and `owner` alive.
 
     NumPy will not lend read-only bytes, so they go through ctypes. That is safe, since TensorFlow
     never writes to memory that it does not own.
@@ -22,6 +22,6 @@ def lent(memory: np.ndarray, dtype: str, owner: object = None) -> Tensor:
 
 
 def anchor(owner: object) -> Tensor:
-    """A tensor that keeps `owner` alive for as long as any dataset refers to it."""
+    """Returns a tensor that keeps `owner` alive for as long as any dataset refers to it."""
     memory = np.zeros(1024, "uint8")  # a graph would copy a small tensor rather than refer to it
     return lent(aligned(memory), "uint8", owner)

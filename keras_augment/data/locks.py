@@ -9,7 +9,10 @@ import filelock
 
 @contextlib.contextmanager
 def locked(path: Path, *, wait: bool) -> Iterator[None]:
-    """Holds a lock that ends with its process. Without `wait`, a taken one is a TimeoutError."""
+    """Holds a lock, which is freed if the process dies.
+
+    If it is taken and `wait` is false, raises TimeoutError.
+    """
     with filelock.FileLock(path, timeout=-1 if wait else 0):
         try:
             yield

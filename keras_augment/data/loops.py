@@ -1,4 +1,4 @@
-"""Loops and conditions for decoders, which run on one thread (see `tfdata/functions.py`).
+"""Provides loops and conditions for decoders, which run on one thread (`tfdata/functions.py`).
 
 Decoders must not use `tf.cond`. It hands its branch to a pool of threads and waits, so conditions
 within conditions can leave every thread of the pool waiting for good. A loop stays on its thread.
@@ -40,7 +40,7 @@ def rows_where(chosen: Tensor) -> Tensor:
 
 
 def when(condition: Tensor, function: Callable[[], Any], otherwise: Any) -> Any:
-    """`function()` if the condition holds, and else `otherwise`, which has the same ranks."""
+    """Returns `function()` if the condition holds, and else `otherwise`, of the same ranks."""
     shapes = tf.nest.map_structure(lambda x: tf.TensorShape([None] * x.shape.rank), otherwise)
     return tf.while_loop(
         lambda pending, _: pending,

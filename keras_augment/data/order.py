@@ -29,10 +29,10 @@ _BUFFER_RECORDS, _BUFFER_BYTES = 10_000, 2**28
 
 @dataclass(frozen=True)
 class Order:
-    """The records that one worker reads in each epoch, and how they are shuffled."""
+    """Describes the records that one worker reads in each epoch, and how they are shuffled."""
 
     index: Index
-    rows: np.ndarray | None  # in the index's `ids`, where it has those
+    rows: np.ndarray | None  # indices into the index's `ids`, if it has those
     segments: Sequence[Segment]  # of a streamed index
     count: int | None  # in each epoch. None if it was not counted
     leaves_one_out: bool = False  # so that this worker has as many as the others
@@ -42,7 +42,7 @@ class Order:
 
     @classmethod
     def of(cls, index: Index, counting: Counting = "stated") -> "Order":
-        """All the records, as they are stored."""
+        """Returns the order of all the records, as they are stored."""
         if isinstance(index, ListedIndex | PickedStream):
             return cls._of_rows(index, np.arange(index.count()))
         assert isinstance(index, StreamedIndex)
@@ -60,7 +60,7 @@ class Order:
 
     @classmethod
     def of_shard(cls, index: Index, number: int, shards: int, *, equal: bool) -> "Order":
-        """Each worker owns a fixed part, so the parts are disjoint whatever their seeds are."""
+        """Returns one worker's part. Parts are fixed, so they are disjoint under any seeds."""
         if isinstance(index, ListedIndex):  # a run of rows would hold only some of the classes
             part = cls._of_rows(index, np.arange(number, index.count(), shards))
         elif isinstance(index, PickedStream):  # a run of records lies in few of the files
@@ -75,7 +75,10 @@ class Order:
 
     @classmethod
     def balanced(cls, index: Index, classes: np.ndarray, number: int, shards: int) -> "Order":
-        """Each worker owns a part of every class. Only a class too small to part is shared."""
+        """Returns one worker's part of an order in which all classes come equally often.
+
+        Each worker owns a part of every class. Only a class too small to divide is shared.
+        """
         by_class = np.argsort(classes, kind="stable")
         members = np.split(by_class, np.flatnonzero(np.diff(classes[by_class])) + 1)
         parts = [
@@ -97,14 +100,14 @@ class Order:
 
     @property
     def most_copies(self) -> int:
-        """How often one record may come in an epoch."""
+        """The most times that one record may come in an epoch."""
         listed = self.index.most_copies
         if self.class_sizes is None:
             return listed
         return listed * -(-(self.count or 0) // int(len(self.class_sizes) * self.class_sizes.min()))
 
     def rows_in(self, epoch: Tensor) -> Tensor:
-        """The rows that the epoch reads, in its order."""
+        """Returns the rows that the epoch reads, in its order."""
         assert self.rows is not None
         places = self._permutation(len(self.rows), epoch)
         if self.class_sizes is not None:
@@ -119,12 +122,14 @@ class Order:
         classes = tf.gather(on_host(np.repeat(np.arange(len(sizes)), sizes)), places)
         queues = tf.gather(places, tf.argsort(classes, stable=True))
         turns = replace(self, seed=~self.seed)._permutation(self.count, epoch)
-        chosen = (turns + epoch % len(sizes)) % len(sizes)  # so the odd turns go round
+        chosen = (turns + epoch % len(sizes)) % len(
+            sizes
+        )  # the spare turns rotate among the classes
         starts = tf.gather(np.cumsum(sizes) - sizes, chosen)
         return tf.gather(queues, starts + turns // len(sizes) % tf.gather(sizes, chosen))
 
     def segments_in(self, epoch: Tensor) -> Tensor:
-        """The places in `segments`, in the order in which the epoch opens them."""
+        """Returns indices into `segments`, in the order in which the epoch opens them."""
         return self._permutation(len(self.segments), epoch)
 
     def through_buffer(self, records: Dataset, epoch: Tensor) -> Dataset:
@@ -133,7 +138,7 @@ class Order:
         shuffled = tf.raw_ops.ShuffleDataset(
             input_dataset=tf.data.experimental.to_variant(records),
             buffer_size=self.buffer_records,
-            seed=self.seed * 2 + 1,  # two zeros would ask for entropy
+            seed=self.seed * 2 + 1,  # never 0, since two zero seeds mean an unseeded shuffle
             seed2=epoch,
             output_types=[tf.int64, tf.string],
             output_shapes=[[], []],
@@ -142,7 +147,7 @@ class Order:
         return tf.data.experimental.from_variant(shuffled, records.element_spec)
 
     def left_out(self, epoch: Tensor) -> Tensor:
-        """The id that an epoch leaves out of the segments. Each takes its turn."""
+        """Returns the id of the record that this epoch leaves out. The records take turns."""
         place = epoch % total(self.segments)
         ends = np.cumsum([segment.count for segment in self.segments])
         id_ends = np.array([s.file * FILE + s.first + s.count for s in self.segments])
@@ -157,12 +162,12 @@ class Order:
 
 
 def default_buffer(record_bytes: int) -> int:
-    """How many records of this size the shuffle buffer holds, unless it is told otherwise."""
+    """Returns how many records of this size the shuffle buffer holds by default."""
     return max(16, min(_BUFFER_RECORDS, _BUFFER_BYTES // max(record_bytes, 1)))
 
 
 def _part(segments: Sequence[Segment], number: int, count: int) -> list[Segment]:
-    """One of `count` consecutive parts, whose sizes differ by at most 1."""
+    """Returns part `number` of `count` consecutive parts, whose sizes differ by at most 1."""
     start, end = (total(segments) * i // count for i in (number, number + 1))
     chosen = []
     for segment in segments:
@@ -182,7 +187,7 @@ def _part(segments: Sequence[Segment], number: int, count: int) -> list[Segment]
 
 
 def epoch_numbers() -> Dataset:
-    """A dataset of one number, which differs for each iterator, and alike in every run."""
+    """Returns a dataset of one number, which is new for each iterator but repeats across runs."""
     numbers = tf.raw_ops.RandomDatasetV2(
         seed=1,
         seed2=1,

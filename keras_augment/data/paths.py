@@ -1,4 +1,4 @@
-"""The conventions for paths that all kinds of source share."""
+"""Handles paths, file names and the names of splits in the same way for all sources."""
 
 import glob
 import os
@@ -26,7 +26,7 @@ def is_remote(path: object) -> bool:
 
 
 def located(path: str, listings: Listings | None = None) -> Path:
-    """For a URL, a `RemotePath`, which stands in for a `Path` wherever TFRecords are read."""
+    """Returns a `Path`, or for a URL a `RemotePath`, which stands in for one."""
     return cast(Path, RemotePath(path, listings)) if is_remote(path) else Path(path)
 
 
@@ -37,6 +37,7 @@ def matches(pattern: str, listings: Listings) -> list[Path]:
 
 
 def as_paths(name: str, given: Any, *, may_be_remote: bool = False) -> list[str]:
+    """Checks the argument `name`, a path or a list of them, and returns a list with ~ expanded."""
     entries = list(given) if isinstance(given, list | tuple) else [given]
     if not entries or not all(isinstance(e, str | os.PathLike) and os.fspath(e) for e in entries):
         raise refuse(name, given, "a path, or a list of one or more paths")
@@ -58,13 +59,13 @@ def absolute(name: str, given: Any) -> list[str]:
 
 
 def words_of(path: Path) -> list[str]:
-    """Its parts between separators, each with and without its digits: "val2017" gives "val" too."""
+    """Splits a path into words, each with and without its digits: "val2017" gives "val" too."""
     words = re.findall(r"[A-Za-z0-9]+", str(path.with_suffix("")))
     return list(dict.fromkeys(w for word in words for w in (word, word.rstrip("0123456789")) if w))
 
 
 def split_among(split: str, names: Sequence[str]) -> str | None:
-    """The name that `split` means. Sets call their validation split by any of three."""
+    """Returns the name that `split` means, if any. "val", "valid" and "validation" match."""
     alike = ("val", "valid", "validation")
     meant = [split, *(alike if split in alike else ())]
     return next((name for name in meant if name in names), None)
@@ -91,11 +92,12 @@ def refuse_split(
 
 
 def as_written(name: str) -> str:
-    """One spelling of a name, whether its accents were saved apart or joined, as systems differ."""
+    """Normalizes a name's accents, which some systems save apart from their letters."""
     return unicodedata.normalize("NFC", name)
 
 
 def natural_order(path: Path | str) -> list[Any]:
+    """Returns a sort key under which "2" comes before "10"."""
     return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", str(path)))]
 
 

@@ -14,7 +14,7 @@ from keras_augment.data.roster import Roster
 
 
 def checked_indices(indices: Any, count: int) -> np.ndarray:
-    """Places among `count` records, from integers, a slice, or a truth value for each record."""
+    """Turns integers, a slice, or a truth value for each record into indices below `count`."""
     if isinstance(indices, slice):
         indices = range(count)[indices]
     places = np.asarray(indices if np.ndim(indices) == 1 else [])
@@ -32,7 +32,7 @@ def checked_indices(indices: Any, count: int) -> np.ndarray:
 
 
 def held_out(roster: Roster, fraction: float, seed: int) -> np.ndarray:
-    """For each record, whether it is in the holdout. Each class gives its share, within one record.
+    """Returns whether each record is held out. Each class gives its share, to within one record.
 
     A released seed must keep its split, and `RandomState` is the one that NumPy never changes.
     """
@@ -61,7 +61,7 @@ def held_out(roster: Roster, fraction: float, seed: int) -> np.ndarray:
 
 
 def picked(origin: Reader, ids: np.ndarray, title: Any = None) -> Reader:
-    """A reader of the records with these ids, in this order.
+    """Returns a reader of the records with these ids, in this order.
 
     `title` tells this choice from others of the same source, in a folder of caches.
     """
@@ -84,7 +84,7 @@ def picked(origin: Reader, ids: np.ndarray, title: Any = None) -> Reader:
 
 
 class _PickedRows(ListedIndex):
-    """Some of the rows of another index. They keep their ids, and with those their draws."""
+    """Picks some rows of another index. They keep their ids, and so their random draws."""
 
     def __init__(self, origin: ListedIndex, rows: np.ndarray) -> None:
         self.take_after(origin, origin.ids[rows])

@@ -1,4 +1,4 @@
-"""How unreadable data is described and reported."""
+"""Describes unreadable data, and reports it as an error or a warning."""
 
 import re
 import warnings
@@ -15,7 +15,7 @@ _MOST_LISTED = 5
 
 @dataclass(frozen=True)
 class Problem:
-    """Something that cannot be read."""
+    """Says which file or record cannot be read, and why."""
 
     file: str
     record: int | None  # counted from 0 within the file
@@ -37,7 +37,7 @@ def way_out() -> str:
 
 
 class Damaged(ValueError):
-    """The error for data that cannot be read."""
+    """Is raised for data that cannot be read. `problems` lists all that was found."""
 
     def __init__(self, problems: Sequence[Problem], advice: str | None = None) -> None:
         others = f" ({len(problems) - 1} more like it.)" if len(problems) > 1 else ""
@@ -46,7 +46,7 @@ class Damaged(ValueError):
 
 
 def report_total_loss(problems: Sequence[Problem]) -> None:
-    """For when nothing can be read, so that skipping would not help."""
+    """Raises for these problems when no record is readable, so that skipping would not help."""
     if problems:
         raise Damaged(
             problems, "Nothing else can be read either, so check the files and arguments."

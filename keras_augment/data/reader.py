@@ -1,4 +1,4 @@
-"""The two halves of a format: an index that finds its records, and a decoder that reads them."""
+"""Joins the two halves of a format: an index that finds records, and a decoder that reads them."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -30,17 +30,17 @@ from keras_augment.data.tfdata.functions import Function
 
 @dataclass(frozen=True)
 class Identity:
-    """All that decides what a source's records are. A cache on disk is kept while this stays."""
+    """Holds all that decides a source's records. A disk cache is reused while this is equal."""
 
     location: Any  # what the user pointed at
     settings: Any  # whatever else shapes the records, with a `repr` that shows all of it
-    further_files: Sequence[str] = ()  # that are read beside the index's
+    further_files: Sequence[str] = ()  # that are read besides the index's own `files`
     searched: Sequence[str] = ()  # folders in which every subfolder counts as data
 
 
 @dataclass(frozen=True)
 class AsFiles:
-    """How the writer gets the records of a source of image files, without decoding them."""
+    """Gives the writer the records of a source of image files, without decoding them."""
 
     record: Callable[[int], dict[str, Any]]  # takes a row of the index
     channels: int
@@ -49,47 +49,47 @@ class AsFiles:
 
 @dataclass(frozen=True)
 class ColumnKeys:
-    """The flat keys of a source's columns."""
+    """Lists the keys of a source's columns. They are flat, such as "bounding_boxes/labels"."""
 
-    offered: list[str]
-    usual: list[str]  # that a record has without being asked
-    stored: list[str]  # from which all the others follow
+    offered: list[str]  # all of them
+    usual: list[str]  # those that a record has by default
+    stored: list[str]  # those that a copy must keep, since the others are computed from them
 
 
 @dataclass(eq=False)
 class Reader:
-    """Everything that the shared code needs in order to read one source."""
+    """Holds everything that datasets, caches and the writer need to read one source."""
 
     index: Index
     decode: Decoder
     identity: Identity
     can_fail: bool = True
     as_files: AsFiles | None = None
-    all_sizes: Sizes | None = None  # once they have been read, where the index has only a sample
+    all_sizes: Sizes | None = None  # set by `survey.all_sizes`, if the index has only a sample
 
     @functools.cached_property
     def file_names(self) -> Tensor:
         return as_names(self.index.files)
 
     def columns(self, ids: Tensor, data: Tensor, keys: Sequence[str] | None = None) -> Columns:
-        """Of a group of records. Without `keys`, the usual ones."""
+        """Returns the columns of a group of records: those in `keys`, or else the usual ones."""
         return taken(self._offer(ids, data), keys)
 
     def _offer(self, ids: Tensor, data: Tensor) -> Offer:
-        """The decoder's columns, with the names and original sizes that every source has."""
+        """Returns the decoder's columns, plus the names and original sizes of every source."""
         offer = self.decode(data)
         own = offer.get(NAMES)
         sizes = Deferred(lambda: Fixed(images_in(offer).sizes), on_request=True)
         further: Offer = {ORIGINAL_SIZES: offer.get(ORIGINAL_SIZES, sizes)}
-        if NAMES not in usual_keys(offer):  # as it is where a user has stored a feature so named
+        if NAMES not in usual_keys(offer):  # a feature of the user's called "names" wins
             further[NAMES] = Deferred(
                 lambda: self._names(ids, own), on_request=True, derived=own is None
             )
         return offer | further
 
     def _names(self, ids: Tensor, own: Column | Deferred | None) -> Column:
-        """A record that has no name of its own is called by its file and its place there."""
-        if own is not None and self.index.ids_per_file == 1:
+        """Returns the records' names. One that has none is called "file:number"."""
+        if own is not None and self.index.ids_per_file == 1:  # an image file always has a name
             return made(own)
         step = self.index.ids_per_file
         files = tf.strings.regex_replace(tf.gather(self.file_names, ids // step), r".*[/\\]", "")
@@ -112,7 +112,7 @@ class Reader:
         return ColumnKeys(list(offer), usual_keys(offer), stored)
 
     def element_spec(self, size: Size | None, keys: Sequence[str] | None = None) -> dict[str, Any]:
-        """The TensorSpec of each array of one record, by its flat key."""
+        """Returns the TensorSpec of each array of one record, by its flat key."""
         kind = size, tuple(self.keys.usual if keys is None else keys)
         if kind not in self._specs:
             self._specs[kind] = element_spec(
@@ -136,10 +136,11 @@ def element_spec(columns: Callable[..., Columns], given: Any, size: Size | None)
 
 
 def as_names(paths: Sequence[str]) -> Tensor:
+    """Turns paths or other text into a string tensor, even if they are not valid Unicode."""
     return on_host(np.array([path.encode(errors="surrogateescape") for path in paths], object))
 
 
 def on_host(array: np.ndarray) -> Tensor:
-    """A tensor that graphs refer to rather than copy, even if it is made while one is traced."""
+    """Returns a CPU tensor that graphs refer to rather than copy, even if made while tracing."""
     with tf.init_scope(), tf.device("CPU"):
         return tf.constant(array, tf.string if array.dtype == object else None)

@@ -1,4 +1,4 @@
-"""Files in a bucket, or on any other file system that `tf.io.gfile` reaches."""
+"""Reads files in a bucket, or on any other file system that `tf.io.gfile` reaches."""
 
 import contextlib
 import fnmatch
@@ -30,7 +30,7 @@ def reaching(url: object) -> Iterator[None]:
 
 
 class _Status(NamedTuple):
-    """The part of `os.stat`'s answer that every file system gives."""
+    """Holds the part of `os.stat`'s result that every file system gives."""
 
     st_size: int
     st_mtime_ns: int
@@ -38,7 +38,7 @@ class _Status(NamedTuple):
 
 @functools.total_ordering
 class RemotePath:
-    """A URL, with those of `pathlib.Path`'s methods that reading a set takes.
+    """Wraps a URL in the methods of `pathlib.Path` that are needed to read TFRecords.
 
     Every question may cost a request. So a folder is listed only once, for all the paths that share
     the same `listings`, and the list also answers whether a file exists.
@@ -73,7 +73,7 @@ class RemotePath:
         return RemotePath(self._root + self._rest.rpartition("/")[0], self._listings)
 
     def _names(self) -> dict[str, None]:
-        """A bucket ends the names of folders with a slash."""
+        """Returns the names in this folder. A bucket ends those of subfolders with a slash."""
         if str(self) not in self._listings:
             self._listings[str(self)] = {}
             with contextlib.suppress(FileNotFoundError), reaching(self):
@@ -106,7 +106,7 @@ class RemotePath:
         return [p for path in found if path.is_dir() for p in path.glob(rest)] if rest else found
 
     def matches(self) -> list["RemotePath"]:
-        """What `glob.glob` would find for this URL as a pattern."""
+        """Returns what `glob.glob` would find for this URL as a pattern."""
         folder = self.parent
         while glob.has_magic(str(folder)):
             folder = folder.parent
@@ -127,7 +127,7 @@ class RemotePath:
 
 
 class _Reading(io.RawIOBase):
-    """A `GFile` as the kind of stream that Python can put a buffer around."""
+    """Wraps a `GFile` as a raw stream, so that Python can buffer it."""
 
     def __init__(self, url: str) -> None:
         self._url, self._file, self._position = url, tf.io.gfile.GFile(url, "rb"), 0

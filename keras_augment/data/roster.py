@@ -1,4 +1,4 @@
-"""The id, the name and the class of each of a source's records, read without decoding an image."""
+"""Reads the id, name and class of each of a source's records, without decoding an image."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -20,11 +20,11 @@ NO_CLASS = -1
 
 @dataclass(frozen=True)
 class Roster:
-    """A row for each record, in the stored order."""
+    """Holds the id, name and class of each record, in the stored order."""
 
     ids: np.ndarray
-    names: np.ndarray | None  # as bytes. None where a feature of that key holds something else
-    classes: np.ndarray | None  # of several, the rarest. None where the labels are no classes
+    names: np.ndarray | None  # as bytes. None if the user's feature "names" holds other data
+    classes: np.ndarray | None  # each record's rarest class. None if labels are not classes
 
     def __getitem__(self, rows: np.ndarray) -> "Roster":
         names, classes = (None if a is None else a[rows] for a in (self.names, self.classes))
@@ -60,7 +60,10 @@ def read(reader: Reader, *, skips: bool) -> Roster:
 
 
 def _classes(groups: list[np.ndarray], spec: Any) -> np.ndarray | None:
-    """From one label for each record, a padded list of them, or a vector of 0 and 1."""
+    """Returns each record's rarest class, or None unless the labels show two or more classes.
+
+    The labels may be one number for each record, a padded list, or a vector of 0 and 1.
+    """
     if spec.shape.rank == 1 and spec.shape[0] not in (None, 1):
         if not _are_binary(groups):
             return None

@@ -15,13 +15,14 @@ _LARGEST_CLASS_ID = 10**6
 
 
 def listed(names: Mapping[int, str], offset: int = 0) -> list[str] | None:
-    """Names by label. Labels that have none get their number, and an unnamed 0 is "background"."""
+    """Turns names by label into a list. A gap is named by its number, or "background" for 0."""
     if not names or max(names) > _LARGEST_CLASS_ID:
         return None
     return [names.get(i, str(i) if i else "background") for i in range(offset, max(names) + 1)]
 
 
 def class_names(folder: Path, offset: int = 0) -> list[str] | None:
+    """Reads the class names from a list or a label map in the folder, if there is one."""
     for name in ("labels.txt", "class_names.txt", "classes.txt", "batches.meta.txt", "codes.txt"):
         if (folder / name).is_file():
             return names_in_lines(folder / name, offset)
@@ -30,14 +31,14 @@ def class_names(folder: Path, offset: int = 0) -> list[str] | None:
 
 
 def mask_class_names(masks: Path) -> list[str] | None:
-    """From Roboflow's table of pixel values among the masks, or else from beside their folder."""
+    """Reads class names from Roboflow's table among the masks, or else from their parent folder."""
     path = masks / "_classes.csv"
     rows = re.findall(r"(?m)^\s*(\d{1,9})\s*[,;](.*)", read_text(path)) if path.is_file() else []
     return listed({int(n): name.strip(' "\r') for n, name in rows}) or class_names(masks.parent)
 
 
 def voc_classes(folder: Path) -> dict[str, Color | None]:
-    """From a plain list, or from CVAT's, which gives colours too. The background is no class."""
+    """Reads a VOC set's classes, less the background, with their colours if CVAT gives them."""
     path = folder / "labelmap.txt"
     lines = names_in_lines(path) if path.is_file() else class_names(folder)
     classes: dict[str, Color | None] = {}
@@ -50,6 +51,7 @@ def voc_classes(folder: Path) -> dict[str, Color | None]:
 
 
 def names_in_lines(path: Path, offset: int = 0) -> list[str] | None:
+    """Reads a name from each line. The lines may be numbered, as in "3: cat"."""
     lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
     numbered = [re.fullmatch(r"(\d{1,9})\s*:\s*(.*)", line) for line in lines]
     if all(numbered):

@@ -1,4 +1,4 @@
-"""Looks through a source's records outside training: at a few, at their sizes, or for damage."""
+"""Reads a source outside training, to show a few records, count sizes or find damage."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ def groups_of(order: Order, start: int = 0, size: int | None = None) -> Dataset:
 def peek(
     reader: Reader, count: int, start: int, seed: int | None, on_error: str
 ) -> list[dict[str, Any]]:
-    """A few records as NumPy arrays: from `start` on, or with a seed from across the files."""
+    """Returns a few records as NumPy arrays: from `start` on, or shuffled by `seed`."""
     order, found = Order.of(reader.index, "none"), []
     order = order if seed is None else order.shuffled(seed, _PEEK_BUFFER)
     for (id_,), (data,) in groups_of(order, start, 1).as_numpy_iterator():
@@ -81,7 +81,7 @@ def problems(reader: Reader) -> list[Problem]:
 
 @dataclass
 class Census:
-    """How often each image size and each class occurs, among the records that can be parsed."""
+    """Counts each image size and each class, among the records that can be parsed."""
 
     sizes: Counter[Size] = field(default_factory=Counter)
     labels: Counter[int] = field(default_factory=Counter)
@@ -91,7 +91,7 @@ class Census:
 
 @traced_as_written
 def census(reader: Reader, counting: Counting = "sound") -> Census:
-    """Reads every record, but decodes no image."""
+    """Counts sizes and classes. It reads every record, but decodes no image."""
 
     keys = [key for key in ("labels", BOX_LABELS) if key in reader.keys.usual]
 
@@ -113,7 +113,7 @@ def census(reader: Reader, counting: Counting = "sound") -> Census:
 
 
 def all_sizes(reader: Reader) -> Sizes:
-    """Where only a sample has said that the sizes agree, reads every image's header, once."""
+    """Returns the images' sizes. If only a sample says they agree, reads all headers, once."""
     sizes = reader.index.sizes
     if sizes.certain or not sizes.common:
         return sizes
@@ -125,7 +125,7 @@ def all_sizes(reader: Reader) -> Sizes:
 
 
 def shown(groups: Dataset, count: int | None, title: str) -> Iterator[dict[str, np.ndarray]]:
-    """The groups as NumPy arrays, with a progress bar if they take a while."""
+    """Yields the groups as NumPy arrays, with a progress bar if they take a while."""
     with tqdm(None, title, count, False, unit="record", delay=3, disable=None) as bar:
         for group in groups.as_numpy_iterator():
             bar.update(len(next(iter(group.values()))))

@@ -7,15 +7,15 @@ import charset_normalizer
 from keras_augment.data import foreign
 
 _USUAL = ["utf_8", "utf_16", "cp1252"]
-_UNMARKED = ["utf_16_le", "utf_16_be"]  # almost any bytes would pass for these
+_UNMARKED = ["utf_16_le", "utf_16_be"]  # without a byte order mark. Almost any bytes would pass
 
 
 def read_text(path: Path) -> str:
     data = path.read_bytes()
     if cause := foreign.cause_for(data[: foreign.HEAD_BYTES]):
         raise ValueError(f"{path}: {cause}")
-    # A list of names is no prose. So no reading is too odd, and sound UTF-8 goes before the
-    # library's favourite, which for such lists is now and then Windows-1252.
+    # charset_normalizer judges a reading by how much it looks like prose, which a list of names
+    # does not. So its threshold is lifted, and valid UTF-8 wins over its first choice.
     readings = charset_normalizer.from_bytes(
         data, cp_isolation=_UNMARKED if b"\0" in data[:2] else _USUAL, threshold=100
     )

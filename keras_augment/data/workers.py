@@ -20,7 +20,9 @@ T = TypeVar("T")
 Job = tuple[Any, ...]  # the arguments of one call
 
 _SECONDS_ALONE = 0.3  # of work, before it is worth starting the workers
-_LEAST_SHARE = 0.5  # of the time. Where the caller does more, sending jobs away only adds to that
+# The share of the time that the jobs must take. Below it the caller's own work is the bottleneck,
+# and sending jobs away would only add to that.
+_LEAST_SHARE = 0.5
 _CHUNK_SECONDS = 0.03
 _IDLE_SECONDS = 10  # after which a worker ends, as it must if its parent is killed
 
@@ -28,7 +30,7 @@ _IDLE_SECONDS = 10  # after which a worker ends, as it must if its parent is kil
 def outcomes(
     function: Callable[..., T], jobs: Iterable[Job]
 ) -> Generator[T | ValueError, None, None]:
-    """`function(*job)` for each job, or the ValueError that it raises.
+    """Yields `function(*job)` for each job, or the ValueError that it raises.
 
     The function's module must be importable without Keras. Jobs are taken only a little ahead.
     """
@@ -73,7 +75,7 @@ def _spread(
 
 
 def _attempt(function: Callable[..., T], chunk: list[Job]) -> list[tuple[T] | None]:
-    """None for each job that fails.
+    """Runs jobs in a worker. Returns each result in a tuple, or None if the job failed.
 
     The parent tries those again, since it may have what a worker lacks: TensorFlow, or a plugin
     that the user has registered with Pillow.

@@ -1,4 +1,4 @@
-"""What an annotation file says, in one form for all formats, before any image is opened."""
+"""Holds the content of annotation files in one form for all formats."""
 
 import re
 from collections.abc import Sequence
@@ -18,9 +18,9 @@ MAX_ANNOTATION_BYTES = 2**30
 
 @dataclass(slots=True)
 class Object:
-    """One annotated object."""
+    """Describes one annotated object."""
 
-    entry: str  # which it is in its file, such as "line 3"
+    entry: str  # its place in its file, such as "line 3"
     label: int
     box: Sequence[float]  # xyxy
     outline: Outline | None = None
@@ -30,29 +30,29 @@ class Object:
 
 @dataclass(slots=True)
 class AnnotatedImage:
-    """An image file and its objects."""
+    """Describes an image file and its objects, before the file is opened."""
 
     path: Path
     name: str
-    file: Path  # that holds its objects
+    file: Path  # the annotation file that holds its objects
     place: str  # what a message calls it
     size: tuple[int, int] | None = None
     objects: list[Object] = field(default_factory=list)
     class_mask: Path | None = None
-    object_mask: Path | None = None  # whose value for each object is that object's outline
+    object_mask: Path | None = None  # marks each object with the number in its `outline`
 
 
 @dataclass
 class Annotations:
-    """The images of one split, and what holds for them all."""
+    """Holds the annotated images of one split, and the facts that they share."""
 
     class_names: list[str] | None
-    files: list[Path]  # that were read for it, beside each image's own
+    files: list[Path]  # those that were read, besides each image's own `file`
     images: list[AnnotatedImage] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     missing_images: list[Problem] = field(default_factory=list)
     relative: bool = False  # whether coordinates are fractions of the image
-    flag_key: str | None = None
+    flag_key: str | None = None  # the key for the objects' `flag`, if the format has one
     keypoint_count: int = 0
     keypoint_pairs: list[tuple[int, int]] | None = None
     category_ids: list[int] | None = None
@@ -60,7 +60,7 @@ class Annotations:
     mask_classes: MaskClasses | None = None
 
     def note(self, file: Path, entry: str, cause: object) -> None:
-        """For an object that cannot be used."""
+        """Records why an object cannot be used."""
         self.problems.append(Problem(f"{file}, {entry}", None, str(cause)))
 
 
@@ -74,7 +74,7 @@ def read_annotation_text(path: Path, max_bytes: int) -> str:
 
 
 def mirrored_pairs(names: Sequence[str]) -> list[tuple[int, int]]:
-    """The keypoints whose names differ only in their side, as "left_eye" or "LHip" do."""
+    """Pairs the keypoints whose names differ only in their side, such as "LHip" and "RHip"."""
     places = {name.lower(): number for number, name in enumerate(names)}
     pairs = []
     for name, number in places.items():

@@ -30,20 +30,20 @@ from keras_augment.data.problems import MAX_PIXELS, Problem
 
 _RUN_LETTERS = re.compile(r"([0-o]*[0-O])?")
 _PLAIN = frozenset((int, float, str))
-_TRIED_NAMES = 20  # in each folder that might hold the images
+_TRIED_NAMES = 20  # image names, looked for in each folder that might hold the images
 
 
 class CocoSource(AnnotatedSource):
     """Reads the images of a COCO annotation file, with their boxes, masks and keypoints.
 
-    Box labels run from 0 without gaps, and `category_ids` holds the file's own id for each. Records
-    also have `iscrowd`, for each box, and `image_ids`.
+    Box labels run from 0 without gaps, and `category_ids` holds the file's own id for each. Each
+    record also has an `iscrowd` flag for each box, and its image's id under `image_ids`.
 
     Args:
         annotations: The JSON file, or the set's folder.
         images: The folder of the images. By default it is looked for near the file.
         split: Which file to read, where the folder has several, such as "val".
-        class_names: The order of the classes. Defaults to that of their ids.
+        class_names: The order of the classes. Defaults to the order of their category ids.
         channels: 1 to 4, to convert every image as Pillow would.
         on_error: "raise", or "skip" to leave out faulty objects and images, and report them.
         max_pixels: Larger images are refused.
@@ -147,11 +147,12 @@ def _compacted(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _has(entry: Any, *keys: str) -> bool:
+    """Returns whether `entry` is a dict with a number or a string under each of the keys."""
     return isinstance(entry, dict) and _PLAIN.issuperset(map(type, map(entry.get, keys)))
 
 
 def _id(value: Any) -> Any:
-    """Tools differ in whether they write an id as 7, 7.0 or "7"."""
+    """Normalizes an id, which tools write as 7, 7.0 or "7"."""
     is_whole = re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0)?", str(value))
     return int(is_whole[1]) if is_whole else str(value)
 
@@ -159,7 +160,7 @@ def _id(value: Any) -> Any:
 def _read_categories(
     entries: list[Any], class_names: list[str] | None, file: Path, found: Annotations
 ) -> dict[Any, int | str]:
-    """The label of each category id, or its name where `class_names` lacks that."""
+    """Returns the label of each category id, or its name where `class_names` lacks that."""
     ids = [_id(entry["id"]) for entry in entries if _has(entry, "id", "name")]
     if len({each for each in ids if isinstance(each, int)}) != len(entries):
         raise ValueError(f"{file}: each category needs a 'name', and an integer 'id' of its own.")
@@ -183,7 +184,7 @@ def _read_categories(
 def _read_images(
     entries: list[Any], folder: Path | None, file: Path, found: Annotations
 ) -> dict[Any, AnnotatedImage | None]:
-    """The image of each id. It is None for one that has been reported."""
+    """Returns the image of each id, or None for one that was reported as missing."""
     folder, names = _located(file, folder, [_name_of(entry) for entry in entries])
     images: dict[Any, AnnotatedImage | None] = {}
     for number, (entry, name) in enumerate(zip(entries, names, strict=True)):
@@ -219,7 +220,7 @@ def _name_of(entry: Any) -> str:
 
 
 def _image_folder(file: Path, given: Path | None, names: Sequence[str]) -> Path | None:
-    """Of the folders that may be meant, the likeliest that has the most of the images tried."""
+    """Returns the folder that holds the most of a sample of `names`. Likelier ones win ties."""
     here = file.parent
     above = here.parent if here.name and here.name != ".." else here / ".."
     if given:
@@ -243,7 +244,10 @@ def _image_folder(file: Path, given: Path | None, names: Sequence[str]) -> Path 
 
 
 def _located(file: Path, given: Path | None, names: list[str]) -> tuple[Path, list[str]]:
-    """The images' folder, and their names in it. Some tools write the paths of their own server."""
+    """Returns the images' folder, and their names in it.
+
+    Some tools write the paths of their own server, so the bare file names are tried too.
+    """
     for tried in (names, [name.rpartition("/")[2] for name in names]):
         if folder := _image_folder(file, given, list(filter(None, tried))):
             return folder, tried

@@ -1,4 +1,4 @@
-"""The objects of the readable images, checked and laid out so that a graph can pick any rows."""
+"""Checks the objects of the readable images, and lays them out for a graph to pick from."""
 
 import functools
 import itertools
@@ -24,7 +24,10 @@ from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS, KEYPO
 
 
 class Objects:
-    """For each key, the values of all objects end to end. Faulty objects are noted and left out."""
+    """Holds all objects' values end to end, an array for each key, and makes columns of them.
+
+    Faulty objects are noted in the annotations and left out.
+    """
 
     def __init__(self, annotations: Annotations, index: FolderIndex) -> None:
         images = [annotations.images[row] for row in index.listed_rows]
@@ -66,7 +69,7 @@ class Objects:
         return offer
 
     def record(self, row: int) -> dict[str, Any]:
-        """An image's targets, as the writer takes them."""
+        """Returns an image's targets, in the form that the writer takes."""
         own = self._span(row)
         record: dict[str, Any] = {key: array[own] for key, array in self._arrays.items()}
         record["bounding_boxes"] = {"boxes": record.pop(BOXES), "labels": record.pop(BOX_LABELS)}
@@ -107,7 +110,7 @@ class Objects:
 
     @functools.cached_property
     def _all_runs(self) -> tuple[np.ndarray, list[str]]:
-        """Outlines become run lengths only now, when masks are wanted."""
+        """The result of `_runs_of` for all images. It is slow, so it waits until it is used."""
         if self._first_without_mask:
             warnings.warn(
                 f"{sum(each is None for each in self._outlines)} of the {len(self._outlines)} "
@@ -118,7 +121,7 @@ class Objects:
         return self._runs_of(range(len(self.counts)))
 
     def _runs_of(self, rows: Sequence[int]) -> tuple[np.ndarray, list[str]]:
-        """A string for each object of these images, and for each image what failed, if anything."""
+        """Returns the run lengths of these images' objects, and for each image its fault or ""."""
         jobs = ((self._outlines[self._span(r)], self._sizes[r], self._mask_files[r]) for r in rows)
         done = outcomes(runs.of_outlines, jobs)
         found = list(tqdm(done, "Encoding masks", len(rows), False, delay=3, disable=None))
@@ -131,7 +134,7 @@ class Objects:
 
 
 def _warn_of_other_form(boxes: np.ndarray, sizes: np.ndarray, images: list[AnnotatedImage]) -> None:
-    """Boxes in another convention are each possible, but together they give themselves away."""
+    """Warns if the boxes, taken together, seem to be in another format than the file's."""
     if not len(boxes):
         return
     if (boxes <= 2).all() and sizes.min() > 2:
@@ -145,7 +148,7 @@ def _warn_of_other_form(boxes: np.ndarray, sizes: np.ndarray, images: list[Annot
 
 
 def _keypoints(objects: Sequence[Object], count: int) -> np.ndarray:
-    """Objects with fewer keypoints than others end in invisible ones."""
+    """Stacks the objects' keypoints. Objects with fewer than `count` get invisible ones."""
     keypoints = np.zeros((len(objects), count, 3), "float32")
     for row, each in zip(keypoints, objects, strict=True):
         if each.keypoints is not None:
@@ -156,7 +159,7 @@ def _keypoints(objects: Sequence[Object], count: int) -> np.ndarray:
 def _accepted(
     found: Object, image: AnnotatedImage, size: tuple[int, int], annotations: Annotations
 ) -> bool:
-    """Brings an object to pixels, and notes why if it cannot be used."""
+    """Converts an object to pixels, and returns whether it is usable. If not, notes why."""
     if annotations.relative:
         _scale(found, np.array(size[::-1]))
     cause = _fault(found, size)
@@ -174,7 +177,7 @@ def _scale(found: Object, factors: np.ndarray) -> None:
 
 
 def _fault(found: Object, size: tuple[int, int]) -> str | None:
-    """Annotations often stick out of their image a little, so only gross ones are refused."""
+    """Says why an object is unusable, if it is. Sticking out of the image a little is allowed."""
     (left, top, right, bottom), (height, width) = found.box, size
     if not (left < right and top < bottom):
         return f"its box has no area: {_shown(found)}."

@@ -1,4 +1,4 @@
-"""What the sources of annotated images share, once their format's files are read."""
+"""Turns the parsed annotations of any format into a source."""
 
 import contextlib
 import gc
@@ -22,7 +22,7 @@ from keras_augment.data.source import Source
 
 
 class AnnotatedSource(Source):
-    """The base class of the sources whose image files have annotated objects.
+    """Reads image files with annotated objects. Each format subclasses it.
 
     `read` parses the format's files, given the checked class names and the size limit. `location`
     is what the user pointed at, which tells one source's disk cache from another's.
@@ -74,7 +74,7 @@ class AnnotatedSource(Source):
 
 @contextlib.contextmanager
 def _without_collections() -> Iterator[None]:
-    """Python would scan all the objects again and again as they grow, for a third of the time."""
+    """Pauses garbage collection, whose scans of the new objects would take a third of the time."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -85,7 +85,7 @@ def _without_collections() -> Iterator[None]:
 
 
 class _AnnotatedIndex(FolderIndex):
-    """The readable images, with their objects. A faulty object does not cost its image."""
+    """Lists the readable images with their objects. An image stays if an object is faulty."""
 
     def __init__(self, found: Annotations, limits: Limits) -> None:
         masks = [image.class_mask for image in found.images]

@@ -38,10 +38,12 @@ class VocSource(AnnotatedSource):
     """Reads a Pascal VOC data set: boxes with their `difficult` flags, and any masks.
 
     Args:
-        folder: The one that holds `Annotations` and `JPEGImages`, or XML files beside their images.
-        images: The folder of the images, if it is another.
+        folder: The set's folder. It holds `Annotations` and `JPEGImages`, or else XML files beside
+            their images.
+        images: The folder of the images. By default it is looked for in the set's folder.
         split: The name of a list in `ImageSets`, or of a subfolder. By default all are read.
-        segmented: Whether to read only the images that have masks, by the lists made for those.
+        segmented: Whether to read only the images that have masks. `split` is then looked for
+            first in `ImageSets/Segmentation`.
         class_names: The order of the classes. Defaults to alphabetical, over all the splits.
         channels: 1 to 4, to convert every image as Pillow would.
         on_error: "raise", or "skip" to leave out faulty objects and images, and report them.
@@ -92,7 +94,7 @@ def _read(
         lack = "mask in SegmentationClass" if segmented else "annotation"
         raise ValueError(f"No image of {root}{f', split {split!r},' * bool(split)} has any {lack}.")
 
-    # All the splits must number their classes alike, so without names given all are read.
+    # All the splits must number their classes alike, so all are read unless names are given.
     needed = chosen
     if not class_names:
         listed = (files if each == root else voc_files.xml_files(each) for each in others or [root])
@@ -100,9 +102,8 @@ def _read(
         found.files += needed
     parsed = {file: voc_xml.parse(file, max_bytes) for file in needed}
     elements = [element for element in parsed.values() if not isinstance(element, str)]
-    seen = {
-        voc_xml.class_of(each) for element in elements for each in element.findall("object")
-    } - {""}
+    objects = (each for element in elements for each in element.findall("object"))
+    seen = set(map(voc_xml.class_of, objects)) - {""}
     stated = side_files.voc_classes(root)
     if not stated and seen <= set(CLASSES) and any(map(voc_xml.is_of_the_challenge, elements)):
         stated = dict.fromkeys(CLASSES)
@@ -124,7 +125,11 @@ def _read(
 
 
 def _mask_classes(stated: dict[str, Color | None], names: list[str]) -> MaskClasses | None:
-    """Brings masks whose classes are stated to 1 more than the label. Other classes are ignored."""
+    """Returns the table that maps a mask's pixels to their label plus 1, if one is needed.
+
+    `stated` holds the classes as the masks number or colour them. Those that `names` lacks become
+    the ignored class.
+    """
     classes = [names.index(name) + 1 if name in names else IGNORED_CLASS for name in stated]
     if stated and all(stated.values()):
         return MaskClasses.of(

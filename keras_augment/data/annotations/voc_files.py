@@ -20,7 +20,7 @@ from keras_augment.data.text import read_text
 
 
 def root_of(given: Path, split: str | None) -> tuple[Path, list[Path]]:
-    """The folder to read and, where each split has one of its own, all of those."""
+    """Returns the folder to read, and the folders of all the splits if each has its own."""
     if not given.is_dir():
         raise FileNotFoundError(f"There is no folder {given}.{layouts.hint(given)}")
     if given.name.lower() == "annotations" and not any(images_in(given)):
@@ -36,7 +36,7 @@ def root_of(given: Path, split: str | None) -> tuple[Path, list[Path]]:
 
 
 def xml_files(root: Path) -> dict[str, Path]:
-    """By their names in the lists of splits."""
+    """Returns the XML files, by the names that the lists of splits use for them."""
     folder = layouts.voc_folder(root) or root
     files = sorted(file for file in folder.rglob("*.[xX][mM][lL]") if file.name[0] != ".")
     return {as_written(file.relative_to(folder).with_suffix("").as_posix()): file for file in files}
@@ -45,6 +45,7 @@ def xml_files(root: Path) -> dict[str, Path]:
 def listed_in_split(
     root: Path, split: str, segmented: bool, files: dict[str, Path], found: Annotations
 ) -> list[Path]:
+    """Returns the XML files that a split's list names, and notes the missing ones in `found`."""
     folders = ["Segmentation", "Main", ""] if segmented else ["Main", "", "Segmentation"]
     lists = [root / "ImageSets" / folder / f"{split}.txt" for folder in folders]
     path = next(filter(Path.is_file, lists), None)
@@ -57,7 +58,7 @@ def listed_in_split(
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         name = as_written(line.strip())
         head, _, flag = name.rpartition(" ")
-        if name not in files and flag in ("-1", "0", "1"):  # one class's list, where -1 is without
+        if name not in files and flag in ("-1", "0", "1"):  # in a class's list, -1 means absent
             name = "" if flag == "-1" else head.strip()
         if name in files:
             chosen.append(files[name])
@@ -68,6 +69,7 @@ def listed_in_split(
 
 
 def mask_of(root: Path, kind: str, file: Path) -> Path | None:
+    """Returns the mask for an XML file in the folder `kind`, if there is one."""
     paths = (root / kind / folder / f"{file.stem}.png" for folder in (file.parent.name, ""))
     return next(filter(Path.is_file, paths), None)
 

@@ -19,7 +19,7 @@ _SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 
 def parse(file: Path, max_bytes: int) -> Element | str:
-    """The file's content, or why it has none."""
+    """Returns the file's <annotation> element, or a sentence that says why it is unreadable."""
     from defusedxml import DefusedXmlException, ElementTree
 
     try:
@@ -44,7 +44,7 @@ def class_of(element: Element) -> str:
 
 
 def is_of_the_challenge(element: Element) -> bool:
-    """A set of one's own cats and dogs should not get the challenge's other eighteen classes."""
+    """Returns whether the file is from the VOC challenge, and so has its twenty classes."""
     return "VOC20" in text_of(element, "folder") + text_of(element, "source/database")
 
 

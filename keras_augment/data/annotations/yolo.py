@@ -27,7 +27,8 @@ from keras_augment.data.text import read_text
 
 _SPLITS = ("train", "val", "valid", "test")
 _MOST_CLASSES = 10**6
-_SLACK = 0.5  # of the image, by which a coordinate may lie outside before it is taken for pixels
+# How far outside 0 to 1 a coordinate may lie before it is refused, as probably being in pixels.
+_SLACK = 0.5
 
 
 class YoloSource(AnnotatedSource):
@@ -37,7 +38,7 @@ class YoloSource(AnnotatedSource):
 
     Args:
         dataset: The set's YAML file, or its folder.
-        split: Which to read, where the set has several: "train", "val" or "test".
+        split: The split to read, where the set has several: "train", "val" or "test".
         class_names: The name of each label, where no file gives them.
         channels: 1 to 4, to convert every image as Pillow would.
         on_error: "raise", or "skip" to leave out faulty objects and images, and report them.
@@ -143,7 +144,7 @@ def _names_in_config(config: dict[str, Any], file: Path) -> list[str] | None:
 
 
 def _read_pose(config: dict[str, Any], found: Annotations) -> int:
-    """Returns the numbers that each keypoint takes in a line."""
+    """Notes the keypoints in `found`. Returns the numbers per keypoint, or 0 without poses."""
     if "kpt_shape" not in config:
         return 0
     file = found.files[0]
@@ -162,11 +163,11 @@ def _read_pose(config: dict[str, Any], found: Annotations) -> int:
 def _places_in_config(
     config: dict[str, Any], file: Path, split: str | None
 ) -> tuple[Path, list[Path]]:
-    """The set's root, and the split's folders or lists of images."""
+    """Returns the set's root, and the split's folders or lists of images."""
     splits = [name for name in _SPLITS if name in config]
     if not splits:
         raise ValueError(f"{file} names no folder of images, under any of {list(_SPLITS)}.")
-    # `path` often tells of the machine that the set was made on, so the file's folder is tried too.
+    # `path` is often a folder on the set's first machine, so the YAML file's folder is tried too.
     roots = [file.parent / _posix(p) for p in _texts({"path": ""} | config, "path", file)]
     roots += [file.parent, file.parent / roots[0].name]
     found = []
@@ -184,7 +185,7 @@ def _posix(path: str) -> str:
 
 
 def _place_in_folder(folder: Path, split: str | None) -> Path:
-    """Either `images/SPLIT` or `SPLIT/images`, or labels that lie beside their images."""
+    """Returns the split's folder of images: `images/SPLIT`, `SPLIT/images` or just `SPLIT`."""
     place = folder / "images" if (folder / "images").is_dir() else folder
     splits = splits_in(place)
     if splits or split:
@@ -193,7 +194,7 @@ def _place_in_folder(folder: Path, split: str | None) -> Path:
 
 
 def _label_file(image: Path) -> Path:
-    """Under `labels` in place of the last folder called `images`, or else beside the image."""
+    """Returns an image's label file: under `labels` in place of `images`, or else beside it."""
     parts, beside = list(image.with_suffix(".txt").parts), image.with_suffix(".txt")
     if "images" not in parts[:-1]:
         return beside
@@ -225,10 +226,10 @@ def _list_images(place: Path, root: Path, found: Annotations) -> None:
 
 
 def _read_objects(image: AnnotatedImage, columns: int, max_bytes: int, found: Annotations) -> bool:
-    """Returns whether its label file could be read."""
+    """Adds the objects in an image's label file to it. Returns whether that file was readable."""
     try:
         text = read_annotation_text(image.file, max_bytes) if image.file.is_file() else ""
-    except ValueError as error:  # with all its objects unknown, the image would pass for empty
+    except ValueError as error:  # left out, since it would pass for an image without objects
         found.missing_images.append(Problem(str(image.path), None, str(error)))
         return False
     for number, line in enumerate(text.rstrip("\x1a").splitlines(), start=1):

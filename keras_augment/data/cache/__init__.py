@@ -1,1 +1,1 @@
-"""A source's records, decoded once and kept in memory or on disk."""
+"""Decodes a source's records once, and keeps them in memory or on disk."""

@@ -1,4 +1,4 @@
-"""Decodes a source into a table, unless there is no room for it or a saved one still holds."""
+"""Decodes a source into a table, or reuses a saved table that is still up to date."""
 
 import contextlib
 import hashlib
@@ -37,7 +37,7 @@ Group = tuple[np.ndarray, dict[str, np.ndarray]]  # ids, and the flat arrays of 
 def cached(
     origin: Reader, tally: Tally | None, folder: Path | None, resize: resizing.Resize
 ) -> Reader:
-    """A reader of the origin's records, decoded."""
+    """Returns a reader of the origin's decoded records, kept in `folder` or else in memory."""
     if folder is None:
         writer = tables.TableWriter(None)
         table = writer.in_memory(_fill(writer, origin, tally, resize, room.in_memory()))
@@ -51,9 +51,10 @@ def cached(
 def _on_disk(
     origin: Reader, tally: Tally | None, folder: Path, resize: resizing.Resize
 ) -> tables.Table:
-    """A source's table is named for where its files are, and for all that went into it.
+    """Loads the source's table from `folder`, filling it first if it is absent or stale.
 
-    So several sources can share a folder, and each replaces only its own earlier table.
+    A table's name has one digest of the source's location, and one of its settings and files. So
+    several sources can share a folder, and each replaces only its own earlier table.
     """
     for searched in (Path(path).expanduser().resolve() for path in origin.identity.searched):
         inside = folder.resolve().is_relative_to(searched)
@@ -104,7 +105,7 @@ def _fill(
     resize: resizing.Resize,
     space: room.Room,
 ) -> int:
-    """Returns the number of records that were left out."""
+    """Decodes all records into `writer`. Returns the number that were left out."""
     count, kept = origin.index.count(), 0
     space.require(count * _record_bytes(origin, resize))
     decoded = decoded_groups(origin, tally, origin.keys.stored)
@@ -124,7 +125,7 @@ def _fill(
 
 
 def _record_bytes(origin: Reader, resize: resizing.Resize) -> float:
-    """An estimate. It counts other lengths that vary, such as the number of boxes, as 1."""
+    """Estimates a decoded record's size. Lengths that vary, such as of boxes, count as 1."""
     sizes, counts = np.unique(origin.index.sizes.seen, axis=0, return_counts=True)
     pixels = [np.prod(resizing.new_size(height, width, resize)) for height, width in sizes.tolist()]
     mean_pixels, total = float(np.dot(pixels, counts)) / max(counts.sum(), 1), 0.0

@@ -15,7 +15,7 @@ from keras_augment.data.reader import Reader, on_host
 
 
 class CacheIndex(ListedIndex):
-    """The rows of a table. They keep the ids of the `origin`, and with those their draws."""
+    """Lists the rows of a table. They keep their ids in `origin`, and so their random draws."""
 
     def __init__(self, table: Table, origin: Index) -> None:
         self.take_after(origin, table.ids)
@@ -27,7 +27,7 @@ class CacheIndex(ListedIndex):
 
 
 class CacheDecoder:
-    """Takes rows of a table that holds the records of `origin`."""
+    """Makes columns from rows of a table that holds the records of `origin`."""
 
     def __init__(self, table: Table, origin: Reader) -> None:
         element, self._usual = origin.element_spec(None, origin.keys.stored), origin.keys.usual
@@ -45,7 +45,7 @@ class CacheDecoder:
 
 
 class _Key:
-    """The arrays of one key, laid out so that any rows are quick to pick."""
+    """Holds the arrays of one key, laid out so that any rows are quick to pick."""
 
     def __init__(self, stored: Stored, name: str, origin_shape: Any) -> None:
         self._is_image, shapes = name in ("images", CLASS_MASKS), stored.shapes
@@ -57,7 +57,7 @@ class _Key:
             int(side) if same else None for side, same in zip(shapes[0], alike, strict=True)
         ]
         # Before it starts, tf.data makes a dummy of each tensor that a dataset refers to, at its
-        # full size. In a wrapper, the values count as a scalar.
+        # full size. Wrapped in an Optional, the values count as a scalar.
         with tf.init_scope(), tf.device("CPU"):
             self._wrapped = tf.experimental.Optional.from_value(stored.values)
         self._shapes = on_host(shapes)
@@ -76,7 +76,7 @@ class _Key:
 
 
 class _Decoded(Images):
-    """Images or masks whose pixels lie ready."""
+    """Holds images or masks that are already decoded."""
 
     def __init__(self, pixels: Column, shapes: Tensor, dtype: str) -> None:
         self._pixels, self.sizes, self.dtype = pixels, tf.cast(shapes[:, -3:-1], tf.int32), dtype

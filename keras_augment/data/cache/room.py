@@ -1,4 +1,4 @@
-"""How much a cache may take, in memory or on a disk."""
+"""Finds out how much room a cache may take, in memory or on a disk."""
 
 import shutil
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit
 
 @dataclass(frozen=True)
 class Room:
-    """The bytes that are free somewhere, and what to do if they are too few."""
+    """Says how many bytes are free in a place, and what to do if they are too few."""
 
     bytes: float
     where: str

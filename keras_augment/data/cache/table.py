@@ -1,4 +1,4 @@
-"""Decoded records as a table: for each key, all its arrays end to end, and the shape of each.
+"""Stores decoded records as a table: for each key, its arrays end to end, and their shapes.
 
 On disk a table is a folder. `table.json` names its keys, and for the nth key `n.values` holds the
 bare numbers and `n.npz` the shapes. The values are mapped into memory, not read.
@@ -24,7 +24,7 @@ VERSION = 2
 
 @dataclass(frozen=True)
 class Stored:
-    """All the arrays of one key."""
+    """Holds all the arrays of one key."""
 
     values: Tensor  # flat
     shapes: np.ndarray  # a row for each record
@@ -32,7 +32,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class Table:
-    """The arrays of all records, with the ids that they had in their source."""
+    """Holds the arrays of all records, with the ids that they had in their source."""
 
     columns: dict[str, Stored]
     ids: np.ndarray
@@ -108,7 +108,7 @@ class _ColumnWriter:
 
 
 def load(folder: Path) -> Table:
-    """Raises OSError or ValueError if the table is not whole."""
+    """Opens a saved table. Raises OSError or ValueError if it is incomplete or was changed."""
     contents = json.loads((folder / "table.json").read_text())
     finished = (folder / "table.json").stat().st_mtime_ns  # it is written last
     for name, size in contents["sizes"].items():
@@ -131,14 +131,14 @@ def _stored(values: Tensor, shapes: np.ndarray, lengths: np.ndarray | None = Non
 
 
 def _mapped(path: Path, dtype: str) -> Tensor:
-    """The system reads what is used, and keeps as much of it in memory as there is room for."""
+    """Maps a file into a tensor, so that the system reads only the parts that are used."""
     if not path.stat().st_size:
         return on_host(np.zeros(0, dtype))
     return lent(np.memmap(path, "uint8", "r"), dtype)
 
 
 def _in_memory(file: io.BytesIO, dtype: str) -> Tensor:
-    """The file's memory as a tensor. A copy would need the room twice."""
+    """Returns a tensor over the file's own memory, since a copy would need the room twice."""
     size = file.tell()
     if not size:
         return on_host(np.zeros(0, dtype))

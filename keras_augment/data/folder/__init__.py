@@ -1,1 +1,1 @@
-"""Folders and lists of image files, with their labels and masks."""
+"""Reads folders and lists of image files, with their labels and masks."""

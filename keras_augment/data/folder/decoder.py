@@ -52,7 +52,7 @@ class FolderDecoder:
         return offer
 
     def record(self, row: int) -> dict[str, Any]:
-        """A record as the writer takes it, with its files unread."""
+        """Returns a record in the form that the writer takes, with its files unread."""
         entry, labels = self._entries[row], self._index.labels
         image = pixels.PictureFile(entry.image, entry.header, name=self._index.names[row])
         record: dict[str, Any] = {"images": image}
@@ -91,7 +91,7 @@ class FolderDecoder:
 
     @functools.cached_property
     def _turns(self) -> Tensor | None:
-        """The EXIF turn that is yet to be made. Copies are upright already."""
+        """The EXIF orientation that the graph must apply to each image. Copies need none."""
         turns = [e.header.orientation if _is_plain(e.header) else 1 for e in self._entries]
         return on_host(np.array(turns, "int32")) if max(turns) > 1 else None
 
@@ -117,7 +117,7 @@ class FolderDecoder:
 
     @functools.cached_property
     def _blank_masks(self) -> dict[tuple[int, int], str]:
-        """For each size of the images that lack a mask, a file that marks all as ignored."""
+        """The stand-ins for missing masks, by size: files in which every pixel is ignored."""
         bare = [entry for entry in self._entries if not entry.mask]
         warnings.warn(
             f"{len(bare)} of the {len(self._entries)} images, such as {bare[0].image}, have no "
@@ -135,7 +135,7 @@ class FolderDecoder:
 
 
 class _Files:
-    """A file for each row. Those in `odd` are first copied to a form that TensorFlow decodes."""
+    """Reads each row's file. Those in `odd` are first copied to a form that TensorFlow decodes."""
 
     def __init__(self, paths: list[str], odd: dict[int, headers.Header], kind: str) -> None:
         faults = [""] * len(paths)

@@ -1,4 +1,4 @@
-"""The work on single image files that opening a folder takes. It runs in workers."""
+"""Reads the headers of image files, and converts unusual files. This runs in workers."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from keras_augment.data.index import Size
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """An image file, and its mask if it has one."""
+    """Describes an image file, and its mask if it has one."""
 
     image: str
     header: headers.Header
@@ -52,7 +52,7 @@ def read_entry(
 
 
 def copy_for_graph(path: str, header: headers.Header, kind: str, copy: Path) -> None:
-    """For a file that TensorFlow would not decode as it should be.
+    """Writes a copy of a file that TensorFlow would not decode as Pillow does.
 
     The `kind` is "image", a mask of "values" or of "colors", or "raw" for what no PNG can hold.
     """

@@ -31,6 +31,7 @@ def find(
     class_names: list[str] | None,
     table: TableOptions,
 ) -> Listing:
+    """Lists the images in a folder or a list, with their labels and masks."""
     mask_folder = None
     if isinstance(masks.place, str | os.PathLike):
         own_split = split if split and Path(masks.place, split).is_dir() else None
@@ -63,6 +64,7 @@ def find(
 
 
 def _folder(name: str, given: PathLike, split: str | None) -> Path:
+    """Returns the folder that the argument `name` gives, or its subfolder for the split."""
     folder = Path(as_paths(name, given)[0])
     if not folder.is_dir():
         hint = layouts.hint(folder) or " Pass a folder, or a list of image files."
@@ -94,7 +96,7 @@ def _images_in(root: Path, mask_folder: Path | None) -> list[Path]:
 
 
 def _warn_if_misordered(images: list[Path]) -> None:
-    """A list pairs with a folder's files in alphabetical order, which few expect of numbers."""
+    """Warns if alphabetical order, by which a list is paired, puts "10.png" before "2.png"."""
     by_number = sorted(images, key=lambda image: list(map(natural_order, image.parts)))
     for image, expected in zip(images, by_number, strict=True):
         if image != expected:

@@ -1,4 +1,4 @@
-"""The image files of a listing that can be read, each with its header, label and mask."""
+"""Lists the image files that can be read, each with its header, label and mask."""
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -12,7 +12,7 @@ from keras_augment.data.workers import outcomes
 
 
 class FolderIndex(ListedIndex):
-    """Reads every file's header when it is made. A record's id is its row."""
+    """Lists the files whose headers are sound, reading all of them. A record's id is its row."""
 
     ids_per_file = 1
 

@@ -29,7 +29,7 @@ def labelled(
     class_names: list[str] | None,
     table: TableOptions,
 ) -> Listing:
-    """The images with their labels. A table may leave some out."""
+    """Returns a listing of the images with their labels. A table may leave some images out."""
     is_part = root is None or root.name.lower() in set(SPLITS) - {"train", "training"}
     values: Sequence[Any] | None = None
     problems: list[Problem] = []
@@ -77,11 +77,11 @@ def _label_of(function: Callable[[str], Any], image: Path) -> Any:
 
 
 def _class_folders(root: Path, images: Sequence[Path]) -> tuple[list[str], list[str]]:
+    """Returns the class folder of each image, and the names of all the class folders."""
     if loose := [image for image in images if image.parent == root]:
         raise ValueError(
             f"{root} has class folders, but {len(loose)} image(s), such as {loose[0].name!r}, "
-            "are in "
-            f"none. Move them, or pass {option('labels', None, as_typed='none')} "
+            f"are in none. Move them, or pass {option('labels', None, as_typed='none')} "
             "to read all the images without labels."
         )
     folders = sorted(as_written(path.name) for path in subfolders(root))
@@ -89,7 +89,7 @@ def _class_folders(root: Path, images: Sequence[Path]) -> tuple[list[str], list[
 
 
 def _shared_with_training(root: Path, names: list[str]) -> list[str]:
-    """A split that lacks some classes must still number the rest as the training split does."""
+    """Returns the training split's classes if `root` has some of them, so that labels agree."""
     trains = [root.parent / name for name in ("train", "training") if (root.parent / name).is_dir()]
     if not trains or root.name.lower() not in SPLITS:
         return names

@@ -19,7 +19,7 @@ from keras_augment.data.paths import as_written
 def of_table(
     table: Table, path: Path, class_names: list[str] | None
 ) -> tuple[Sequence[Any], list[str] | None]:
-    """A table's labels as values, and the class names, which its titles may give."""
+    """Returns a table's labels as values, and the class names, which its titles may give."""
     if not table.is_vector:
         cells = [cells[0] for cells in table.labels]
         if table.separator:
@@ -39,7 +39,10 @@ def of_table(
 
 
 def _warn_of_tags(cells: Sequence[str], title: str, path: Path) -> None:
-    """Names such as "golden retriever" have spaces too, but few of them share their words."""
+    """Warns if the labels look like lists of tags.
+
+    Names such as "golden retriever" have spaces too, but few of them share their words.
+    """
     for separator in "|;, ":
         lists = [set(cell.split(separator)) for cell in set(cells)]
         uses = Counter(tag for tags in lists for tag in tags)
@@ -62,7 +65,7 @@ def _warn_of_tags(cells: Sequence[str], title: str, path: Path) -> None:
 def multi_hot(
     values: Sequence[Any], separator: str, class_names: list[str] | None, *, is_part: bool
 ) -> tuple[np.ndarray, list[str] | None]:
-    """A float32 vector for each text of tags, and the class names. Tags may be numbers too."""
+    """Splits each text into tags. Returns a float32 vector for each, and the class names."""
     if odd := [value for value in values if not isinstance(value, str)]:
         raise refuse("labels", odd[0], f"text, since {option('multi_label')} splits it")
     parts = (text.split(None if separator == " " else separator) for text in values)
@@ -84,7 +87,7 @@ def multi_hot(
 
 
 def _typed(cells: Sequence[str], path: Path, class_names: list[str] | None) -> Sequence[Any]:
-    """A CSV's labels as integers, floats or class names."""
+    """Returns a table's label cells as integers, floats or class names."""
     cells = [as_written(cell) for cell in cells]
     if class_names and set(cells) & set(class_names):
         return cells
@@ -129,7 +132,10 @@ def _require_one_spelling(
 def numbered(
     values: Sequence[Any], class_names: list[str] | None, *, is_part: bool
 ) -> tuple[np.ndarray, list[str] | None]:
-    """The labels as numbers, and the class names. `is_part` says that the set may be larger."""
+    """Returns the labels as numbers, and the class names.
+
+    `is_part` says that these images may be only part of a set, and so may lack some classes.
+    """
     if all(isinstance(value, str) for value in values):
         names = class_names or labels.alphabetical(list(map(str, values)))
         if is_part and not class_names:

@@ -11,7 +11,7 @@ from keras_augment.data.problems import Problem
 
 @dataclass(frozen=True)
 class Listing:
-    """Image files with their labels and masks, before any of them is opened."""
+    """Holds the paths of image files, with their labels and masks."""
 
     images: list[Path]
     names: list[str]
@@ -20,7 +20,7 @@ class Listing:
     masks: list[Path | None] | None = None
     mask_classes: MaskClasses | None = None
     problems: list[Problem] = field(default_factory=list)
-    # What an annotation file adds.
+    # These are set only for annotated sets.
     may_lack_masks: bool = False
-    sizes: list[tuple[int, int] | None] | None = None
-    places: list[str] | None = None  # by which a message names each image
+    sizes: list[tuple[int, int] | None] | None = None  # as the annotations state them
+    places: list[str] | None = None  # what a message calls each image

@@ -17,7 +17,7 @@ _MASK_BESIDE = "_mask"  # the suffix by which Roboflow keeps masks among their i
 
 @dataclass(frozen=True)
 class MaskOptions:
-    """What the user has said of the masks."""
+    """Holds the user's arguments about masks."""
 
     place: Any  # a folder, a list of files, or None
     suffix: str | None
@@ -27,7 +27,7 @@ class MaskOptions:
 def mask_files_for(
     images: list[Path], root: Path | None, masks: MaskOptions, folder: Path | None, may_guess: bool
 ) -> tuple[list[Path], Path | None, list[Path] | None]:
-    """The images less any masks among them, the masks' folder, and the files in it."""
+    """Returns the images less any masks among them, the masks' folder, and the mask files."""
     if not isinstance(masks.suffix, str | None):
         raise refuse("mask_suffix", masks.suffix, "text, such as '_mask'")
     is_shared = bool(root and folder and root.resolve() == folder.resolve())
@@ -44,7 +44,11 @@ def mask_files_for(
 def _apart_from_masks(
     files: list[Path], root: Path, suffix: str | None, *, required: bool
 ) -> tuple[list[Path], list[Path]]:
-    """The images and the masks, where they share a folder. Unasked, only if all of them pair."""
+    """Separates the images from the masks that share their folder.
+
+    If the user has named neither that folder nor a suffix, files are taken for masks only if images
+    and masks pair up exactly.
+    """
     ending = pairing.without_extension(suffix or _MASK_BESIDE)
     masks = [file for file in files if file.stem.endswith(ending)]
     images = [file for file in files if not file.stem.endswith(ending)]

@@ -1,4 +1,4 @@
-"""The checks that every source of image files makes when it is opened."""
+"""Makes the checks that every source of image files needs when it is opened."""
 
 import warnings
 from pathlib import Path
@@ -29,7 +29,7 @@ def report_problems(index: FolderIndex, on_error: str) -> None:
 
 
 def check_masks(index: FolderIndex, on_error: str) -> None:
-    """Finds a missing or incomplete `mask_classes` now, rather than in the first epoch."""
+    """Decodes a few masks, to find a missing or incomplete `mask_classes` before training."""
     masked = [entry for entry in index.entries if entry.mask]
     sample, values, problems = masked[:: len(masked) // _SAMPLED_MASKS + 1], set(), []
     for entry in sample:

@@ -12,13 +12,13 @@ _SEPARATOR = re.compile(r"[_.\- ]")
 
 
 def stems(paths: Sequence[Path], folder: Path | None) -> list[str]:
-    """Each path within the folder, or else its name, without the extension."""
+    """Returns each path relative to `folder`, or else its name, without the extension."""
     inner = (p.relative_to(folder).with_suffix("").as_posix() if folder else p.stem for p in paths)
     return [as_written(stem) for stem in inner]
 
 
 def suffixes(images: Sequence[str], masks: Sequence[str]) -> list[str]:
-    """What the masks' stems have after the images', for those suffixes that pair the most."""
+    """Returns the endings that most often turn an image's stem into a mask's, such as "_mask"."""
     for bases in map(set, _bases(images)):
         counts = Counter(
             mask[cut:]
@@ -36,7 +36,7 @@ def suffixes(images: Sequence[str], masks: Sequence[str]) -> list[str]:
 def paired(
     images: Sequence[str], masks: Sequence[str], files: Sequence[Path], suffix: str | None
 ) -> list[Path | None]:
-    """The mask file of each image, if it has one. `masks` holds the stems of the `files`."""
+    """Returns the mask file of each image, or None. `masks` holds the stems of the `files`."""
     found = suffixes(images, masks)
     if suffix is None and len(found) > 1:
         raise ValueError(
@@ -71,7 +71,7 @@ def without_extension(suffix: str) -> str:
 
 
 def _bases(images: Sequence[str]) -> Iterator[list[str]]:
-    """The stems, and then the same without a last word that they all share, as "_leftImg8bit"."""
+    """Yields the stems, and then the stems less a last word they all share, as "_leftImg8bit"."""
     yield list(images)
     ending = re.search(r"[_.\-][A-Za-z][^_.\-/]*$", images[0]) if images else None
     if ending and all(stem.endswith(ending[0]) for stem in images):

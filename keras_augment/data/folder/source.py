@@ -1,4 +1,4 @@
-"""The source for image files on disk."""
+"""Defines `ImageFolderSource`, which reads image files on disk."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -19,23 +19,26 @@ from keras_augment.data.source import Source
 
 
 class ImageFolderSource(Source):
-    """Reads image files, turned upright by their EXIF tag. The pixels equal Pillow's.
+    """Reads image files from a folder or a list, with their labels or masks.
+
+    Each image is turned upright by its EXIF tag, and its pixels equal those that Pillow decodes.
 
     Args:
         images: A folder, searched with its subfolders, or a list of image files.
-        labels: "auto" takes them from class folders, if there are any. Otherwise a list with one
-            label per image, a function of the file's name, the path of a table (CSV, text or
-            JSON Lines), or None.
+        labels: "auto" takes them from class folders, if there are any. They can also be a list
+            with one label per image, a function of the file's name, the path of a table (CSV, text
+            or JSON Lines), or None for no labels.
         masks: A folder of segmentation masks named like the images, or a list with one per image.
-        mask_suffix: What a mask's name has after its image's, such as "_L", where that is not
-            plain. Without `masks`, the masks lie beside their images.
+        mask_suffix: What a mask's name has after its image's, such as "_L". By default it is
+            inferred. Given without `masks`, it says that the masks lie beside their images.
         mask_classes: The class of each value in the masks, as in `{0: 0, 255: 1}`, or of each
             `(r, g, b)` colour.
         split: The subfolder to read, where the folder holds splits such as "train" and "test".
         class_names: The order of the classes. Defaults to alphabetical.
-        name_column: The table's column of image names, by title or index, where it is not plain.
-        label_column: Its column of labels, likewise. A list of columns gives a vector, whose
-            `class_names` are their titles.
+        name_column: The table's column of image names, by title or index. By default it is
+            inferred.
+        label_column: The table's column of labels, by title or index. By default it is inferred.
+            A list of columns makes each label a vector, with their titles as `class_names`.
         multi_label: What separates the tags of an image, such as " ". Each label is then a vector
             with a 1 for each of its classes.
         channels: 1 to 4, to convert every image as Pillow would.

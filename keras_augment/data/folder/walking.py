@@ -29,7 +29,10 @@ def images_in(
     above: tuple[Path, ...] = (),
     unknown: list[Path] | None = None,
 ) -> Iterator[Path]:
-    """Files that are neither images nor of a type that usually lies beside them go to `unknown`."""
+    """Yields the image files in a folder and its subfolders, in alphabetical order.
+
+    Other files are added to `unknown`, unless they are of a type that usually lies beside images.
+    """
     real = folder.resolve()
     if real == excluded or real in above:  # a link may lead back up
         return
@@ -49,7 +52,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def splits_in(folder: Path) -> list[str]:
-    """The names of the subfolders, if they are splits rather than classes."""
+    """Returns the names of the subfolders, if they are splits rather than classes."""
     names = [path.name for path in subfolders(folder)]
     known = [name for name in names if name.lower() in SPLITS]
     if any(name.lower().startswith("train") and subfolders(folder / name) for name in known):

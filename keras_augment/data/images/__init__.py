@@ -1,1 +1,1 @@
-"""Image files: their headers and pixels through Pillow, and their decoding inside a graph."""
+"""Reads image files: through Pillow outside a graph, and through TensorFlow inside one."""

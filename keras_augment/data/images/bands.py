@@ -1,4 +1,4 @@
-"""TIFFs that Pillow cannot read whole, such as multispectral or float ones, through tifffile."""
+"""Reads the TIFFs that Pillow cannot read whole, such as multispectral ones, with tifffile."""
 
 import contextlib
 import io
@@ -19,7 +19,7 @@ _GRAY, _RGB = 1, 2  # the photometric interpretations whose numbers mean just wh
 
 
 def whole_header(source: bytes | Path, limits: headers.Limits) -> headers.Header:
-    """Pillow's header if Pillow drops no more than was asked for, and otherwise tifffile's."""
+    """Returns Pillow's header, or tifffile's where Pillow would drop data that is wanted."""
     try:
         header = headers.probe(source, limits.max_pixels)
         headers.require_whole(header, limits.channels, limits.dtype)
@@ -61,7 +61,7 @@ def probe(source: bytes | Path, max_pixels: int) -> headers.Header:
 
 
 def stored_pixels(source: bytes | Path, header: headers.Header) -> np.ndarray:
-    """(height, width, bands), not yet turned upright."""
+    """Returns the pixels as (height, width, bands), not yet turned upright."""
     with _opened(source) as series:
         pixels, axis = series.asarray(), _band_axis(series)
     pixels = pixels[..., None] if axis is None else np.moveaxis(pixels, axis, -1)
@@ -78,7 +78,7 @@ def _band_axis(series: Any) -> int | None:
 
 @contextlib.contextmanager
 def _opened(source: bytes | Path) -> Iterator[Any]:
-    """The file's one image. Raises ValueError, with the cause, for whatever goes wrong with it."""
+    """Opens the file's one image. Any failure becomes a ValueError that gives the cause."""
     import tifffile
 
     try:

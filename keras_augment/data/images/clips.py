@@ -8,7 +8,7 @@ from keras_augment.data.loops import for_each
 
 
 class Clips(Images):
-    """Each record has `counts` of the `frames`. Stacking ends the shorter clips in black ones."""
+    """Groups `frames` into clips of `counts` each. Stacking pads short clips with black frames."""
 
     def __init__(self, frames: Images, counts: Tensor) -> None:
         counts = require(tf.cast(counts, tf.int32), counts > 0, "its clip has no frame.")

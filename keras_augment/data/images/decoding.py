@@ -1,4 +1,4 @@
-"""Decodes images inside a graph, going by their bytes rather than by any name."""
+"""Decodes images inside a graph. It tells their format by their bytes, not by a name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _RATIOS = (1, 2, 4, 8)  # by which the JPEG decoder can shrink an image
 
 @dataclass(frozen=True)
 class PixelFormat:
-    """What a source decodes all its images to, and the largest that it takes."""
+    """Says which channels and dtype a source decodes its images to, and the largest it takes."""
 
     channels: int
     dtype: str
@@ -33,7 +33,7 @@ class PixelFormat:
 
 
 def reads_webp() -> bool:
-    """TensorFlow 2.19 does not."""
+    """Returns whether TensorFlow can decode WebP, which version 2.19 cannot."""
     return hasattr(tf.raw_ops, "DecodeWebP")
 
 
@@ -69,7 +69,7 @@ def _other_facts(data: Tensor) -> Tensor:
 
 
 def _facts(data: Tensor, heads: Tensor, is_jpeg: Tensor, is_png: Tensor) -> Tensor:
-    """Each image's height and width, and a number that is 0 unless it has colour."""
+    """Returns each image's height and width, and a number that is 0 if it is gray."""
     facts = tf.concat([png.sizes(heads), heads[:, png.KIND, None] // 2 % 2], 1)
 
     def not_only_png() -> Tensor:
@@ -93,7 +93,7 @@ def _decode_png(data: Tensor, depth: int, dtype: str) -> Tensor:
 
 
 class EncodedImages(Images):
-    """JPEG, PNG, WebP, GIF or BMP files' bytes. An animation gives its first frame."""
+    """Decodes the bytes of JPEG, PNG, WebP, GIF or BMP files. Animations give their first frame."""
 
     def __init__(
         self, data: Tensor, wanted: PixelFormat, orientations: Tensor | None = None

@@ -7,7 +7,7 @@ from keras_augment.data.lazy import tf
 
 
 class FloatImages(Images):
-    """Images of one channel, stored as RGBA PNGs in which each pixel's four bytes are a float."""
+    """Decodes one-channel images from RGBA PNGs in which each pixel's four bytes are a float."""
 
     dtype = "float32"
 

@@ -27,7 +27,7 @@ _limit_lock = threading.Lock()
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """The facts of an encoded image."""
+    """Describes an encoded image: its format, size and type of pixels."""
 
     format: str
     height: int  # as stored
@@ -47,7 +47,7 @@ class Header:
 
 
 class Limits(NamedTuple):
-    """The largest image that a source takes, and the conversions that its user has asked for."""
+    """Holds the largest image that a source takes, and the conversions that were asked for."""
 
     max_pixels: int
     channels: int | None
@@ -61,7 +61,7 @@ def too_many_pixels(height: object, width: object, max_pixels: int) -> list[obje
 
 @contextlib.contextmanager
 def opened(source: bytes | Path, max_pixels: int) -> Iterator[Image.Image]:
-    """Raises ValueError, with the cause, for whatever goes wrong with the image."""
+    """Opens an image with Pillow. Any failure becomes a ValueError that gives the cause."""
     try:
         with _limit_lock:  # the caller's limit stands in for Pillow's
             default, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
@@ -90,7 +90,7 @@ def head_of(source: bytes | Path) -> bytes:
 
 
 class _Refused(ValueError):
-    """An error of our own, which `opened` lets through as it is."""
+    """Marks an error that already has its message, which `opened` lets through."""
 
 
 def probe(source: bytes | Path, max_pixels: int) -> Header:
@@ -120,7 +120,7 @@ def probe(source: bytes | Path, max_pixels: int) -> Header:
 
 
 def _png_exif(image: Any) -> Image.Exif:
-    """Pillow decodes a PNG to look behind its pixels, so it is asked only if something is there."""
+    """Returns a PNG's EXIF data, and decodes the file only if such data follows its pixels."""
     pixels_start = image.tile[0].offset - 8 if image.tile else 8
     image.fp.seek(pixels_start)
     while len(chunk := image.fp.read(32)) >= 8:
@@ -132,7 +132,7 @@ def _png_exif(image: Any) -> Image.Exif:
 
 
 def _losses(image: Any, dtype: str) -> tuple[float, bool, bool]:
-    """A `Header`'s `gray_step`, `loses_bits` and `loses_bands`."""
+    """Returns the `gray_step`, `loses_bits` and `loses_bands` of a `Header`."""
     top, loses_bands = 255, False
     arguments = image.tile[0].args if getattr(image, "tile", None) else ""
     if image.format == "TIFF":
@@ -147,7 +147,7 @@ def _losses(image: Any, dtype: str) -> tuple[float, bool, bool]:
 
 
 def _has_pages(tiff: Any) -> bool:
-    """Thumbnails, overviews and transparency masks are no pages."""
+    """Returns whether a TIFF has several pages, not counting thumbnails, overviews and masks."""
     if re.search(r"^images=(?!1$)", str(tiff.tag_v2.get(_TIFF_NOTES)), re.M):
         return True  # ImageJ may leave out the headers of all pages but the first
     size, found = tiff.size, False
@@ -161,7 +161,7 @@ def _has_pages(tiff: Any) -> bool:
 
 
 def require_opened_whole(image: Image.Image) -> None:
-    """For an image that the user has opened, at a page of their choice."""
+    """Does `require_whole` for an image that the user has opened, at a page of their choice."""
     dtype = "uint16" if image.mode[0] in "IF" else "uint8"
     facts = str(image.format), image.height, image.width, len(image.getbands()), dtype, 1, False
     require_whole(Header(*facts, *_losses(image, dtype)))
@@ -187,12 +187,15 @@ def require_whole(header: Header, channels: int | None = None, dtype: str | None
 
 
 def common_channels(counts: Sequence[int]) -> int:
-    """As stored where they agree, RGB where they are mixed."""
+    """Returns the images' number of channels if they agree, and else 3."""
     return counts[0] if len(set(counts)) == 1 else 3
 
 
 def common_dtype(examples: Mapping[str, str]) -> str:
-    """As stored where they agree, and uint8 where not. `examples` names an image of each dtype."""
+    """Returns the images' dtype if they agree, and else warns and returns uint8.
+
+    `examples` names an image of each dtype.
+    """
     if len(examples) > 1:
         named = " and ".join(f"{name} is {dtype}" for dtype, name in sorted(examples.items()))
         warnings.warn(

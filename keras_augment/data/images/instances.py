@@ -14,7 +14,7 @@ RUNS = "instance_masks/runs"  # the column of the compressed strings, one for ea
 
 
 def with_masks(offer: Offer, class_dtype: str) -> Offer:
-    """Adds instance masks where there are run lengths, and class masks unless there are some."""
+    """Adds instance masks to an offer that has run lengths, and class masks if it has none."""
     if RUNS not in offer:
         return offer
     labels = offer[BOX_LABELS]
@@ -26,12 +26,12 @@ def with_masks(offer: Offer, class_dtype: str) -> Offer:
 
 
 def class_dtype_for(class_count: int | None) -> str:
-    """255 stays free, since it usually marks pixels to ignore."""
+    """Returns the dtype for class masks. uint8 must leave `IGNORED_CLASS` free."""
     return "uint8" if class_count and class_count < IGNORED_CLASS else "int32"
 
 
 class InstanceMasks(Images):
-    """For each record, (objects, height, width) of 0 and 1. Stacking them adds empty masks."""
+    """Paints each record's (objects, height, width) masks of 0 and 1. Stacking adds empty ones."""
 
     dtype = "uint8"
 
@@ -39,7 +39,7 @@ class InstanceMasks(Images):
         self._runs, self.labels, self.sizes = runs, labels, sizes
 
     def marked(self, number: Tensor) -> tuple[Tensor, Tensor]:
-        """For each pixel of each of a record's objects: the object, and the pixel's flat place."""
+        """Returns the object and the flat position of each marked pixel in a record's masks."""
         strings = self._runs.row(number)
         cause = "its instance masks and its boxes differ in number."
         strings = require(strings, tf.size(strings) == tf.size(self.labels.row(number)), cause)
@@ -55,7 +55,7 @@ class InstanceMasks(Images):
         return tf.reshape(flat[:length], [count, size[0], size[1]])
 
     def most(self) -> Tensor:
-        """The largest number of objects in any of the records."""
+        """Returns the largest number of objects in any of the records."""
         return tf.shape(self.labels.stacked())[1]
 
     def _stacked(self, count: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ class InstanceMasks(Images):
 
 
 def with_slots(masks: Tensor, slots: Tensor) -> Tensor:
-    """Adds empty masks to (..., slots, height, width), or takes away the last ones."""
+    """Pads (..., objects, height, width) with empty masks, or cuts it, to `slots` objects."""
     shape = tf.unstack(tf.shape(masks, tf.int64))
     length = tf.cast(slots, tf.int64) * shape[-2] * shape[-1]
     # Padding one long axis is twice as fast as padding the slots'.
@@ -79,7 +79,7 @@ def with_slots(masks: Tensor, slots: Tensor) -> Tensor:
 
 
 class _ClassMasks(Images):
-    """0 for the background, and elsewhere 1 more than the label of the last object there."""
+    """Paints class masks: 0 for the background, and else the last object's label plus 1."""
 
     def __init__(self, instances: Column, dtype: str) -> None:
         assert isinstance(instances, InstanceMasks)
@@ -95,7 +95,10 @@ class _ClassMasks(Images):
 
 
 def _marked(strings: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
-    """Takes time only for the pixels that are marked. Every second run is, down the columns."""
+    """Does the work of `InstanceMasks.marked`, in time that grows only with the marked pixels.
+
+    The runs go down the image's columns, and every second run is marked.
+    """
     height, width = tf.unstack(tf.cast(size, tf.int64), 2)
     strings = tf.concat([strings, [b""]], 0)  # since TensorFlow's operations fail on none at all
     with failing_because(MISFIT):
@@ -118,7 +121,7 @@ def _marked(strings: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _run_lengths(strings: Tensor) -> Tensor:
-    """A row for each string, filled up with zeros.
+    """Decodes COCO's compressed strings to a row of run lengths each, padded with zeros.
 
     A character, less 48, holds five bits of a signed number, lowest first, and a sixth that says
     whether more follow. From the fourth on, a number is the difference to the run two before it.

@@ -1,4 +1,4 @@
-"""The table that says which class each value or colour of a mask stands for."""
+"""Maps the values or colours in a mask to classes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ COLOR_WEIGHTS = (2**16, 2**8, 1)  # pack a colour's red, green and blue into one
 
 @dataclass(frozen=True)
 class MaskClasses:
-    """The stored values in rising order, each with its class."""
+    """Holds a checked `mask_classes`: the stored values in rising order, each with its class."""
 
     values: tuple[int, ...]
     classes: tuple[int, ...]
@@ -40,7 +40,7 @@ class MaskClasses:
         return "uint8" if max(self.classes) <= 255 else "int32"
 
     def unlisted(self, *shown: Any) -> list[Any]:
-        """The parts of the message for a value, or for a colour's three."""
+        """Returns the parts of the message for a value or a colour that the table lacks."""
         if self.by_color:
             found = ["the colour (", shown[0], ", ", shown[1], ", ", shown[2], ")"]
         else:
@@ -48,7 +48,7 @@ class MaskClasses:
         return ["the mask has ", *found, f", which {option('mask_classes')} lacks. Add it there."]
 
     def __call__(self, stored: np.ndarray) -> np.ndarray:
-        """Classes as (height, width, 1), from values of that shape or from colours."""
+        """Returns classes as (height, width, 1), from values of that shape or from colours."""
         codes = stored @ np.array(COLOR_WEIGHTS)[:, None] if self.by_color else stored
         places = np.minimum(np.searchsorted(self.values, codes), len(self.values) - 1)
         if (unknown := np.take(self.values, places) != codes).any():

@@ -11,7 +11,7 @@ from keras_augment.data.loops import when
 
 
 class Masks(Images):
-    """PNG masks, each shaped (height, width, 1). They must have the `sizes` of their images.
+    """Decodes PNG masks to (height, width, 1). They must have the `sizes` of their images.
 
     `dtype` is one that holds the stored values. With a `table`, those are looked up in it.
     """

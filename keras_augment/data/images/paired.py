@@ -1,4 +1,4 @@
-"""Decodes the further features that a pipeline takes for images or masks."""
+"""Decodes further features that hold image files, if a pipeline's `targets` name them."""
 
 import functools
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from keras_augment.data.reader import Reader
 
 
 def with_pixels(reader: Reader, targets: Mapping[str, str]) -> Reader:
-    """A reader that gives pixels for those of a pipeline's `targets` that are stored as files."""
+    """Returns a reader that decodes those of a pipeline's `targets` that are stored as files."""
     present = [name for name in targets if name in reader.keys.usual]
     specs = reader.element_spec(None, ["images", *present]) if present else {}
     encoded = [name for name in present if specs[name].dtype == tf.string]

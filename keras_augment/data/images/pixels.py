@@ -24,12 +24,12 @@ _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
 class ColorMaskError(ValueError):
-    """The error for a mask that holds colours where class indices are expected."""
+    """Is raised for a mask that holds colours where class indices are expected."""
 
 
 @dataclass(frozen=True)
 class PictureFile:
-    """An image or a mask on disk, and how its source reads it."""
+    """Names an image or a mask on disk, and says how its source reads it."""
 
     path: str
     header: Header
@@ -46,7 +46,7 @@ def _image_of(pixels: np.ndarray) -> Image.Image:
 
 
 def upright_pixels(source: bytes | Path, header: Header, *, as_indices: bool = False) -> np.ndarray:
-    """(height, width, channels). With `as_indices`, a palette image gives its indices."""
+    """Decodes to (height, width, channels). With `as_indices`, a palette is not looked up."""
     if header.format == bands.FORMAT:
         return _upright(bands.stored_pixels(source, header), header.orientation)
     with opened(source, header.height * header.width) as image:
@@ -72,13 +72,13 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 def mask_pixels(
     source: bytes | Path, header: Header, table: MaskClasses | None = None
 ) -> np.ndarray:
-    """Class indices, as (height, width, 1)."""
+    """Decodes a mask to class indices, as (height, width, 1)."""
     stored = stored_mask(source, header, as_colors=bool(table and table.by_color))
     return table(stored) if table else stored
 
 
 def stored_mask(source: bytes | Path, header: Header, *, as_colors: bool) -> np.ndarray:
-    """The values that a mask holds, as (height, width, 1), or its colours as 8-bit RGB."""
+    """Decodes a mask to its stored values, as (height, width, 1), or to 8-bit RGB colours."""
     if header.format == "JPEG":
         raise ValueError("the mask is a JPEG, whose compression changes classes. Save it as PNG.")
     if as_colors:
@@ -99,7 +99,7 @@ def checked_classes(mask: np.ndarray) -> np.ndarray:
 
 
 def converted(pixels: np.ndarray, channels: int | None, dtype: str | None) -> np.ndarray:
-    """With the channels and the dtype that a source would decode it to. None keeps either."""
+    """Converts pixels to these channels and this dtype, as a source would. None keeps either."""
     if dtype not in (None, pixels.dtype.name):
         pixels = (
             (pixels >> 8).astype("uint8") if dtype == "uint8" else pixels.astype("uint16") * 257
@@ -126,7 +126,7 @@ def as_jpeg(pixels: np.ndarray) -> bytes:
 
 
 def upright_jpeg(data: bytes, header: Header) -> bytes:
-    """A JPEG with an EXIF turn, turned, and compressed again just as strongly as it was."""
+    """Applies a JPEG's EXIF orientation, and compresses it again as strongly as before."""
     with opened(data, header.height * header.width) as image:
         tables, chroma = cast(Any, image).quantization, JpegImagePlugin.get_sampling(image)
         if header.orientation > 4:  # rows and columns change places

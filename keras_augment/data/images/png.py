@@ -14,7 +14,7 @@ _IDENTITY_PALETTE = struct.pack(">I", 768) + _PALETTE + struct.pack(">I", zlib.c
 
 
 def first_bytes(data: Tensor) -> Tensor:
-    """The 32 bytes that hold the header of every format but JPEG, along a new last axis."""
+    """Returns each file's first 32 bytes, on a new last axis. They hold any header but JPEG's."""
     return tf.cast(tf.io.decode_raw(data, tf.uint8, fixed_length=32), tf.int64)
 
 
@@ -28,7 +28,7 @@ def sizes(heads: Tensor) -> Tensor:
 
 
 def with_identity_palette(png: Tensor) -> Tensor:
-    """TensorFlow always looks palette indices up, so give it a palette where index i is gray i."""
+    """Replaces the palette so that index i is gray i, since TensorFlow always looks indices up."""
     start = _find_chunk(png, b"PLTE")
     rest = _part(png, _after(png, start), _length(png))
     return tf.strings.join([_part(png, 0, start), _IDENTITY_PALETTE, rest])
@@ -39,7 +39,7 @@ def has_chunk(png: Tensor, name: bytes) -> Tensor:
 
 
 def _find_chunk(png: Tensor, name: bytes) -> Tensor:
-    """Where it starts, or else a place at or past the end."""
+    """Returns the offset of the chunk `name`, or one at or past the end if there is none."""
 
     def is_other(chunk: Tensor) -> Tensor:
         return (chunk < _length(png)) & (_part(png, chunk + 4, 4) != name)

@@ -9,7 +9,7 @@ from keras_augment.data.lazy import tf
 
 
 def as_numbers(data: Tensor, dtype: str) -> Tensor:
-    """A row for each byte string. The shorter ones end in zeros."""
+    """Reads each byte string as a row of numbers, and pads the shorter rows with zeros."""
     longest = tf.maximum(tf.reduce_max(tf.strings.length(data)), tf.as_dtype(dtype).size)
     stored = "uint16" if dtype == "float16" else dtype  # for which TensorFlow has no kernel
     values = tf.io.decode_raw(data, stored, fixed_length=longest)
@@ -17,7 +17,7 @@ def as_numbers(data: Tensor, dtype: str) -> Tensor:
 
 
 class RawImages(Images):
-    """Images or clips that each start a row of `values`, flat, with the shapes in `shapes`."""
+    """Reshapes images or clips that each lie flat at the start of a row of `values`."""
 
     def __init__(
         self,

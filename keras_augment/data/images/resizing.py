@@ -1,4 +1,4 @@
-"""What `resize` means to the writer and to a cache: the new size, and what follows the image."""
+"""Resizes images, masks and keypoints for the `resize` argument of the writer and of caches."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ def new_size(height: int, width: int, resize: Resize) -> tuple[int, int]:
 
 
 def resized_image(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """An image or a clip, resized bilinearly with antialiasing, as `tf.image.resize` does it."""
+    """Resizes an image or a clip bilinearly with antialiasing, as `tf.image.resize` does."""
     if pixels.shape[-3:-1] == size:
         return pixels
     resized = np.empty((*pixels.shape[:-3], *size, pixels.shape[-1]), pixels.dtype)
@@ -39,7 +39,7 @@ def resized_image(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def resized_mask(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Each pixel takes the class under its centre."""
+    """Resizes a mask so that each new pixel takes the class under its centre."""
     rows, columns = (
         (2 * np.arange(after) + 1) * before // (2 * after)
         for before, after in zip(mask.shape, size, strict=False)
@@ -48,7 +48,7 @@ def resized_mask(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def moved_keypoints(points: np.ndarray, before: Any, after: Any) -> np.ndarray:
-    """Their columns are x, y and perhaps a visibility."""
+    """Scales keypoints from one image size to another. A third column, of visibility, stays."""
     if not points.size:
         return points
     return points * np.array([after[1] / before[1], after[0] / before[0], 1][: points.shape[-1]])

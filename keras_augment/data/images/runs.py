@@ -1,4 +1,4 @@
-"""Instance masks as COCO's compressed run lengths, made and read with pycocotools.
+"""Converts instance masks to and from COCO's compressed run lengths, with pycocotools.
 
 That is how every source holds them: a few hundred bytes for an object, where its pixels would take
 a few hundred thousand. An empty string stands for a mask that marks nothing.
@@ -24,14 +24,14 @@ MISFIT = "the run lengths of an instance mask do not add up to the image's size.
 
 @dataclass(frozen=True)
 class Runs:
-    """The instance masks of one image."""
+    """Holds the instance masks of one image, as compressed run lengths."""
 
     counts: np.ndarray  # of bytes
     fault: str = ""  # why they could not be made, if they could not
 
 
 def of_outlines(outlines: Sequence[Outline | None], size: Size, file: Path | None) -> list[bytes]:
-    """For the objects of one image. Where they are marked in a mask `file`, that is read."""
+    """Returns the run lengths of one image's objects, read from the mask `file` if there is one."""
     if file is None:
         return [_of_outline(outline, *size) for outline in outlines]
     try:
@@ -44,7 +44,7 @@ def of_outlines(outlines: Sequence[Outline | None], size: Size, file: Path | Non
 
 
 def _object_numbers(file: Path, header: headers.Header) -> np.ndarray:
-    """CVAT saves the colours of VOC's palette in place of their numbers."""
+    """Reads a mask of object numbers, which CVAT saves as the colours of VOC's palette."""
     with contextlib.suppress(ValueError):
         return pixels.mask_pixels(file, header)
     colors = pixels.stored_mask(file, header, as_colors=True)

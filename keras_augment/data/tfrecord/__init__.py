@@ -1,1 +1,1 @@
-"""TFRecord files: finding, checking, parsing and writing them."""
+"""Finds, checks, parses and writes TFRecord files."""

@@ -1,4 +1,4 @@
-"""What a set of TFRecord files should hold, and which of their records can be read."""
+"""Works out what a set of TFRecord files should hold, and which of their records are readable."""
 
 import functools
 import re
@@ -23,7 +23,7 @@ _SAMPLED_BYTES = 2**25
 
 
 class Catalog:
-    """A set of TFRecord files, with what the manifests and side files beside them state.
+    """Describes a set of TFRecord files, by what the manifests and side files beside them state.
 
     The record files themselves are opened only when a method needs what is in them.
     """
@@ -67,7 +67,10 @@ class Catalog:
 
     @functools.cached_property
     def compressions(self) -> list[str]:
-        """In a bucket, where each look is a request, one file speaks for those named like it."""
+        """The compression of each file.
+
+        In a bucket each look is a request, so one file is taken to speak for those named like it.
+        """
         found, by_set = [], dict[object, str]()
         for path, owner in zip(self._selection.files, self._owners, strict=True):
             like = (path.parent, re.sub(r"\d+", "", path.name)) if is_remote(path) else path
@@ -81,7 +84,7 @@ class Catalog:
         return found
 
     def lost(self) -> int:
-        """The records that are known to be unreadable. Without a manifest there may be more."""
+        """Counts the records known to be unreadable. Without a manifest there may be more."""
         segments, problems = self.checked
         read = Counter[str]()
         for segment in segments:
@@ -124,7 +127,7 @@ class Catalog:
         return problems
 
     def changed_files(self) -> list[Problem]:
-        """Damage that shows in the sizes which the manifests state.
+        """Lists the damage that the manifests reveal: a changed size, or an oversized record.
 
         In a bucket each size would be a request, so there such damage shows when it is read.
         """
@@ -140,7 +143,7 @@ class Catalog:
         return problems
 
     def sample(self) -> tuple[list[tuple[str, int, bytes]], list[Problem]]:
-        """The first records of a few files from across the set, and any damage among them."""
+        """Returns the first records of a few files from across the set, and any damage there."""
         filled = [str(p) for p in self._selection.files if is_remote(p) or p.stat().st_size]
         stride = -(-len(filled) // _SAMPLED_FILES) or 1
         share = min(len(filled), _SAMPLED_FILES) or 1
@@ -168,11 +171,12 @@ class Catalog:
 
     @functools.cached_property
     def counted(self) -> tuple[list[Segment], list[Problem]]:
-        """From the headers alone."""
+        """The runs of sound records and the damage, going by the records' headers alone."""
         return self.scan(with_data=False)
 
     @functools.cached_property
     def checked(self) -> tuple[list[Segment], list[Problem]]:
+        """The runs of sound records and the damage, going by every checksum."""
         return self.scan(with_data=True)
 
     def scan(self, *, with_data: bool) -> tuple[list[Segment], list[Problem]]:
@@ -187,7 +191,7 @@ class Catalog:
         return segments, problems
 
     def scan_file(self, number: int, with_data: bool) -> tuple[list[Segment], list[Problem]]:
-        """The runs of sound records in a file, and the damage between them."""
+        """Returns the runs of sound records in a file, and the damage between them."""
         path = self.files[number]
         runs: list[list[int]] = []  # first record, count, byte offset
         problems = []

@@ -1,4 +1,4 @@
-"""Where a set is put together while it is written, and how it then takes its place."""
+"""Gathers a set's files in a hidden folder while they are written, and then puts them in place."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ from keras_augment.data.tfrecord.manifest import Manifest
 
 @dataclass(frozen=True)
 class Destination:
-    """A set in a local folder. Its shards are written in `staging`, under their numbers."""
+    """Receives a set in a local folder. Its shards are first written in `staging`, by number."""
 
     folder: Path
     stem: str
@@ -37,7 +37,7 @@ class Destination:
             ) from None
 
     def keep(self, shard: Path) -> None:
-        """Takes a shard that is complete."""
+        """Takes over a finished shard. On a local disk, it stays where it is until `publish`."""
 
     def publish(self, finished: Manifest) -> None:
         with self.writing():
@@ -49,7 +49,7 @@ class Destination:
 
 @dataclass(frozen=True)
 class _InBucket(Destination):
-    """A set behind a URL. Each shard is uploaded once it is complete, to a hidden folder."""
+    """Receives a set at a URL. Each finished shard is uploaded to a hidden folder."""
 
     hidden: Path
 
@@ -79,7 +79,7 @@ class _InBucket(Destination):
 
 @contextlib.contextmanager
 def claimed(prefix: PathLike, overwrite: bool) -> Iterator[Destination]:
-    """On a local disk, no other writer gets the prefix meanwhile. A bucket has no locks."""
+    """Yields the destination for a prefix, locked against other writers unless in a bucket."""
     given = as_paths("prefix", prefix, may_be_remote=True)[0]
     parent, stem = given.rsplit("/", 1) if is_remote(given) else os.path.split(given)
     if not stem or stem.startswith(".") or is_remote(given) != is_remote(parent):
@@ -100,7 +100,7 @@ def _require_free(folder: Path, stem: str) -> None:
 
 
 def _left_behind(folder: Path, stem: str) -> list[Path]:
-    """The hidden folders of writers that were killed."""
+    """Returns the hidden folders of writers that were killed."""
     return [path for path in folder.iterdir() if path.name.startswith(f".{stem}.partial-")]
 
 

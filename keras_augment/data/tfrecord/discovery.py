@@ -41,9 +41,9 @@ _RESOLUTION = re.compile(r".+-(r\d\d)\.tfrecords")
 
 @dataclass(frozen=True)
 class Selection:
-    """The files that the user's words led to."""
+    """Holds the files that the user's `files` and `split` arguments select."""
 
-    location: tuple[list[str], str | None]  # those words, as absolute paths, and the split
+    location: tuple[list[str], str | None]  # the arguments, with absolute paths
     files: list[Path]
     patterns: list[str]  # a file that matches one of these was asked for, if it is of this split
 
@@ -61,7 +61,7 @@ def select(given: PathLike | Sequence[PathLike], split: str | None) -> Selection
         if hint and not framing.holds_records(named[0]):
             raise ValueError(f"{named[0]} is not a TFRecord file.{hint}")
     beside = [e for e in named if _SIDE_SUFFIX.search(e) and not framing.holds_records(e)]
-    if len(beside) < len(entries):  # as a shell's glob gives them
+    if len(beside) < len(entries):  # drop the side files that a shell's glob has included
         entries = [entry for entry in entries if entry not in beside]
     files, patterns, seen = [], [], set(map(located, named))
     for entry in entries:
@@ -80,7 +80,7 @@ def select(given: PathLike | Sequence[PathLike], split: str | None) -> Selection
 
 
 def set_name(path: Path) -> str:
-    """The prefix that a shard was written under."""
+    """Returns the prefix that a shard was written under."""
     shards = list(SHARD.finditer(path.name))
     return path.name[: max(shards[-1].start() - 1, 0)] if shards else path.name
 

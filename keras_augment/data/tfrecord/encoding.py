@@ -1,4 +1,4 @@
-"""Brings one record's image and mask to the bytes that are stored. It runs in workers."""
+"""Encodes one record's image and mask to the bytes that are stored. This runs in workers."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,24 +14,24 @@ Picture = bytes | pixels.PictureFile | OSError | np.ndarray  # OSError: its file
 
 
 class Undecodable(ValueError):
-    """An image or mask that cannot be read, as opposed to a mistake in the call."""
+    """Is raised for an image or mask that cannot be read, and not for a mistake in the call."""
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """How all the images of one set are to be stored."""
+    """Says how all the images of one set are to be stored."""
 
     kind: str | None  # "jpeg", "png" or "raw". None keeps what can be kept
     resize: resizing.Resize
     max_pixels: int
-    channels: int | None = None  # that a source decodes them to
+    channels: int | None = None  # with `dtype`, what the images' source converts them to
     dtype: str | None = None
-    from_records: bool = False  # whose images are read as they lie, whatever their EXIF tag says
+    from_records: bool = False  # whether they come from TFRecords, where EXIF tags are ignored
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """The features that hold one image and its mask, and what the manifest needs of them."""
+    """Holds the features of one image and its mask, and the facts that the manifest needs."""
 
     values: dict[str, Any]
     size_before: tuple[int, int]
@@ -65,7 +65,7 @@ def _load(
             header = bands.probe(data, how.max_pixels)
         else:
             header = bands.whole_header(data, headers.Limits(how.max_pixels, *asked))
-        if known:  # an annotation may refer to the pixels as they lie
+        if known:  # its source may ignore the EXIF tag, to match the annotations
             header = replace(header, orientation=known.orientation)
         if how.from_records:
             header = replace(header, orientation=1, plain=header.plain or header.format == "JPEG")
@@ -90,7 +90,7 @@ def _encode_image(image: Picture, how: Encoding) -> Encoded:
     size = resizing.new_size(*before, how.resize)
     array = resizing.resized_image(pixels.converted(given, how.channels, how.dtype), size)
 
-    # A file may stay as it is if reading can do the rest: it adds channels, but drops none.
+    # A file keeps its bytes if reading can make the conversion. It adds channels, but drops none.
     came_as = header.format.lower() if header and header.plain else None
     may_stay = size == before and array.shape[-1] >= given.shape[-1] and how.kind in (None, came_as)
     if header and may_stay and came_as in ("jpeg", "png") and header.orientation == 1:

@@ -1,4 +1,4 @@
-"""All that a schema is worked out from: a sample, the side files, and what the user has said."""
+"""Gathers what a schema is inferred from: a sample, the side files and the user's arguments."""
 
 import contextlib
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from keras_augment.data.tfrecord.sample import Sample
 
 @dataclass(frozen=True)
 class Overrides:
-    """What the user has said of the records, which goes before what is inferred."""
+    """Holds the user's arguments about the records, which win over what is inferred."""
 
     image_key: str | list[str] | None
     label_key: str | None
@@ -32,7 +32,7 @@ class Overrides:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What is known of one set of records."""
+    """Holds all that is known of one set of records before its schema is inferred."""
 
     sample: Sample
     given: Overrides
@@ -41,12 +41,12 @@ class Evidence:
     folder: Path  # where the side files lie
 
     def declared(self, *kinds: str) -> list[str]:
-        """The keys of the sample that TFDS gives one of these kinds."""
+        """Returns the sample's keys that TFDS declares as one of these kinds."""
         present = sorted(self.described.keys() & self.sample.kinds.keys())
         return [key for key in present if self.described[key].kind in kinds]
 
     def probed(self, key: str, most: int | None = None) -> dict[str, headers.Header]:
-        """The headers of the images under `key`, by the place of their record."""
+        """Returns the headers of the sample's images under `key`, by file and record."""
         sample, probed = self.sample, {}
         for (file, record), example in list(zip(sample.places, sample.examples, strict=True))[
             :most

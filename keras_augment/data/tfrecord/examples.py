@@ -20,7 +20,7 @@ from keras_augment.data.tfrecord.manifest import Manifest
 from keras_augment.data.tfrecord.object_features import ObjectFeatures
 from keras_augment.engine.points import KEYPOINTS
 
-# Under these, a record brings what its source knows of it. No key of a user's is like them.
+# The keys for a record's name and original size. The NUL keeps them apart from a user's keys.
 NAME, ORIGINAL_SIZE = "\0name", "\0original size"
 _TARGET_KEYS = ("images", "labels", "segmentation_masks", "bounding_boxes")
 _OWN_KEYS = (*_TARGET_KEYS, NAME, ORIGINAL_SIZE)
@@ -45,7 +45,7 @@ def _store(values: Any, feature: Any) -> None:
 
 
 def require_unicode(argument: str, name: str) -> None:
-    """A file name in another encoding reaches Python with stand-ins that no manifest can hold."""
+    """Refuses a file name that is not valid Unicode, since no manifest could hold it."""
     if name != name.encode(errors="replace").decode():
         raise refuse(argument, name, "valid Unicode. Rename the file or folder in UTF-8")
 
@@ -76,7 +76,7 @@ class Examples:
             require_unicode("class_names", name)
 
     def serialize(self, place: str, record: Mapping[str, Any], image: Encoded) -> bytes:
-        """`record` holds the targets as arrays."""
+        """Returns one serialized Example. `record` holds the targets as arrays."""
         values = dict(image.values)
         if "segmentation_masks" in record:
             self.mask_dtype = "int32" if image.mask_is_wide else self.mask_dtype or "uint8"
@@ -158,7 +158,7 @@ class Examples:
                 )
 
     def _numbers(self, given: np.ndarray) -> np.ndarray:
-        """Labels of an image or of its boxes, which are numbers or class names."""
+        """Returns the labels of an image or of its boxes as numbers, looking up class names."""
         if not given.size:  # NumPy takes an empty list for floats
             return given.astype("int64")
         if (numbers := labels.as_numbers(given)) is not None:

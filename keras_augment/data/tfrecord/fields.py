@@ -14,7 +14,10 @@ Fields = dict[str, Any]  # for each key, a RaggedTensor with a row of values for
 def parse(
     serialized: Tensor, kinds: Mapping[str, str], steps: Mapping[str, str] | None = None
 ) -> Fields:
-    """A record that lacks a feature has an empty row. `steps` are a SequenceExample's lists."""
+    """Parses the features in `kinds`, and a SequenceExample's feature lists in `steps`.
+
+    A record that lacks a feature has an empty row for it.
+    """
 
     def ragged(kinds: Mapping[str, str]) -> dict[str, Any]:
         return {
@@ -30,7 +33,7 @@ def parse(
 
 
 def exactly(count: int, fields: Fields, key: str, advice: str = "") -> Tensor:
-    """The flat values of a feature that must have `count` of them in each record."""
+    """Returns the flat values of a feature that must have `count` of them in each record."""
     lengths = fields[key].row_lengths()
     cause = f"the feature {key!r} should have {count} value{'s' * (count != 1)}, but has "
     return require(fields[key].values, lengths == count, cause, lengths, f".{advice}")

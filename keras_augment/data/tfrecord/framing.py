@@ -1,8 +1,8 @@
-"""The framing of TFRecord files, with which they are sampled, counted, checked and written.
+"""Reads and writes the framing of TFRecord files, to sample, count, check and write records.
 
 A record is its length (8 bytes), a checksum of that (4), the data, and a checksum of it (4).
-TensorFlow's reader names no file when it fails, says nothing of a cut inside a header, and cannot
-go on past damage.
+TensorFlow's own reader does not serve here: it names no file when it fails, says nothing of a cut
+inside a header, and cannot go on past damage.
 """
 
 import io
@@ -28,7 +28,7 @@ _BLOCK = 2**16
 
 @dataclass(frozen=True)
 class Record:
-    """A sound record, and where it lies."""
+    """Holds a sound record, and its place in its file."""
 
     index: int
     offset: int  # in the uncompressed stream
@@ -48,7 +48,7 @@ def framed(data: bytes) -> bytes:
 
 
 def _length(header: bytes) -> int | None:
-    """The length that a header states, if the header is sound."""
+    """Returns the length that a header states, or None if the header is not sound."""
     if len(header) < HEADER:
         return None
     length, stated = struct.unpack_from("<QI", header)
@@ -56,7 +56,7 @@ def _length(header: bytes) -> int | None:
 
 
 def compression_of(path: str) -> str:
-    """ "GZIP", "ZLIB" or "", going by the first bytes."""
+    """Returns "GZIP", "ZLIB" or "", going by the file's first bytes."""
     with located(path).open("rb") as file:
         start = file.read(HEADER)
     if len(start) < 2 or _length(start) is not None:
@@ -76,7 +76,7 @@ def holds_records(path: str) -> bool:
 
 
 class _Inflating(io.RawIOBase):
-    """A GZIP or ZLIB file as a stream that ends where the damage starts, and notes it."""
+    """Decompresses a GZIP or ZLIB file. At damage the stream ends, and `failed` is set."""
 
     def __init__(self, path: str) -> None:
         self._file = located(path).open("rb")
@@ -123,9 +123,10 @@ def _open(path: str, compression: str) -> BinaryIO:
 def read(
     path: str, max_bytes: int, *, with_data: bool = True, start: int = 0
 ) -> Iterator[Record | Problem]:
-    """Every record and every stretch of damage, in order. Without data, headers are checked.
+    """Yields every record and every stretch of damage, in order.
 
-    From a `start` within a record, reading goes on at the next, as it does after damage.
+    Without `with_data`, only the headers are checked. From a `start` within a record, reading goes
+    on at the next record, as it does after damage.
     """
     compression = compression_of(path)
     size = None if compression else located(path).stat().st_size

@@ -31,7 +31,7 @@ _BASE64 = re.compile(rb"[A-Za-z0-9+/_\n-]{8,}={0,2}\n?")
 
 
 def mask_key(known: Evidence) -> str | None:
-    """A usual key, or else the one that TFDS declares as a map of classes."""
+    """Returns the mask's key: the given one, a usual one, or the class map that TFDS declares."""
     if known.given.mask_key:
         return known.sample.require("mask_key", known.given.mask_key, "string")
     if key := known.sample.first_of(_MASK_KEYS, "string"):
@@ -49,7 +49,7 @@ def mask_key(known: Evidence) -> str | None:
 
 
 def images(known: Evidence) -> Schema:
-    """A schema of the image alone."""
+    """Returns a schema that describes the image, and no targets yet."""
     sample, given = known.sample, known.given
     if isinstance(given.image_key, list):
         return _bands(known, given.image_key)
@@ -99,7 +99,7 @@ def _image_key(known: Evidence) -> str:
 
 
 def _band_keys(sample: Sample) -> list[str]:
-    """The longest lists of numbers."""
+    """Returns the keys of the longest lists of numbers, which could each be a band."""
     lengths = {k: len(sample.values(k)[0]) for k, kind in sample.kinds.items() if kind != "string"}
     return sorted(k for k, length in lengths.items() if length == max(*lengths.values(), 16))
 
@@ -113,7 +113,7 @@ def _with_declared(given: Overrides, described: tfds.Described) -> Overrides:
 
 
 def _numbers(known: Evidence, key: str) -> Schema:
-    """For an image that is a list of numbers."""
+    """Returns the schema of an image that is a list of numbers."""
     sample, given, kind = known.sample, known.given, known.sample.kinds[key]
     length = len(sample.values(key)[0])
     if not given.image_shape and (size := _patch_size(known, length)):
@@ -123,7 +123,7 @@ def _numbers(known: Evidence, key: str) -> Schema:
 
 
 def _patch_size(known: Evidence, length: int) -> tuple[int, int] | None:
-    """From Earth Engine's mixer file. It does not list the margin that it adds around a patch."""
+    """Reads a patch's size from Earth Engine's mixer file, and adds the margin that it omits."""
     for path in sorted(known.folder.glob("*mixer.json"))[:1]:
         with contextlib.suppress(KeyError, TypeError, ValueError):
             width, height = map(int, side_files.read_json(path)["patchDimensions"])
@@ -134,7 +134,7 @@ def _patch_size(known: Evidence, length: int) -> tuple[int, int] | None:
 
 
 def _bands(known: Evidence, names: list[str]) -> Schema:
-    """For an image with a feature for each band."""
+    """Returns the schema of an image with a feature for each band."""
     sample, given = known.sample, known.given
     kinds = {sample.kinds[sample.require("image_key", name, "float32", "int64")] for name in names}
     if len(kinds) > 1 or len({len(sample.values(name)[0]) for name in names}) > 1:
@@ -156,7 +156,10 @@ def _bands(known: Evidence, names: list[str]) -> Schema:
 
 
 def _is_base64(sample: Sample, given: Overrides, stored: Sequence[bytes], dtype: str) -> bool:
-    """Raw pixels can happen to be letters, but then they have just the length that they should."""
+    """Returns whether the images are base64 text.
+
+    Raw pixels can happen to be letters too, but then their length fits the image's shape.
+    """
     if not all(map(_BASE64.fullmatch, stored)):
         return False
     sides = (sample.firsts(sample.first_of(names, "int64") or "") for names in _SIZE_KEYS)
@@ -206,7 +209,7 @@ def _encoded(known: Evidence, key: str, probed: dict[str, headers.Header]) -> Sc
 
 
 def _serialized(given: Overrides, key: str, data: bytes) -> Schema | None:
-    """For what `tf.io.serialize_tensor` made, which says its own shape and dtype."""
+    """Returns the schema of an image from `tf.io.serialize_tensor`, or None for any other."""
     from google.protobuf.message import DecodeError
 
     proto = tf.make_tensor_proto(0)

@@ -19,7 +19,7 @@ _NUMBERS = ("int64", "float32")
 
 
 def kinds(schema: Schema) -> dict[str, str]:
-    """The features that the image takes."""
+    """Returns the type of each feature that is needed to read the image."""
     kind = schema.storage if schema.storage in _NUMBERS else "string"
     sides = [key for key in (*schema.stored_shape, schema.shape_key) if isinstance(key, str)]
     return dict.fromkeys([schema.image_key, *schema.band_keys], kind) | dict.fromkeys(
@@ -59,7 +59,7 @@ def _unwrapped(data: Tensor, wrapping: str | None) -> Tensor:
 
 
 def _serialized(data: Tensor, schema: Schema) -> Images:
-    """From `tf.io.serialize_tensor`. The numbers are the last part of what that writes."""
+    """Reads images from `tf.io.serialize_tensor`, whose output ends with the raw numbers."""
     axis = 0 if schema.channels_first else 2
     rank = len(schema.stored_shape)
     known: list[Any] = [None] * 3
@@ -82,7 +82,7 @@ def _serialized(data: Tensor, schema: Schema) -> Images:
 
 
 def _unencoded(fields: Fields, schema: Schema, data: Tensor | None) -> Images:
-    """From the raw bytes in `data`, or else from lists of numbers."""
+    """Reads images from the raw bytes in `data`, or else from lists of numbers."""
     key = schema.image_key
     sides: list[Any] = [
         exactly(1, fields, s) if isinstance(s, str) else s for s in schema.stored_shape

@@ -35,7 +35,7 @@ _NAME_KEYS = {
 
 
 class TFRecordIndex(StreamedIndex):
-    """A catalog of files, with what a sample of their records and the user say of them."""
+    """Counts and locates TFRecords, and holds the schema and class names of their set."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class TFRecordIndex(StreamedIndex):
 
     @functools.cached_property
     def _found_names(self) -> list[str] | None:
-        """From a side file, or else from the text that each record has beside its label."""
+        """The class names in a side file, or else in the text beside each record's label."""
         key, names = self._class_key, self._names_beside()
         text_key = self.sample.first_of([_NAME_KEYS.get(key, "")], "string")
         if names or not text_key:
@@ -92,7 +92,7 @@ class TFRecordIndex(StreamedIndex):
         return side_files.listed(found, self.schema.label_offset)
 
     def unread_keys(self) -> list[str]:
-        """The sample's features that no column comes from, less those that describe the image."""
+        """Returns the sample's features that go unread, less those that describe the image."""
         schema = self.schema
         features = filter(None, [schema.label, schema.name, *schema.features.values()])
         read: set[object] = {
@@ -170,7 +170,7 @@ class TFRecordIndex(StreamedIndex):
         )
 
     def container(self, segment: Segment) -> Container:
-        """TensorFlow cannot start reading past damage, so the records that follow it are copied."""
+        """Returns the segment's file, or a copy if it follows damage, where TensorFlow stops."""
         path, length = self.files[segment.file], segment.skip + segment.count
         if not segment.offset:
             return Container(path, self.catalog.compressions[segment.file])

@@ -137,7 +137,7 @@ def _feature(known: Evidence, argument: str, key: str, stored: Mapping[str, Any]
 
 
 def _image_feature(known: Evidence, key: str, schema: Schema) -> Feature:
-    """A further feature that holds an image file."""
+    """Describes a further feature that holds an image file."""
     probed = known.probed(known.sample.require("image_features", key, "string"))
     if not probed:
         raise known.sample.refuse(f"{option('image_features')} names {key!r}, which is no image.")
@@ -157,7 +157,10 @@ def _image_feature(known: Evidence, key: str, schema: Schema) -> Feature:
 def _is_per_object(
     feature: Feature, schema: Schema, known: Evidence, stored: Mapping[str, Any]
 ) -> bool:
-    """As the manifest says, or else if it lies beside the boxes and has as many values."""
+    """Returns whether a feature has a row for each box.
+
+    The manifest decides. Without one, the feature must share the boxes' prefix and their count.
+    """
     if feature.key in stored or not (schema.box_keys and feature.shape):
         return bool(schema.box_keys and stored.get(feature.key, {}).get("per_box"))
     boxes = schema.box_keys[0]
@@ -203,7 +206,10 @@ def _with_boxes(schema: Schema, known: Evidence, label: Feature | None) -> Schem
 
 
 def _with_tfds_boxes(schema: Schema, known: Evidence, key: str, label: Feature | None) -> Schema:
-    """Their labels are the one class feature beside them. A lone box takes its image's label."""
+    """Adds TFDS's boxes to the schema.
+
+    Their labels are the one class feature beside them. A lone box takes its image's label.
+    """
     described, group = known.described.get(key), key.rpartition("/")[0] + "/"
     form = str((described and described.details.get("bboxFormat")) or "rel_yxyx").lower()
     if form not in _BOX_FORMATS:

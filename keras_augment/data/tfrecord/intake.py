@@ -36,7 +36,7 @@ _PICTURES = ("images", "segmentation_masks")  # the keys that may hold files
 def records_in(
     data: Any, how: Encoding, shuffle: bool | None, seed: int
 ) -> tuple[Iterable[Any], int | None, Encoding]:
-    """The records in the order to write them, their number if known, and how to encode them."""
+    """Returns the records in writing order, their number if known, and how to encode them."""
 
     def order(count: int, default: bool) -> Iterable[int]:
         wanted = default if shuffle is None else arguments.flag("shuffle", shuffle)
@@ -92,7 +92,7 @@ def _columns(data: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _stored(source: Source) -> Iterator[Record]:
-    """A source's records, with each encoded image as its bytes."""
+    """Yields a source's records, with each encoded image still as its bytes."""
 
     def arrays(columns: Columns, size: Size | None) -> dict[str, Tensor]:
         decoded, images = stack(columns, size), columns["images"]
@@ -114,10 +114,10 @@ def _stored(source: Source) -> Iterator[Record]:
 
 
 def plain(number: int, given: Any) -> tuple[str, Record]:
-    """What to call a record in messages, and a copy of it that holds only arrays and files.
+    """Returns a record's name for messages, and a copy that holds only arrays and files.
 
-    It is copied since it waits for its turn, while a stream may fill the same buffers again. So
-    are its files, unless they are a source's, which stay as they are.
+    The record waits for its turn, and meanwhile a stream may reuse its buffers or its files. So
+    those are copied too, except for a source's files, which do not change.
     """
     record = given
     if isinstance(given, tuple) and len(given) == 2:

@@ -1,4 +1,4 @@
-"""The JSON file that `write_tfrecords` puts beside its shards, and how a set is put in place."""
+"""Reads and writes the JSON manifest beside a set's shards, and puts a finished set in place."""
 
 import contextlib
 import json
@@ -21,7 +21,7 @@ _READY = ".ready"  # ends the name of a hidden folder that holds a finished set
 
 @dataclass(frozen=True)
 class Manifest:
-    """What the writer knows of a finished set."""
+    """Describes a finished set: its shards, its images and its targets."""
 
     shards: list[dict[str, Any]]  # name, records, bytes
     compression: str
@@ -30,9 +30,9 @@ class Manifest:
     mask_dtype: str | None = None
     max_boxes: int | None = None
     class_names: list[str] | None = None
-    # The dtype and shape of each. New facts go in here too, since 0.1.0 takes any new field for
-    # damage: "per_box", for a feature with a row for each box, the keypoints' "pairs", and with a
-    # COCO set's image ids its "category_ids".
+    # The dtype and shape of each further feature. Since 0.1.0 refuses a manifest with a new field,
+    # newer facts go in here too: "per_box" on a feature with a row for each box, "pairs" on the
+    # keypoints, and "category_ids" on a COCO set's image ids.
     features: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
@@ -51,7 +51,7 @@ class Manifest:
 
     @classmethod
     def load(cls, path: Path) -> "Manifest | None":
-        """None if the file is some other program's."""
+        """Reads a manifest. Returns None if the file is some other program's."""
         try:
             content = json.loads(path.read_bytes().decode())
             if not isinstance(content, dict) or content.pop("format", None) != _FORMAT:
@@ -116,6 +116,7 @@ def publish(staging: Path, folder: Path, stem: str) -> None:
 
 
 def finish_moves(folder: Path) -> None:
+    """Moves every finished set from its hidden folder into `folder` (see `publish`)."""
     for ready in () if is_remote(folder) else folder.glob(f".*{_READY}"):
         stem = ready.name[1 : -len(_READY)]
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # another got there first

@@ -1,4 +1,4 @@
-"""The writer's handling of further features that belong to the boxes, such as instance masks."""
+"""Prepares the further features that belong to boxes, such as instance masks, for the writer."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,7 +27,7 @@ class ObjectFeatures:
     def taken_in(
         self, further: dict[str, Any], record: Mapping[str, Any], stored_boxes: int, image: Encoded
     ) -> dict[str, Any]:
-        """A record's further features, as they are to be stored."""
+        """Returns a record's further features, as they are to be stored."""
         masks, count = further.get(INSTANCE_MASKS), len(record["bounding_boxes"]["labels"])
         if self._compresses is None:
             self._compresses = _are_instance_masks(masks, count, image)
@@ -61,7 +61,7 @@ class ObjectFeatures:
 
 
 def _are_instance_masks(masks: Any, count: int, image: Encoded) -> bool:
-    """Anything else under that key, such as scores, is a further feature like any other."""
+    """Returns whether these are masks of 0 and 1, one for each box. Others are stored as given."""
     if masks is None or isinstance(masks, runs.Runs):
         return masks is not None
     if masks.shape == (count, *image.size_before):

@@ -68,7 +68,7 @@ def open_records(
 
 
 def _sizes_in(records: Sequence[bytes], decode: Decoder) -> list[Size]:
-    """The image sizes of those records that have a readable one."""
+    """Returns the image sizes of those records that have a readable one."""
     with contextlib.suppress(tf.errors.OpError), tf.init_scope(), tf.device("CPU"):
         images = images_in(decode(tf.constant(records)))
         return list(map(tuple, images.sizes.numpy().tolist()))
@@ -78,7 +78,7 @@ def _sizes_in(records: Sequence[bytes], decode: Decoder) -> list[Size]:
 
 
 def _with_promises(seen: list[Size], known: Evidence, schema: keys.Schema, on_error: str) -> Sizes:
-    """The sample's sizes, and what a manifest, TFDS or the user says of all the others."""
+    """Returns the sample's sizes, as certain if a manifest, TFDS or the user vouches for all."""
     given, manifest = known.given, known.manifest
     sampled = Sizes.of(seen, certain=bool(given.image_shape))
     promised: Any

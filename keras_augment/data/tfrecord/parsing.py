@@ -87,7 +87,7 @@ def _usual_fields(serialized: Tensor, schema: Schema) -> Fields:
 
 
 def _names(serialized: Tensor, feature: Feature) -> Column:
-    """Empty for a record that has none."""
+    """Returns the records' names, with an empty one for a record that has none."""
     rows = parse(serialized, {feature.key: feature.kind})[feature.key]
     rows = rows if feature.kind == "string" else rows.with_values(tf.as_string(rows.values))
     return Fixed(rows.to_tensor(shape=[None, 1])[:, 0])
@@ -148,7 +148,7 @@ def _feature(fields: Fields, name: str, feature: Feature, label_of: Schema | Non
 
 
 def _filled(rows: Any, default: Tensor) -> Any:
-    """The same rows, with `default` in each that is empty."""
+    """Returns the same rows, with `default` in each that is empty."""
     last = tf.RaggedTensor.from_row_lengths(default, [tf.size(default, tf.int64)], validate=False)
     chosen = tf.where(rows.row_lengths() == 0, rows.nrows(), tf.range(rows.nrows()))
     return tf.gather(tf.concat([rows, last], 0), chosen)

@@ -16,10 +16,10 @@ Record = dict[str, Any]
 
 
 def renumberer(source: Source, names: list[str]) -> Callable[[Record], Record]:
-    """A function that gives one of the source's records the labels that `names` stands for.
+    """Returns a function that renumbers a record's labels to fit `names`.
 
-    Where a name of the source's has another place in `names`, labels follow their names. Otherwise
-    the labels stay, and `names` renames them.
+    If `names` has one of the source's names in another place, the labels follow their names.
+    Otherwise the labels stay, and `names` only renames them.
     """
     own = source.class_names or []
     if not labels.moved_name(names, own):

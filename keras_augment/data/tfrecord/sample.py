@@ -1,4 +1,4 @@
-"""A few parsed records, from which the layout of all is worked out."""
+"""Parses a few records, from which the layout of all is inferred."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ NOT_AN_EXAMPLE = "it is not a tf.train.Example whose features have the types of 
 
 @dataclass(frozen=True)
 class Example:
-    """One record's features, as Python values."""
+    """Holds one record's features, as Python values."""
 
     values: dict[str, list[Any]]
     kinds: dict[str, str]
@@ -23,7 +23,7 @@ class Example:
 
     @classmethod
     def parse(cls, data: bytes) -> "Example | None":
-        """Reads Examples and SequenceExamples alike: the one's features are the other's context."""
+        """Parses an Example or a SequenceExample, whose context is stored like an Example."""
         try:
             message = tf.train.SequenceExample.FromString(data)
         except Exception:  # protobuf's DecodeError, and UnicodeDecodeError for a key
@@ -40,7 +40,7 @@ class Example:
 
 
 class Sample:
-    """The first records of a few files, given as (file, place in it, bytes)."""
+    """Holds the first records of a few files, which are given as (file, number, bytes)."""
 
     def __init__(self, records: Sequence[tuple[str, int, bytes]]) -> None:
         parsed = [(file, index, Example.parse(data)) for file, index, data in records]
@@ -51,12 +51,12 @@ class Sample:
         self.kinds = {k: kind for e in reversed(self.examples) for k, kind in e.kinds.items()}
 
     def values(self, key: str) -> list[list[Any]]:
-        """Of the records that have the key, with its usual type."""
+        """Returns the key's values in each record that has it with its usual type."""
         kind = self.kinds.get(key)
         return [e.values[key] for e in self.examples if kind and e.kinds.get(key) == kind]
 
     def with_values(self, key: str, convert: Callable[[Any], Any]) -> "Sample":
-        """A copy in which each value of this key is converted."""
+        """Returns a copy in which each value of this key is converted."""
         changed = copy.copy(self)
         changed.examples = [
             replace(e, values=e.values | {key: list(map(convert, e.values[key]))})

@@ -1,4 +1,4 @@
-"""Where a set of `tf.train.Example`s keeps its images and targets."""
+"""Describes where a set of `tf.train.Example`s keeps its images and targets."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -23,7 +23,7 @@ TFDS_BOXES = "objects/bbox"
 
 @dataclass(frozen=True)
 class Feature:
-    """How one feature is stored, and what it is read as."""
+    """Says how one feature is stored, and what it is read as."""
 
     key: str
     kind: str  # "int64", "float32" or "string"
@@ -38,7 +38,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class Schema:
-    """All that is needed to parse a record. A saved layer holds it."""
+    """Holds all that is needed to parse a record. It is saved with the layer."""
 
     image_key: str
     storage: str  # "encoded", "frames" of those, "raw", "tensor", or the kind of a list of numbers

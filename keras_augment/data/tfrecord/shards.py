@@ -18,10 +18,10 @@ _WINDOW_BITS = {"GZIP": 16 + zlib.MAX_WBITS, "ZLIB": zlib.MAX_WBITS}
 
 
 class Shards:
-    """The files of one set, while they are written.
+    """Writes the files of one set.
 
-    They keep the records' order, unless there are to be several of them and the total is unknown:
-    then they take turns. Only one file is open at a time, however many there are.
+    The records keep their order, unless a number of shards is wanted and the total is unknown. Then
+    they are dealt to the shards in turn. Only one file is open at a time.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class Shards:
             self._sealed.append(self._compressors.submit(self._finish, self._path(shard)))
 
     def _finish(self, path: Path) -> int:
-        """Returns the shard's size."""
+        """Compresses a shard if wanted, hands it to the destination, and returns its size."""
         if self._compression:
             self._compress(path)
         size = path.stat().st_size

@@ -10,11 +10,11 @@ from keras_augment.data.tfrecord import framing
 from keras_augment.data.tfrecord.catalog import Catalog
 from keras_augment.data.tfrecord.sample import Example, Sample
 
-_LEAST_RUN = 4  # records with one label, for that to be no chance
+_LEAST_RUN = 4  # records in a row with one label, below which it could be chance
 
 
 class LabelRuns:
-    """Watches all the labels of a set while it is written."""
+    """Counts the runs of equal labels while a set is written, to tell if it is sorted."""
 
     def __init__(self) -> None:
         self._classes: set[Any] = set()
@@ -37,7 +37,7 @@ class LabelRuns:
 
 
 def seems_sorted(catalog: Catalog, sample: Sample, key: str) -> bool:
-    """Whether each sampled stretch has one label, and shuffling would not mix the labels."""
+    """Returns whether each sampled stretch has one label, and shuffling would not mix them."""
 
     def only_label(examples: Iterable[Example | None]) -> Any:
         labels = [tuple(example.values.get(key, ())) for example in examples if example]

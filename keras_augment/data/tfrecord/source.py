@@ -1,4 +1,4 @@
-"""The TFRecord source layer."""
+"""Defines `TFRecordSource`, which is both a source and a layer that parses records."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -35,20 +35,21 @@ class TFRecordSource(Source, Configured):
     Args:
         files: A file, folder, glob, the prefix given to `write_tfrecords`, or a list of those.
             Each may be a URL that `tf.io.gfile` reaches, such as "gs://bucket/data/train".
-        split: Which to read, where the files hold several, such as "train".
+        split: The split to read, where the files hold several, such as "train".
         image_key: The feature that holds the image, or a list with a feature for each band.
         label_key: The feature that holds the label.
         mask_key: The feature that holds a PNG segmentation mask.
-        image_shape: The shape of raw images, as stored. For encoded ones, a promise of their shape.
+        image_shape: The shape of raw images, as stored. For encoded images, the shape that all of
+            them have. It does not resize them.
         image_dtype: The dtype of raw images, or "uint8" or "uint16" for encoded ones.
-        stored_format: "channels_first" or "channels_last", where a raw shape leaves it open.
+        stored_format: "channels_first" or "channels_last", for raw images that could be either.
         channels: 1 to 4, to convert every image as Pillow would.
         label_offset: The number that the stored labels start from. It is subtracted.
-        class_names: The name of each label. They also number labels that are text.
+        class_names: The name of each label. A label that is text becomes its index in this list.
         features: Further features to return: a list of keys, or a dict from new names to keys.
-        image_features: Likewise, further features that hold image files, to be decoded.
+        image_features: Like `features`, for those that hold image files, which are decoded.
         defaults: A value by key, for records that lack the label or one of `features`.
-        num_records: Saves counting them, where no manifest does.
+        num_records: The number of records. It saves counting them, where no manifest states it.
         on_error: "raise", or "skip" to go on past damage and report it.
         max_record_bytes: Larger records are refused.
         max_pixels: Larger images are refused.
@@ -121,7 +122,7 @@ class TFRecordSource(Source, Configured):
         return traced_as_written(self._open)()
 
     def __dir__(self) -> list[str]:
-        # Keras reads every attribute of a layer that it saves, and this one reads all the files.
+        # Keras reads every attribute of a layer that it saves, and these would read all the files.
         return [name for name in super().__dir__() if name not in ("names", "_roster", "_readable")]
 
     def get_config(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ _KINDS = {"image": IMAGE, "video": VIDEO, "classLabel": CLASS_LABEL, "boundingBo
 
 @dataclass(frozen=True)
 class Described:
-    """One feature, as TFDS declares it."""
+    """Describes one feature, as TFDS declares it."""
 
     kind: str
     dtype: str | None
@@ -29,7 +29,7 @@ Features = dict[str, Described]
 
 
 def features_in(folder: Path) -> Features:
-    """By their keys in the records. There are none if the file is absent, or another program's."""
+    """Returns the declared features by key, or none if `features.json` is absent or not TFDS's."""
     content = side_files.read_json(folder / "features.json")
     try:
         return dict(_flattened(content, (), ()))
@@ -67,7 +67,7 @@ def class_names(folder: Path, features: Features, key: str) -> list[str] | None:
 
 
 def counts(folder: Path) -> dict[str, int]:
-    """Records in each shard that `dataset_info.json` lists, by file name."""
+    """Returns the number of records in each shard that `dataset_info.json` lists, by file name."""
     info, found = side_files.read_json(folder / "dataset_info.json"), {}
     try:
         for split in info["splits"]:

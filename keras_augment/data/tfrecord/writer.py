@@ -50,17 +50,18 @@ def write_tfrecords(
             have "labels", "segmentation_masks", "bounding_boxes" (pixel xyxy), "instance_masks"
             (one for each box) and further keys.
         prefix: Where to write, such as "data/train" or "gs://bucket/data/train".
-        num_shards: Defaults to one for every 128 MB.
+        num_shards: The number of files. Defaults to one for every 128 MB.
         encoding: "jpeg", "png" or "raw". By default JPEG and PNG images keep their bytes, a
             JPEG that has to be turned or resized stays a JPEG, and all else is stored without loss.
         compression: "gzip" or "zlib". Worthwhile only for raw images.
         resize: `(height, width)`, or one number. A number shrinks each image, in proportion, until
             its shorter side has that length, and leaves smaller ones alone. Masks, boxes and
             keypoints follow.
-        class_names: The name of each label, for the manifest. They also number text labels,
-            and a source's classes if they are its own names in another order.
-        shuffle: Whether to shuffle across the shards. By default, only image files are.
-        seed: Of the shuffle.
+        class_names: The name of each label, for the manifest. A label that is text becomes its
+            index in this list. A source's labels are renumbered if this reorders its class names.
+        shuffle: Whether to shuffle across the shards. By default, only a source of image files is
+            shuffled.
+        seed: The seed of the shuffle.
         overwrite: Whether to replace a set with this prefix.
         on_error: "raise", or "skip" to leave out unreadable images and report them.
         max_pixels: Larger image files are refused.
@@ -120,7 +121,10 @@ def _serialized(
     runs: LabelRuns,
     on_error: str,
 ) -> Generator[bytes, None, None]:
-    """Workers encode the images. The rest is done here, since it depends on the records before."""
+    """Yields each serialized record.
+
+    Workers encode the images. The rest is done here, since it depends on the records before.
+    """
     waiting: deque[tuple[str, intake.Record]] = deque()
 
     def jobs() -> Iterator[workers.Job]:

@@ -1,1 +1,1 @@
-"""Tables of image names and labels, in the forms that people, spreadsheets and exporters save."""
+"""Reads tables of image names and labels, as people, spreadsheets and exporters save them."""

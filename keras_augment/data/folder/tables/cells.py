@@ -15,7 +15,7 @@ Row = tuple[int, list[str]]  # the line number and the cells
 
 @dataclass(frozen=True)
 class Grid:
-    """A table's rows of data, with the columns that hold the image names and the labels."""
+    """Holds a table's rows of data, and says which columns have the names and the labels."""
 
     titles: list[str]  # empty if there is no header
     body: list[Row]
@@ -45,6 +45,7 @@ def cell_at(row: Row, column: int) -> str:
 
 
 def column_of(rows: Sequence[Row], title: str | int) -> int | None:
+    """Returns the first column in which `rows` have this title. An index is returned as it is."""
     if isinstance(title, int):
         return title
     cells = ([cell.lower() for cell in row[1]] for row in rows)

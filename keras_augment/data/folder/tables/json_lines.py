@@ -40,7 +40,7 @@ def json_grid(path: Path, content: str, names: ImageNames, given: TableOptions) 
 
 
 def _json_rows(content: str, path: Path) -> list[Row]:
-    """JSON Lines as a table, under a row of the keys."""
+    """Returns a row of all the keys, and then a row of cells for each line's object."""
 
     def as_cell(value: Any) -> str:
         if isinstance(value, list):
@@ -60,7 +60,7 @@ def _json_rows(content: str, path: Path) -> list[Row]:
 
 
 def _vector_length(cells: Sequence[str]) -> int | None:
-    """Of JSON lists that are vectors, such as one-hot labels, rather than lists of classes."""
+    """Returns the lists' length if they are vectors, such as one-hot labels, and not tags."""
     lists = [cell.split(_LIST_SEPARATOR)[:-1] for cell in cells]
     items = {item for each in lists for item in each}
     if len(set(map(len, lists))) > 1 or not items or not all(map(DECIMAL.fullmatch, items)):

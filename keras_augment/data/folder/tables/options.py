@@ -9,7 +9,7 @@ from keras_augment.data.problems import list_option
 
 @dataclass(frozen=True)
 class TableOptions:
-    """What the user has said of a table."""
+    """Holds the user's arguments about a table's columns."""
 
     name_column: str | int | None
     label_column: str | int | list[str | int] | None

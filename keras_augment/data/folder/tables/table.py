@@ -23,7 +23,7 @@ from keras_augment.data.text import read_text
 
 @dataclass(frozen=True)
 class Table:
-    """A table that has been read: the images that it names, their labels, and its faulty rows."""
+    """Holds the images that a table names, their labels, and its faulty rows."""
 
     images: list[Path]
     labels: list[tuple[str, ...]]  # for each image, a cell from each label column

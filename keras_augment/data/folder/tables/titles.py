@@ -21,7 +21,11 @@ def is_title(cell: str) -> bool:
 def split_header(
     path: Path, above: list[Row], below: list[Row], names_at: int, given_titles: set[str]
 ) -> tuple[list[str], list[Row]]:
-    """Sorts the rows above the first image that was found: the titles, and the rows of data."""
+    """Returns the titles among the rows `above`, and those of the rows that are data.
+
+    `above` holds the rows before the first one whose image exists. They may be remarks, the header,
+    or rows of data whose images are missing, so they are compared with the rows `below`.
+    """
     body = [row for row in below if row[1] not in [cells for _, cells in above]]
     patterns = {_pattern(cell_at(row, names_at)) for row in body}
     form_of = _pattern if len(patterns) == 1 and "0" in min(patterns) else _form
@@ -88,7 +92,7 @@ def label_columns(
     names_at: int,
     given: str | int | list[str | int] | None,
 ) -> tuple[list[int], bool]:
-    """The columns of the labels, and whether they make a vector."""
+    """Returns the columns of the labels, and whether they make a vector."""
     others = sorted({c for _, cells in body for c, cell in enumerate(cells) if cell} - {names_at})
     shown = [cell_at((0, titles), c) or c for c in others]
     advice = (
