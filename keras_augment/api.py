@@ -13,6 +13,8 @@ from keras_augment.engine.color import ColorLayer
 from keras_augment.engine.geometric import GeometricLayer
 from keras_augment.engine.pipeline import Pipeline
 from keras_augment.engine.ranges import Choice
+from keras_augment.engine.strengths import Schedule, Strength
+from keras_augment.engine.views import Views
 from keras_augment.layers.affine import RandomAffine, RandomRotation
 from keras_augment.layers.channels import Grayscale, RandomGrayscale, Sobel
 from keras_augment.layers.color import (
@@ -23,13 +25,23 @@ from keras_augment.layers.color import (
     RandomSaturation,
 )
 from keras_augment.layers.combinators import OneOf, RandomOrder
+from keras_augment.layers.copy_paste import CopyPaste
 from keras_augment.layers.crop import CenterCrop, Crop, Pad, RandomCrop
 from keras_augment.layers.distortion import RandomElastic, RandomPerspective
-from keras_augment.layers.filters import RandomGaussianBlur, RandomGaussianNoise, RandomSharpness
+from keras_augment.layers.filters import (
+    RandomGaussianBlur,
+    RandomGaussianNoise,
+    RandomMotionBlur,
+    RandomSharpness,
+)
+from keras_augment.layers.fitting import Letterbox, RandomScaleJitter
 from keras_augment.layers.flip import RandomFlip, RandomQuarterTurn
 from keras_augment.layers.histogram import RandomAutoContrast, RandomCLAHE, RandomEqualize
 from keras_augment.layers.inpaint import RandomInpaintMask
-from keras_augment.layers.mixing import CutMix, MixUp, Mosaic
+from keras_augment.layers.iou_crop import RandomIoUCrop
+from keras_augment.layers.jpeg import RandomJPEG
+from keras_augment.layers.mixing import CutMix, MixUp
+from keras_augment.layers.mosaic import Mosaic
 from keras_augment.layers.policies import AugMix, RandAugment, TrivialAugment
 from keras_augment.layers.resize import RandomResizedCrop, Resize
 from keras_augment.layers.snapshot import Snapshot
@@ -47,11 +59,13 @@ __all__ = [
     "CifarBinarySource",
     "CocoSource",
     "ColorLayer",
+    "CopyPaste",
     "Crop",
     "CutMix",
     "GeometricLayer",
     "Grayscale",
     "ImageFolderSource",
+    "Letterbox",
     "MixUp",
     "Mosaic",
     "Normalize",
@@ -77,6 +91,9 @@ __all__ = [
     "RandomHue",
     "RandomInpaintMask",
     "RandomInvert",
+    "RandomIoUCrop",
+    "RandomJPEG",
+    "RandomMotionBlur",
     "RandomOrder",
     "RandomPerspective",
     "RandomPosterize",
@@ -84,14 +101,18 @@ __all__ = [
     "RandomResizedCrop",
     "RandomRotation",
     "RandomSaturation",
+    "RandomScaleJitter",
     "RandomSharpness",
     "RandomSolarize",
     "Rescale",
     "Resize",
+    "Schedule",
     "Snapshot",
     "Sobel",
+    "Strength",
     "TFRecordSource",
     "TrivialAugment",
+    "Views",
     "VocSource",
     "YoloSource",
     "browse",

@@ -10,26 +10,47 @@ from typing import Any
 from keras_augment import arguments
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.pipeline import Pipeline
-from keras_augment.layers.affine import RandomRotation
-from keras_augment.layers.color import RandomBrightness, RandomContrast, RandomHue, RandomSaturation
+from keras_augment.engine.strengths import Chance
+from keras_augment.engine.views import Views
+from keras_augment.layers.affine import RandomAffine, RandomRotation
+from keras_augment.layers.channels import RandomGrayscale
+from keras_augment.layers.color import (
+    RandomBrightness,
+    RandomColorJitter,
+    RandomContrast,
+    RandomHue,
+    RandomSaturation,
+)
 from keras_augment.layers.combinators import OneOf
+from keras_augment.layers.copy_paste import CopyPaste
 from keras_augment.layers.crop import Crop, Pad, RandomCrop
+from keras_augment.layers.filters import RandomGaussianBlur
+from keras_augment.layers.fitting import Letterbox, RandomScaleJitter
 from keras_augment.layers.flip import RandomFlip
 from keras_augment.layers.inpaint import RandomInpaintMask
+from keras_augment.layers.mixing import CutMix, MixUp
+from keras_augment.layers.mosaic import Mosaic
+from keras_augment.layers.policies import RandAugment
 from keras_augment.layers.resize import RandomResizedCrop, Resize
 from keras_augment.layers.snapshot import Snapshot
+from keras_augment.layers.tone import RandomSolarize
 from keras_augment.layers.values import Normalize, PerImageStandardization, Rescale
 
 __all__ = [
     "celeba",
     "cifar",
     "cifar_distorted",
+    "deit",
+    "dino",
     "faces",
     "image_translation",
     "imagenet",
     "inception",
+    "large_scale_jitter",
     "restoration",
     "segmentation",
+    "simclr",
+    "yolo",
 ]
 
 _Size = int | Sequence[int]
@@ -56,15 +77,148 @@ def cifar_distorted(size: _Size = 24, *, padding: int = 0, **kwargs: Any) -> Pip
     return Pipeline(layers, **kwargs)
 
 
-def imagenet(size: _Size = 224, **kwargs: Any) -> Pipeline:
-    """Takes a random resized crop, flips, and normalizes by ImageNet's mean and deviation."""
+def _imagenet_normalization() -> list[Augmentation]:
+    return [Rescale(to=(0, 1)), Normalize(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))]
+
+
+def _bicubic_crop(size: _Size, area: tuple[float, float] | None = None) -> RandomResizedCrop:
+    return RandomResizedCrop(*_sides(size), area=area, interpolation="bicubic", antialias=True)
+
+
+def imagenet(
+    size: _Size = 224, *, interpolation: str = "bilinear", antialias: bool = False, **kwargs: Any
+) -> Pipeline:
+    """Takes a random resized crop, flips, and normalizes by ImageNet's mean and deviation.
+
+    For a model that was trained on Pillow's bicubic, pass interpolation="bicubic", antialias=True.
+    """
+    crop = RandomResizedCrop(*_sides(size), interpolation=interpolation, antialias=antialias)
+    return Pipeline([crop, RandomFlip(), *_imagenet_normalization()], **kwargs)
+
+
+def deit(size: _Size = 224, *, num_classes: int = 1000, **kwargs: Any) -> Pipeline:
+    """Classification as in DeiT: a bicubic crop, RandAugment, erasing, and MixUp or CutMix.
+
+    The figures are the defaults in `main.py` of facebookresearch/deit (Touvron et al., 2021).
+    Labels come out as weights of each class.
+    """
+    mixers = [MixUp(alpha=0.8, num_classes=num_classes), CutMix(num_classes=num_classes)]
     layers = [
-        RandomResizedCrop(*_sides(size)),
+        _bicubic_crop(size),
         RandomFlip(),
-        Rescale(to=(0, 1)),
-        Normalize(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)),
+        RandAugment(magnitude=(0.8, 1)),  # for timm's 9 out of 10, with a deviation of 0.5
+        *_imagenet_normalization(),
+        RandomInpaintMask(area=(0.02, 1 / 3), shape="rectangle", fill_value="noise", p=0.25),
+        OneOf(mixers),
     ]
     return Pipeline(layers, **kwargs)
+
+
+def simclr(size: _Size = 224, *, jitter: float = 1.0, blur: bool = True, **kwargs: Any) -> Pipeline:
+    """The two views "a" and "b" of SimCLR, with values from 0 to 1.
+
+    The figures are those in `tf2/data_util.py` of google-research/simclr (Chen et al., 2020).
+
+    Args:
+        size: Of each view.
+        jitter: The paper's strength of colour distortion, above 0 and up to 1.25.
+        blur: Whether half of the views are blurred. The paper leaves that out for small images.
+    """
+    change = 0.8 * arguments.number("jitter", jitter, 0.01, 1.25)
+    scale = 1 - change, 1 + change
+    view = [
+        _bicubic_crop(size),
+        RandomFlip(),
+        RandomColorJitter(
+            brightness_scale=scale,
+            contrast_scale=scale,
+            saturation_scale=scale,
+            hue_shift=change / 4,
+            p=0.8,
+        ),
+        RandomGrayscale(p=0.2),
+        *([RandomGaussianBlur(sigma=(0.1, 2), p=0.5)] if arguments.flag("blur", blur) else []),
+    ]
+    views = Views(dict.fromkeys("ab", Pipeline(view)))
+    return Pipeline([views, Rescale(to=(0, 1))], **kwargs)
+
+
+def dino(
+    size: _Size = 224, *, local_size: _Size = 96, num_local: int = 8, **kwargs: Any
+) -> Pipeline:
+    """The multi-crop of DINO: "global_0" and "global_1", and small views from "local_0" on.
+
+    The figures are the defaults in `main_dino.py` of facebookresearch/dino (Caron et al., 2021).
+    """
+
+    def view(crop: RandomResizedCrop, blurred: float, *more: Augmentation) -> Pipeline:
+        jitter = RandomColorJitter(
+            brightness_scale=(0.6, 1.4),
+            contrast_scale=(0.6, 1.4),
+            saturation_scale=(0.8, 1.2),
+            hue_shift=0.1,
+            p=0.8,
+        )
+        blur = RandomGaussianBlur(sigma=(0.1, 2), p=blurred)
+        return Pipeline([crop, RandomFlip(), jitter, RandomGrayscale(p=0.2), blur, *more])
+
+    wide = _bicubic_crop(size, (0.4, 1))
+    local = view(
+        _bicubic_crop(arguments.height_and_width("local_size", local_size), (0.05, 0.4)), 0.5
+    )
+    views = {
+        "global_0": view(wide, 1.0),
+        "global_1": view(wide, 0.1, RandomSolarize(threshold=128 / 255, p=0.2)),
+        **{f"local_{n}": local for n in range(arguments.integer("num_local", num_local, 0, 32))},
+    }
+    return Pipeline([Views(views), *_imagenet_normalization()], **kwargs)
+
+
+def yolo(
+    size: _Size = 640, *, mosaic: Chance = 1.0, mixup: Chance = 0.0, **kwargs: Any
+) -> Pipeline:
+    """Detection as in YOLOv5: a letterbox, a mosaic, a zoom and shift, colours and a flip.
+
+    The figures are those in `data/hyps/hyp.scratch-low.yaml` of ultralytics/yolov5. Values come out
+    from 0 to 1, and the border is gray.
+
+    Args:
+        size: Of the output.
+        mosaic: The `p` of `Mosaic`. A `Schedule` or a `Strength` can switch it off near the end.
+        mixup: The `p` of `MixUp`.
+    """
+    gray = 114 / 255
+    layers = [
+        Letterbox(*_sides(size), fill_value=_within(kwargs.get("value_range"), gray)),
+        *([] if mosaic == 0 else [Mosaic(p=mosaic)]),
+        Rescale(to=(0, 1)),
+        RandomAffine(scale=(0.5, 1.5), shift=0.1, fill_value=gray),
+        *([] if mixup == 0 else [MixUp(alpha=32, p=mixup)]),
+        RandomHue(shift=0.015),
+        RandomSaturation(scale=(0.3, 1.7)),
+        RandomBrightness(scale=(0.6, 1.4)),
+        RandomFlip(),
+    ]
+    return Pipeline(layers, **{"min_box_visibility": 0.1, **kwargs})
+
+
+def _within(value_range: Sequence[float] | None, share: float) -> float:
+    """The value at that share of the range, which by default is uint8's."""
+    low, high = arguments.interval("value_range", (0, 255) if value_range is None else value_range)
+    return round(low + share * (high - low), 6)
+
+
+def large_scale_jitter(size: _Size = 1024, *, copy_paste: Chance = 0.0, **kwargs: Any) -> Pipeline:
+    """Scales by 0.1 to 2, crops or pads, and flips, as for Mask R-CNN (Ghiasi et al., 2021).
+
+    The figures are those in `configs/new_baselines` of facebookresearch/detectron2.
+
+    Args:
+        size: Of the output.
+        copy_paste: The `p` of `CopyPaste`, which needs instance masks.
+    """
+    paste = [] if copy_paste == 0 else [CopyPaste(p=copy_paste)]
+    return Pipeline([RandomScaleJitter(*_sides(size)), RandomFlip(), *paste], **kwargs)
 
 
 def inception(size: _Size = 299, **kwargs: Any) -> Pipeline:

@@ -10,6 +10,7 @@ import keras
 from keras_augment import arguments
 from keras_augment.engine import inputs as io
 from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.points import FLAGS
 from keras_augment.engine.settings import KNOWN_KEYS
 
 # Keras hands `call` only `x`, and the loss only what `call` returns. So a step packs `y` into the
@@ -87,8 +88,7 @@ class AugmentedModel(keras.Model):
         if _defines(self.network, "predict_step"):  # as a detector's does, to decode its boxes
             raise ValueError(
                 f"{type(self.network).__name__} has a `predict_step` of its own, which would not "
-                "run. Call model.network.predict(model.pipeline(images, training=False)). If the "
-                "pipeline mixes images, use one without its mixing layers there."
+                "run. Call model.network.predict(model.pipeline(images, training=False))."
             )
         return super().predict_step(*given)
 
@@ -157,8 +157,11 @@ class _Targets:
         self._pipeline, program = pipeline, pipeline._program
         self._names = [y] if isinstance(y, str) else arguments.names("y", y) or []
         self.given = y if isinstance(y, str) else self._names
-        self._made = program.made_keys
+        self._made = {*program.views, *(k for keys in program.made_keys.values() for k in keys)} - {
+            ""
+        }
         known = {*KNOWN_KEYS, *dict(program.settings.targets), *self._made} - {"images"}
+        known |= set(FLAGS) if program.mixes else set()
         self._moved = known if program.mixes else known - {"labels"}
         # A dict may have keys of the user's own, which stay as they are.
         takes_others = not isinstance(y, str) and not program.mixes
@@ -178,16 +181,27 @@ class _Targets:
             raise ValueError(f"The inputs {sorted(others)} cannot be mixed. Leave them out of `x`.")
         if self._pipeline._program.mixes and keras.tree.is_nested(targets.get("labels")):
             raise ValueError("Only one array of labels can be mixed. Join them into one vector.")
-        outputs = self._pipeline(_as_dict(x) | targets, training=training)
+        outputs = self._run(_as_dict(x) | targets, training)
         moved = {name: outputs[name] for name in self._names}
         return _like(x, outputs), moved[self.given] if isinstance(self.given, str) else moved
 
     def input_alone(self, x: Any, training: bool) -> Any:
         batch = _as_dict(x)
-        if self._pipeline._program.mixes:  # which refuses images that come without a target
+        if (
+            training and self._pipeline._program.mixes
+        ):  # which refuses images that come without a target
             count = keras.ops.shape(batch["images"])[0]
             batch = {"labels": keras.ops.zeros((count, 1), "float32")} | batch
-        return _like(x, self._pipeline(batch, training=training))
+        return _like(x, self._run(batch, training))
+
+    def _run(self, batch: dict[str, Any], training: bool) -> dict[str, Any]:
+        """With `Views`, each key that the pipeline changes holds a dict by view."""
+        outputs = self._pipeline(batch, training=training)
+        views = {"": outputs} if self._pipeline._program.views == ("",) else outputs
+        changed = {"images", *self._moved}
+        return batch | io.by_key(
+            {view: {key: own[key] for key in own if key in changed} for view, own in views.items()}
+        )
 
     def _named(self, y: Any) -> dict[str, Any]:
         wanted = [name for name in self._names if name not in self._made]

@@ -44,11 +44,33 @@ def layers_in(operation: Any) -> list[Any]:
     return list(operation._flatten_layers()) if isinstance(operation, keras.Layer) else []
 
 
+def _calling_models() -> Iterator[keras.Model]:
+    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(sys._getframe()))
+    return (caller for caller in callers if isinstance(caller, keras.Model))
+
+
 def called_by_network() -> bool:
     """Whether a model with learned weights is being called, rather than mere preprocessing."""
-    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(sys._getframe()))
-    layers = (layer for c in callers if isinstance(c, keras.Model) for layer in layers_in(c))
+    layers = (layer for model in _calling_models() for layer in layers_in(model))
     return any(layer._trainable_variables for layer in layers)
+
+
+def take_back_training_state() -> None:
+    """Lets a callback set a variable. On JAX, `fit` keeps the values to itself between steps."""
+    if keras.backend.backend() == "jax":
+        for model in _calling_models():
+            model.jax_state_sync()
+
+
+def export_format() -> str | None:
+    """The format to which Keras is exporting a model, or None if it is not."""
+    found = None
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__", "").startswith("keras.src.export."):
+            found = "tf_saved_model"  # which an ExportArchive writes too
+        elif found and isinstance(frame.f_locals.get("self"), keras.Model):
+            found = frame.f_locals.get("format", found)
+    return found
 
 
 def inherited_training() -> bool | None:

@@ -184,6 +184,18 @@ class Library:
     def in_dataset(self, x: Tensor) -> bool:
         return False
 
+    def is_exporting(self) -> bool:
+        """Whether the operations are being recorded for a runtime other than this library."""
+        return False
+
+    def has_resize(self, sampling: str, sides: Sequence[Tensor]) -> bool:
+        """Whether the export can hold such a resize, with these lengths, as one operation."""
+        return False
+
+    def resize(self, images: Tensor, size: Sequence[Tensor], sampling: str) -> Tensor:
+        """That operation, for a batch of float32 images whose channels are last."""
+        raise NotImplementedError
+
     def may_leave(self, tensors: Sequence[Tensor]) -> bool:
         """Whether work on these would run on the CPU, unseen by any compiler, export or gradient.
 

@@ -1,4 +1,4 @@
-"""Keys that differ each time a traced tf.data function runs."""
+"""Keys and other values that differ each time a traced tf.data function runs."""
 
 import tensorflow as tf
 from tensorflow.python.eager import context
@@ -22,19 +22,38 @@ def fresh() -> Tensor:
     )
 
 
+def _resource(value: Tensor) -> Tensor:
+    """A bare variable on the host, which no distribution strategy mirrors."""
+    name = context.anonymous_name()
+    handle = tf.raw_ops.VarHandleOp(dtype=value.dtype, shape=value.shape, shared_name=name)
+    tf.raw_ops.AssignVariableOp(resource=handle, value=value)
+    return handle
+
+
+class Cell:
+    """An int32 that Python sets and a dataset reads."""
+
+    def __init__(self, value: int) -> None:
+        with tf.init_scope(), tf.device("CPU"):
+            self._state = _resource(tf.constant(value, tf.int32))
+
+    def assign(self, value: int) -> None:
+        with tf.device("CPU"):
+            tf.raw_ops.AssignVariableOp(resource=self._state, value=tf.constant(value, tf.int32))
+
+    def read(self) -> Tensor:
+        return tf.ensure_shape(tf.raw_ops.ReadVariableOp(resource=self._state, dtype=tf.int32), ())
+
+
 class Counter:
     """Counts calls across all iterators. Under determinism, tf.data makes them in their order.
 
-    It is a bare resource, which no distribution strategy mirrors. The state of a random generator
-    serves as the count, since that is read and advanced in one step.
+    The state of a random generator serves as the count, since it is read and advanced in one step.
     """
 
     def __init__(self) -> None:
         with tf.init_scope(), tf.device("CPU"):
-            self._state = tf.raw_ops.VarHandleOp(
-                dtype=tf.int64, shape=[3], shared_name=context.anonymous_name()
-            )
-            tf.raw_ops.AssignVariableOp(resource=self._state, value=tf.zeros([3], tf.int64))
+            self._state = _resource(tf.zeros([3], tf.int64))
 
     def next(self) -> Tensor:
         before = tf.raw_ops.RngReadAndSkip(resource=self._state, alg=_PHILOX, delta=1)

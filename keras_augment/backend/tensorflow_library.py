@@ -11,6 +11,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.eager import record
 
+from keras_augment.backend import internals
 from keras_augment.backend.keras_library import ALIGNMENT, Arrays, Library, Tensor
 
 _PASS_THROUGH = "KerasAugmentPassThrough"
@@ -179,6 +180,30 @@ class TensorFlowLibrary(Library):
         while graph is not None and not _is_of_dataset(graph):
             graph = getattr(graph, "outer_graph", None)
         return graph is not None
+
+    def is_exporting(self) -> bool:
+        return not (self.in_xla or tf.executing_eagerly()) and bool(internals.export_format())
+
+    def has_resize(self, sampling: str, sides: Sequence[Tensor]) -> bool:
+        # Neither XLA nor the converters to LiteRT and ONNX know TensorFlow's filters. Those of
+        # release 0.1.0 are never used, since its SavedModels could be converted.
+        if sampling.endswith("bicubic"):
+            return internals.export_format() == "tf_saved_model"
+        return sampling in ("whole", "nearest", "bilinear")
+
+    def resize(self, images: Tensor, size: Sequence[Tensor], sampling: str) -> Tensor:
+        # Plain `bicubic` would read its weights from a coarse table.
+        if sampling.endswith("bicubic"):
+            scale = tf.cast(tf.stack(size) / tf.shape(images)[1:3], tf.float32)
+            return tf.raw_ops.ScaleAndTranslate(
+                images=images,
+                size=tf.stack(size),
+                scale=scale,
+                translation=tf.zeros(2),
+                kernel_type="keyscubic",
+                antialias=sampling != "bicubic",
+            )
+        return tf.image.resize(images, list(size), sampling)
 
     def may_leave(self, tensors: Sequence[Tensor]) -> bool:
         if record.could_possibly_record() and any(x.dtype.is_floating for x in tensors):

@@ -14,6 +14,11 @@ import torch
 from keras_augment.backend.keras_library import Library, Tensor
 
 _MOST_CONSTANTS = 1024
+_INTERPOLATIONS = {
+    "bilinear": "bilinear",
+    "antialias": "bilinear",
+    "antialiased bicubic": "bicubic",
+}
 
 
 def _device() -> torch.device:
@@ -176,6 +181,21 @@ class TorchLibrary(Library):
             or torch.jit.is_tracing()
             or torch._guards.detect_fake_mode()
         )
+
+    def is_exporting(self) -> bool:
+        return bool(torch.compiler.is_exporting() or torch.jit.is_tracing())
+
+    def has_resize(self, sampling: str, sides: Sequence[Tensor]) -> bool:
+        # torch's "area" and plain "bicubic" are other filters than ours. The older way to ONNX,
+        # which traces, knows only bilinear.
+        known = ("bilinear",) if torch.jit.is_tracing() else _INTERPOLATIONS
+        return sampling in ("whole", *known) and not any(map(torch.is_tensor, sides))
+
+    def resize(self, images: Tensor, size: Sequence[Tensor], sampling: str) -> Tensor:
+        mode, antialias = _INTERPOLATIONS[sampling], sampling.startswith("antialias")
+        planes = images.permute(0, 3, 1, 2)
+        planes = torch.nn.functional.interpolate(planes, list(size), mode=mode, antialias=antialias)
+        return planes.permute(0, 2, 3, 1)
 
     def may_leave(self, tensors: Sequence[Tensor]) -> bool:
         # Subclasses stand in for values during an export. `vmap` and `grad` wrap the values.

@@ -208,6 +208,7 @@ class Source:
             drop_remainder: Whether to leave out each epoch's last batch if it is short.
             x: The key of the model's input, or a list of keys for a dict. Beside the records' own
                 keys, there are "names" and "original_sizes", which holds each height and width.
+                With `Views`, a key holds a dict by view, and a view's name holds its images.
             y: Likewise for the target, or None. By default "labels", if there are any.
             repeat: Whether to go on for ever, epoch after epoch.
             start_step: With `repeat`, the number of batches to pass over, without decoding them.
@@ -257,6 +258,11 @@ class Source:
             if token is not None and training:
                 default_seed = pipeline._seeds.for_dataset(token)
             augmenting = Augmenting(pipeline._program, training, seed, default_seed, reduced)
+            if augmenting.follows_a_schedule and not repeat:
+                raise ValueError(
+                    "A Schedule needs the training step, which a dataset knows only if it repeats. "
+                    "Pass repeat=True, and give `fit` its `steps_per_epoch`."
+                )
         batching = Batching(
             reader,
             augmenting,

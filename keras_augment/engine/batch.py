@@ -6,11 +6,29 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine import sampling, scripting
-from keras_augment.engine.geometry import Border, Move, Size, Trace, Walk, fused, grid, warps_in
-from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES, move_points
+from keras_augment.engine import exporting, filtering, sampling, scripting
+from keras_augment.engine.geometry import (
+    FILTERS,
+    Border,
+    Move,
+    Size,
+    Trace,
+    Walk,
+    fused,
+    grid,
+    warps_in,
+)
+from keras_augment.engine.points import (
+    BOX_LABELS,
+    BOX_VISIBILITY,
+    BOXES,
+    FLAGS,
+    KEYPOINTS,
+    move_points,
+)
 from keras_augment.engine.settings import Settings
 from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, Spec, holds_exactly
+from keras_augment.engine.strengths import Levels
 from keras_augment.native.script import Instruction, Script
 
 Parameters = dict[str, Tensor]
@@ -22,6 +40,8 @@ _FILLS: dict[str, Callable[[Border], tuple[float, ...]]] = {
     HOLES: lambda border: (0.0,),
     INSTANCES: lambda border: (0.0,),
 }
+# A map has no range to clip to, so a cubic could turn a small depth or weight negative.
+_WITHOUT_OVERSHOOT = {"bicubic": "bilinear", "antialiased bicubic": "antialias"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +59,7 @@ class Batch:
     default_seed: Tensor | None  # None when the caller's key overrides every seed
     training: bool
     frames: Tensor = 1  # consecutive images that form one clip
+    levels: Levels = field(default_factory=dict)  # of the strengths that vary
     pending: tuple[Move, ...] = ()
     sampling: str = "whole"  # of the pending moves
     history: tuple[Move, ...] = ()  # every move so far, pending or done
@@ -55,6 +76,13 @@ class Batch:
 
     def names(self, *kinds: str) -> list[str]:
         return [name for name in self.spec.names(*kinds) if name in self.arrays]
+
+    @property
+    def slotted(self) -> list[str]:
+        """The names of the arrays whose second axis has a slot for each object."""
+        names = BOXES, BOX_LABELS, BOX_VISIBILITY, KEYPOINTS, *FLAGS
+        own = [name for name in names if name in self.arrays and name not in self.names(*_FILLS)]
+        return own + self.names(INSTANCES)
 
     def updated(self, arrays: Mapping[str, Tensor]) -> "Batch":
         return replace(self, arrays={**self.arrays, **arrays})
@@ -76,15 +104,15 @@ class Batch:
         )
 
     def with_targets_of(self, spec: Spec) -> "Batch":
-        """Adds the empty hole masks and box slots that `spec` has and this batch lacks."""
+        """Adds the empty hole masks and object slots that `spec` has and this batch lacks."""
         missing = [name for name in spec.names(HOLES) if name not in self.arrays]
-        grows = BOXES in self.arrays and spec.box_multiple > self.spec.box_multiple
+        grows = bool(self.slotted) and spec.box_multiple > self.spec.box_multiple
         if "images" not in self.arrays or not (missing or grows):
             return replace(self, spec=spec)
         batch = self.resolved()
         arrays = {name: batch._zeros() for name in missing}
-        for name in (BOXES, BOX_LABELS, BOX_VISIBILITY) if grows else ():
-            array = batch.arrays[name]  # a visibility of 0 marks a slot as padding
+        for name in batch.slotted if grows else ():
+            array = sampling.indexable(batch.arrays[name])  # a visibility of 0 marks padding
             copies = spec.box_multiple // self.spec.box_multiple - 1
             arrays[name] = ops.concatenate([array] + [ops.zeros_like(array)] * copies, axis=1)
         return replace(batch.updated(arrays), spec=spec)
@@ -111,9 +139,21 @@ class Batch:
         """Carries out the pending moves, in one pass over each array."""
         if not self.pending:
             return self
+        if self._is_exported and (groups := exporting.apart(self.pending)):
+            batch = self
+            for warps in groups:
+                how = "whole" if warps[0].whole_pixels else self.sampling
+                batch = replace(
+                    batch, pending=warps, size=warps[-1].target, sampling=how
+                ).resolved()
+            return batch
         arrays = {name: self._resample(name) for name in self.names(*_FILLS)}
         arrays |= move_points(dict(self.arrays), self.pending, self.settings.keypoint_pairs)
         return replace(self.updated(arrays), pending=(), sampling="whole")
+
+    @property
+    def _is_exported(self) -> bool:
+        return not self.training and ops.is_exporting()
 
     def trace(self, kind: str = IMAGE, points: tuple[Tensor, Tensor] | None = None) -> Trace:
         """Where the output's pixels come from: all of them, or those at the given x and y."""
@@ -137,11 +177,17 @@ class Batch:
             )
         how = self.sampling if kind in (IMAGE, MAP) and self.sampling != "whole" else "nearest"
         dtype = dtype if kind == MASK or (fits and how == "nearest") else "float32"
+        how = _WITHOUT_OVERSHOOT.get(how, how) if kind == MAP else how
+        limits = self.spec.value_range
         if isinstance(array, Script):
-            instructions = scripting.resampling(self.pending, self.size, how, _FILLS[kind])
+            instructions = scripting.resampling(self.pending, self.size, how, _FILLS[kind], limits)
             return array.then(instructions, size=self.size, dtype=dtype)
-        if how in ("area", "antialias"):
-            return sampling.average(array, warps_in(self.pending)[0], how)
+        if kind == IMAGE and self._is_exported:
+            resized = exporting.resized(array, self.pending, self.sampling, limits)
+            if resized is not None:
+                return resized
+        if how in FILTERS:
+            return filtering.resize(array, warps_in(self.pending)[0], how, limits)
         array = array if fits or how == "bilinear" else ops.cast(array, "float32")
         pixels = sampling.sample(
             sampling.indexable(array), self.trace(kind), blend=how == "bilinear"

@@ -12,6 +12,7 @@ from keras_augment.engine.keys import Rng
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.spec import IMAGE, Spec, ValueRange
 from keras_augment.engine.step import Step
+from keras_augment.engine.strengths import Chance
 from keras_augment.native.script import Colors, Instruction
 
 
@@ -75,8 +76,9 @@ class ColorLayer(Augmentation):
             rng, applied = step.begin(batch)
             params = self.draw(rng, batch.size)
             step.record(batch, params, applied)
-        channels = self._spec_after(batch.spec).channels
+        after = self._spec_after(batch.spec)
         value_range = batch.spec.value_range or (-float("inf"), float("inf"))
+        channels, limits = after.channels, after.value_range or value_range
         if batch.is_scripted:
             instructions = self._instructions(params, Colors(*value_range, self.clip))
             gated = [instruction.only(applied) for instruction in instructions]
@@ -88,7 +90,7 @@ class ColorLayer(Augmentation):
             if adjusted.shape[-1] not in (None, channels):
                 raise ValueError(f"{type(self).__name__}.adjust must return {channels} channel(s).")
             if self.clip:
-                adjusted = ops.clip(adjusted, *value_range)
+                adjusted = ops.clip(adjusted, *limits)
             if applied is None:
                 return adjusted
             return ops.where(per_image(applied, 4), adjusted, images)
@@ -101,7 +103,7 @@ class SwitchLayer(ColorLayer):
 
     _fixed_clip = False
 
-    def __init__(self, *, p: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, *, p: Chance = 1.0, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)
 
     def _draws(self) -> bool:

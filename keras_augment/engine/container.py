@@ -28,11 +28,13 @@ class Container(Augmentation):
                     "ka.ColorLayer or ka.GeometricLayer."
                 )
         self.layers = tuple(layers)
+        for layer in layers:
+            self._follow(*layer._varying)
 
     def _check(self) -> None:
         """Raises for whatever is wrong already, before the input is known."""
-        spec_after(self, Spec())
-        self._program  # noqa: B018  (making it checks the settings)
+        for view in self._program.views:  # making the program checks the settings
+            spec_after(self, Spec(view=view))
 
     def _children(self) -> Sequence[LayerHooks]:
         return self.layers

@@ -28,32 +28,50 @@ def is_reading() -> bool:
 
 def call(
     name: str,
-    counter: Tensor | None,
+    states: list[Tensor],
     inputs: Any,
     key: Any = None,
     training: bool | None = None,
+    step: Any = None,
     place_in_model: int | None = None,
 ) -> Any:
     flat = io.flatten_all(inputs) if isinstance(inputs, Mapping) else {"images": inputs}
     flat = {n: torch.as_tensor(array) for n, array in flat.items() if hasattr(array, "shape")}
-    if isinstance(key, int):  # as a tensor, each new one needs no new graph
-        key = torch.full((), key, dtype=torch.int64, device=flat["images"].device)
-    key = None if key is None else torch.as_tensor(key)
+    key, step = _as_tensor(key, flat["images"]), _as_tensor(step, flat["images"])
     training = internals.inherited_training() if training is None else training
-    results = _in_graph(name, training, place_in_model, key, counter, flat)
-    return io.unflatten(dict(zip(_keys_after(name, tuple(flat)), results, strict=True)), inputs)
+    results = _in_graph(name, training, place_in_model, key, step, states, flat)
+    views: dict[str, Arrays] = {}
+    for (view, own_key), result in zip(_keys_after(name, tuple(flat)), results, strict=True):
+        views.setdefault(view, {})[own_key] = result
+    outputs = {view: io.unflatten(arrays, inputs) for view, arrays in views.items()}
+    return outputs.get("", outputs)
+
+
+def _as_tensor(number: Any, like: Tensor) -> Tensor | None:
+    if isinstance(number, int):  # as a tensor, each new one needs no new graph
+        return torch.full((), number, dtype=torch.int64, device=like.device)
+    return None if number is None else torch.as_tensor(number)
 
 
 @torch.compiler.assume_constant_result
-def _keys_after(name: str, keys: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(sorted({*keys, *_layers[name]._program.made_keys}))
+def _keys_after(name: str, keys: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    """The view and the key of each result."""
+    made = _layers[name]._program.made_keys
+    return tuple((view, key) for view in made for key in sorted({*keys, *made[view]}))
 
 
 @torch.compiler.allow_in_graph
 def _in_graph(
-    name: str, training: bool | None, place: int | None, key: Tensor, counter: Tensor, flat: Arrays
+    name: str,
+    training: bool | None,
+    place: int | None,
+    key: Tensor,
+    step: Tensor,
+    states: list[Tensor],
+    flat: Arrays,
 ) -> list[Tensor]:
     layer, inputs = _layers[name], io.unflatten(flat, {})
     layer._program.check_keys(inputs)
-    outputs = io.flatten_all(layer._augmented(inputs, key, training, place, counter))
-    return [outputs[each] for each in _keys_after(name, tuple(flat))]
+    outputs = layer._augmented(inputs, key, training, step, place, states)
+    wanted = _keys_after(name, tuple(flat))
+    return [io.flatten_all(outputs[view] if view else outputs)[own] for view, own in wanted]

@@ -11,6 +11,7 @@ from keras_augment.engine.geometry import (
     Affine,
     Border,
     Map,
+    Rectangle,
     Size,
     Warp,
     Window,
@@ -100,6 +101,10 @@ class GeometricLayer(Augmentation):
         """Whether no fill can show. False is always safe."""
         return False
 
+    def _shown(self, size: Size) -> Rectangle | None:
+        """The part of the input that fills the output at inference, if the layer does no more."""
+        return None
+
     def _affine(self, params: Parameters, size: Size) -> Affine:
         """What `to_input` is, for an `AffineLayer`."""
         raise NotImplementedError
@@ -112,8 +117,11 @@ class GeometricLayer(Augmentation):
             self._draws() and type(self).inference_parameters is GeometricLayer.inference_parameters
         )
 
-    def _sampling(self) -> str | None:
+    def _resampling(self) -> str:
         return "whole" if self.whole_pixels else self.interpolation
+
+    def _sampling(self) -> str | None:
+        return self._resampling()
 
     def _spec_after(self, spec: Spec) -> Spec:
         name = type(self).__name__
@@ -145,7 +153,7 @@ class GeometricLayer(Augmentation):
         params, applied = resting, None
         if batch.training and self._draws():
             rng, applied = step.begin(batch)
-            params = self.draw(rng, size)
+            params = self._draw_for(batch, rng)
             if self._gates_itself:
                 applied = None
             if applied is not None and resting is not None:
@@ -156,9 +164,16 @@ class GeometricLayer(Augmentation):
             step.record(batch, params, applied)
         if params is None:
             return batch
-        shaped = shape_parameters(params, 3)
-
         gate = per_image(applied, 3) if applied is not None and resting is None else None
+        return self._move(batch, step, shape_parameters(params, 3), gate)
+
+    def _draw_for(self, batch: Batch, rng: Rng) -> Parameters:
+        """`draw`, for a layer that needs to see more of the batch than its size."""
+        return self.draw(rng, batch.size)
+
+    def _move(self, batch: Batch, step: Step, params: Parameters, gate: Tensor | None) -> Batch:
+        """Adds the layer's geometry to the batch, for the images that `gate` lets through."""
+        size = batch.size
 
         def gated(function: Map) -> Map:
             def where_applied(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -167,21 +182,24 @@ class GeometricLayer(Augmentation):
 
             return function if gate is None else where_applied
 
-        target, inverse = Size.of(*self.output_size(size)), self._inverse(shaped, size)
-        affine = self._affine(shaped, size).computed_once() if self._native else None
+        target, inverse = Size.of(*self.output_size(size)), self._inverse(params, size)
+        affine = self._affine(params, size).computed_once() if self._native else None
         warp = Warp(
             step.name,
             size,
             target,
-            gated(affine.apply if affine else lambda x, y: self.to_input(x, y, shaped, size)),
+            gated(affine.apply if affine else lambda x, y: self.to_input(x, y, params, size)),
             self._border(size, step),
             self.linear,
-            self._window(shaped),
+            self._window(params),
             inverse and gated(inverse),
             affine,
             gate,
+            self.whole_pixels,
+            # A user's subclass, which is never native, may have changed the map.
+            self._shown(size) if self._native and not batch.training else None,
         )
-        return batch.moved(warp, target, str(self._sampling()), fuse=step.fuse)
+        return batch.moved(warp, target, self._resampling(), fuse=step.fuse)
 
     def _border(self, size: Size, step: Step) -> Border:
         mode = "edge" if self._stays_inside(size) else self.fill_mode

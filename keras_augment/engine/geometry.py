@@ -16,6 +16,8 @@ Map = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 Window = tuple[Tensor, Tensor, Tensor, Tensor]  # left, top, right, bottom; the last pixels inside
 
 FILL_MODES = ("constant", "reflect", "edge", "wrap")
+CUBIC_FILTERS = ("bicubic", "antialiased bicubic")
+FILTERS = ("area", "antialias", *CUBIC_FILTERS)  # samplings that weigh more than four pixels
 _NEWTON_STEPS = 6
 
 
@@ -29,6 +31,15 @@ class Size(NamedTuple):
     def of(cls, height: Tensor, width: Tensor) -> "Size":
         sides = (height, width)
         return cls(*(float(s) if isinstance(s, Real) else ops.cast(s, "float32") for s in sides))
+
+
+class Rectangle(NamedTuple):
+    """A part of an image, in whole pixels."""
+
+    top: Tensor
+    left: Tensor
+    height: Tensor
+    width: Tensor
 
 
 class Affine(NamedTuple):
@@ -68,8 +79,8 @@ def whole(side: Tensor) -> Tensor:
 def fused(first: str | None, second: str | None) -> str | None:
     """How two neighbouring resamplings run as one, or None if they cannot.
 
-    A sampling is "whole" (whole pixels), "nearest", "bilinear", "area" or "antialias". None stands
-    for a step that needs the pixels themselves.
+    A sampling is "whole" (whole pixels), "nearest", "bilinear", or one of the `FILTERS`, which
+    never fuse. None stands for a step that needs the pixels themselves.
     """
     kinds = {first, second} - {"whole"}
     if not kinds:
@@ -100,6 +111,8 @@ class Warp:
     known_inverse: Map | None = None
     affine: Affine | None = None  # what `to_input` is, for the images that `gate` lets through
     gate: Tensor | None = None
+    whole_pixels: bool = False
+    shown: Rectangle | None = None  # set if it only scales this part of every image to the target
 
     @property
     def readable(self) -> Window:

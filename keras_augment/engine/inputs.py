@@ -11,7 +11,7 @@ import numpy as np
 
 from keras_augment.arguments import is_integer
 from keras_augment.backend import Tensor
-from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS, KEYPOINTS
+from keras_augment.engine.points import BOX_LABELS, BOXES, FLAGS, INSTANCE_MASKS, KEYPOINTS
 from keras_augment.engine.settings import KNOWN_KEYS, Settings
 from keras_augment.engine.spec import (
     HOLES,
@@ -32,7 +32,7 @@ _LIKE_A_TARGET = re.compile(r"(seg\w*_?)?masks?|b?box(es)?|bounding_?box(es)?|ke
 
 def handled_kinds(settings: Settings, mixes: bool, takes_instances: bool) -> dict[str, str]:
     kinds = {"images": IMAGE, "segmentation_masks": MASK, "inpaint_masks": HOLES}
-    kinds |= dict.fromkeys([BOXES, BOX_LABELS, KEYPOINTS] + ["labels"] * mixes, OTHER)
+    kinds |= dict.fromkeys([BOXES, BOX_LABELS, KEYPOINTS] + ["labels", *FLAGS] * mixes, OTHER)
     kinds |= {INSTANCE_MASKS: INSTANCES} if takes_instances else {}
     return kinds | dict(settings.targets)
 
@@ -62,8 +62,13 @@ def flatten(inputs: Any, kinds: Mapping[str, str]) -> dict[str, Tensor]:
                 "'bounding_boxes' must be a dict with the keys 'boxes' and 'labels'. Received: "
                 f"{list(boxes) if isinstance(boxes, Mapping) else type(boxes).__name__}"
             )
-        flat |= {BOXES: boxes["boxes"], BOX_LABELS: boxes["labels"]}
-    return flat
+        return flat | {BOXES: boxes["boxes"], BOX_LABELS: boxes["labels"]}
+    # Without boxes, the name of a flag means whatever the user means by it.
+    return {name: value for name, value in flat.items() if not _is_flag(name, kinds)}
+
+
+def _is_flag(name: str, kinds: Mapping[str, str]) -> bool:
+    return name in FLAGS and kinds[name] == OTHER
 
 
 def check_keys(inputs: Mapping[str, Any], settings: Settings, *, moves: bool) -> None:
@@ -107,7 +112,19 @@ def lies_on(value: Any, size: Shape) -> bool:
 
 
 def flatten_all(inputs: Mapping[str, Any]) -> dict[str, Tensor]:
-    return flatten(inputs, {name: OTHER for name in inputs if name != "bounding_boxes"})
+    return flatten(inputs, {name: "any" for name in inputs if name != "bounding_boxes"})
+
+
+def by_key(views: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """One batch from those of the views, for `x` and `y` to pick from.
+
+    Each key holds a dict by view, and the name of each view holds its images.
+    """
+    if "" in views:
+        return dict(views[""])
+    keys = dict.fromkeys(key for batch in views.values() for key in batch)
+    joined = {key: {v: batch[key] for v, batch in views.items() if key in batch} for key in keys}
+    return joined | joined["images"]
 
 
 def unflatten(flat: Mapping[str, Tensor], inputs: Any) -> Any:
@@ -189,6 +206,8 @@ def describe(signature: Signature, settings: Settings, kinds: Mapping[str, str])
             _check_plane(name, kind, signature, first)
         elif kind == INSTANCES:
             _check_instances(signature, first)
+        elif _is_flag(name, kinds):
+            _check_flags(name, shapes)
     _check_points(shapes, signature.leading, settings)
     return replace(spec, dtype=dtype, value_range=range_of_dtype(dtype), kinds=present)
 
@@ -255,6 +274,15 @@ def _check_instances(signature: Signature, first: bool) -> None:
             f"For images of shape {shapes['images']}, 'instance_masks' must be "
             f"{(*lead, *(slots or 'B'), *size)}: one mask for each box slot. Received {shape}. "
             "For masks with the images' own layout, pass targets={'instance_masks': 'mask'}."
+        )
+
+
+def _check_flags(name: str, shapes: Mapping[str, Shape]) -> None:
+    shape, needed = shapes[name], shapes[BOX_LABELS]
+    if len(shape) != len(needed) or not _same(shape, needed):
+        raise ValueError(
+            f"Mixing keeps {name!r} in step with the boxes, so it needs the shape of their labels, "
+            f"{needed}. Received {shape}."
         )
 
 

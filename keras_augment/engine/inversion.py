@@ -4,34 +4,93 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from keras_augment.backend import Tensor, ops
+import numpy as np
+
+from keras_augment.backend import Arrays, Tensor, ops
 from keras_augment.engine import inputs as io
+from keras_augment.engine import keys
 from keras_augment.engine.geometry import Size, undo
 from keras_augment.engine.packing import Packing
 from keras_augment.engine.plan import Plan
-from keras_augment.engine.points import BOXES, INSTANCE_MASKS, KEYPOINTS
+from keras_augment.engine.points import BOXES, FLAGS, INSTANCE_MASKS, KEYPOINTS
 from keras_augment.engine.program import Program
 from keras_augment.engine.run import Seeding, run
-from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, PLANES, Spec, show_shape
+from keras_augment.engine.spec import (
+    HOLES,
+    IMAGE,
+    INSTANCES,
+    MAP,
+    MASK,
+    OTHER,
+    PLANES,
+    Spec,
+    show_shape,
+)
+
+_UNMOVED = ("labels", *FLAGS)  # which only mixing changes
 
 
-def invert(
+def invert_each(
     program: Program,
     predictions: Mapping[str, Any],
-    key: Tensor,
-    original_size: tuple[int, int],
+    seeding: Seeding,
+    sizes: np.ndarray,
     training: bool,
 ) -> dict[str, Any]:
-    if program.mixes:
-        raise ValueError("A pipeline that mixes images with each other cannot be inverted.")
-    flat = {n: ops.convert(a) for n, a in io.flatten(predictions, program.kinds).items()}
+    """For originals of several sizes. Those cannot share a batch, so NumPy takes them in turn."""
+    flat = _arrays(program, predictions)
+    for name, array in flat.items():
+        if len(array.shape) < 2 or len(array) != len(sizes):
+            raise ValueError(
+                f"`original_size` holds {len(sizes)} sizes, but {name!r} has shape {array.shape}. "
+                "Pass one size for each image of the batch, or one pair for all."
+            )
+    keys.check_count(seeding.key, len(sizes))
+    results = []
+    for row, size in enumerate(sizes.tolist()):
+        key = seeding.key[row : row + 1] if seeding.key.ndim else seeding.key
+        own = replace(seeding, key=key, places=ops.constant([row], "int32"))
+        one = io.unflatten({name: array[row : row + 1] for name, array in flat.items()}, {})
+        results.append(io.flatten_all(invert(program, one, own, tuple(size), training)))
+    moved: dict[str, Any] = {name: [result[name][0] for result in results] for name in flat}
+    points = {name: np.stack(rows) for name, rows in moved.items() if program.kinds[name] == OTHER}
+    return dict(io.unflatten(moved | points, predictions))
+
+
+def _arrays(program: Program, predictions: Mapping[str, Any]) -> Arrays:
+    kinds = {n: kind for n, kind in program.kinds.items() if kind != OTHER or n not in _UNMOVED}
+    flat = {name: ops.convert(array) for name, array in io.flatten(predictions, kinds).items()}
     if not flat:
         raise ValueError(
             f"There is nothing to invert among the keys {list(predictions)}. Use "
             "'segmentation_masks', 'instance_masks', 'bounding_boxes', 'keypoints', or a key "
             "declared in `targets`."
         )
+    return flat
+
+
+def _plan(program: Program, original_size: tuple[int, int], training: bool) -> Plan:
+    if program.views != ("",):
+        raise ValueError("A pipeline with Views has no one output to invert. Invert a plain one.")
     plan = program.plan(Spec(*original_size))
+    if training and (plan.mixes or plan.reads_boxes):
+        cause = "mixes images with each other" if plan.mixes else "crops by the true boxes"
+        raise ValueError(
+            f"A pipeline that {cause} cannot be inverted. For predictions that were made at "
+            "inference, pass training=False."
+        )
+    return plan
+
+
+def invert(
+    program: Program,
+    predictions: Mapping[str, Any],
+    seeding: Seeding,
+    original_size: tuple[int, int],
+    training: bool,
+) -> dict[str, Any]:
+    plan = _plan(program, original_size, training)
+    flat = _arrays(program, predictions)
     output = plan.after
     first = program.settings.data_format == "channels_first"
     lead = _leading_axes(flat, program.kinds, output, first)
@@ -54,7 +113,7 @@ def invert(
     packing = Packing(signature, program.settings, Plan((), spec, plan.settings), "float32", None)
 
     count, frames = (*lead, 1, 1)[:2]
-    end = run(plan, {}, Seeding(key), training, (count, frames), Size.of(*original_size))
+    end = run(plan, {}, seeding, training, (count, frames), Size.of(*original_size))
     arrays = packing.pack(flat, end.size, (count, frames))
     back = replace(end, arrays=arrays, spec=spec, size=Size.of(*original_size))
     back = replace(back, pending=undo(end.history), sampling="bilinear")

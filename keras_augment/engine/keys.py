@@ -16,6 +16,7 @@ import numpy as np
 from keras_augment.arguments import is_integer, refuse
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.ranges import Choice, Range
+from keras_augment.engine.strengths import FULL, Chance, Levels, Varying, level_of
 
 GOLDEN = -1640531527  # 2**32 / phi, as a signed int32
 _STEPS = 2**24 - 1  # the most equal steps from 0 to 1 that float32 can count
@@ -112,8 +113,8 @@ class Rng:
     Results have shape `(images, *shape)`, and are float32 unless stated.
     """
 
-    def __init__(self, keys: Tensor) -> None:
-        self._keys = keys
+    def __init__(self, keys: Tensor, levels: Levels | None = None) -> None:
+        self._keys, self._levels = keys, levels or {}
         self._draws = 0
 
     def _next_key(self) -> Tensor:
@@ -141,17 +142,21 @@ class Rng:
         """Whole numbers from `low` to `high`, both included."""
         return ops.cast(self.bits(shape) % ops.cast(high - low + 1, "int32"), "float32") + low
 
-    def chance(self, p: float, shape: Sequence[Tensor] = ()) -> Tensor:
+    def chance(self, p: Chance, shape: Sequence[Tensor] = ()) -> Tensor:
         """Booleans that are true with probability `p`."""
-        return ops.shift_right(self.bits(shape), 1) < round(p * 2**30)
+        level = self._levels[p.token] if isinstance(p, Varying) else level_of(p)
+        return ops.shift_right(self.bits(shape), 1) < level
 
     def normal(self, shape: Sequence[Tensor] = ()) -> Tensor:
         """Normally distributed, with mean 0 and standard deviation 1."""
         steps = ops.cast(ops.shift_right(self.bits(shape), 8), "float32")
         return math.sqrt(2) * ops.erfinv((steps + 0.5) / 2**22 - 1)
 
-    def sample(self, span: Range, shape: Sequence[Tensor] = ()) -> Tensor:
+    def sample(self, span: Range | Varying, shape: Sequence[Tensor] = ()) -> Tensor:
         """From a `(low, high)` pair or a `Choice`."""
+        if isinstance(span, Varying):  # which uses up a draw, as the same number would
+            value = ops.cast(self._levels[span.token], "float32") * (1 / FULL)
+            return self.uniform(value, value, shape)
         if isinstance(span, Choice):
             return ops.take(ops.constant(span.values), self.bits(shape) % len(span.values))
         return self.uniform(float(span[0]), float(span[1]), shape)

@@ -4,6 +4,7 @@ import copy
 import random
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import keras
@@ -12,6 +13,7 @@ import numpy as np
 from keras_augment import arguments
 from keras_augment.backend import (
     Library,
+    Tensor,
     internals,
     is_on_host,
     is_tensorflow_graph,
@@ -23,13 +25,14 @@ from keras_augment.backend import (
 from keras_augment.backend.worker_library import WorkerLibrary, handed_back
 from keras_augment.configs import Call, Configured
 from keras_augment.engine import inputs as io
-from keras_augment.engine import keys, settings
+from keras_augment.engine import keys, settings, strengths
 from keras_augment.engine.batch import Batch
 from keras_augment.engine.program import Program
 from keras_augment.engine.run import Seeding
 from keras_augment.engine.seeds import Seeds, seeding_of
 from keras_augment.engine.spec import Spec
 from keras_augment.engine.step import LayerHooks, Step
+from keras_augment.engine.strengths import Chance, Strength, Varying
 
 _ON_TORCH = keras.backend.backend() == "torch"
 if _ON_TORCH:
@@ -42,7 +45,7 @@ class Augmentation(Configured):
     """An image augmentation layer.
 
     Call it on images, or on a dict of images and targets: `layer(x, key=None, training=None)`.
-    With `key` the call is a pure function.
+    With `key` the call is a pure function. A further keyword, `step`, tells a `Schedule` the step.
 
     Every layer takes the arguments below. In a pipeline, give them once, to the `Pipeline`.
 
@@ -53,8 +56,8 @@ class Augmentation(Configured):
             saturated. Defaults to the compute dtype.
         data_format: "channels_last" or "channels_first". Defaults to Keras's setting.
         mask_fill_value: The class of mask pixels that come from outside the image. Defaults to 0.
-        box_format: "xyxy" (the default), "xywh" or "yxyx", in pixels, or with "rel_" before it, in
-            fractions of the image.
+        box_format: "xyxy" (the default), "xywh", "center_xywh" or "yxyx", all in pixels. With
+            "rel_" before the name, the numbers are fractions of the image's sides.
         min_box_visibility: A box with less than this share left in view is dropped.
         keypoint_pairs: `(left, right)` indices that change places when an image is mirrored.
         targets: Further keys to keep in step, each as "image", "mask" or "map".
@@ -68,8 +71,10 @@ class Augmentation(Configured):
     _native = False  # whether the kernel can do its work
     _num_classes: int | None = None  # of the integer labels that it mixes
     _pointwise = False  # whether each pixel's result depends on that pixel alone
+    _reads_boxes = False  # whether its draws depend on the boxes
     _refuses_sizes = False  # whether it checks the size while it runs, with `ops.check`
     _standardizes = False  # whether the layer only rescales values, to no fixed range
+    _view_names: Sequence[str] = ()  # of its children, if each makes an output of its own
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -79,7 +84,7 @@ class Augmentation(Configured):
     def __init__(
         self,
         *,
-        p: float = 1.0,
+        p: Chance = 1.0,
         value_range: Sequence[float] | None = None,
         seed: int | None = None,
         output_dtype: str | None = None,
@@ -93,7 +98,9 @@ class Augmentation(Configured):
     ) -> None:
         super().__init__(**{**kwargs, "autocast": False})
         internals.keep_inputs_as_given(self)
-        self.p = arguments.number("p", p, 0, 1)
+        if not isinstance(p, Varying):
+            strengths.refuse_lookalikes("p", p)
+        self.p: Chance = p if isinstance(p, Varying) else arguments.number("p", p, 0, 1)
         self.seed = arguments.optional_integer("seed", seed)
         self.output_dtype = arguments.one_of("output_dtype", output_dtype, (None, *_OUTPUT_DTYPES))
         self.value_range = (
@@ -121,8 +128,9 @@ class Augmentation(Configured):
             self._name_in_graphs = uuid.uuid4().hex
             dynamo.register(self, self._name_in_graphs)
         self._counter = None
-        if not processes.is_child():
-            self._track_counter()
+        self._varying: Sequence[Varying] = ()  # its own, and those of the layers inside it
+        self._holders: Sequence[keras.random.SeedGenerator] = ()  # of the Strengths among them
+        self._follow(*([p] if isinstance(p, Varying) else []))
         if self.p != 1 and not self._draws():
             raise ValueError(
                 f"{type(self).__name__} is deterministic, so it takes no `p`. To apply it to some "
@@ -164,10 +172,22 @@ class Augmentation(Configured):
             raise AttributeError(f"`{name}` is compiled in, so it cannot change. Make a new layer.")
         super()._change(name, value)
 
-    def _track_counter(self) -> None:
-        """Keras finds the counter among the layer's attributes, until the layer is built."""
+    def _follow(self, *varying: Varying) -> None:
+        """Takes on further strengths that vary."""
+        self._varying = tuple(dict.fromkeys([*self._varying, *varying]))
+        if not processes.is_child():
+            self._track_state()
+
+    @property
+    def _strengths(self) -> list[Strength]:
+        return [each for each in self._varying if isinstance(each, Strength)]
+
+    def _track_state(self) -> None:
+        """Keras finds state among the layer's attributes, until the layer is built."""
         if self._counter is None and self._draws():
             self._counter = self._seeds.counter()
+        if len(self._holders) < len(self._strengths):
+            self._holders = tuple(strength.holder() for strength in self._strengths)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.weights or not self.trainable:  # of a user's own layer
@@ -198,9 +218,10 @@ class Augmentation(Configured):
             )
         images = io.images_of(inputs)
         if _ON_TORCH and dynamo.is_reading():
-            self._track_counter()
-            counter = None if self._counter is None else self._counter.state.value
-            return dynamo.call(self._name_in_graphs, counter, inputs, **kwargs)
+            self._track_state()
+            generators: list[Any] = [] if self._counter is None else [self._counter, *self._holders]
+            states = [generator.state.value for generator in generators]
+            return dynamo.call(self._name_in_graphs, states, inputs, **kwargs)
         if isinstance(inputs, Mapping):
             self._program.check_keys(inputs)
         if isinstance(images, keras.KerasTensor):
@@ -212,6 +233,8 @@ class Augmentation(Configured):
             flat = self._tensors(inputs)
             if kwargs.get("key") is not None:
                 kwargs["key"] = keys.as_key(kwargs["key"])
+            if kwargs.get("step") is not None:
+                kwargs["step"] = strengths.as_step(kwargs["step"])
             tensors = io.unflatten(flat, {} if isinstance(inputs, Mapping) else None)
             if isinstance(library, WorkerLibrary):
                 outputs = keras.tree.map_structure(handed_back, self.call(tensors, **kwargs))
@@ -221,13 +244,18 @@ class Augmentation(Configured):
                 outputs = self._call_through_keras(tensors, kwargs)
         if not isinstance(inputs, Mapping):
             return outputs
-        given = {name for name, value in inputs.items() if value is not None}
-        if taken := given & set(outputs) - set(flat) - {"bounding_boxes"}:
-            raise ValueError(f"Snapshot would overwrite {taken.pop()!r}. Choose another key.")
-        return io.unflatten(io.flatten_all(outputs), inputs)
+        passed_on = {name for name, value in inputs.items() if value is not None} - set(flat)
+
+        def completed(view: str) -> Any:
+            own = outputs[view] if view else outputs
+            if taken := passed_on & set(own) - {"bounding_boxes"}:
+                raise ValueError(f"Snapshot would overwrite {taken.pop()!r}. Choose another key.")
+            return io.unflatten(io.flatten_all(own), inputs)
+
+        return self._program.for_views(completed)
 
     def _call_through_keras(self, inputs: Any, kwargs: dict[str, Any]) -> Any:
-        self._track_counter()  # a user's own `build` may not call ours
+        self._track_state()  # a user's own `build` may not call ours
         return super().__call__(inputs, **kwargs)
 
     def _library_for(self, inputs: Any) -> Library:
@@ -253,25 +281,27 @@ class Augmentation(Configured):
         *,
         key: Any = None,
         training: bool | None = None,
+        step: Any = None,
         place_in_model: int | None = None,
     ) -> Any:
-        return self._augmented(inputs, key, training, place_in_model)
+        return self._augmented(inputs, key, training, step, place_in_model)
 
     def _augmented(
         self,
         inputs: Any,
         key: Any,
         training: bool | None,
+        step: Any,
         place_in_model: int | None,
-        counter: Any = None,
+        states: Sequence[Tensor] = (),
     ) -> Any:
-        """`counter` stands in for the layer's own while torch.compile traces."""
+        """While torch.compile traces, `states` stand in for the counter's and the holders'."""
         with using(library_for(io.images_of(inputs))):
             flat = self._tensors(inputs)
-            in_dataset = ops.in_dataset(flat["images"])
+            images, (counter, *held) = flat["images"], states or [None]
             if training is None:
                 training = place_in_model is None or (
-                    in_dataset and not internals.called_by_network()
+                    ops.in_dataset(images) and not internals.called_by_network()
                 )
             training = arguments.flag("training", training)
             in_model = place_in_model is not None or internals.called_by_model()
@@ -279,38 +309,59 @@ class Augmentation(Configured):
                 seeding = Seeding(keys.as_key(key))
             elif not (training and self._program.draws):
                 seeding = Seeding(ops.constant(0, "int32"))
-            elif in_dataset:
+            elif ops.in_dataset(images):
                 seeding = self._seeds.in_map()
             elif counter is not None:
                 seeding = seeding_of(ops.next_seed(counter), place_in_model or 0)
-            elif self._seeds.is_in_worker(in_model=in_model) and not ops.is_traced(flat["images"]):
+            elif self._seeds.is_in_worker(in_model=in_model) and not ops.is_traced(images):
                 seeding = self._seeds.in_worker(place_in_model or 0)
             else:
                 seeding = self._seeds.by_counter(place_in_model or 0)
-            as_dict = isinstance(inputs, Mapping)
-            outputs = self._program(flat, seeding, training, in_model=in_model, as_dict=as_dict)
-            return io.unflatten(outputs, inputs)
+            if training and self._varying:
+                step = seeding.count if step is None else strengths.as_step(step)
+                known = {
+                    s.token: strengths.level_in(h)
+                    for s, h in zip(self._strengths, held, strict=False)
+                }
+                seeding = replace(seeding, levels=self._program.levels(images, step, known))
+
+            def of_view(view: str) -> Any:
+                how = {"in_model": in_model, "as_dict": isinstance(inputs, Mapping)}
+                return io.unflatten(self._program(flat, seeding, training, view, **how), inputs)
+
+            return self._program.for_views(of_view)
 
     def build(self, input_shape: Any) -> None:
-        self._track_counter()
+        self._track_state()
         self._built_shape = (
             tuple(io.images_of(input_shape)) if isinstance(input_shape, Mapping) else input_shape
         )
 
     def compute_output_spec(self, inputs: Any, **kwargs: Any) -> Any:
-        packing = self._program.packing(io.Signature.of(io.flatten(inputs, self._program.kinds)))
-        outputs = io.unflatten(
-            {n: keras.KerasTensor(packing.shape(n), packing.dtype(n)) for n in packing.after.kinds},
-            inputs,
-        )
+        signature = io.Signature.of(io.flatten(inputs, self._program.kinds))
+        training = kwargs.get("training") is not False
+
+        def of_view(view: str) -> Any:
+            packing = self._program.packing(signature, view=view, training=training)
+            names = packing.after.kinds
+            flat = {
+                name: keras.KerasTensor(packing.shape(name), packing.dtype(name)) for name in names
+            }
+            return io.unflatten(flat, inputs)
+
+        outputs = self._program.for_views(of_view)
         return keras.tree.map_structure(lambda x: keras.KerasTensor(x.shape, x.dtype), outputs)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         specs = keras.tree.map_shape_structure(keras.KerasTensor, input_shape)
         signature = io.Signature.of(io.flatten(specs, self._program.kinds))
-        packing = self._program.packing(signature, shapes_only=True)
-        outputs = {name: keras.KerasTensor(packing.shape(name)) for name in packing.after.kinds}
-        return keras.tree.map_structure(lambda x: x.shape, io.unflatten(outputs, specs))
+
+        def of_view(view: str) -> Any:
+            packing = self._program.packing(signature, view=view, shapes_only=True)
+            flat = {name: keras.KerasTensor(packing.shape(name)) for name in packing.after.kinds}
+            return io.unflatten(flat, specs)
+
+        return keras.tree.map_structure(lambda x: x.shape, self._program.for_views(of_view))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "default_data_format": self._default_format}
@@ -326,12 +377,19 @@ class Augmentation(Configured):
         super().save_own_variables(store)
         if self._draws():
             store["counter"] = self._seeds.state
+        if self._strengths:
+            store["strengths"] = np.array([strength.value for strength in self._strengths])
 
     def load_own_variables(self, store: Any) -> None:
         names = list(store.keys())
-        super().load_own_variables({name: store[name] for name in names if name != "counter"})
+        super().load_own_variables(
+            {n: store[n] for n in names if n not in ("counter", "strengths")}
+        )
         if "counter" in names:
             self._seeds.state = np.asarray(store["counter"])
+        if "strengths" in names:  # weights may be loaded into a model that has other ones, or none
+            for strength, value in zip(self._strengths, store["strengths"], strict=False):
+                strength.assign(float(value))
 
 
 def _unpickled(

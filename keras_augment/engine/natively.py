@@ -7,6 +7,7 @@ boxes and keypoints, and write down what is to become of the pixels. The kernel 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 
@@ -63,7 +64,9 @@ def at_once(stretch: Stretch, given: Given) -> Arrays:
     """For tensors whose values are at hand. All the work is NumPy's, so nothing is compiled."""
     library, like = library_for(given.like), given.like
     arrays = {name: library.to_numpy(array) for name, array in given.arrays.items()}
-    given = given._replace(arrays=arrays, seeds=[library.to_numpy(seed) for seed in given.seeds])
+    seeds = [library.to_numpy(seed) for seed in given.seeds]
+    levels = {token: library.to_numpy(level) for token, level in given.levels.items()}
+    given = given._replace(arrays=arrays, seeds=seeds, levels=levels)
     with using(NumpyLibrary()):
         planes, rest = _apart(stretch, stretch.packed(given))
         tables, others = _tables(stretch, _formats(planes), rest)
@@ -115,7 +118,7 @@ def _formulas(
 def columns_of(given: Given) -> list[Tensor]:
     """The inputs of a formula, in the order that `noting` numbers them."""
     assert given.lead and given.size
-    return [*given.size, given.lead[1], *given.seeds]
+    return [*given.size, given.lead[1], *given.seeds, *map(given.levels.get, sorted(given.levels))]
 
 
 def _has_points(rest: Given) -> bool:
@@ -135,37 +138,59 @@ def in_dataset(
     packed = stretch.packed(given)
     planes, rest = _apart(stretch, packed)
     formats = _formats(planes)
-    formulas = _formulas(stretch, formats, rest)
+    if stretch.training and stretch.plan.reads_boxes:  # which a formula never sees
+        scripts, others = _scripts(stretch, formats, rest)
+        formulas, columns = _handed_in(scripts)
+        needed = packed
+    else:
+        formulas = {name: noted for name, (_, noted) in _formulas(stretch, formats, rest).items()}
+        columns, others = columns_of(rest), _points(stretch, formats, rest, compiled)
+        needed = packed._replace(arrays=planes)
 
     def otherwise(given: Given) -> Arrays:
         arrays = by_definition(stretch.core, given)
         return {n: saturate(a, _dtype(stretch, n) or ops.dtype(a)) for n, a in arrays.items()}
 
-    jobs = {n: tensorflow_op.Job(f, _source(stretch, n, planes)) for n, (_, f) in formulas.items()}
+    jobs = {n: tensorflow_op.Job(f, _source(stretch, n, planes)) for n, f in formulas.items()}
     results = {name: array for name, array in planes.items() if name not in stretch.unwanted}
     if jobs:
-        columns, arguments = columns_of(rest), [packed._replace(arrays=planes)]
-        results |= tensorflow_op.run(jobs, columns, otherwise, arguments)
-    return stretch.unpacked(results | _points(stretch, formats, rest, compiled), rest)
+        results |= tensorflow_op.run(jobs, columns, otherwise, [needed])
+    return stretch.unpacked(results | others, rest)
+
+
+def _handed_in(scripts: Mapping[str, Script]) -> tuple[dict[str, np.ndarray], list[Tensor]]:
+    """Formulas that only copy what the graph has worked out for these scripts, and their inputs."""
+    formulas = {}
+    columns: list[Tensor] = []
+    for name, script in scripts.items():
+        formula, cells = Formula(), [*script.size, script.channels, *script.cells()]
+        for place, cell in enumerate(cells):
+            if not isinstance(cell, Real):
+                cells[place] = formula.input(len(columns), dtype="float32")
+                columns.append(ops.cast(cell, "float32"))
+        formulas[name] = formula.encoded(cells)
+    return formulas, columns
 
 
 @contextlib.contextmanager
 def noting(formula: Formula, stretch: Stretch, given: Given) -> Iterator[tuple[Stretch, Given]]:
     """Gives the stretch and its arguments for any one image, whose draws go into the formula.
 
-    The formula's inputs are the height, the width, the frames in a clip, and the seeds.
+    The formula's inputs are the height, the width, the frames in a clip, the seeds and the levels.
     """
     assert given.size
     height, width = (
         s if isinstance(s, int) else formula.input(n) for n, s in enumerate(given.size)
     )
     seeds = [formula.input(n, [1] * len(s.shape)) for n, s in enumerate(given.seeds, start=3)]
+    numbered = enumerate(sorted(given.levels), start=3 + len(seeds))
+    levels = {token: formula.input(n) for n, token in numbered}
 
     def seeding(*seeds: Tensor) -> Seeding:
         return replace(stretch.seeding(*seeds), places=formula.row() // formula.input(2))
 
     with using(FormulaLibrary()):
-        yield replace(stretch, seeding=seeding), Given({}, seeds, (1, 1), (height, width))
+        yield replace(stretch, seeding=seeding), Given({}, seeds, (1, 1), (height, width), levels)
 
 
 def formula_of(formula: Formula, script: Script) -> np.ndarray:

@@ -17,13 +17,24 @@ from keras_augment.engine.points import (
     BOX_LABELS,
     BOX_VISIBILITY,
     BOXES,
+    FLAGS,
     KEYPOINTS,
     from_xyxy,
     to_xyxy,
 )
 from keras_augment.engine.sampling import indexable
 from keras_augment.engine.settings import Settings
-from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, PLANES, SNAPSHOT, Spec
+from keras_augment.engine.spec import (
+    HOLES,
+    IMAGE,
+    INSTANCES,
+    MAP,
+    MASK,
+    OTHER,
+    PLANES,
+    SNAPSHOT,
+    Spec,
+)
 
 
 def repeat_rows(array: Tensor, times: Tensor) -> Tensor:
@@ -148,7 +159,11 @@ class Packing:
             if self.output_dtype == "input":
                 return given.get(name, given["images"])
             return self.output_dtype or self.compute_dtype
-        if kind in (MASK, INSTANCES) or (kind == MAP and "float" in given[name]):
+        if (
+            kind in (MASK, INSTANCES)
+            or (kind == OTHER and name in FLAGS)
+            or (kind == MAP and "float" in given[name])
+        ):
             return given[name]
         if kind == HOLES:
             return given.get(name, self.compute_dtype)
@@ -169,7 +184,7 @@ class Packing:
             for name in set(self.after.names(INSTANCES)) & set(arrays):
                 masks = indexable(arrays[name])
                 arrays[name] = ops.where(kept[..., None, None], masks, ops.zeros_like(masks))
-        if KEYPOINTS in arrays and self._own_rank(KEYPOINTS) == 2:
+        if KEYPOINTS in arrays and self._own_rank(KEYPOINTS) == 2 and self.after.box_multiple == 1:
             arrays[KEYPOINTS] = arrays[KEYPOINTS][:, 0]
         flat = {}
         for name, array in arrays.items():
@@ -208,8 +223,7 @@ class Packing:
         if name == "labels":
             return (*lead[:1], self._classes()[0])
         own = self.signature.shapes[name][leading:]
-        if kind == INSTANCES:
-            return (*lead, own[0], *self.after.shape[:2])
-        if name in (BOXES, BOX_LABELS) and own[0] is not None:
-            own = (own[0] * self.after.box_multiple, *own[1:])
-        return lead + own
+        if name == KEYPOINTS and len(own) == 2 and self.after.box_multiple > 1:
+            own = (1, *own)  # the points of one object, which others then join
+        slots = own[0] and own[0] * self.after.box_multiple
+        return (*lead, slots, *(self.after.shape[:2] if kind == INSTANCES else own[1:]))

@@ -1,16 +1,23 @@
 """The sequential container that fuses its layers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import keras
+import numpy as np
 
 from keras_augment import arguments
 from keras_augment.backend import using
 from keras_augment.backend.internals import without_autograph
+from keras_augment.backend.worker_library import WorkerLibrary
 from keras_augment.engine import inversion, keys
 from keras_augment.engine.container import Container
 from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.run import Seeding
 from keras_augment.engine.spec import Spec
 from keras_augment.engine.step import spec_after
+from keras_augment.engine.strengths import Chance, as_step
 from keras_augment.engine.summary import summarize
 
 
@@ -27,12 +34,12 @@ class Pipeline(Container):
     _native = True
 
     def __init__(
-        self, layers: Sequence[Augmentation], *, p: float = 1.0, fuse: bool = True, **kwargs: Any
+        self, layers: Sequence[Augmentation], *, p: Chance = 1.0, fuse: bool = True, **kwargs: Any
     ) -> None:
         super().__init__(layers, p=p, **kwargs)
         self._fuse = arguments.flag("fuse", fuse)
         self._check()
-        if p < 1 and not any(step.draws for step in self._program.root.children):
+        if p != 1 and not any(step.draws for step in self._program.root.children):
             raise ValueError(
                 f"p={p} would have no effect: deterministic layers run on skipped images too. "
                 f"To apply them to some images only, use ka.OneOf([ka.Pipeline(layers)], p={p})."
@@ -68,25 +75,37 @@ class Pipeline(Container):
         first = self._program.settings.data_format == "channels_first"
         a, b, c = tuple(input_shape or self._built_shape or (None,) * 3)[-3:]
         spec = Spec.of_shape(b, c, a) if first else Spec.of_shape(a, b, c)
-        print_fn(summarize(self._program.plan(spec)))
+        tables = (
+            f"View {view!r}\n" * bool(view)
+            + summarize(self._program.plan(replace(spec, view=view)))
+            for view in self._program.views
+        )
+        print_fn("\n\n".join(tables))
 
     @without_autograph
-    def parameters(self, inputs: Any, *, key: Any) -> dict[str, dict[str, Any]]:
+    def parameters(self, inputs: Any, *, key: Any, step: Any = None) -> dict[str, dict[str, Any]]:
         """What `pipeline(inputs, key=key)` draws: `{layer name: {parameter: one per image}}`.
 
         Every random layer reports `applied`, which is false for the images that it skips.
+        `step` is needed only where a layer follows a `Schedule`.
         """
         with using(self._library_for(inputs)):
-            return self._program.parameters(self._tensors(inputs), keys.as_key(key))
+            return self._program.parameters(self._tensors(inputs), self._seeding(key, step, True))
+
+    def _seeding(self, key: Any, step: Any, training: bool) -> Seeding:
+        """That of a call with this key and step."""
+        key = keys.as_key(key)
+        return Seeding(key, levels=self._program.levels(key, as_step(step)) if training else {})
 
     @without_autograph
     def invert(
         self,
         predictions: Mapping[str, Any],
         *,
-        key: Any,
-        original_size: Sequence[int],
+        key: Any = None,
+        original_size: Any,
         training: bool = True,
+        step: Any = None,
     ) -> dict[str, Any]:
         """Maps predictions on `pipeline(images, key=key)` back to the frame of `images`.
 
@@ -94,19 +113,43 @@ class Pipeline(Container):
             predictions: A dict with any of `segmentation_masks`, `instance_masks`,
                 `bounding_boxes`, `keypoints` and the keys declared in `targets`. Float
                 segmentation masks with several channels are taken as class scores and interpolated.
-            key: The key of the forward call.
-            original_size: The `(height, width)` of the images before the pipeline.
+            key: The key of the forward call. It is not needed where nothing was drawn.
+            original_size: The `(height, width)` of the images before the pipeline, or an array with
+                such a pair for each image, as a dataset's "original_sizes" is.
             training: False inverts the inference behaviour instead.
+            step: The step of the forward call, where a layer follows a `Schedule`.
 
         Returns:
             The same dict, moved. Pixels that the augmented image did not show get
-            `mask_fill_value` in masks, and 0 in scores and maps.
+            `mask_fill_value` in masks, and 0 in scores and maps. With a size for each image, the
+            results are NumPy arrays, and masks and maps are lists with an array for each image.
         """
         if not isinstance(predictions, Mapping):
             raise TypeError(
                 "`predictions` must be a dict that says what they are, such as "
                 f"{{'segmentation_masks': masks}}. Received: {type(predictions).__name__}"
             )
-        size = arguments.height_and_width("original_size", original_size)
-        with using(self._library_for(predictions)):
-            return inversion.invert(self._program, predictions, keys.as_key(key), size, training)
+        if key is None and training and self._program.draws:
+            raise ValueError(
+                "This pipeline is random, so `invert` needs the `key` of the forward call. For "
+                "predictions that were made at inference, pass training=False."
+            )
+        key, sizes = 0 if key is None else key, keras.tree.map_structure(_on_host, original_size)
+        if np.ndim(np.asarray(sizes, object)) < 2:
+            size = arguments.height_and_width("original_size", sizes)
+            with using(self._library_for(predictions)):
+                seeding = self._seeding(key, step, training)
+                return inversion.invert(self._program, predictions, seeding, size, training)
+        sizes = np.array([arguments.height_and_width("original_size", size) for size in sizes])
+        key = _on_host(keys.as_key(key))
+        predictions, step = keras.tree.map_structure(_on_host, (dict(predictions), step))
+        with using(WorkerLibrary()):
+            seeding = self._seeding(key, step, training)
+            return inversion.invert_each(self._program, predictions, seeding, sizes, training)
+
+
+def _on_host(value: Any) -> Any:
+    """Tensors as NumPy arrays, those of a tf.data dataset under any backend included."""
+    if keras.ops.is_tensor(value):
+        return keras.ops.convert_to_numpy(value)
+    return value.numpy() if hasattr(value, "numpy") else value

@@ -69,6 +69,12 @@ class Plan:
         """Whether a step checks the size while it runs, which compiled code cannot do."""
         return any(inner.layer._refuses_sizes for step in self.steps for inner in step.walk())
 
+    @property
+    def reads_boxes(self) -> bool:
+        """Whether a step's draws depend on the boxes."""
+        steps = (step for each in self.passes for step in each.steps_at_work(training=True))
+        return any(step.layer._reads_boxes for step in steps)
+
     @functools.cached_property
     def after(self) -> Spec:
         """Raises if a step cannot take what reaches it."""

@@ -17,7 +17,10 @@ BOX_VISIBILITY = "bounding_boxes/visibility"  # the share of each box that is st
 KEYPOINTS = "keypoints"  # (images, objects, keypoints, 2 or 3)
 INSTANCE_MASKS = "instance_masks"  # (images, boxes, height, width)
 
-BOX_FORMATS = tuple(prefix + order for prefix in ("", "rel_") for order in ("xyxy", "xywh", "yxyx"))
+FLAGS = ("iscrowd", "difficult")  # (images, boxes); they matter only where images are mixed
+
+_BOX_ORDERS = ("xyxy", "xywh", "yxyx", "center_xywh")
+BOX_FORMATS = tuple(prefix + order for prefix in ("", "rel_") for order in _BOX_ORDERS)
 _POINTS_PER_EDGE = 16  # of a box's outline, where a map can bend it
 
 Pairs = Sequence[tuple[int, int]]
@@ -27,6 +30,8 @@ def to_xyxy(boxes: Tensor, box_format: str, size: Size) -> Tensor:
     a, b, c, d = (ops.cast(boxes[..., i], "float32") for i in range(4))
     if box_format.endswith("yxyx"):
         a, b, c, d = b, a, d, c
+    elif box_format.endswith("center_xywh"):
+        a, b, c, d = a - c / 2, b - d / 2, a + c / 2, b + d / 2
     elif box_format.endswith("xywh"):
         c, d = a + c, b + d
     if box_format.startswith("rel_"):
@@ -40,6 +45,8 @@ def from_xyxy(boxes: Tensor, box_format: str, size: Size) -> Tensor:
         a, b, c, d = a / size.width, b / size.height, c / size.width, d / size.height
     if box_format.endswith("yxyx"):
         a, b, c, d = b, a, d, c
+    elif box_format.endswith("center_xywh"):
+        a, b, c, d = (a + c) / 2, (b + d) / 2, c - a, d - b
     elif box_format.endswith("xywh"):
         c, d = c - a, d - b
     return ops.stack([a, b, c, d], axis=-1)
@@ -81,23 +88,28 @@ def _move_boxes(boxes: Tensor, warp: Warp) -> Tensor:
 
 def clip_boxes(boxes: Tensor, size: Size) -> tuple[Tensor, Tensor]:
     """The boxes cut to the image, and the share of each that is left."""
-    limits = [size.width, size.height] * 2
-    sides = [ops.clip(boxes[..., i], 0.0, limits[i]) for i in range(4)]
+    given, limits = [boxes[..., i : i + 1] for i in range(4)], [size.width, size.height] * 2
+    sides = [ops.clip(side, 0.0, limit) for side, limit in zip(given, limits, strict=True)]
     share: Tensor = 1.0
     for i in (0, 1):
-        before, after = boxes[..., i + 2] - boxes[..., i], sides[i + 2] - sides[i]
-        line_in_view = ops.cast(sides[i] == boxes[..., i], "float32")
+        before, after = given[i + 2] - given[i], sides[i + 2] - sides[i]
+        line_in_view = ops.cast(sides[i] == given[i], "float32")
         share = share * ops.where(before > 0, after / ops.maximum(before, 1e-30), line_in_view)
-    return ops.stack(sides, axis=-1), share
+    return ops.concatenate(sides, axis=2), share[..., 0]
+
+
+def in_view(x: Tensor, y: Tensor, size: Size) -> Tensor:
+    """1 for the points that lie on the image, and 0 for the others."""
+    (height, width), slack = size, 1e-3  # rounding must not hide a point on the border
+    inside = (x >= -slack) & (x <= width + slack) & (y >= -slack) & (y <= height + slack)
+    return ops.cast(inside, "float32")
 
 
 def _move_keypoints(keypoints: Tensor, warp: Warp, pairs: Pairs) -> Tensor:
     x, y = _forward(keypoints[..., 0], keypoints[..., 1], warp)
     columns = [x, y]
     if keypoints.shape[-1] == 3:
-        (height, width), slack = warp.target, 1e-3  # rounding must not hide a point on the border
-        in_view = (x >= -slack) & (x <= width + slack) & (y >= -slack) & (y <= height + slack)
-        columns.append(keypoints[..., 2] * ops.cast(in_view, "float32"))
+        columns.append(keypoints[..., 2] * in_view(x, y, warp.target))
     moved = ops.stack(columns, axis=-1)
     if not pairs:
         return moved

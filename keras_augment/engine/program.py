@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,20 +16,38 @@ from keras_augment.engine.run import Seeding, run
 from keras_augment.engine.runner import Runner
 from keras_augment.engine.spec import HOLES, Spec
 from keras_augment.engine.step import LayerHooks, Step
+from keras_augment.engine.strengths import Levels
 from keras_augment.engine.stretch import Given, Stretch
 
 _MOST_PLANS = 64  # that are kept, one for each kind of call
 
 
+def _views_in(root: Step) -> tuple[str, ...]:
+    found = [step.layer for step in root.walk() if step.layer._view_names]
+    reached = [step for step in root.flat("") if step.heading and step.layer._view_names]
+    if len(found) > 1 or len(reached) < len(found):
+        raise ValueError(
+            "A pipeline can hold one Views, which every image must reach. Use it alone, or in a "
+            "Pipeline that has no `p`, and give `output_dtype` to the outermost layer."
+        )
+    return tuple(found[0]._view_names) if found else ("",)
+
+
 class Program:
-    """A layer's passes and settings, with the code compiled from them for each kind of input."""
+    """A layer's passes and settings, with the code compiled from them for each kind of input.
+
+    It has passes for each of its `views`. Without a `Views` layer there is one, whose name is "".
+    """
 
     def __init__(self, layer: LayerHooks, *, true_colors: bool = False) -> None:
         """With `true_colors`, standardizations are left out, so the result can be looked at."""
         self.layer = layer
         self.root = Step.tree(layer)
-        steps = [s for s in self.root.flat() if not (true_colors and s.layer._standardizes)]
-        self._passes = passes_of(steps)
+        self.views = _views_in(self.root)
+        self._steps = {
+            view: [s for s in self.root.flat(view) if not (true_colors and s.layer._standardizes)]
+            for view in self.views
+        }
         layers = [step.layer for step in self.root.walk()]
         given = [setting for layer in layers for setting in layer._given]
         self.states_pairs = "keypoint_pairs" in dict(given)
@@ -48,30 +66,49 @@ class Program:
         self._runner = Runner()
 
     @functools.cached_property
-    def made_keys(self) -> set[str]:
-        """Those that it adds to any input: snapshots, and the masks of blanked pixels."""
-        after = self.plan(Spec()).after
-        return {*after.snapshots, *after.kinds}
+    def made_keys(self) -> dict[str, set[str]]:
+        """For each view, the keys that it adds: snapshots, and the masks of blanked pixels."""
+        afters = {view: self.plan(Spec(view=view)).after for view in self.views}
+        return {view: {*after.snapshots, *after.kinds} for view, after in afters.items()}
+
+    def for_views(self, function: Callable[[str], Any]) -> Any:
+        """What a call returns: a dict of each view's result, or without views, the one result."""
+        results = {view: function(view) for view in self.views}
+        return results.get("", results)
+
+    def levels(self, like: Tensor, step: Tensor | None, known: Levels | None = None) -> Levels:
+        """Of all its varying strengths, for a training call on images such as `like`."""
+        unknown = (each for each in self.layer._varying if each.token not in (known or {}))
+        return {**(known or {}), **{each.token: each.level(like, step) for each in unknown}}
 
     def check_keys(self, given: Mapping[str, Any]) -> None:
         inputs.check_keys(given, self.settings, moves=self.moves)
 
     def plan(self, spec: Spec) -> Plan:
-        return Plan(self._passes, spec, self.settings)
+        return Plan(passes_of(self._steps[spec.view]), spec, self.settings)
+
+    def _output_dtype(self, view: str) -> str | None:
+        """The outermost layer's, or else that of the view, if it is the last to run."""
+        own = self._steps[view][-1].layer.output_dtype if view else None
+        return self.layer.output_dtype or own
 
     def packing(
         self,
         signature: inputs.Signature,
         layout: settings.Settings | None = None,
         *,
+        view: str = "",
+        training: bool = True,
         shapes_only: bool = False,
     ) -> Packing:
         """Checks an input from end to end, without running anything."""
         layout = layout or self.settings
         before = inputs.describe(signature, layout, self.kinds)
-        before = replace(before, dtype=None) if shapes_only else before
+        before = replace(
+            before, dtype=None if shapes_only else before.dtype, training=training, view=view
+        )
         self.root.spec_after(before)
-        dtypes = self.layer.compute_dtype, self.layer.output_dtype
+        dtypes = self.layer.compute_dtype, self._output_dtype(view)
         packing = Packing(signature, layout, self.plan(before), *dtypes, self.num_classes)
         if (
             packing.dtype("images") == "float16"
@@ -83,33 +120,43 @@ class Program:
         return packing
 
     def __call__(
-        self, flat: Arrays, seeding: Seeding, training: bool, *, in_model: bool, as_dict: bool
+        self,
+        flat: Arrays,
+        seeding: Seeding,
+        training: bool,
+        view: str,
+        *,
+        in_model: bool,
+        as_dict: bool,
     ) -> Arrays:
         signature = inputs.Signature.of(flat, self.settings.data_format == "channels_first")
         if self.mixes and training and signature.leading == 0:
             warnings.warn("A single image can mix only with itself. Batch first.", stacklevel=2)
-        kind = training, as_dict, self.layer.compute_dtype
+        kind = training, view, as_dict, self.layer.compute_dtype
         stretch = self._stretches.get((signature, kind))
         if stretch is None:
-            packing = self.packing(signature)
+            packing = self.packing(signature, view=view, training=training)
             # Plain images come out as plain images, unless a snapshot makes a dict of them.
             after = packing.after
             unwanted = frozenset(() if as_dict or after.snapshots else after.names(HOLES))
             # Sizes are left out of the name, so that what follows a resize is compiled only once.
             name = kind, *((n, len(shape), dtype) for n, shape, dtype in signature.arrays)
             stretch = Stretch(name, packing.plan, training, Seeding, packing, packing, unwanted)
-            if len(self._stretches) >= _MOST_PLANS:
+            if len(self._stretches) >= _MOST_PLANS * len(self.views):
                 self._stretches.clear()
             self._stretches[signature, kind] = stretch
-        return self._runner(stretch, Given(flat, seeding.tensors()), in_model=in_model)
+        given = Given(flat, seeding.tensors(), levels=seeding.levels)
+        return self._runner(stretch, given, in_model=in_model)
 
-    def parameters(self, flat: Arrays, key: Tensor) -> dict[str, Parameters]:
-        """What a training call with `key` draws. No pixel is touched."""
-        packing = self.packing(inputs.Signature.of(flat))
-        lead = packing.lead(flat["images"])
-        size = Size.of(*ops.shape(packing.pack({"images": flat["images"]})["images"])[1:3])
-        drawn = run(packing.plan, {}, Seeding(key), True, lead, size).drawn
-        return {
-            layer: {name: packing.per_input(value, *lead) for name, value in parameters.items()}
-            for layer, parameters in drawn.items()
-        }
+    def parameters(self, flat: Arrays, seeding: Seeding) -> dict[str, Parameters]:
+        """What a training call draws. No pixel is touched, unless the draws depend on the boxes."""
+        found = {}
+        for view in self.views:
+            packing = self.packing(inputs.Signature.of(flat), view=view)
+            lead, needs_arrays = packing.lead(flat["images"]), packing.plan.reads_boxes
+            arrays = packing.pack(flat if needs_arrays else {"images": flat["images"]})
+            size = Size.of(*ops.shape(arrays["images"])[1:3])
+            end = run(packing.plan, arrays if needs_arrays else {}, seeding, True, lead, size)
+            for layer, drawn in end.drawn.items():
+                found[layer] = {name: packing.per_input(drawn[name], *lead) for name in drawn}
+        return found

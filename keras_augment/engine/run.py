@@ -1,7 +1,7 @@
 """Carries out a plan. Layers, sources, `invert` and the previews all go through `run`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine import keys
@@ -10,6 +10,7 @@ from keras_augment.engine.chunking import in_chunks
 from keras_augment.engine.geometry import Size
 from keras_augment.engine.packing import repeat_rows
 from keras_augment.engine.plan import Plan
+from keras_augment.engine.strengths import Levels
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Seeding:
     key: Tensor  # int32: a scalar, or one per image
     default_seed: Tensor | None = None  # for layers without a seed. None: `key` overrides all seeds
     places: Tensor | None = None  # of the images in their batch, if they are not all of it
+    count: Tensor | None = None  # of the layer's calls before this one, where it counts them
+    levels: Levels = field(default_factory=dict)  # of the strengths that vary
 
     def tensors(self) -> list[Tensor]:
         return [self.key] if self.default_seed is None else [self.key, self.default_seed]
@@ -42,6 +45,7 @@ def run(
     size = size or Size.of(*ops.shape(arrays["images"])[1:3])
     seed = seeding.default_seed
     start = Batch(arrays, size, plan.before, plan.settings, image_keys, seed, training, frames)
+    start = replace(start, levels=seeding.levels)
 
     def advance(batch: Batch) -> Batch:
         for step in plan.steps:

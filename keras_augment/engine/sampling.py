@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.geometry import Size, Trace, Warp, grid, whole
+from keras_augment.engine.geometry import Trace
 
 
 def sample(
@@ -49,10 +49,10 @@ def sample(
     return _apply_fill(_lerp(upper, lower, down), trace, blend)
 
 
-def sample_slots(masks: Tensor, trace: Trace) -> Tensor:
+def sample_slots(masks: Tensor, trace: Trace, donors: Tensor | None = None) -> Tensor:
     """Whole pixels of (images, slots, height, width). One look-up serves all of a pixel's slots."""
     as_channels = ops.transpose(indexable(masks), (0, 2, 3, 1))
-    moved = ops.barrier(sample(as_channels, trace, blend=False))
+    moved = ops.barrier(sample(as_channels, trace, blend=False, donors=donors))
     return ops.cast(ops.transpose(moved, (0, 3, 1, 2)), ops.dtype(masks))
 
 
@@ -119,47 +119,3 @@ def _along(images: Tensor, positions: Tensor, axis: int, side: Tensor, blend: bo
     first, second, weight = map(ops.barrier, _taps(positions, side))
     taps = (ops.take_each(images, index, axis) for index in (first, second))
     return _lerp(next(taps), next(taps), _on_axis(weight, axis))
-
-
-def average(images: Tensor, warp: Warp, sampling: str) -> Tensor:
-    """Resizes by averaging all the pixels under each output pixel: "area" or "antialias"."""
-    x, y = warp.to_input(*grid(warp.target))
-    near, far = (warp.to_input(*[ops.constant([[[at]]])] * 2) for at in (0.0, 256.0))
-    height, width = warp.source
-    left, top, right, bottom = warp.readable
-    ratio = Size(height / warp.target.height, width / warp.target.width)
-    step_x, step_y = (far[0] - near[0]) / 256, (far[1] - near[1]) / 256
-    images = _average_along(images, 1, y, step_y, (top, bottom), ratio.height, sampling)
-    x = ops.transpose(x, (0, 2, 1))
-    return _average_along(images, 2, x, step_x, (left, right), ratio.width, sampling)
-
-
-def _average_along(
-    images: Tensor,
-    axis: int,
-    centres: Tensor,
-    step: Tensor,
-    limits: tuple[Tensor, Tensor],
-    largest_step: Tensor,
-    sampling: str,
-) -> Tensor:
-    if sampling == "area":
-        reach, span = (step + 1) / 2, largest_step + 1
-    else:
-        reach, span = ops.maximum(step, 1.0), 2 * ops.maximum(largest_step, 1.0)
-    taps = whole(-ops.floor(-span))
-    positions = ops.floor(centres - reach) + 1 + ops.arange(taps, "float32")
-    weights = ops.maximum(reach - ops.abs(positions - centres), 0.0)
-    if sampling == "area":
-        weights = ops.minimum(weights, ops.minimum(step, 1.0))
-    inside = ops.clip(positions, *limits)
-    weights = weights * ops.cast(inside == positions, "float32")
-    weights = ops.barrier(weights / ops.sum(weights, axis=2, keepdims=True))
-
-    shape, side = ops.shape(images), ops.shape(centres)[1]
-    indices = as_index(ops.broadcast_to(inside, (shape[0], side, taps)))
-    indices = ops.barrier(ops.reshape(indices, (shape[0], side * taps)))
-    pixels = ops.cast(ops.barrier(ops.take_each(images, indices, axis)), "float32")
-    pixels = ops.reshape(pixels, (*shape[:axis], side, taps, *shape[axis + 1 :]))
-    weights = weights[..., None, None] if axis == 1 else weights[:, None, :, :, None]
-    return ops.barrier(ops.sum(pixels * weights, axis=axis + 1))

@@ -2,15 +2,37 @@
 
 from collections.abc import Iterator, Sequence
 
-from keras_augment.engine.geometry import FillOf, Move, Size, Switch
+from keras_augment.engine.geometry import CUBIC_FILTERS, FillOf, Move, Size, Switch, Warp, warps_in
+from keras_augment.engine.spec import ValueRange
 from keras_augment.native import script
 
 
 def resampling(
-    moves: Sequence[Move], size: Size, sampling: str, fill_of: FillOf
+    moves: Sequence[Move], size: Size, sampling: str, fill_of: FillOf, limits: ValueRange | None
 ) -> list[script.Instruction]:
-    """What `Walk` and the samplers do with these moves."""
+    """What `Walk`, the samplers and the filters do with these moves."""
+    if sampling in CUBIC_FILTERS:
+        return list(_axis_by_axis(warps_in(moves)[0], sampling, limits))
     return [*_instructions(moves, fill_of, at_source=True), script.resample(sampling, size)]
+
+
+def _axis_by_axis(
+    warp: Warp, sampling: str, limits: ValueRange | None
+) -> Iterator[script.Instruction]:
+    """Scales the window's rows, clips, scales the columns of that, and clips again."""
+    affine, (_, top, _, bottom) = warp.affine, warp.readable
+    assert affine, "Only affine layers are marked as native."
+    between = Size(bottom - top + 1, warp.target.width)
+    across = affine._replace(y_per_y=1.0, from_y=0.0, to_y=top)
+    down = affine._replace(x_per_x=1.0, from_x=0.0, to_x=0.0, to_y=affine.to_y - top)
+    for matrix, source, window, target in (
+        (across, warp.source, warp.readable, between),
+        (down, between, (0.0, 0.0, between.width - 1, between.height - 1), warp.target),
+    ):
+        yield script.move(matrix, source, "edge", 0.0, window)
+        yield script.resample(sampling, target)
+        if limits:
+            yield script.Colors(*limits, clip=True).linear()
 
 
 def _instructions(

@@ -21,7 +21,7 @@ def seeding_of(state: Tensor, place: int) -> Seeding:
     """From a counter's seed and count."""
     state = ops.cast(state, "int32")
     stream = (ops.replica() + 4099 * place) * ops.constant(keys.GOLDEN, "int32")
-    return Seeding(state[1] + stream, state[0])
+    return Seeding(state[1] + stream, state[0], count=state[1])
 
 
 class Seeds:

@@ -39,7 +39,9 @@ class Spec:
     range_restatable: bool = True  # whether a later layer may be told the range
     kinds: Mapping[str, str] = field(default_factory=dict)  # of the arrays present, by name
     snapshots: Mapping[str, tuple[int | None, ...]] = field(default_factory=dict)  # their shapes
-    box_multiple: int = 1  # box slots per slot of the input
+    box_multiple: int = 1  # object slots for each slot of the input
+    training: bool = True  # or not known to be otherwise
+    view: str = ""  # the one that is being made, where the pipeline has `Views`
 
     @classmethod
     def of_shape(cls, height: int | None, width: int | None, channels: int | None) -> "Spec":
@@ -53,6 +55,11 @@ class Spec:
     @property
     def has_fixed_size(self) -> bool:
         return None not in self.shape[:2]
+
+    @property
+    def needs_targets(self) -> bool:
+        """Whether a layer that works on targets has to insist on them."""
+        return self.dtype is not None and self.training
 
     def names(self, *kinds: str) -> list[str]:
         return [name for name, kind in self.kinds.items() if kind in kinds]

@@ -11,13 +11,14 @@ from keras_augment.backend import Tensor, ops
 from keras_augment.engine import keys
 from keras_augment.engine.batch import Batch, Parameters, saturate
 from keras_augment.engine.spec import IMAGE, Spec, show_range
+from keras_augment.engine.strengths import Chance, Varying
 
 
 class LayerHooks(Protocol):
     """What the engine asks of a layer. `Augmentation` documents each member."""
 
     name: str
-    p: float
+    p: Chance
     seed: int | None
     value_range: tuple[float, float] | None
     output_dtype: str | None
@@ -33,8 +34,11 @@ class LayerHooks(Protocol):
     _native: bool
     _num_classes: int | None
     _pointwise: bool
+    _reads_boxes: bool
     _refuses_sizes: bool
     _standardizes: bool
+    _varying: Sequence[Varying]
+    _view_names: Sequence[str]
 
     def _children(self) -> Sequence["LayerHooks"]: ...
     def _draws(self) -> bool: ...
@@ -111,11 +115,13 @@ class Step:
         for child in self.children:
             yield from child.walk()
 
-    def flat(self) -> list["Step"]:
-        """The steps in order, with pipelines that are mere sequences opened up."""
+    def flat(self, view: str) -> list["Step"]:
+        """The steps that make one view, in order, with mere sequences opened up."""
         if not self.layer._is_sequence() or self.casts:
             return [self]
-        return [replace(self, heading=True), *(s for child in self.children for s in child.flat())]
+        names = self.layer._view_names
+        children = [self.children[names.index(view)]] if view in names else self.children
+        return [replace(self, heading=True), *(s for child in children for s in child.flat(view))]
 
     @property
     def draws(self) -> bool:
@@ -164,7 +170,7 @@ class Step:
         if batch.default_seed is not None:
             seed = batch.default_seed if self.seed is None else keys.fold(self.seed)
             stream = keys.combine(stream, seed)
-        rng = keys.Rng(ops.barrier(keys.mix(batch.keys ^ stream)))
+        rng = keys.Rng(ops.barrier(keys.mix(batch.keys ^ stream)), batch.levels)
         applied = rng.chance(self.layer.p)
         return rng, None if self.layer.p == 1 else ops.barrier(applied)
 

@@ -15,6 +15,7 @@ from keras_augment.engine.geometry import Size
 from keras_augment.engine.packing import Packing
 from keras_augment.engine.plan import Plan
 from keras_augment.engine.run import Seeding, run
+from keras_augment.engine.strengths import Levels
 from keras_augment.native.script import Script
 
 
@@ -54,6 +55,7 @@ class Given(NamedTuple):
     seeds: Sequence[Tensor]
     lead: tuple[Tensor, Tensor] | None = None  # as for `run`, if the arrays are packed already
     size: tuple[Tensor, Tensor] | None = None  # of the images, if they are not among the arrays
+    levels: Levels = {}  # noqa: RUF012  (never changed)
 
     @property
     def like(self) -> Tensor:
@@ -105,7 +107,8 @@ class Stretch:
 
     def batch_after(self, packed: Given) -> Batch:
         assert packed.lead
-        size, seeding = packed.size and Size.of(*packed.size), self.seeding(*packed.seeds)
+        size = packed.size and Size.of(*packed.size)
+        seeding = replace(self.seeding(*packed.seeds), levels=packed.levels)
         return run(self.plan, packed.arrays, seeding, self.training, packed.lead, size)
 
     def wanted(self, batch: Batch) -> Arrays:

@@ -44,7 +44,8 @@ def summarize(plan: Plan) -> str:
 
 
 def _titles(step: Step, depth: int) -> Iterator[str]:
-    chance = f", p={step.layer.p:g}" if step.layer.p < 1 else ""
+    p = step.layer.p
+    chance = "" if p == 1 else f", p={p:g}" if isinstance(p, float) else f", p={p}"
     yield f"{'  ' * depth}{step.name} ({type(step.layer).__name__}{chance})"
     for child in step.children:
         yield from _titles(child, depth + 1)

@@ -11,6 +11,7 @@ from keras_augment.engine.geometric import AffineLayer
 from keras_augment.engine.geometry import Affine, Size
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.ranges import RangeLike, as_range
+from keras_augment.engine.strengths import Chance
 
 RADIANS = math.pi / 180
 
@@ -52,7 +53,7 @@ class RandomRotation(AffineLayer):
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(
@@ -96,7 +97,7 @@ class RandomAffine(RandomRotation):
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(

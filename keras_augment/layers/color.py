@@ -10,6 +10,7 @@ from keras_augment.engine.geometry import Size, per_image
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.ranges import RangeLike, as_range
 from keras_augment.engine.spec import ValueRange
+from keras_augment.engine.strengths import Chance
 from keras_augment.layers.pixels import channel_means, planes
 from keras_augment.native.script import Colors, Instruction
 
@@ -41,6 +42,14 @@ def _hue_turned(images: Tensor, shift: Tensor) -> Tensor:
     return value - chroma * ops.clip(distance - 1, 0.0, 1.0)
 
 
+def _brightening(
+    scale: Tensor | None, shift: Tensor, low: float, high: float
+) -> tuple[Tensor, Tensor]:
+    """The gain and the offset that scale values about black, and then shift them."""
+    offset = shift * (high - low)
+    return (1.0, offset) if scale is None else (scale, offset + low * (1 - scale))
+
+
 def _slots(places: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Whether a jitter's brightness precedes its contrast, and the slots of saturation and hue.
 
@@ -56,11 +65,13 @@ def _slots(places: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class RandomBrightness(ColorLayer):
-    """Adds one amount to every value of an image.
+    """Adds one amount to every value of an image, or multiplies them by one factor, or does both.
 
     Args:
         shift: The amount, as a fraction of the value range: a number for plus or minus that, a
-            `(low, high)` pair or a `Choice`.
+            `(low, high)` pair or a `Choice`. This is the brightness of `tf.image`.
+        scale: The factor, where 0 gives black and 1 changes nothing: a `(low, high)` pair or a
+            `Choice`. This is the brightness of Pillow and torchvision.
         clip: Whether to clip the result to the value range.
         p: The chance that an image is changed.
     """
@@ -69,26 +80,39 @@ class RandomBrightness(ColorLayer):
     _pointwise = True
 
     def __init__(
-        self, *, shift: RangeLike, clip: bool = True, p: float = 1.0, **kwargs: Any
+        self,
+        *,
+        shift: RangeLike | None = None,
+        scale: RangeLike | None = None,
+        clip: bool = True,
+        p: Chance = 1.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(clip=clip, p=p, **kwargs)
+        if shift is None and scale is None:
+            raise TypeError("RandomBrightness needs `shift` or `scale`, such as shift=0.2.")
+        shift = 0 if shift is None else shift
         self.shift = as_range("shift", shift, single="plus_minus", low=-1, high=1)
+        self.scale = None if scale is None else as_range("scale", scale, single="refused", low=0)
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
-        return {"shift": rng.sample(self.shift)}
+        shift = {"shift": rng.sample(self.shift)}
+        return shift if self.scale is None else {**shift, "scale": rng.sample(self.scale)}
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
-        return images + params["shift"] * (value_range[1] - value_range[0])
+        gain, offset = _brightening(params.get("scale"), params["shift"], *value_range)
+        return images * gain + offset
 
     def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
-        return [colors.linear(offset=params["shift"] * (colors.high - colors.low))]
+        gain, offset = _brightening(params.get("scale"), params["shift"], colors.low, colors.high)
+        return [colors.linear(gain=gain, offset=offset)]
 
 
 class ScalingLayer(ColorLayer):
     """A colour layer that draws one factor per image."""
 
     def __init__(
-        self, *, scale: RangeLike, clip: bool = True, p: float = 1.0, **kwargs: Any
+        self, *, scale: RangeLike, clip: bool = True, p: Chance = 1.0, **kwargs: Any
     ) -> None:
         super().__init__(clip=clip, p=p, **kwargs)
         self.scale = as_range("scale", scale, single="refused", low=0)
@@ -153,7 +177,7 @@ class RandomHue(ColorLayer):
     needs_range = False
 
     def __init__(
-        self, *, shift: RangeLike, clip: bool = True, p: float = 1.0, **kwargs: Any
+        self, *, shift: RangeLike, clip: bool = True, p: Chance = 1.0, **kwargs: Any
     ) -> None:
         super().__init__(clip=clip, p=p, **kwargs)
         self.shift = as_range("shift", shift, single="plus_minus", low=-0.5, high=0.5)
@@ -171,10 +195,11 @@ class RandomHue(ColorLayer):
 class RandomColorJitter(ColorLayer):
     """Changes brightness, contrast, saturation and hue, in a random order for each image.
 
-    Each is the change that the layer of its name makes, and is clipped. Give any of the four.
+    Each is the change that the layer of its name makes, and is clipped. Give at least one.
 
     Args:
         brightness_shift: As `shift` of `RandomBrightness`.
+        brightness_scale: As `scale` of `RandomBrightness`.
         contrast_scale: As `scale` of `RandomContrast`.
         saturation_scale: As `scale` of `RandomSaturation`.
         hue_shift: As `shift` of `RandomHue`.
@@ -188,15 +213,19 @@ class RandomColorJitter(ColorLayer):
         self,
         *,
         brightness_shift: RangeLike = 0,
+        brightness_scale: RangeLike = (1, 1),
         contrast_scale: RangeLike = (1, 1),
         saturation_scale: RangeLike = (1, 1),
         hue_shift: RangeLike = 0,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(p=p, **kwargs)
         self.brightness_shift = as_range(
             "brightness_shift", brightness_shift, single="plus_minus", low=-1, high=1
+        )
+        self.brightness_scale = as_range(
+            "brightness_scale", brightness_scale, single="refused", low=0
         )
         self.contrast_scale = as_range("contrast_scale", contrast_scale, single="refused", low=0)
         self.saturation_scale = as_range(
@@ -204,20 +233,29 @@ class RandomColorJitter(ColorLayer):
         )
         self.hue_shift = as_range("hue_shift", hue_shift, single="plus_minus", low=-0.5, high=0.5)
         self.needs_rgb = (self.saturation_scale, self.hue_shift) != ((1, 1), (0, 0))
-        if not self.needs_rgb and (self.brightness_shift, self.contrast_scale) == ((0, 0), (1, 1)):
+        others = self.brightness_shift, self.brightness_scale, self.contrast_scale
+        if not self.needs_rgb and others == ((0, 0), (1, 1), (1, 1)):
             raise ValueError(
                 "RandomColorJitter would change nothing. Pass `brightness_shift`, "
-                "`contrast_scale`, `saturation_scale` or `hue_shift`."
+                "`brightness_scale`, `contrast_scale`, `saturation_scale` or `hue_shift`."
             )
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
         names = ("brightness_shift", "contrast_scale", "saturation_scale", "hue_shift")
-        return {name: rng.sample(getattr(self, name)) for name in names} | {"places": rng.order(4)}
+        params = {name: rng.sample(getattr(self, name)) for name in names}
+        params["places"] = rng.order(4)
+        if self.brightness_scale != (1, 1):  # drawn last, so that released keys keep their draws
+            params["brightness_scale"] = rng.sample(self.brightness_scale)
+        return params
+
+    def _brightening(self, params: Parameters, low: float, high: float) -> tuple[Tensor, Tensor]:
+        return _brightening(params.get("brightness_scale"), params["brightness_shift"], low, high)
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
         # Unused slots get neutral amounts.
         first, saturation_slot, hue_slot = (per_image(each, 4) for each in _slots(params["places"]))
         low, high = value_range
+        gain, lift = self._brightening(params, low, high)
         for slot, brightens in enumerate((first, ~first, None)):
             if self.needs_rgb:
                 scale = ops.where(saturation_slot == slot, params["saturation_scale"], 1.0)
@@ -225,15 +263,16 @@ class RandomColorJitter(ColorLayer):
                 images = _saturated(images, ops.barrier(scale), low)
                 images = ops.barrier(_hue_turned(images, ops.barrier(shift)))
             if brightens is not None:
-                scale = ops.barrier(ops.where(brightens, 1.0, params["contrast_scale"]))
-                shift = ops.where(brightens, params["brightness_shift"] * (high - low), 0.0)
-                offset = ops.barrier(channel_means(images) * (1 - scale) + shift)
+                scale = ops.barrier(ops.where(brightens, gain, params["contrast_scale"]))
+                about_mean = channel_means(images) * (1 - scale)
+                offset = ops.barrier(ops.where(brightens, lift, about_mean))
                 images = ops.barrier(ops.clip(images * scale + offset, low, high))
         return images
 
     def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
         first, saturation_slot, hue_slot = _slots(params["places"])
-        brighten = colors.linear(offset=params["brightness_shift"] * (colors.high - colors.low))
+        gain, lift = self._brightening(params, colors.low, colors.high)
+        brighten = colors.linear(gain=gain, offset=lift)
         contrast = colors.contrast(params["contrast_scale"])
         before, after = brighten.only(first), brighten.only(~first)
         if not self.needs_rgb:

@@ -12,6 +12,7 @@ from keras_augment.engine.keys import Rng
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.spec import Spec
 from keras_augment.engine.step import Step, spec_after
+from keras_augment.engine.strengths import Chance
 
 
 class OneOf(Container):
@@ -33,7 +34,7 @@ class OneOf(Container):
         layers: Sequence[Augmentation],
         *,
         weights: Sequence[float] | None = None,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(layers, p=p, **kwargs)
@@ -59,7 +60,7 @@ class OneOf(Container):
                     f"{type(layer).__name__} gives {describe(other)}. "
                     "Move what changes the shape or range out of the OneOf."
                 )
-        skips_by_running = self.p < 1 and not others and not agree(spec, first)
+        skips_by_running = self.p != 1 and not others and not agree(spec, first)
         if skips_by_running and not Step.tree(self.layers[0]).draws:
             raise ValueError(
                 f"p={self.p} would have no effect: {type(self.layers[0]).__name__} changes the "
@@ -92,7 +93,7 @@ class RandomOrder(Container):
 
     _native = True
 
-    def __init__(self, layers: Sequence[Augmentation], *, p: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, layers: Sequence[Augmentation], *, p: Chance = 1.0, **kwargs: Any) -> None:
         super().__init__(layers, p=p, **kwargs)
         if not layers:
             raise arguments.refuse("layers", layers, "a list of one or more layers")

@@ -7,8 +7,9 @@ from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Parameters
 from keras_augment.engine.geometric import AffineLayer
-from keras_augment.engine.geometry import Affine, Size
+from keras_augment.engine.geometry import Affine, Rectangle, Size
 from keras_augment.engine.keys import Rng
+from keras_augment.engine.strengths import Chance
 
 
 def centred(side: Tensor, window: Tensor) -> Tensor:
@@ -16,6 +17,10 @@ def centred(side: Tensor, window: Tensor) -> Tensor:
     return ops.floor(ops.maximum(side - window, 0.0) / 2) - ops.floor(
         ops.maximum(window - side, 0.0) / 2
     )
+
+
+def _rounded_up(side: Tensor, multiple: int) -> Tensor:
+    return ops.floor((side + multiple - 0.5) / multiple) * multiple  # the half outweighs rounding
 
 
 class _Shift(AffineLayer):
@@ -50,6 +55,12 @@ class _FixedSize(_Shift):
         known = isinstance(size.height, float) and isinstance(size.width, float)
         return known and size.height >= self.height and size.width >= self.width
 
+    def _shown(self, size: Size) -> Rectangle | None:
+        if not self._stays_inside(size):
+            return None
+        corner = self._corner(self.inference_parameters(size) or {}, size)
+        return Rectangle(*corner, float(self.height), float(self.width))
+
 
 class RandomCrop(_FixedSize):
     """Cuts a window at a random place. At inference it cuts the centre.
@@ -76,7 +87,7 @@ class RandomCrop(_FixedSize):
         padding: int | Sequence[int] = 0,
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(height, width, fill_mode=fill_mode, fill_value=fill_value, p=p, **kwargs)
@@ -164,13 +175,15 @@ class Crop(_FixedSize):
 
 
 class Pad(_Shift):
-    """Adds a border: of a given width, or as much as it takes to reach a size.
+    """Adds a border: of a given width, or as much as it takes to reach a size or a multiple.
 
     Args:
         padding: Pixels added on each side: one number, `(top and bottom, left and right)`, or
             `((top, bottom), (left, right))`.
         to: Instead of `padding`, the least `(height, width)` of the output. Nothing is cut.
-        anchor: Where the image goes under `to`: "center" or "top_left".
+        multiple: Instead of those, a number that the output's height and width must be multiples
+            of, such as a network's stride. It may also be a `(height, width)` pair.
+        anchor: Where the image goes under `to` or `multiple`: "center" or "top_left".
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
     """
@@ -182,26 +195,33 @@ class Pad(_Shift):
         padding: int | Sequence[int] | Sequence[Sequence[int]] | None = None,
         *,
         to: int | Sequence[int] | None = None,
+        multiple: int | Sequence[int] | None = None,
         anchor: str = "center",
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(fill_mode=fill_mode, fill_value=fill_value, **kwargs)
-        if (padding is None) == (to is None):
-            raise ValueError(f"Pass either `padding` or `to`. Received: padding={padding}, to={to}")
+        if sum(given is not None for given in (padding, to, multiple)) != 1:
+            raise ValueError(
+                "Pass either `padding` or `to` or `multiple`. "
+                f"Received: padding={padding}, to={to}, multiple={multiple}"
+            )
         axes: Any = padding if arguments.is_sequence(padding, 2) else [padding or 0] * 2
         self.padding = tuple(arguments.height_and_width("padding", axis, low=0) for axis in axes)
         self.to = arguments.height_and_width("to", 1 if to is None else to)
+        self.multiple = arguments.height_and_width("multiple", 1 if multiple is None else multiple)
         self.anchor = arguments.one_of("anchor", anchor, ("center", "top_left"))
-        if to is None and anchor != "center":
-            raise arguments.refuse("anchor", anchor, "left out unless `to` is given")
+        if padding is not None and anchor != "center":
+            raise arguments.refuse("anchor", anchor, "left out unless `to` or `multiple` is given")
 
     def _padded(self, size: Size) -> Size:
         return Size(*(side + sum(ends) for side, ends in zip(size, self.padding, strict=True)))
 
     def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
         height, width = self._padded(size)
+        if self.multiple != (1, 1):
+            return _rounded_up(height, self.multiple[0]), _rounded_up(width, self.multiple[1])
         if self.to == (1, 1):
             return height, width
         return ops.maximum(height, float(self.to[0])), ops.maximum(width, float(self.to[1]))

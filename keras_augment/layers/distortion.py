@@ -12,6 +12,7 @@ from keras_augment.engine.geometric import GeometricLayer
 from keras_augment.engine.geometry import Map, Size
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.ranges import RangeLike, as_range, ends
+from keras_augment.engine.strengths import Chance
 
 _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 _MOST_CELL_SHIFT = 0.4  # a cubic B-spline grid cannot fold while its points move less, in cells
@@ -59,7 +60,7 @@ class RandomPerspective(GeometricLayer):
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(
@@ -106,7 +107,7 @@ class RandomElastic(GeometricLayer):
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(

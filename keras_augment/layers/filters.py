@@ -4,12 +4,15 @@ import math
 from typing import Any
 
 from keras_augment.backend import Tensor, ops
+from keras_augment.engine import sampling
 from keras_augment.engine.batch import Parameters
 from keras_augment.engine.color import ColorLayer
-from keras_augment.engine.geometry import Size
+from keras_augment.engine.geometry import Affine, Border, Size, Walk, Warp, grid
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.ranges import RangeLike, as_range, ends
 from keras_augment.engine.spec import ValueRange
+from keras_augment.engine.strengths import Chance
+from keras_augment.layers.affine import RADIANS
 from keras_augment.layers.color import ScalingLayer
 from keras_augment.layers.pixels import neighbours
 from keras_augment.native.script import Colors, Instruction
@@ -55,7 +58,7 @@ class RandomGaussianBlur(ColorLayer):
     needs_range = False
     _fixed_clip = False
 
-    def __init__(self, *, sigma: RangeLike, p: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, *, sigma: RangeLike, p: Chance = 1.0, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)
         self.sigma = as_range("sigma", sigma, single="exact", low=0, high=16)
 
@@ -76,6 +79,48 @@ class RandomGaussianBlur(ColorLayer):
         return ops.barrier(images)
 
 
+class RandomMotionBlur(ColorLayer):
+    """Averages each pixel over a straight line through it, as a moving camera does.
+
+    The border is reflected. The work grows with the largest `length`.
+
+    Args:
+        length: The line's length in pixels, where 1 changes nothing: a number, a `(low, high)` pair
+            or a `Choice`.
+        degrees: Its counter-clockwise angle from the horizontal: a number for plus or minus that, a
+            `(low, high)` pair or a `Choice`. The default allows every direction.
+        p: The chance that an image is blurred.
+    """
+
+    needs_range = False
+    _fixed_clip = False
+
+    def __init__(
+        self, *, length: RangeLike, degrees: RangeLike = 90, p: Chance = 1.0, **kwargs: Any
+    ) -> None:
+        super().__init__(p=p, **kwargs)
+        self.length = as_range("length", length, single="exact", low=1, high=64)
+        self.degrees = as_range("degrees", degrees, single="plus_minus", low=-360, high=360)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        return {"length": rng.sample(self.length), "degrees": rng.sample(self.degrees)}
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        images, size = ops.barrier(images), Size.of(*ops.shape(images)[1:3])
+        span, angle = params["length"][..., 0] - 1, params["degrees"][..., 0] * RADIANS
+        right, down = span * ops.cos(angle), -span * ops.sin(angle)
+        count = math.ceil(ends(self.length)[1])  # so that the samples lie at most a pixel apart
+        walk = Walk(snap=False, fill_of=lambda border: border.value)
+
+        def shifted(share: float) -> Tensor:
+            shift = Affine(to_x=right * share, to_y=down * share)
+            warp = Warp(self.name, size, size, shift.apply, Border("reflect"))
+            return sampling.sample(images, walk([warp], *grid(size)), blend=True)
+
+        shares = ((number - (count - 1) / 2) / max(count - 1, 1) for number in range(count))
+        return ops.barrier(sum(map(shifted, shares)) * (1 / count))
+
+
 class RandomGaussianNoise(ColorLayer):
     """Adds independent normal noise to every value.
 
@@ -87,7 +132,7 @@ class RandomGaussianNoise(ColorLayer):
     """
 
     def __init__(
-        self, *, sigma: RangeLike, clip: bool = True, p: float = 1.0, **kwargs: Any
+        self, *, sigma: RangeLike, clip: bool = True, p: Chance = 1.0, **kwargs: Any
     ) -> None:
         super().__init__(clip=clip, p=p, **kwargs)
         self.sigma = as_range("sigma", sigma, single="exact", low=0, high=1)

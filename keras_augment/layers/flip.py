@@ -10,6 +10,7 @@ from keras_augment.engine.geometry import Affine, Size
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.ranges import RangeLike, as_whole_range
 from keras_augment.engine.spec import Spec, show_shape
+from keras_augment.engine.strengths import Chance
 from keras_augment.layers.affine import about_centre
 
 
@@ -26,13 +27,13 @@ class RandomFlip(AffineLayer):
     whole_pixels = True
     _gates_itself = _mirrors = True
 
-    def __init__(self, mode: str = "horizontal", *, p: float = 0.5, **kwargs: Any) -> None:
+    def __init__(self, mode: str = "horizontal", *, p: Chance = 0.5, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)
         self.mode = arguments.one_of("mode", mode, ("horizontal", "vertical", "both"))
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
-        horizontal = rng.chance(self.p * (self.mode != "vertical"))
-        vertical = rng.chance(self.p * (self.mode != "horizontal"))
+        horizontal = rng.chance(0.0 if self.mode == "vertical" else self.p)
+        vertical = rng.chance(0.0 if self.mode == "horizontal" else self.p)
         return {"applied": horizontal | vertical, "horizontal": horizontal, "vertical": vertical}
 
     def _affine(self, params: Parameters, size: Size) -> Affine:
@@ -59,7 +60,7 @@ class RandomQuarterTurn(AffineLayer):
     _native = True
     whole_pixels = True
 
-    def __init__(self, *, turns: RangeLike = (0, 3), p: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, *, turns: RangeLike = (0, 3), p: Chance = 1.0, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)
         self.turns = as_whole_range("turns", turns, single="refused", low=-3, high=3)
         self._odd = any(value % 2 for value in self.turns.values)

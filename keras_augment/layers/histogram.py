@@ -12,6 +12,7 @@ from keras_augment.engine.geometry import Size
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.ranges import RangeLike, as_range
 from keras_augment.engine.spec import Spec, ValueRange
+from keras_augment.engine.strengths import Chance
 from keras_augment.layers import pixels
 from keras_augment.native.script import Colors, Instruction
 
@@ -112,7 +113,7 @@ class RandomCLAHE(ColorLayer):
         *,
         clip_limit: RangeLike = (1, 4),
         num_tiles: int | Sequence[int] = 8,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(p=p, **kwargs)

@@ -15,6 +15,7 @@ from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.ranges import Choice, Range, RangeLike, as_range
 from keras_augment.engine.spec import HOLES, IMAGE, Spec
 from keras_augment.engine.step import Step
+from keras_augment.engine.strengths import Chance
 from keras_augment.layers import rectangles
 from keras_augment.native.script import Colors
 
@@ -51,7 +52,7 @@ class RandomInpaintMask(Augmentation):
         num_holes: int = 1,
         aspect: RangeLike = _ASPECT,
         fill_value: float | Sequence[float] | str = 0.0,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(p=p, **kwargs)

@@ -12,9 +12,10 @@ from keras_augment.engine.geometry import Size, Warp, per_image
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.packing import repeat_rows
 from keras_augment.engine.points import BOXES, KEYPOINTS
-from keras_augment.engine.ranges import RangeLike, as_range, as_whole_range, ends
+from keras_augment.engine.ranges import Range, RangeLike, as_range, as_whole_range, ends
 from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, Spec
 from keras_augment.engine.step import Step
+from keras_augment.engine.strengths import Chance, Varying, refuse_lookalikes
 from keras_augment.layers.operations import ALL, CURVES, ENHANCING, GEOMETRIC, Limits, Round
 
 
@@ -25,11 +26,21 @@ class _Policy(GeometricLayer):
     _default_operations: tuple[str, ...] = ALL
 
     def __init__(
-        self, rounds: int, magnitude: RangeLike, operations: Sequence[str] | None, **kwargs: Any
+        self,
+        rounds: int,
+        magnitude: RangeLike | Varying,
+        operations: Sequence[str] | None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self._rounds = rounds
-        self.magnitude = as_range("magnitude", magnitude, single="exact", low=0, high=1)
+        self.magnitude: Range | Varying
+        if isinstance(magnitude, Varying):
+            self.magnitude = magnitude
+            self._follow(magnitude)
+        else:
+            refuse_lookalikes("magnitude", magnitude)
+            self.magnitude = as_range("magnitude", magnitude, single="exact", low=0, high=1)
         names = arguments.names("operations", operations) or self._default_operations
         if set(names) - set(ALL) or len(set(names)) < len(names):
             raise arguments.refuse(
@@ -106,8 +117,9 @@ class RandAugment(_Policy):
 
     Args:
         num_operations: How many, drawn with replacement.
-        magnitude: From 0 to 1: a number, a `(low, high)` pair or a `Choice`. torchvision's
-            magnitude is 30 times this, and the M of the authors' code and of timm is 10 times it.
+        magnitude: From 0 to 1: a number, a `(low, high)` pair, a `Choice`, a `Schedule` or a
+            `Strength`. torchvision's magnitude is 30 times this, and the M of the authors' code and
+            of timm is 10 times it.
         operations: The names to choose from. Defaults to all fourteen.
         interpolation: "bilinear" or "nearest".
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
@@ -122,12 +134,12 @@ class RandAugment(_Policy):
         self,
         *,
         num_operations: int = 2,
-        magnitude: RangeLike = 0.3,
+        magnitude: RangeLike | Varying = 0.3,
         operations: Sequence[str] | None = None,
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         rounds = arguments.integer("num_operations", num_operations, 1, 8)
@@ -157,7 +169,7 @@ class TrivialAugment(_Policy):
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         border = {"interpolation": interpolation, "fill_mode": fill_mode, "fill_value": fill_value}
@@ -188,14 +200,14 @@ class AugMix(_Policy):
     def __init__(
         self,
         *,
-        magnitude: RangeLike = (0.01, 0.3),
+        magnitude: RangeLike | Varying = (0.01, 0.3),
         num_chains: int = 3,
         depth: RangeLike = (1, 3),
         operations: Sequence[str] | None = None,
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         depths = as_whole_range("depth", depth, single="exact", low=1, high=8)

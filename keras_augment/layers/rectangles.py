@@ -28,6 +28,12 @@ def look_up(bits: Tensor, table: np.ndarray) -> Tensor:
     return ops.take(ops.constant(table), bits % len(table))
 
 
+def first_of(candidates: Tensor) -> Tensor:
+    """For each row of truth values, 1 at its first true one and 0 elsewhere."""
+    marks = ops.cast(candidates, "float32")
+    return marks * ops.cast(ops.cumsum(marks, axis=1) == 1, "float32")
+
+
 def draw_sides(
     rng: Rng, size: Size, area: Range, aspect: Range, shape: Sequence[int] = ()
 ) -> tuple[Tensor, Tensor]:

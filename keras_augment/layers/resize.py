@@ -6,48 +6,56 @@ from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Parameters
 from keras_augment.engine.geometric import AffineLayer
-from keras_augment.engine.geometry import Affine, Size, Window
+from keras_augment.engine.geometry import Affine, Rectangle, Size, Window
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.ranges import RangeLike, as_range, ends
+from keras_augment.engine.strengths import Chance
 from keras_augment.layers import rectangles
 
 _ATTEMPTS = 10  # at a window that fits, as in torchvision
+_ANTIALIASED = {"bilinear": "antialias", "bicubic": "antialiased bicubic", "area": "area"}
 
 
-def _scaling(across: Tensor, down: Tensor, left: Tensor = 0.0, top: Tensor = 0.0) -> Affine:
+def scaling(across: Tensor, down: Tensor, left: Tensor = 0.0, top: Tensor = 0.0) -> Affine:
     """Puts the output's corner, half a pixel before its first pixel's centre, on the window's."""
     return Affine(across, 0.0, 0.0, down, -0.5, -0.5, left - 0.5, top - 0.5)
 
 
-class _Resizing(AffineLayer):
-    """The base of layers that scale a window of the image to another size."""
+def rounded_side(length: Tensor) -> Tensor:
+    """Rounded, and at least 1."""
+    return ops.maximum(ops.floor(length + 0.5), 1.0)
+
+
+class Resizing(AffineLayer):
+    """The base of layers that scale an image, or a window of it, to another size."""
 
     def __init__(self, interpolation: str, antialias: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.interpolation = arguments.one_of(
-            "interpolation", interpolation, ("bilinear", "nearest", "area")
+            "interpolation", interpolation, ("bilinear", "nearest", "area", "bicubic")
         )
         self.antialias = arguments.flag("antialias", antialias)
         if antialias and interpolation == "nearest":
             raise arguments.refuse("antialias", antialias, "False for nearest interpolation")
 
-    def _sampling(self) -> str | None:
-        filtered = self.antialias and self.interpolation == "bilinear"
-        return "antialias" if filtered else self.interpolation
+    def _resampling(self) -> str:
+        return _ANTIALIASED[self.interpolation] if self.antialias else self.interpolation
 
     def _stays_inside(self, size: Size) -> bool:
         return True
 
 
-class Resize(_Resizing):
-    """Resizes images, as `tf.image.resize` does.
+class Resize(Resizing):
+    """Resizes images, as `tf.image.resize` does, or with `antialias=True`, as Pillow does.
 
     Args:
         height: Of the output.
         width: Of the output.
-        shorter_side: Instead of those two, the length of the shorter side. Keeps the shape.
-        interpolation: "bilinear", "nearest" or "area".
-        antialias: Whether bilinear shrinking averages over all the pixels that it merges.
+        shorter_side: Instead of those two, the new length of the shorter side. The other side
+            follows in proportion.
+        longer_side: Likewise, the new length of the longer side.
+        interpolation: "bilinear", "bicubic", "nearest" or "area".
+        antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
     """
 
     _native = True
@@ -58,33 +66,67 @@ class Resize(_Resizing):
         width: int | None = None,
         *,
         shorter_side: int | None = None,
+        longer_side: int | None = None,
         interpolation: str = "bilinear",
         antialias: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(interpolation, antialias, **kwargs)
-        if [height is None, width is None] != [shorter_side is not None] * 2:
+        ways = sum(given is not None for given in (height, shorter_side, longer_side))
+        if ways != 1 or (height is None) != (width is None):
             raise ValueError(
-                "Pass either `height` and `width`, or `shorter_side`. Received: "
-                f"height={height!r}, width={width!r}, shorter_side={shorter_side!r}"
+                "Pass either `height` and `width`, or `shorter_side`, or `longer_side`. Received: "
+                f"height={height!r}, width={width!r}, shorter_side={shorter_side!r}, "
+                f"longer_side={longer_side!r}"
             )
         self.height = arguments.optional_integer("height", height, 1)
         self.width = arguments.optional_integer("width", width, 1)
         self.shorter_side = arguments.optional_integer("shorter_side", shorter_side, 1)
+        self.longer_side = arguments.optional_integer("longer_side", longer_side, 1)
 
     def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
-        if self.shorter_side is None:
+        if self.height is not None:
             return self.height, self.width
-        shorter = ops.minimum(*size)
-        height, width = (ops.floor(side * self.shorter_side / shorter + 0.5) for side in size)
-        return height, width
+        before = ops.minimum(*size) if self.shorter_side else ops.maximum(*size)
+        after = self.shorter_side or self.longer_side
+        return rounded_side(size.height * after / before), rounded_side(size.width * after / before)
 
     def _affine(self, params: Parameters, size: Size) -> Affine:
         height, width = self.output_size(size)
-        return _scaling(size.width / width, size.height / height)
+        return scaling(size.width / width, size.height / height)
+
+    def _shown(self, size: Size) -> Rectangle:
+        return Rectangle(0.0, 0.0, *size)
 
 
-class RandomResizedCrop(_Resizing):
+class WindowResizing(Resizing):
+    """The base of layers that draw a window, and scale it to a fixed size."""
+
+    def __init__(
+        self, height: int, width: int, interpolation: str, antialias: bool, **kwargs: Any
+    ) -> None:
+        super().__init__(interpolation, antialias, **kwargs)
+        self.height = arguments.integer("height", height, 1)
+        self.width = arguments.integer("width", width, 1)
+
+    def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
+        return self.height, self.width
+
+    def inference_parameters(self, size: Size) -> Parameters:
+        shown = self._shown(size)
+        assert shown, "A subclass must say which window it takes at inference."
+        return shown._asdict()
+
+    def _affine(self, params: Parameters, size: Size) -> Affine:
+        across, down = params["width"] / self.width, params["height"] / self.height
+        return scaling(across, down, params["left"], params["top"])
+
+    def _window(self, params: Parameters) -> Window:
+        left, top = params["left"], params["top"]
+        return left, top, left + params["width"] - 1, top + params["height"] - 1
+
+
+class RandomResizedCrop(WindowResizing):
     """Cuts a window of random size and place, and resizes it. At inference it takes the centre.
 
     The window is set by `area` and `aspect`, or by `side`.
@@ -97,10 +139,10 @@ class RandomResizedCrop(_Resizing):
             of the two do not fit, the window is the largest whose aspect is in range.
         side: Instead of those two, the window's fraction of each side.
         per_axis: Whether `side` is drawn separately for the height and the width.
-        center_fraction: The side of the inference window, as a fraction of the largest one with the
-            output's shape (under `side`, with the image's).
-        interpolation: "bilinear", "nearest" or "area".
-        antialias: Whether bilinear shrinking averages over all the pixels that it merges.
+        center_fraction: How large the centre window is. At 1 it is the largest window that has the
+            output's shape, or under `side`, the whole image.
+        interpolation: "bilinear", "bicubic", "nearest" or "area".
+        antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
         p: The chance that an image gets a random window rather than the centre one.
     """
 
@@ -118,12 +160,10 @@ class RandomResizedCrop(_Resizing):
         center_fraction: float = 0.875,
         interpolation: str = "bilinear",
         antialias: bool = False,
-        p: float = 1.0,
+        p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(interpolation, antialias, p=p, **kwargs)
-        self.height = arguments.integer("height", height, 1)
-        self.width = arguments.integer("width", width, 1)
+        super().__init__(height, width, interpolation, antialias, p=p, **kwargs)
         if side is not None and (area is not None or aspect is not None):
             raise arguments.refuse("side", side, "left out when `area` or `aspect` is given")
         self.per_axis = arguments.flag("per_axis", per_axis)
@@ -140,9 +180,6 @@ class RandomResizedCrop(_Resizing):
         )
         self.center_fraction = arguments.number("center_fraction", center_fraction, 0.001, 1)
 
-    def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
-        return self.height, self.width
-
     def draw(self, rng: Rng, size: Size) -> Parameters:
         if self.side is None:
             height, width = self._draw_by_area(rng, size)
@@ -157,8 +194,7 @@ class RandomResizedCrop(_Resizing):
     def _draw_by_area(self, rng: Rng, size: Size) -> tuple[Tensor, Tensor]:
         sides = rectangles.draw_sides(rng, size, self.area, self.aspect, (_ATTEMPTS,))
         heights, widths = (ops.barrier(ops.round(length)) for length in sides)
-        fits = ops.cast((heights <= size.height) & (widths <= size.width), "float32")
-        first = fits * ops.cast(ops.cumsum(fits, axis=1) == 1, "float32")
+        first = rectangles.first_of((heights <= size.height) & (widths <= size.width))
         missed = 1 - ops.sum(first, axis=1)
         narrowest, widest = ends(self.aspect)
         height = ops.minimum(size.height, ops.floor(size.width / narrowest + 0.5))
@@ -168,22 +204,11 @@ class RandomResizedCrop(_Resizing):
             ops.sum(first * widths, axis=1) + missed * width,
         )
 
-    def inference_parameters(self, size: Size) -> Parameters:
+    def _shown(self, size: Size) -> Rectangle:
         height, width = size
         if self.side is None:
             height = ops.minimum(size.height, size.width * self.height / self.width)
             width = ops.minimum(size.width, size.height * self.width / self.height)
-        height, width = (
-            ops.maximum(ops.floor(length * self.center_fraction + 0.5), 1.0)
-            for length in (height, width)
-        )
+        height, width = (rounded_side(length * self.center_fraction) for length in (height, width))
         top, left = ops.floor((size.height - height) / 2), ops.floor((size.width - width) / 2)
-        return {"top": top, "left": left, "height": height, "width": width}
-
-    def _affine(self, params: Parameters, size: Size) -> Affine:
-        across, down = params["width"] / self.width, params["height"] / self.height
-        return _scaling(across, down, params["left"], params["top"])
-
-    def _window(self, params: Parameters) -> Window:
-        left, top = params["left"], params["top"]
-        return left, top, left + params["width"] - 1, top + params["height"] - 1
+        return Rectangle(top, left, height, width)

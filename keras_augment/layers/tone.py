@@ -9,6 +9,7 @@ from keras_augment.engine.geometry import Size
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.ranges import RangeLike, as_range, as_whole_range
 from keras_augment.engine.spec import ValueRange
+from keras_augment.engine.strengths import Chance
 from keras_augment.layers.pixels import as_levels, from_levels, straight_through
 from keras_augment.native.script import Colors, Instruction
 
@@ -39,7 +40,7 @@ class RandomGamma(ColorLayer):
     _pointwise = True
     _fixed_clip = True
 
-    def __init__(self, *, exponent: RangeLike, p: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, *, exponent: RangeLike, p: Chance = 1.0, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)
         self.exponent = as_range("exponent", exponent, single="exact", low=0.01, high=100)
 
@@ -82,7 +83,7 @@ class RandomSolarize(ColorLayer):
     _pointwise = True
     _fixed_clip = False
 
-    def __init__(self, *, threshold: RangeLike, p: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, *, threshold: RangeLike, p: Chance = 1.0, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)
         self.threshold = as_range("threshold", threshold, single="exact", low=0, high=1)
 
@@ -108,7 +109,7 @@ class RandomPosterize(ColorLayer):
     _pointwise = True
     _fixed_clip = False
 
-    def __init__(self, *, bits: RangeLike, p: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, *, bits: RangeLike, p: Chance = 1.0, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)
         self.bits = as_whole_range("bits", bits, single="exact", low=1, high=8)
 

@@ -17,14 +17,15 @@ class Rescale(ColorLayer):
 
     Args:
         to: The new `(low, high)`.
+        clip: Whether to clip the result to that. It makes `value_range` a window on values that
+            reach further, as those of a CT scan do.
     """
 
     _native = True
     _pointwise = True
-    _fixed_clip = False
 
-    def __init__(self, *, to: Sequence[float], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(self, *, to: Sequence[float], clip: bool = False, **kwargs: Any) -> None:
+        super().__init__(clip=clip, **kwargs)
         self.to = arguments.interval("to", to)
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
@@ -33,7 +34,8 @@ class Rescale(ColorLayer):
 
     def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
         gain = (self.to[1] - self.to[0]) / (colors.high - colors.low)
-        return [colors.linear(centre=colors.low, gain=gain, offset=self.to[0])]
+        after = Colors(*self.to, self.clip)
+        return [after.linear(centre=colors.low, gain=gain, offset=self.to[0])]
 
     def _spec_after(self, spec: Spec) -> Spec:
         return super()._spec_after(spec).with_range(self.to)

@@ -58,9 +58,9 @@ class Formula:
         ]
         return Unset(self, np.array(numbers, int).reshape(elements.shape), np.dtype(dtype))
 
-    def input(self, column: int, shape: Sequence[int] = ()) -> "Unset":
-        """One of the int32 values that the kernel is given for each image."""
-        return self.note(Operation.INPUT, np.full(shape, column), dtype="int32")
+    def input(self, column: int, shape: Sequence[int] = (), dtype: str = "int32") -> "Unset":
+        """One of the values that the kernel is given for each image."""
+        return self.note(Operation.INPUT, np.full(shape, column), dtype=dtype)
 
     def row(self) -> "Unset":
         """The image's place in its batch."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from keras_augment.backend import Tensor, ops
 
-VERSION = 1  # raised with SCRIPT_VERSION in `c/kernel.h` whenever an instruction changes
+VERSION = 2  # raised with SCRIPT_VERSION in `c/kernel.h` whenever an instruction changes
 
 Code = enum.IntEnum(
     "Code",
@@ -21,7 +21,7 @@ Code = enum.IntEnum(
     "COLORFULNESS GRAY POSTERIZE SOLARIZE SHARPEN ERASE",
 )
 _BORDERS = ("edge", "constant", "reflect", "wrap", "wrap at the source")
-_SAMPLINGS = ("nearest", "bilinear", "area", "antialias")
+_SAMPLINGS = ("nearest", "bilinear", "area", "antialias", "bicubic", "antialiased bicubic")
 _FILLINGS = ("plain", "uniform", "normal")
 
 PerChannel = Tensor | tuple[float, ...]

@@ -49,6 +49,10 @@ def _register() -> bool:
     return not error
 
 
+def _as_bits(column: Tensor) -> Tensor:
+    return tf.bitcast(column, tf.int32) if column.dtype == tf.float32 else column
+
+
 def run(
     jobs: Mapping[str, Job],
     columns: Sequence[Tensor],
@@ -58,11 +62,12 @@ def run(
 ) -> dict[str, Tensor]:
     """The result of each job. `otherwise(*arguments)` must give the same, without the kernel.
 
-    `columns` are the formulas' int32 inputs, each one value for all images, or one for each image
-    or clip. `view` is the top, the left and the shrinking of sources that are windows of images.
+    `columns` are the formulas' inputs, each one value for all images, or one for each image or
+    clip. `view` is the top, the left and the shrinking of sources that are windows of images.
     """
     parts = tf.nest.flatten(arguments)
     places = [place for place, part in enumerate(parts) if tf.is_tensor(part)]
+    columns = [_as_bits(tf.convert_to_tensor(column)) for column in columns]
     own = [view, *columns, *(part for job in jobs.values() for part in job)]
     inputs = [*map(tf.convert_to_tensor, own), *(parts[place] for place in places)]
 

@@ -15,10 +15,18 @@ from keras_augment.engine.batch import Batch
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.packing import Packing
 from keras_augment.engine.pipeline import Pipeline
-from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES, INSTANCE_MASKS, KEYPOINTS
+from keras_augment.engine.points import (
+    BOX_LABELS,
+    BOX_VISIBILITY,
+    BOXES,
+    FLAGS,
+    INSTANCE_MASKS,
+    KEYPOINTS,
+)
 from keras_augment.engine.program import Program
 from keras_augment.engine.run import Seeding, run
 from keras_augment.engine.spec import INSTANCES, ValueRange
+from keras_augment.engine.strengths import Levels, Schedule, as_step
 from keras_augment.viz.records import Record
 
 
@@ -33,10 +41,6 @@ class Scene:
     boxes: Sequence[tuple[np.ndarray, int]] = ()  # pixel xyxy, and the label
     keypoints: np.ndarray | None = None  # the visible ones
     instances: np.ndarray | None = None  # the masks of the boxes that are kept
-
-
-def _seeding(key: int | list[int]) -> Seeding:
-    return Seeding(keys.as_key(key))
 
 
 class Director:
@@ -54,20 +58,32 @@ class Director:
     def originals(self, records: Sequence[Record]) -> list[Scene]:
         scenes = []
         for record in records:
-            arrays, packing, lead = self._packed(record, 0)
-            batch = run(replace(packing.plan, passes=()), arrays, _seeding(0), True, lead)
+            arrays, packing, lead = self._packed(record, 0, self._program.views[0], training=False)
+            batch = run(
+                replace(packing.plan, passes=()), arrays, Seeding(keys.as_key(0)), True, lead
+            )
             scenes.append(self._scene(batch, 0, record))
         return [replace(s, value_range=self._given_range or s.value_range) for s in scenes]
 
-    def augmented(self, records: Sequence[Record], key: int) -> list[Scene]:
-        """Each record goes alone up to the first layer that mixes, and with the others after."""
+    def augmented(
+        self, records: Sequence[Record], key: int, step: int | None = None
+    ) -> list[Scene]:
+        """Each record goes alone up to the first layer that mixes, and with the others after.
+
+        Consecutive keys show the views in turn. Without `step`, a Schedule is at its strongest.
+        """
+        view, levels = self._program.views[key % len(self._program.views)], self._levels(step)
+
+        def seeding(own: int | list[int]) -> Seeding:
+            return Seeding(keys.as_key(own), levels=levels)
+
         slots = max(len(r.get("bounding_boxes", {}).get("labels", ())) for r in records)
         own_keys = [key * 2**20 + row for row in range(len(records))]
         batches = []
         for record, own_key in zip(records, own_keys, strict=True):
-            arrays, packing, lead = self._packed(record, slots)
+            arrays, packing, lead = self._packed(record, slots, view, training=True)
             alone, together = packing.plan.split(lambda each, _: each.mixes)
-            batches.append(run(alone, arrays, _seeding(own_key), True, lead).resolved())
+            batches.append(run(alone, arrays, seeding(own_key), True, lead).resolved())
         if not together.passes:
             return [self._scene(b, 0, record) for b, record in zip(batches, records, strict=True)]
         if len({batch.size for batch in batches}) > 1:
@@ -76,13 +92,22 @@ class Director:
             )
         names, frames = batches[0].arrays, lead[1]
         arrays = {n: ops.concatenate([b.arrays[n] for b in batches], axis=0) for n in names}
-        mixed = run(together, arrays, _seeding(own_keys), True, (len(records), frames)).resolved()
+        mixed = run(together, arrays, seeding(own_keys), True, (len(records), frames)).resolved()
         return [self._scene(mixed, row * frames, r) for row, r in enumerate(records)]
 
-    def _packed(self, record: Record, slots: int) -> tuple[dict[str, Any], Packing, Any]:
+    def _levels(self, step: int | None) -> Levels:
+        levels = {}
+        for each in self._program.layer._varying:
+            at = each.strongest_step if step is None and isinstance(each, Schedule) else step
+            levels[each.token] = each.level(None, as_step(at))
+        return levels
+
+    def _packed(
+        self, record: Record, slots: int, view: str, *, training: bool
+    ) -> tuple[dict[str, Any], Packing, Any]:
         flat = {name: np.asarray(a) for name, a in io.flatten(record, self._program.kinds).items()}
-        if BOXES in flat and self._program.mixes:  # no layer that mixes would carry these
-            flat = {n: a for n, a in flat.items() if n not in (INSTANCE_MASKS, KEYPOINTS)}
+        if KEYPOINTS in flat and flat[KEYPOINTS].shape[-1] == 2:  # mixing needs their visibility
+            flat[KEYPOINTS] = np.insert(flat[KEYPOINTS], 2, 1, axis=-1)
         if BOXES in flat and flat[BOX_LABELS].ndim == 1:
             spare = max(slots - len(flat[BOX_LABELS]), 1 - len(flat[BOX_LABELS]), 0)
             labels = flat[BOX_LABELS].astype("int32")
@@ -91,8 +116,12 @@ class Director:
             if self._has_instances(flat):
                 masks = flat[INSTANCE_MASKS].astype("uint8")
                 flat[INSTANCE_MASKS] = np.pad(masks, ((0, spare), (0, 0), (0, 0)))
+            if KEYPOINTS in flat and flat[KEYPOINTS].shape[:-2] == labels.shape:
+                flat[KEYPOINTS] = np.pad(flat[KEYPOINTS], ((0, spare), (0, 0), (0, 0)))
+            flat |= {name: np.pad(flat[name], (0, spare)) for name in FLAGS if name in flat}
         tensors = {name: ops.convert(array[None]) for name, array in flat.items()}
-        packing = self._program.packing(io.Signature.of(tensors), self._layout)
+        signature = io.Signature.of(tensors)
+        packing = self._program.packing(signature, self._layout, view=view, training=training)
         return packing.pack(tensors), packing, packing.lead(tensors["images"])
 
     def _has_instances(self, arrays: dict[str, Any]) -> bool:

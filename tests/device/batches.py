@@ -6,9 +6,8 @@ from tests.helpers import noise, smooth
 
 _REFUSED = {
     "AugMix": {"segmentation_masks", "bounding_boxes", "keypoints"},
-    "MixUp": {"segmentation_masks", "bounding_boxes", "keypoints"},
+    "MixUp": {"segmentation_masks"},
     "CutMix": {"bounding_boxes", "keypoints"},
-    "Mosaic": {"keypoints"},
 }
 
 
@@ -22,6 +21,9 @@ def targets_for(name, count=8, height=16, width=20):
         },
         "keypoints": np.tile(np.float32([[9.5, 7.25, 1]]), (count, 1, 1)),
     }
+    if name == "CopyPaste":
+        targets["instance_masks"] = noise(count, 2, height, width) // 200
+        targets["keypoints"] = np.repeat(targets["keypoints"][:, None], 2, axis=1)
     return {key: value for key, value in targets.items() if key not in _REFUSED.get(name, ())}
 
 

@@ -32,6 +32,9 @@ def whole_pixel(fills=("constant",)):
 SCALING = st.one_of(
     layers(ka.Resize, height=SIDES, width=SIDES),
     layers(ka.Resize, shorter_side=SIDES),
+    layers(ka.Resize, longer_side=SIDES),
+    layers(ka.Letterbox, height=SIDES, width=SIDES),
+    layers(ka.RandomScaleJitter, height=SIDES, width=SIDES, scale=st.just((0.7, 1.5)), p=CHANCES),
     layers(ka.RandomResizedCrop, height=SIDES, width=SIDES, area=st.just((0.5, 1)), p=CHANCES),
     layers(ka.RandomAffine, shift=st.just(0.1), scale=st.just((0.8, 1.25))),
 )

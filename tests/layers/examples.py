@@ -5,6 +5,7 @@ import inspect
 import re
 
 import keras
+import numpy as np
 
 import keras_augment as ka
 from tests.helpers import ROOT
@@ -72,11 +73,19 @@ ARGUMENTS = {
     "Resize": {"height": 7, "width": 20},
     "Snapshot": {"output_key": "targets"},
     "Sobel": {},
+    "CopyPaste": {"num_classes": 6},
+    "Letterbox": {"height": 14, "width": 12, "fill_value": 7},
+    "RandomIoUCrop": {"height": 8, "width": 10},
+    "RandomJPEG": {"quality": (10, 60)},
+    "RandomMotionBlur": {"length": (2, 3)},
+    "RandomScaleJitter": {"height": 14, "width": 12, "scale": (0.5, 2)},
+    "Views": lambda: {"views": {"a": ka.RandomCrop(8, 10), "b": ka.RandomBrightness(shift=0.3)}},
     "RandomRipple": {"shift": 0.1},
     "RandomTint": {"shift": 0.2},
 }
 NEED_RGB = {"RandomColorJitter", "RandomHue", "RandomSaturation"}
-MIXING = {"CutMix", "MixUp", "Mosaic"}
+MIXING = {"CopyPaste", "CutMix", "MixUp", "Mosaic"}
+NEED_TARGETS = {*MIXING, "RandomIoUCrop"}
 NOT_AUGMENTATIONS = {"AugmentedModel", "ColorLayer", "GeometricLayer", "TFRecordSource"}
 
 EXPORTED = {
@@ -110,6 +119,32 @@ def make(name, **more):
     )
 
 
-RANDOM = [
+def needed_targets(name, lead, height, width):
+    """What a layer cannot train without, for images with these leading axes."""
+
+    def for_all(array):
+        return np.broadcast_to(array, (*lead, *array.shape)).copy()
+
+    targets = {}
+    if name in MIXING:
+        targets["labels"] = np.arange(np.prod(lead), dtype="int32").reshape(lead) % 6
+    if name == "CopyPaste":
+        stripes = np.arange(height * width).reshape(height, width) * 5 // (height * width)
+        targets["instance_masks"] = for_all(np.uint8([stripes == n for n in range(4)]))
+    if name == "RandomIoUCrop":
+        box = np.float32([[0.2 * width, 0.1 * height, 0.8 * width, 0.7 * height]])
+        targets["bounding_boxes"] = {"boxes": for_all(box), "labels": for_all(np.int32([1]))}
+    return targets
+
+
+def pixels(outputs):
+    """The images among a layer's outputs. Of several views, the last one's."""
+    if not isinstance(outputs, dict):
+        return outputs
+    return outputs["images"] if "images" in outputs else pixels(outputs[max(outputs)])
+
+
+WITH_P = [
     n for n in CLASSES if "Random" in n or "p" in inspect.signature(CLASSES[n].__init__).parameters
 ]
+RANDOM = [*WITH_P, "Views"]

@@ -11,24 +11,29 @@ import pytest
 import tensorflow as tf
 
 from tests.helpers import BACKEND, close, equal, numpy, run, smooth
-from tests.layers.examples import ARGUMENTS, CLASSES, EXPORTED, MIXING, NEED_RGB, RANDOM, make
+from tests.layers.examples import (
+    ARGUMENTS,
+    CLASSES,
+    EXPORTED,
+    MIXING,
+    NEED_RGB,
+    NEED_TARGETS,
+    RANDOM,
+    WITH_P,
+    make,
+    needed_targets,
+    pixels,
+)
 
 pytestmark = pytest.mark.every_backend
-random_layers = pytest.mark.parametrize("name", RANDOM, indirect=True)
 
 IMAGES = smooth(6, 16, 20)  # not square
 ROUNDING = 0.02  # of 255
 
 
 def batch(name, images):
-    if name not in MIXING:
-        return images
-    lead = images.shape[:-3]
-    return {"images": images, "labels": np.arange(np.prod(lead), dtype="int32").reshape(lead) % 6}
-
-
-def pixels(outputs):
-    return outputs["images"] if isinstance(outputs, dict) else outputs
+    targets = needed_targets(name, images.shape[:-3], *IMAGES.shape[1:3])
+    return {"images": images, **targets} if targets else images
 
 
 @pytest.fixture(params=CLASSES)
@@ -96,7 +101,7 @@ def test_float_input_under_the_callers_compiler_has_gradients(name):
     weights = np.random.default_rng(0).normal(size=pixels(c.output).shape).astype("float32")
 
     def loss(x):
-        inputs = {**c.inputs, "images": x} if name in MIXING else x
+        inputs = {**c.inputs, "images": x} if name in NEED_TARGETS else x
         output = pixels(c.layer(inputs, key=5))
         return keras.ops.sum(output * keras.ops.convert_to_tensor(weights)), output
 
@@ -124,7 +129,7 @@ def test_float_input_under_the_callers_compiler_has_gradients(name):
     assert np.abs(numpy(gradient)).max() > 0
 
 
-@random_layers
+@pytest.mark.parametrize("name", RANDOM, indirect=True)
 def test_each_image_key_and_call_draws_anew(name):
     layer = case(name).layer
     copies = batch(name, IMAGES if name in MIXING else IMAGES[[0] * 6])
@@ -140,7 +145,7 @@ def test_each_image_key_and_call_draws_anew(name):
 
 
 @pytest.mark.slow
-@random_layers
+@pytest.mark.parametrize("name", WITH_P, indirect=True)
 def test_p_is_the_chance_per_image(name, quick):
     c = case(name)
     close(pixels(run(make(name, p=0), c.inputs)), pixels(c.resting), ROUNDING)
@@ -269,12 +274,11 @@ def test_export_is_deterministic(name, tmp_path):
 def test_onnx_export_takes_any_batch_and_size(name, tmp_path):
     import onnxruntime
 
-    images = keras.Input((None, None, 3))
-    inputs = {"images": images, "labels": keras.Input(())} if name in MIXING else images
-    model, given = keras.Model(inputs, pixels(make(name)(inputs))), floats(case(name).inputs)
+    inputs, given = keras.Input((None, None, 3)), floats(IMAGES)
+    model = keras.Model(inputs, pixels(make(name)(inputs, training=False)))
     model(given)
-    signature = [keras.tree.map_structure(lambda x: keras.InputSpec("float32", x.shape), inputs)]
+    signature = [keras.InputSpec("float32", inputs.shape)]
     model.export(tmp_path / "a.onnx", "onnx", verbose=False, input_signature=signature)
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
-    (output,) = session.run(None, {session.get_inputs()[0].name: pixels(given)})
+    (output,) = session.run(None, {session.get_inputs()[0].name: given})
     close(output, pixels(case(name).resting), ROUNDING)

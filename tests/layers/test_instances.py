@@ -7,7 +7,7 @@ import pytest
 import keras_augment as ka
 from tests.helpers import equal, noise, run
 from tests.layers.chains import SCALING, TURNING, chains, on_every_route, pipeline, whole_pixel
-from tests.layers.examples import EXPORTED, MIXING, make
+from tests.layers.examples import EXPORTED, NEED_TARGETS, make
 
 pytestmark = pytest.mark.every_backend
 
@@ -35,7 +35,7 @@ def test_each_moves_as_a_segmentation_mask_does(route, chain, key):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(set(EXPORTED) - {*MIXING, "AugMix"}))
+@pytest.mark.parametrize("name", sorted(set(EXPORTED) - {*NEED_TARGETS, "AugMix", "Views"}))
 def test_no_layer_leaves_them_behind(name, in_worker):
     masks = scene()["instance_masks"]
     inputs = {"images": scene()["images"], "instance_masks": masks}
@@ -68,7 +68,7 @@ def test_one_image_channels_first_a_model_and_inverting(many_shapes):
 def test_what_cannot_keep_them_right_raises():
     alone = {"images": scene()["images"], "instance_masks": scene()["instance_masks"]}
     labelled = alone | {"labels": np.eye(2, dtype="float32")}
-    for layer in (ka.MixUp(), ka.CutMix(), ka.AugMix()):
+    for layer in (ka.CutMix(), ka.AugMix()):
         with pytest.raises(ValueError, match="cannot keep 'instance_masks' right"):
             layer(labelled)
     with pytest.raises(ValueError, match="copies of objects"):

@@ -95,7 +95,9 @@ def test_mosaic_boxes_fit_what_they_show():
         (ka.Mosaic, {"images": FLAT, "bounding_boxes": SCORED}, r"\['scores'\] would not follow"),
         (ka.MixUp, {"images": FLAT, "labels": LABELS}, "num_classes=None"),
         (ka.MixUp, {"images": FLAT, "labels": ONE_HOT, "segmentation_masks": FLAT}, "cannot keep"),
-        (ka.Mosaic, {"images": FLAT, "keypoints": np.zeros((8, 1, 2))}, "cannot keep 'keypoints'"),
+        (ka.Mosaic, {"images": FLAT, "keypoints": np.zeros((8, 1, 2))}, "x, y and visibility"),
+        (ka.CutMix, {"images": FLAT, "keypoints": np.zeros((8, 1, 3))}, "cannot keep 'keypoints'"),
+        (ka.CopyPaste, {"images": FLAT, "labels": ONE_HOT}, "cuts objects out by their masks"),
     ],
 )
 def test_what_cannot_be_mixed_is_refused(layer, inputs, message):

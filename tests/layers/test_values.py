@@ -9,7 +9,7 @@ import pytest
 
 import keras_augment as ka
 from tests.helpers import BACKEND, close, equal, noise, run
-from tests.layers.examples import CLASSES, MIXING, make
+from tests.layers.examples import CLASSES, NEED_TARGETS, make
 
 pytestmark = pytest.mark.every_backend
 
@@ -36,6 +36,15 @@ def test_rescale_changes_the_range_for_what_follows(quick):
     close(run(augment, IMAGES), np.minimum(IMAGES / 127.5 - 0.5, 1))
 
 
+def test_rescale_clips_to_a_window_only_if_asked(quick):
+    scan = np.int16([-1000, -160, 40, 240, 3000]).reshape(1, 1, 5, 1)
+    window = {"to": (0, 1), "value_range": (-160, 240)}
+    close(run(ka.Rescale(**window, clip=True), scan).ravel(), np.array([0, 0, 0.5, 1, 1]))
+    close(run(ka.Rescale(**window), scan).ravel(), np.array([-2.1, 0, 0.5, 1, 7.9]))
+    narrow = ka.Rescale(to=(-1, 1), value_range=(50, 150), clip=True)
+    close(run(narrow, IMAGES), np.clip(IMAGES / 50 - 2, -1, 1))
+
+
 def test_many_channels_and_one_pixel(quick):
     augment = ka.Pipeline([ka.RandomRotation(degrees=9), ka.RandomContrast(scale=(0.5, 2))])
     assert run(augment, noise(2, 1, 1, 7)).shape == (2, 1, 1, 7)
@@ -52,7 +61,7 @@ def test_the_global_data_format_is_the_default_and_is_saved(quick):
 
 @pytest.mark.slow
 def test_an_empty_batch_compiles_through_every_layer():
-    names = sorted(set(CLASSES) - MIXING - {"Rescale", "Snapshot"})
+    names = sorted(set(CLASSES) - NEED_TARGETS - {"Rescale", "Snapshot", "Views"})
     last = ["Grayscale", "Sobel", "Normalize", "PerImageStandardization"]
     layers = [make(n, value_range=None) for n in [*(n for n in names if n not in last), *last]]
     assert run(ka.Pipeline(layers), IMAGES[:0]).shape[::3] == (0, 1)

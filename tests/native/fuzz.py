@@ -57,7 +57,7 @@ def script(height, width, channels, is_mask):
     for _ in range(rng.randrange(5)):
         code = RESAMPLE if is_mask or rng.random() < 0.5 else rng.randrange(LINEAR, ERASE + 1)
         if code == RESAMPLE:
-            sampling = 0 if is_mask else rng.choice([0, 1, 1, 2, 3])
+            sampling = 0 if is_mask else rng.choice([0, 1, 1, 2, 3, 4, 5])
             for _ in range(1 if sampling > 1 else rng.randrange(4)):
                 add(MOVE, move(height, width))
             height, width = size()

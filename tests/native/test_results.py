@@ -44,9 +44,11 @@ def warps(borders):
         layers(ka.Pad, padding=st.just(2), fill_value=FILLS),
         *(
             layers(partial(kind, **how), height=SIDES, width=SIDES)
-            for kind in (ka.Resize, ka.RandomResizedCrop)
+            for kind in (ka.Resize, ka.RandomResizedCrop, ka.Letterbox)
             for how in (
                 {"antialias": True},
+                {"interpolation": "bicubic"},
+                {"interpolation": "bicubic", "antialias": True},
                 {"interpolation": "area"},
                 {"interpolation": "nearest"},
             )
@@ -59,6 +61,8 @@ def colors(rgb):
     smooth_operations = sorted(set(ALL) - {"equalize", "posterize", "solarize", "autocontrast"})
     kinds = [
         layers(ka.RandomBrightness, shift=st.just(0.4), **options),
+        layers(ka.RandomBrightness, scale=SPAN, **options),
+        layers(ka.RandomColorJitter, brightness_scale=SPAN, contrast_scale=SPAN),
         layers(ka.RandomContrast, scale=SPAN, **options),
         layers(ka.RandomSharpness, scale=SPAN, **options),
         layers(ka.RandomColorJitter, brightness_shift=st.just(0.3), contrast_scale=SPAN),

@@ -10,12 +10,13 @@ import numpy as np
 import keras_augment as ka
 from keras_augment.cli.options import parser
 from tests.helpers import numpy
-from tests.layers.examples import EXPORTED, MIXING, make
+from tests.layers.examples import EXPORTED, make, needed_targets, pixels
 
 HERE = Path(__file__).parent
 IMAGES = (np.arange(4 * 6 * 8 * 3).reshape(4, 6, 8, 3) * 37 % 256).astype("uint8")
 METHODS = {
     "Pipeline": ["__call__", "invert", "parameters", "summary"],
+    "Strength": ["assign"],
     "ColorLayer": ["adjust", "draw"],
     "GeometricLayer": ["draw", "inference_parameters", "output_size", "to_input"],
     **{
@@ -51,7 +52,7 @@ def signatures():
 
 
 def inputs_for(name):
-    return {"images": IMAGES, **({"labels": np.arange(4)} if name in MIXING else {})}
+    return {"images": IMAGES, **needed_targets(name, (4,), 6, 8)}
 
 
 def records():
@@ -96,7 +97,7 @@ def store(folder):
         f'"{n}": {json.dumps(keras.saving.serialize_keras_object(v))}' for n, v in layers.items()
     )
     (folder / "configs.json").write_text("{\n" + ",\n".join(configs) + "\n}\n")
-    outputs = {n: numpy(layer(inputs_for(n), key=1))["images"] for n, layer in layers.items()}
+    outputs = {n: pixels(numpy(layer(inputs_for(n), key=1))) for n, layer in layers.items()}
 
     ka.write_tfrecords(records(), folder / "records", class_names=["a", "b"], num_shards=2)
     ka.write_tfrecords(annotated_records(), folder / "objects")
@@ -112,6 +113,11 @@ def store(folder):
     trainer(IMAGES, training=True)
     trainer.save(folder / "trainer.keras")
     outputs["trainer"] = numpy(trainer(IMAGES, training=True))
+    rising = ka.RandAugment(magnitude=ka.Schedule({0: 0, 4: 1}), p=ka.Strength(0.9))
+    varying = keras.Sequential([keras.Input((6, 8, 3), dtype="uint8"), rising])
+    varying(IMAGES, training=True)
+    varying.save(folder / "varying.keras")
+    outputs["varying"] = numpy(varying(IMAGES, training=True))
     np.savez_compressed(folder / "outputs.npz", **outputs)
 
 

@@ -26,6 +26,8 @@ def test_this_release_is_stored_whole():
 def test_signatures_only_grow(release):
     now = stored.signatures()
     for name, before in json.loads((release / "signatures.json").read_text()).items():
+        # An argument that was required may have gained a default.
+        now[name] = [p.split("=")[0] if p.split("=")[0] in before else p for p in now[name]]
         old, new = (
             [p for p in each if not p.startswith(("keyword ", "*"))] for each in (before, now[name])
         )
@@ -41,7 +43,7 @@ def test_configs_load_and_keys_keep_their_draws(release, quick):
     outputs = np.load(release / "outputs.npz")
     for name, config in json.loads((release / "configs.json").read_text()).items():
         layer = keras.saving.deserialize_keras_object(config)
-        close(run(layer, stored.inputs_for(name), 1)["images"], outputs[name], 0.02)
+        close(stored.pixels(run(layer, stored.inputs_for(name), 1)), outputs[name], 0.02)
 
 
 @pytest.mark.every_backend
@@ -57,6 +59,8 @@ def test_the_model_loads_and_goes_on_drawing(release):
     if "trainer" in outputs:  # from 0.2.0 on
         trainer = keras.saving.load_model(release / "trainer.keras")
         close(trainer(stored.IMAGES, training=True), outputs["trainer"])
+        varying = keras.saving.load_model(release / "varying.keras")
+        close(varying(stored.IMAGES, training=True), outputs["varying"], 0.02)
 
 
 @every_release

@@ -21,11 +21,16 @@ from keras_augment.data.tfdata.windows import Windowed
 from keras_augment.engine import inputs as io
 from keras_augment.engine import keys
 from keras_augment.engine.geometry import Size
+from keras_augment.engine.packing import Packing
 from keras_augment.engine.program import Program
 from keras_augment.engine.run import Seeding
 from keras_augment.engine.runner import Runner
+from keras_augment.engine.settings import Settings
 from keras_augment.engine.spec import INSTANCES, PLANES, Spec
+from keras_augment.engine.strengths import Schedule
 from keras_augment.engine.stretch import Given, Stretch
+
+ByView = dict[str, Arrays]
 
 
 @dataclass(frozen=True)
@@ -41,14 +46,75 @@ class Augmenting:
     @property
     def fixes_size(self) -> bool:
         """Whether all that comes out has one size, whatever goes in."""
-        spec = self.program.plan(Spec()).after
-        return spec.has_fixed_size and not any(None in s[:2] for s in spec.snapshots.values())
+        specs = [self.program.plan(Spec(view=view)).after for view in self.program.views]
+        shapes = [shape for spec in specs for shape in (spec.shape, *spec.snapshots.values())]
+        return not any(None in shape[:2] for shape in shapes)
+
+    @property
+    def follows_a_schedule(self) -> bool:
+        return self.training and any(isinstance(v, Schedule) for v in self.program.layer._varying)
+
+    def given(self, time: Tensor, ids: Tensor) -> Given:
+        """What the draws of these records depend on. `time` holds the epoch and the step."""
+        levels = self.program.levels(ids, ops.cast(time[1], "int32")) if self.training else {}
+        return Given({}, (keys.as_key(time[0]), keys.as_key(ids)), levels=levels)
 
     def seeding(self, epoch: Tensor, ids: Tensor) -> Seeding:
         """A record's draws depend on the seeds, the epoch and its id, but not on its batch."""
         key = keys.combine(epoch, keys.fold(self.seed or 0))
         default = None if self.default_seed is None else ops.constant(self.default_seed, "int32")
         return Seeding(keys.combine(key, ids), default)
+
+
+class _Route:
+    """The head and the tail that make one view, for records that `reading` describes."""
+
+    def __init__(
+        self, augmenting: Augmenting, reading: Packing, settings: Settings, wanted: set[str]
+    ) -> None:
+        self.reading, view = reading, reading.before.view
+        self.output_keys = set(reading.after.kinds) - set(reading.before.kinds)
+        plan = replace(reading.plan, settings=settings)
+        head, tail = plan.split(lambda _, spec: spec.has_fixed_size)
+        if head.mixes:
+            raise ValueError(
+                "Images of different sizes cannot be mixed. Put a crop or resize first."
+            )
+        unwanted = frozenset(self.output_keys - wanted)
+        self.head = Stretch(
+            ("head", view), head, augmenting.training, augmenting.seeding, unwanted=unwanted
+        )
+        self.tail = replace(
+            self.head,
+            name=("tail", view),
+            plan=tail,
+            enter=reading if reading.before.has_fixed_size else None,
+            leave=replace(reading, settings=augmenting.program.settings),
+        )
+
+    def check_extremes(self, sizes: Sizes) -> None:
+        """Refuses now what the tallest or the widest image would fail on later."""
+        aspects = sizes.seen[:, 0] / sizes.seen[:, 1]
+        for height, width in sizes.seen[[aspects.argmin(), aspects.argmax()]].tolist():
+            before = replace(self.head.plan.before, height=height, width=width)
+            try:
+                _ = replace(self.head.plan, before=before).after
+            except ValueError as error:
+                raise ValueError(f"The images' sizes vary, and some do not fit: {error}") from None
+
+    @property
+    def reads_a_window(self) -> bool:
+        """Whether the head is a single warp, so that only the part which shows need be decoded."""
+        head = self.head.plan
+        samplings = [each.sampling for each in head.passes]
+        return (
+            samplings in (["whole"], ["nearest"], ["bilinear"])
+            and head.after.has_fixed_size
+            and self.reading.signature.leading == 1
+            and all(step.fuse for step in head.steps)
+            # That route is compiled, and compiled code cannot refuse an image.
+            and not head.may_refuse_sizes
+        )
 
 
 class Augmenter:
@@ -67,61 +133,47 @@ class Augmenter:
         keypoint_pairs: Sequence[tuple[int, int]] | None,
     ) -> None:
         self._augmenting, program = augmenting, augmenting.program
-        self.handled = [name for name in element if name in program.kinds]
-        batched = {
-            n: tf.TensorSpec((None, *element[n].shape), element[n].dtype) for n in self.handled
-        }
-        self._reading = program.packing(io.Signature.of(batched), program.settings.for_sources())
-        pairs = (
-            program.settings.keypoint_pairs if program.states_pairs else (*(keypoint_pairs or ()),)
-        )
-        plan = replace(self._reading.plan, settings=replace(program.settings, keypoint_pairs=pairs))
-        head, tail = plan.split(lambda _, spec: spec.has_fixed_size)
-        self._has_head = not self._reading.before.has_fixed_size
-        unwanted = frozenset(self.output_keys - wanted)
-        self._head = Stretch(
-            "head", head, augmenting.training, augmenting.seeding, unwanted=unwanted
-        )
-        self._tail = replace(
-            self._head,
-            name="tail",
-            plan=tail,
-            enter=None if self._has_head else self._reading,
-            leave=replace(self._reading, settings=program.settings),
-        )
+        handled = io.flatten(io.unflatten(element, {}), program.kinds)
+        self.handled = list(handled)
+        batched = {n: tf.TensorSpec((None, *spec.shape), spec.dtype) for n, spec in handled.items()}
+        signature, settings = io.Signature.of(batched), program.settings
+        layout = settings.for_sources()
+        if not program.states_pairs:
+            settings = replace(settings, keypoint_pairs=(*(keypoint_pairs or ()),))
+        self._routes = {}
+        for view in program.views:
+            reading = program.packing(signature, layout, view=view, training=augmenting.training)
+            self._routes[view] = _Route(augmenting, reading, settings, wanted)
+        self._reading = reading  # what goes in is the same for every view
+        self._has_head = not reading.before.has_fixed_size
         self._runner = Runner()
-        if head.mixes:
-            raise ValueError(
-                "Images of different sizes cannot be mixed. Put a crop or resize first."
-            )
         if self._has_head and len(sizes.seen):
-            self._check_extremes(sizes)
-
-    def _check_extremes(self, sizes: Sizes) -> None:
-        """Refuses now what the tallest or the widest image would fail on later."""
-        aspects = sizes.seen[:, 0] / sizes.seen[:, 1]
-        for height, width in sizes.seen[[aspects.argmin(), aspects.argmax()]].tolist():
-            before = replace(self._head.plan.before, height=height, width=width)
-            try:
-                _ = replace(self._head.plan, before=before).after
-            except ValueError as error:
-                raise ValueError(f"The images' sizes vary, and some do not fit: {error}") from None
+            for route in self._routes.values():
+                route.check_extremes(sizes)
 
     @property
     def output_keys(self) -> set[str]:
-        return set(self._reading.after.kinds) - set(self._reading.before.kinds)
+        """Those that the pipeline adds, and the names of its views."""
+        made = (key for route in self._routes.values() for key in route.output_keys)
+        return {*made, *self._routes} - {""}
 
     @property
     def box_axis(self) -> int:
         """The axis of box slots in what `one_by_one` returns."""
         return 2 if self._has_head else self._reading.signature.leading
 
+    def box_multiple(self, view: str) -> int:
+        return self._routes[view].reading.after.box_multiple
+
     def one_by_one(
-        self, columns: Columns, size: ImageSize | None, epoch: Tensor, ids: Tensor
-    ) -> Arrays:
-        """A group's arrays, stacked once each record has been through the head."""
+        self, columns: Columns, size: ImageSize | None, time: Tensor, ids: Tensor
+    ) -> ByView:
+        """A group's arrays, stacked once each record has been through the heads.
+
+        Where there are no heads, all views share the arrays under the name "".
+        """
         if not self._has_head:
-            return stack(columns, size)
+            return {"": stack(columns, size)}
         # Points go through padded to one number, so that they can be stacked afterwards.
         kinds, images = self._reading.before.kinds, images_in(columns)
         rows = {
@@ -129,29 +181,29 @@ class Augmenter:
             for name, column in columns.items()
         }
         slots = {n: c.most() for n, c in columns.items() if isinstance(c, InstanceMasks)}
-        arrays = {}
+        views: ByView = {view: {} for view in self._routes}
         with using(library_for(ids)):
-            seeds = _seeds(epoch, ids)
-            if self._reads_a_window():
+            group = self._augmenting.given(time, ids)
+            (view, route), *others = self._routes.items()
+            if route.reads_a_window and not others:  # several views share one whole decoding
                 del rows["images"]
                 reduced = self._augmenting.reduced_decoding
-                arrays["images"] = Windowed(self._head, self._runner.compiled, reduced)(
-                    images, *seeds
-                )
+                windowed = Windowed(route.head, self._runner.compiled, reduced)
+                views[view]["images"] = windowed(images, group)
             if rows:
-                one = partial(self._one, rows, slots, images.sizes, *seeds)
-                arrays |= for_each(one, tf.size(ids), dtypes_of(one))
-        return arrays
+                one = partial(self._one, rows, slots, images.sizes, group)
+                for view, arrays in for_each(one, tf.size(ids), dtypes_of(one)).items():
+                    views[view] |= arrays
+        return views
 
     def _one(
         self,
         columns: Mapping[str, Column],
         slots: Mapping[str, Tensor],
         sizes: Tensor,
-        epoch: Tensor,
-        ids: Tensor,
+        group: Given,
         row: Tensor,
-    ) -> Arrays:
+    ) -> ByView:
         """Instance masks get their `slots` only afterwards, since empty ones take time too."""
         flat = {name: column.row(row)[None] for name, column in columns.items()}
         for name in slots:  # but an array of none cannot be resampled
@@ -159,36 +211,27 @@ class Augmenter:
         size = sizes[row, 0], sizes[row, 1]
         lead = self._reading.lead(flat["images"]) if "images" in flat else (1, 1)
         packed = self._reading.pack(flat, Size.of(*size), lead)
+        epoch, ids = group.seeds
         seeds = epoch, tf.gather(ids, row[None])
-        given = Given(packed, seeds, lead, None if "images" in flat else size)
-        arrays = self._runner(self._head, given)
-        return arrays | {name: with_slots(arrays[name], count) for name, count in slots.items()}
+        given = Given(packed, seeds, lead, None if "images" in flat else size, group.levels)
+        views = {view: self._runner(route.head, given) for view, route in self._routes.items()}
+        return {
+            view: arrays | {name: with_slots(arrays[name], count) for name, count in slots.items()}
+            for view, arrays in views.items()
+        }
 
-    def _reads_a_window(self) -> bool:
-        """Whether the head is a single warp, so that only the part which shows need be decoded."""
-        head = self._head.plan
-        samplings = [each.sampling for each in head.passes]
-        return (
-            samplings in (["whole"], ["nearest"], ["bilinear"])
-            and head.after.has_fixed_size
-            and self._reading.signature.leading == 1
-            and all(step.fuse for step in head.steps)
-            # That route is compiled, and compiled code cannot refuse an image.
-            and not head.may_refuse_sizes
-        )
-
-    def together(self, arrays: Arrays, epoch: Tensor, ids: Tensor) -> Arrays:
-        """Takes a batch through the tail, and lays it out as the pipeline's caller expects it."""
-        lead = None
+    def together(self, views: ByView, time: Tensor, ids: Tensor) -> ByView:
+        """Takes a batch through the tails, and lays it out as the pipeline's caller expects it."""
+        results = {}
         with using(library_for(ids)):
-            if self._has_head:
-                lead = count, frames = ops.shape(arrays["images"])[:2]
-                arrays = {
-                    name: ops.reshape(array, (count * frames, *ops.shape(array)[2:]))
-                    for name, array in arrays.items()
-                }
-            return self._runner(self._tail, Given(arrays, _seeds(epoch, ids), lead))
-
-
-def _seeds(epoch: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
-    return keys.as_key(epoch), keys.as_key(ids)
+            given = self._augmenting.given(time, ids)
+            for view, route in self._routes.items():
+                arrays, lead = views[view if self._has_head else ""], None
+                if self._has_head:
+                    lead = count, frames = ops.shape(arrays["images"])[:2]
+                    arrays = {
+                        name: ops.reshape(array, (count * frames, *ops.shape(array)[2:]))
+                        for name, array in arrays.items()
+                    }
+                results[view] = self._runner(route.tail, given._replace(arrays=arrays, lead=lead))
+        return results

@@ -15,11 +15,11 @@ from keras_augment.data.index import Size, Sizes
 from keras_augment.data.lazy import Dataset, tf
 from keras_augment.data.order import Order
 from keras_augment.data.reader import Reader
-from keras_augment.data.tfdata.augmenting import Augmenter, Augmenting
+from keras_augment.data.tfdata.augmenting import Augmenter, Augmenting, ByView
 from keras_augment.data.tfdata.functions import unbatched
 from keras_augment.data.tfdata.slots import Slots
 from keras_augment.engine import inputs as io
-from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS
+from keras_augment.engine.points import BOX_LABELS, BOXES, FLAGS, INSTANCE_MASKS
 
 Keys = str | Sequence[str] | None
 
@@ -64,16 +64,19 @@ class Batching:
         skips: bool,
     ) -> None:
         self._reader, self.batch_size, self.drop_remainder = reader, batch_size, drop_remainder
+        self.needs_steps = bool(augmenting and augmenting.follows_a_schedule)
         offered = [name for name in reader.keys.offered if name != RUNS]
         if y == "auto":
             y = "labels" if "labels" in offered and reader.index.labelled else None
         self._x, self._y = x or (), y
         wanted = {"images", *_listed("x", x or ()), *_listed("y", y)}
+        mixes = bool(augmenting and augmenting.program.mixes)
+        if mixes and INSTANCE_MASKS in wanted:
+            wanted |= {"iscrowd"} & reader.index.per_object  # which CopyPaste leaves behind
         per_object = wanted & reader.index.per_object
         wanted |= {"bounding_boxes"} if per_object else set()  # which say what slots are in use
         self._slots = Slots(max_boxes or reader.index.max_boxes, per_object)
         self._kept = [name for name in offered if _outer_key(name) in wanted]
-        mixes = bool(augmenting and augmenting.program.mixes)
         if mixes and not set(self._kept) - {"images", NAMES, ORIGINAL_SIZES}:
             self._kept += {"labels"} & set(offered)  # it would refuse images alone
         element = reader.element_spec(None, self._kept)
@@ -103,6 +106,10 @@ class Batching:
         self.can_span_epochs = not (skips or pads_again)
 
         available = set(map(_outer_key, offered))
+        if augmenting and (taken := sorted(available & set(augmenting.program.views))):
+            raise ValueError(
+                f"The records have the key {taken[0]!r}, so a view needs another name."
+            )
         available |= self._augmenter.output_keys if self._augmenter else set()
         for name, keys in (("x", x), ("y", y)):
             if set(_listed(name, keys)) - available:
@@ -140,18 +147,19 @@ class Batching:
         return whole + bool(rest and not self.drop_remainder)
 
     def decode(
-        self, ids: Tensor, data: Tensor, draws: Tensor, epochs: Tensor
-    ) -> tuple[Tensor, Tensor, Arrays, Arrays]:
-        """A group's `draws` and epochs, its arrays for the pipeline, and those that go round it.
+        self, ids: Tensor, data: Tensor, draws: Tensor, times: Tensor
+    ) -> tuple[Tensor, Tensor, ByView, Arrays]:
+        """A group's `draws` and `times`, its arrays for the pipeline, and those that go round it.
 
-        `draws` holds the number that picks each record's draws, which is usually its id.
+        `draws` holds the number that picks each record's draws, which is usually its id. `times`
+        holds each record's epoch and training step.
         """
         columns = self._reader.columns(ids, data, self._kept)
         if self._augmenter is None:
-            return draws, epochs, {}, stack(columns, self.size)
+            return draws, times, {}, stack(columns, self.size)
         handled = {name: columns.pop(name) for name in self._augmenter.handled}
-        arrays = self._augmenter.one_by_one(handled, self.size, epochs[0], draws)
-        return draws, epochs, arrays, stack(columns, self.size)
+        views = self._augmenter.one_by_one(handled, self.size, times[0], draws)
+        return draws, times, views, stack(columns, self.size)
 
     def regrouped(self, groups: Dataset, epoch_length: int | None) -> Dataset:
         """Batches from groups of any length.
@@ -164,35 +172,44 @@ class Batching:
         if all(spec.shape[1:].is_fully_defined() for spec in tf.nest.flatten(groups.element_spec)):
             return groups.rebatch(self.batch_size)
         records = unbatched(groups)
-        arrays, others = (
-            {name: padding_for(name, spec.dtype) for name, spec in specs.items()}
-            for specs in records.element_spec[2:]
-        )
-        return records.padded_batch(self.batch_size, padding_values=(None, None, arrays, others))
+        _, _, views, others = records.element_spec
+        paddings = {view: _paddings(specs) for view, specs in views.items()}, _paddings(others)
+        return records.padded_batch(self.batch_size, padding_values=(None, None, *paddings))
 
-    def finish(self, draws: Tensor, epochs: Tensor, arrays: Arrays, others: Arrays) -> Any:
+    def finish(self, draws: Tensor, times: Tensor, views: ByView, others: Arrays) -> Any:
         """Augments a batch, and picks `x` and `y` from it."""
         if self.drop_remainder:
-            draws, arrays, others = tf.nest.map_structure(
+            draws, views, others = tf.nest.map_structure(
                 lambda array: tf.ensure_shape(array, (self.batch_size, *array.shape[1:])),
-                (draws, arrays, others),
+                (draws, views, others),
             )
-        axis = self._augmenter.box_axis if self._augmenter else 1
-        has_instances = INSTANCE_MASKS in arrays and INSTANCE_MASKS in self._reader.index.per_object
+        augmenter, first = self._augmenter, next(iter(views.values()), others)
+        axis = augmenter.box_axis if augmenter else 1
+        is_sparing = INSTANCE_MASKS in set(first) & self._reader.index.per_object and bool(
+            augmenter
+        )
         if BOXES in self._kept:
-            slots = self._slots.wanted(tf.shape((arrays | others)[BOXES])[axis])
-            pad = self._slots.sparingly_padded if has_instances else self._slots.padded
-            arrays, others = pad(arrays, axis, slots), self._slots.padded(others, 1, slots)
-        if self._augmenter is not None:
-            arrays = self._augmenter.together(arrays, epochs[0], draws)
-        if has_instances:
-            arrays = self._slots.padded(arrays, 1, slots)
-        batch = io.unflatten(others | arrays, {})
+            slots = self._slots.wanted(tf.shape(first[BOXES])[axis])
+            pad = self._slots.sparingly_padded if is_sparing else self._slots.padded
+            views = {view: pad(arrays, axis, slots) for view, arrays in views.items()}
+            others = self._slots.padded(others, 1, slots)
+        batch = io.unflatten(others, {})
+        if augmenter:
+            views = augmenter.together(views, times[0], draws)
+            for view in views if is_sparing else ():
+                views[view] = self._slots.padded(
+                    views[view], 1, slots, augmenter.box_multiple(view)
+                )
+            batch |= io.by_key({view: io.unflatten(arrays, {}) for view, arrays in views.items()})
 
         def picked(keys: str | Sequence[str]) -> Any:
             return batch[keys] if isinstance(keys, str) else {key: batch[key] for key in keys}
 
         return picked(self._x) if self._y is None else (picked(self._x), picked(self._y))
+
+
+def _paddings(specs: Mapping[str, Any]) -> Arrays:
+    return {name: padding_for(name, spec.dtype) for name, spec in specs.items()}
 
 
 def _outer_key(name: str) -> str:
@@ -218,7 +235,7 @@ def _check_padding(element: Mapping[str, Any], per_object: set[str], *, mixes: b
             "The labels are lists of varying length, which cannot be mixed. Store each as a "
             "vector with a 1 for every class that it holds."
         )
-    if mixes and (fields := sorted(per_object - {INSTANCE_MASKS, "keypoints"})):
+    if mixes and (fields := sorted(per_object - {INSTANCE_MASKS, "keypoints", *FLAGS})):
         raise ValueError(
             f"Mixing adds box slots, which {fields} would not follow. Leave those out."
         )

@@ -46,15 +46,23 @@ def batches(
     def stored_in(epoch: Tensor) -> Dataset:
         start = tf.cast(epoch == first_epoch, tf.int64) * skipped_steps * size
         groups = streams.groups(order, epoch, start, batching.group_size)
-        if order.most_copies == 1:
-            return mapped(groups, lambda ids, data: (ids, data, ids, tf.fill(tf.shape(ids), epoch)))
 
-        def with_own_draws(number: Tensor, group: tuple[Tensor, Tensor]) -> tuple[Tensor, ...]:
+        def timed(ids: Tensor, step: Tensor) -> Tensor:
+            return tf.broadcast_to(tf.stack([epoch, step]), (tf.size(ids), 2))
+
+        if order.most_copies == 1 and not batching.needs_steps:  # then nothing has to be counted
+            return mapped(
+                groups, lambda ids, data: (ids, data, ids, timed(ids, tf.zeros_like(epoch)))
+            )
+
+        def placed(number: Tensor, group: tuple[Tensor, Tensor]) -> tuple[Tensor, ...]:
             ids, data = group
-            places = start + number * batching.group_size + tf.range(tf.size(ids, tf.int64))
-            return ids, data, ids + places * _SCATTER, tf.fill(tf.shape(ids), epoch)
+            first = start + number * batching.group_size
+            places = first + tf.range(tf.size(ids, tf.int64))
+            draws = ids if order.most_copies == 1 else ids + places * _SCATTER
+            return ids, data, draws, timed(ids, epoch * steps + first // size)
 
-        return mapped(groups.enumerate(), with_own_draws)
+        return mapped(groups.enumerate(), placed)
 
     def batches_of(stored: Dataset) -> Dataset:
         decoded = _guarded(stored, batching.decode, reader, order, batching.size, tally)

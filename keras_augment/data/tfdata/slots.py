@@ -28,8 +28,11 @@ class Slots:
         cause = "An image has ", present, f" boxes, above max_boxes={self._count}. Raise that."
         return require(tf.constant(self._count), present <= self._count, *cause)
 
-    def padded(self, arrays: Mapping[str, Tensor], axis: int, slots: Tensor) -> Arrays:
-        return self._padded(arrays, axis, slots, self._count)
+    def padded(
+        self, arrays: Mapping[str, Tensor], axis: int, slots: Tensor, times: int = 1
+    ) -> Arrays:
+        """`times` is the factor by which mixing has multiplied the slots."""
+        return self._padded(arrays, axis, slots * times, self._count and self._count * times)
 
     def sparingly_padded(self, arrays: Mapping[str, Tensor], axis: int, slots: Tensor) -> Arrays:
         """Only to the next power of two, since even an empty instance mask takes time."""

@@ -35,11 +35,14 @@ class Windowed:
     compiled: Compiler
     reduced: bool  # whether a JPEG may be decoded at a fraction of its size
 
-    def __call__(self, images: Images, epoch: Tensor, ids: Tensor) -> Tensor:
-        """A batch of one for each image, stacked."""
+    def __call__(self, images: Images, seeded: Given) -> Tensor:
+        """A batch of one for each image, stacked. `seeded` holds the group's seeds and levels."""
+        epoch, ids = seeded.seeds
         columns = [*tf.unstack(images.sizes, 2, axis=1), ids]
         # No pixel is decoded yet, so the ids stand for the group's arrays.
-        group = Given({"ids": ids}, (epoch, ids), (tf.size(ids), 1), (columns[0], columns[1]))
+        group = seeded._replace(
+            arrays={"ids": ids}, lead=(tf.size(ids), 1), size=(columns[0], columns[1])
+        )
         if natively.is_possible(self.head, group):
             found, warp = self._with_kernel(group)
         else:
@@ -47,7 +50,7 @@ class Windowed:
 
         def warped(window: OfRow, row: Tensor) -> Tensor:
             height, width, id_ = (tf.gather(column, row) for column in columns)
-            one = Given({}, (epoch, id_[None]), (1, 1), (height, width))
+            one = Given({}, (epoch, id_[None]), (1, 1), (height, width), group.levels)
             return warp(window(row), one)["images"]
 
         boxes, shrinks = tf.cast(found[:, :4], tf.int32), found[:, 4]
@@ -96,7 +99,8 @@ class Windowed:
             return tf.stack([tf.reshape(value, []) for value in found])
 
         def of_row(row: Tensor) -> Tensor:
-            one = Given({}, (epoch, ids[row][None]), (1, 1), (heights[row], widths[row]))
+            size = heights[row], widths[row]
+            one = Given({}, (epoch, ids[row][None]), (1, 1), size, group.levels)
             return self.compiled("locate", locate, one)
 
         return {"found": tf.ensure_shape(for_each(of_row, tf.size(ids), "float32"), (None, 5))}

@@ -129,9 +129,10 @@ static bool settle_in_image(Work *work) {
 static const char *resample(Work *work, Resampling how) {
     if (!fits(how.height, how.width)) return TOO_LARGE;
     bool blends = how.sampling == BILINEAR;
-    bool averages = (how.sampling == AREA || how.sampling == ANTIALIAS) && work->moves_waiting == 1;
+    bool is_filter = how.sampling >= AREA && how.sampling <= ANTIALIASED_BICUBIC;
+    bool filters = is_filter && work->moves_waiting == 1;
     bool is_mask = work->warp.source.type == INT32;
-    if (how.sampling != NEAREST && (is_mask || !(blends || averages))) return BAD_SCRIPT;
+    if (how.sampling != NEAREST && (is_mask || !(blends || filters))) return BAD_SCRIPT;
 
     Geometry geometry = {work->moves, work->moves_waiting, (int)how.sampling, (int)how.height,
                          (int)how.width};

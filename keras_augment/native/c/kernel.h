@@ -13,7 +13,7 @@
 
 #define NO_MEMORY "There is not enough memory for images of this size."
 
-enum { SCRIPT_VERSION = 1 }; /* raised with `script.VERSION` whenever an instruction changes */
+enum { SCRIPT_VERSION = 2 }; /* raised with `script.VERSION` whenever an instruction changes */
 
 typedef enum {
     SKIP,

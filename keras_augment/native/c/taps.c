@@ -34,12 +34,22 @@ bool bilinear_taps(Taps *taps, Buffer *buffer, const float *positions, int lengt
     return true;
 }
 
-bool averaging_taps(Taps *taps, Buffer *buffer, const float *centres, int length, int side,
-                    float step, float first, float last, bool antialias) {
+INLINE float cubic(float distance) {
+    float near = (1.5f * distance - 2.5f) * distance * distance + 1;
+    float far = ((-0.5f * distance + 2.5f) * distance - 4) * distance + 2;
+    return distance < 1 ? near : distance < 2 ? far : 0;
+}
+
+bool filter_taps(Taps *taps, Buffer *buffer, const float *centres, int length, int side, float step,
+                 float first, float last, Sampling sampling) {
     first = floorf(clip(first, 0, side - 1));
     last = floorf(clip(last, first, side - 1));
-    float reach = antialias ? at_least(step, 1) : (step + 1) / 2;
-    float heaviest = antialias ? INFINITY : at_most(step, 1);
+    bool is_cubic = sampling >= BICUBIC;
+    float stretch = sampling == BICUBIC ? 1 : at_least(step, 1);
+    float reach = sampling == AREA ? (step + 1) / 2 : is_cubic ? 2 * stretch : stretch;
+    float heaviest = sampling == AREA ? at_most(step, 1) : INFINITY;
+    /* An axis that keeps its pixels, as one does in each of the two bicubic passes, has one tap. */
+    if (is_cubic && step == 1 && centres[0] == floorf(centres[0])) reach = 0.5f;
     int count = (int)clip(ceilf(2 * reach), 1, last - first + 1);
     if (!make_room(taps, buffer, length, count)) return false;
     for (int i = 0; i < length; i++) {
@@ -49,7 +59,9 @@ bool averaging_taps(Taps *taps, Buffer *buffer, const float *centres, int length
         for (int k = 0; k < count; k++) {
             float at = start + k;
             index[k] = (int32_t)at_most(at, last);
-            weight[k] = at <= last ? clip(reach - fabsf(at - centres[i]), 0, heaviest) : 0;
+            float distance = fabsf(at - centres[i]);
+            float own = is_cubic ? cubic(distance / stretch) : clip(reach - distance, 0, heaviest);
+            weight[k] = at <= last ? own : 0;
             total += weight[k];
         }
         for (int k = 0; k < count; k++) weight[k] /= total;
@@ -78,7 +90,7 @@ INLINE void blend_rows(float *restrict out, const Image *source, Type type, cons
                 float first = value_at(in, base + i, type);
                 out[i] = first + (value_at(in, other + i, type) - first) * share;
             }
-        } else if (share > 0) {
+        } else if (share != 0) {
 #pragma omp simd
             for (size_t i = start; i < end; i++) {
                 out[i] += (value_at(in, other + i, type) - value_at(in, base + i, type)) * share;
@@ -135,6 +147,8 @@ VECTORIZED void filter(Strip *strip, const Image *source, const Taps *rows, cons
         float *out = blended + (size_t)y * columns->length * channels;
         if (channels == 1) {
             blend_gray_columns(out, row, columns);
+        } else if (columns->count == 1) {
+            blend_rgb_columns(out, row, columns, 1);
         } else if (columns->count == 2) {
             blend_rgb_columns(out, row, columns, 2);
         } else if (columns->count == 3) {

@@ -3,6 +3,9 @@
 
 #include "pixels.h"
 
+/* Those from AREA on are filters, which weigh all the pixels within their reach. */
+typedef enum { NEAREST, BILINEAR, AREA, ANTIALIAS, BICUBIC, ANTIALIASED_BICUBIC } Sampling;
+
 /* For each of `length` output rows or columns, `count` of the source's, and their weights. The
  * first weight is never read: it is whatever the others leave of 1. */
 typedef struct {
@@ -15,9 +18,9 @@ typedef struct {
 /* These return false if memory ran out. `side` is the source's. */
 bool bilinear_taps(Taps *taps, Buffer *buffer, const float *positions, int length, int side);
 
-/* All the pixels from `first` to `last` that lie under an output pixel, `step` of them wide. */
-bool averaging_taps(Taps *taps, Buffer *buffer, const float *centres, int length, int side,
-                    float step, float first, float last, bool antialias);
+/* A filter's taps among the pixels from `first` to `last`. Output pixels lie `step` apart. */
+bool filter_taps(Taps *taps, Buffer *buffer, const float *centres, int length, int side, float step,
+                 float first, float last, Sampling sampling);
 
 size_t floats_to_filter(const Image *source, const Taps *columns);
 

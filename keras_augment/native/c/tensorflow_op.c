@@ -48,14 +48,14 @@ static struct {
 
 /* The inputs are these two, the columns, and then a formula and a source for each output. The
  * header holds the version and the number of columns. Each output has a first axis of length 1. */
-enum { HEADER, VIEW, FIRST_COLUMN, MOST_COLUMNS = 8 };
+enum { HEADER, VIEW, FIRST_COLUMN };
 
 /* What all the outputs of one call share. */
 typedef struct {
     Context *context;
     Status *status;
     View view;
-    Column columns[MOST_COLUMNS];
+    Column *columns;
     int column_count;
 } Call;
 
@@ -144,9 +144,12 @@ static const char *make_outputs(Call *call) {
     Column header = values_of(call, HEADER, TF_COMPLEX128), view = values_of(call, VIEW, TF_INT32);
     if (header.length != 2 || view.length != 3) return MISMATCH;
     const double *parts = (const double *)header.data; /* real and imaginary ones, in turn */
-    if (parts[0] != SCRIPT_VERSION || !(parts[2] >= 0 && parts[2] <= MOST_COLUMNS)) return MISMATCH;
+    bool has_columns = parts[2] >= 0 && parts[2] <= tf.NumInputs(call->context);
+    if (parts[0] != SCRIPT_VERSION || !has_columns) return MISMATCH;
     call->view = (View){view.data[0], view.data[1], view.data[2]};
     call->column_count = (int)parts[2];
+    call->columns = calloc(call->column_count + 1, sizeof(Column));
+    if (!call->columns) return NO_MEMORY;
     int input = FIRST_COLUMN;
     for (int i = 0; i < call->column_count; i++) {
         call->columns[i] = values_of(call, input++, TF_INT32);
@@ -170,6 +173,7 @@ static void compute(void *unused, Context *context) {
     if (error) tf.SetStatus(call.status, TF_INVALID_ARGUMENT, error);
     if (tf.GetCode(call.status)) tf.OpKernelContext_Failure(context, call.status);
     tf.DeleteStatus(call.status);
+    free(call.columns);
 }
 
 const char *ka_register_with_tensorflow(const char *path) {

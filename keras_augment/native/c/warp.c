@@ -90,16 +90,16 @@ static Run find_run(const float *x, int count, int side) {
     return end - start > count / 2 ? (Run){start, end, leftmost, step < 0} : (Run){0};
 }
 
-static bool prepare_averaging(Warp *warp) {
+static bool prepare_filter(Warp *warp) {
     const Move *m = warp->geometry.moves;
     const Points *points = &warp->points;
-    bool antialias = warp->geometry.sampling == ANTIALIAS;
+    Sampling sampling = warp->geometry.sampling;
     map_back(m, &warp->points);
     warp->geometry.count = 0; /* there is no border left to cover */
-    return averaging_taps(&warp->rows, &warp->row_taps, points->y, warp->geometry.height,
-                          warp->source.height, m->y_per_y, m->top, m->bottom, antialias) &&
-           averaging_taps(&warp->columns, &warp->column_taps, points->x, warp->geometry.width,
-                          warp->source.width, m->x_per_x, m->left, m->right, antialias);
+    return filter_taps(&warp->rows, &warp->row_taps, points->y, warp->geometry.height,
+                       warp->source.height, m->y_per_y, m->top, m->bottom, sampling) &&
+           filter_taps(&warp->columns, &warp->column_taps, points->x, warp->geometry.width,
+                       warp->source.width, m->x_per_x, m->left, m->right, sampling);
 }
 
 static bool prepare_grid(Warp *warp) {
@@ -109,7 +109,7 @@ static bool prepare_grid(Warp *warp) {
     start_on_diagonal(&warp->points, longer_side(&warp->geometry));
     warp->sampler = FILTER_GRID;
     if (warp->geometry.sampling >= AREA) {
-        if (!prepare_averaging(warp)) return false;
+        if (!prepare_filter(warp)) return false;
     } else {
         walk_back(warp);
         if (warp->geometry.sampling == NEAREST ||

@@ -4,8 +4,6 @@
 #include "moves.h"
 #include "taps.h"
 
-typedef enum { NEAREST, BILINEAR, AREA, ANTIALIAS } Sampling;
-
 /* The cheapest way that one image's moves allow. In a grid, rows stay rows and columns columns. */
 typedef enum { PICK_GRID, FILTER_GRID, PICK_EACH, BLEND_EACH } Sampler;
 

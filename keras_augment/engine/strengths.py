@@ -1,0 +1,190 @@
+"""Strengths that change during training: a layer's `p`, or a policy's `magnitude`.
+
+A strength reaches the layers as a level, which is an int32 input of the compiled code, just as the
+key is. So a new value needs no new compilation, and it draws exactly as the same number would.
+"""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor, internals, is_tensorflow_graph, ops
+
+FULL = 2**30  # the level of a strength of 1
+_LAST_STEP = 2**31 - 1
+
+Levels = Mapping[str, Tensor]  # by the token of each varying strength
+
+
+def level_of(strength: float) -> int:
+    return round(strength * FULL)
+
+
+class Varying:
+    """The base of strengths that are not one fixed number."""
+
+    @property
+    def token(self) -> str:
+        return str(id(self))
+
+    def level(self, like: Tensor, step: Tensor | None) -> Tensor:
+        """The level for a call on images such as `like`, at a training step if that is known."""
+        raise NotImplementedError
+
+
+@keras.saving.register_keras_serializable("keras_augment")
+class Schedule(Varying):
+    """A `p` or a `magnitude` that follows the training step.
+
+    Example: `RandAugment(magnitude=Schedule({0: 0.1, 10_000: 0.5}))`.
+
+    Args:
+        points: The value, from 0 to 1, at each of some steps. Between two steps it changes along a
+            straight line. Before the first and after the last it stays as it is there.
+    """
+
+    def __init__(self, points: Mapping[int, float]) -> None:
+        if not (
+            isinstance(points, Mapping)
+            and points
+            and all(arguments.is_integer(step) and 0 <= step <= _LAST_STEP for step in points)
+            and all(arguments.is_number(value) and 0 <= value <= 1 for value in points.values())
+        ):
+            allowed = "a dict from whole steps to values from 0 to 1, such as {0: 0.0, 1000: 0.5}"
+            raise arguments.refuse("points", points, allowed)
+        self._points = {int(step): float(points[step]) for step in sorted(points)}
+
+    def __repr__(self) -> str:
+        return f"Schedule({self._points})"
+
+    @property
+    def strongest_step(self) -> int:
+        """The first step at which the value is highest."""
+        return max(self._points, key=self._points.__getitem__)
+
+    def level(self, like: Tensor, step: Tensor | None) -> Tensor:
+        if step is None:
+            raise ValueError(
+                "A Schedule needs the training step, which a layer cannot count when it is given a "
+                "`key`, mapped over your own dataset, or called in a loader's worker. Pass `step=` "
+                "with each call, or give the pipeline to source.dataset."
+            )
+        knots = [(at, level_of(value)) for at, value in self._points.items()]
+        level = ops.zeros_like(step) + knots[0][1]
+        for (start, before), (end, after) in itertools.pairwise(knots):
+            share = ops.cast(ops.clip(step, start, end) - start, "float32") * (1 / (end - start))
+            so_far = ops.cast(share * float(after - before), "int32")
+            level = level + ops.where(step >= end, after - before, so_far)  # exact at each point
+        return ops.clip(level, 0, FULL)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"steps": list(self._points), "values": list(self._points.values())}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "Schedule":
+        return cls(dict(zip(config["steps"], config["values"], strict=True)))
+
+
+@keras.saving.register_keras_serializable("keras_augment")
+class Strength(Varying):
+    """A `p` or a `magnitude` that you set while training runs, say from a callback.
+
+    Any number of layers may share one.
+
+    Args:
+        value: The value to begin with, from 0 to 1.
+    """
+
+    def __init__(self, value: float) -> None:
+        self._value = arguments.number("value", value, 0, 1)
+        self._holder: keras.random.SeedGenerator | None = None
+        self._cell: Any = None  # for TensorFlow graphs that cannot read a Keras variable
+
+    def __repr__(self) -> str:
+        return f"Strength({self._value:g})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_holder": None, "_cell": None}
+
+    @property
+    def value(self) -> float:
+        """The value that was last assigned."""
+        return self._value
+
+    def assign(self, value: float) -> None:
+        """Sets the value, from 0 to 1, for all later calls and training steps."""
+        if getattr(value, "shape", None) == ():
+            if ops.is_traced(value):
+                raise ValueError("A Strength cannot be set by compiled code. Set it in a callback.")
+            value = float(value)
+        self._value = arguments.number("value", value, 0, 1)
+        if self._holder is not None:
+            internals.take_back_training_state()
+            state = self._holder.state
+            state.assign(np.array([level_of(self._value), 0], state.dtype))
+        if self._cell is not None:
+            self._cell.assign(level_of(self._value))
+
+    def holder(self) -> keras.random.SeedGenerator:
+        """What a layer tracks, so that Keras passes the level into a compiled step.
+
+        A seed generator is the one kind of state that Keras passes in without calling it a weight.
+        """
+        if self._holder is None:
+            with internals.outside_traces():
+                self._holder = keras.random.SeedGenerator(level_of(self._value))
+        return self._holder
+
+    def level(self, like: Tensor, step: Tensor | None) -> Tensor:
+        if not ops.is_traced(like):
+            return ops.constant(level_of(self._value), "int32")
+        on_tensorflow = keras.backend.backend() == "tensorflow"
+        if is_tensorflow_graph(like) and (ops.in_dataset(like) or not on_tensorflow):
+            from keras_augment.backend.tensorflow_keys import Cell
+
+            self._cell = self._cell or Cell(level_of(self._value))
+            return self._cell.read()
+        if not internals.can_update(self.holder().state):
+            raise ValueError(
+                "Under jax.jit a Strength would keep its first value. Call the layer through a "
+                "model's `stateless_call`, or use a Schedule and pass `step=`."
+            )
+        return level_in(self.holder().state.value)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"value": self._value}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "Strength":
+        return cls(config["value"])
+
+
+Chance = float | Varying
+
+
+def level_in(state: Tensor) -> Tensor:
+    """From the state of a Strength's holder."""
+    return ops.cast(ops.convert(state), "int32")[0]
+
+
+def refuse_lookalikes(name: str, value: Any) -> None:
+    """Points a user who passes a variable or a learning-rate schedule to what does work."""
+    if callable(value) or hasattr(value, "assign"):
+        allowed = "a number, or to change during training, a ka.Strength or a ka.Schedule"
+        raise arguments.refuse(name, value, allowed)
+
+
+def as_step(step: Any) -> Tensor | None:
+    """A user's step as an int32 scalar."""
+    if step is None:
+        return None
+    if isinstance(step, keras.Variable):
+        step = step.value
+    if getattr(step, "shape", None) == () and "int" in str(step.dtype):
+        is_ours = ops.is_traced(step) or keras.ops.is_tensor(step)
+        return ops.cast(ops.convert(step if is_ours else np.asarray(step)), "int32")
+    return ops.constant(arguments.integer("step", step, 0, _LAST_STEP), "int32")

@@ -1,0 +1,150 @@
+"""Layers that scale an image in proportion, and place it on a canvas of a fixed size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.batch import Batch, Parameters
+from keras_augment.engine.geometry import Affine, Rectangle, Size, Warp
+from keras_augment.engine.keys import Rng
+from keras_augment.engine.ranges import RangeLike, as_range
+from keras_augment.engine.step import Step
+from keras_augment.engine.strengths import Chance
+from keras_augment.layers import rectangles
+from keras_augment.layers.crop import centred
+from keras_augment.layers.resize import Resizing, rounded_side, scaling
+
+
+class _Fitting(Resizing):
+    """Makes two moves: one that scales the image, and one that shifts it by whole pixels.
+
+    A layout holds the scaled image's height and width, and the top and left of the canvas on it.
+    """
+
+    def __init__(
+        self, height: int, width: int, interpolation: str, antialias: bool, **kwargs: Any
+    ) -> None:
+        super().__init__(interpolation, antialias, **kwargs)
+        self.height = arguments.integer("height", height, 1)
+        self.width = arguments.integer("width", width, 1)
+
+    def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
+        return self.height, self.width
+
+    def _fitted(self, size: Size, scale: Tensor = 1.0) -> Size:
+        """`scale` times the largest size that has the image's shape and fits the canvas."""
+        height = ops.minimum(size.height * self.width / size.width, float(self.height))
+        width = ops.minimum(size.width * self.height / size.height, float(self.width))
+        return Size(rounded_side(height * scale), rounded_side(width * scale))
+
+    def _resting_layout(self, size: Size) -> Rectangle:
+        return Rectangle(0.0, 0.0, *self._fitted(size))
+
+    def _stays_inside(self, size: Size) -> bool:
+        return False
+
+    def _move(self, batch: Batch, step: Step, params: Parameters, gate: Tensor | None) -> Batch:
+        size, canvas = batch.size, Size.of(self.height, self.width)
+        is_drawn = batch.training and self._draws()
+        layout = Rectangle(**params) if is_drawn else self._resting_layout(size)
+        scaled = Size(layout.height, layout.width)
+
+        zoom = scaling(size.width / scaled.width, size.height / scaled.height).computed_once()
+        shown = None if batch.training else Rectangle(0.0, 0.0, *size)
+        first = Warp(step.name, size, scaled, zoom.apply, affine=zoom, shown=shown)
+        shift, border = Affine(to_x=layout.left, to_y=layout.top), self._border(size, step)
+        second = Warp(
+            step.name, scaled, canvas, shift.apply, border, affine=shift, whole_pixels=True
+        )
+
+        # Even with `fuse=False` nothing resamples between the two, where the sizes may all differ.
+        batch = batch if step.fuse else batch.resolved()
+        batch = batch.moved(first, scaled, self._resampling()).moved(second, canvas, "whole")
+        return batch if step.fuse else batch.resolved()
+
+
+class Letterbox(_Fitting):
+    """Scales each image, in proportion, until it just fits a size, and pads the rest.
+
+    Args:
+        height: Of the output.
+        width: Of the output.
+        anchor: Where the image goes: "center" or "top_left".
+        interpolation: "bilinear", "bicubic", "nearest" or "area".
+        antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
+        fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
+        fill_value: The constant. One number, or one per channel.
+    """
+
+    _native = True
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        *,
+        anchor: str = "center",
+        interpolation: str = "bilinear",
+        antialias: bool = False,
+        fill_mode: str = "constant",
+        fill_value: float | Sequence[float] = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        border: dict[str, Any] = {"fill_mode": fill_mode, "fill_value": fill_value}
+        super().__init__(height, width, interpolation, antialias, **border, **kwargs)
+        self.anchor = arguments.one_of("anchor", anchor, ("center", "top_left"))
+
+    def _resting_layout(self, size: Size) -> Rectangle:
+        layout = super()._resting_layout(size)
+        if self.anchor == "top_left":
+            return layout
+        top, left = centred(layout.height, self.height), centred(layout.width, self.width)
+        return layout._replace(top=top, left=left)
+
+
+class RandomScaleJitter(_Fitting):
+    """Scales each image by a random factor, and then crops or pads it to a size.
+
+    This is the large-scale jitter of detectors. An image that comes out larger is cropped at a
+    random place, and a smaller one is padded at the bottom and right. At inference the scale is 1.
+
+    Args:
+        height: Of the output.
+        width: Of the output.
+        scale: The factor, where 1 makes the image just fit: a `(low, high)` pair or a `Choice`.
+        interpolation: "bilinear" or "nearest".
+        fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
+        fill_value: The constant. One number, or one per channel.
+        p: The chance that an image gets a random scale rather than 1.
+    """
+
+    _native = True
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        *,
+        scale: RangeLike = (0.1, 2),
+        interpolation: str = "bilinear",
+        fill_mode: str = "constant",
+        fill_value: float | Sequence[float] = 0.0,
+        p: Chance = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        # A filter would need the scaled images themselves, each of which has its own size.
+        arguments.one_of("interpolation", interpolation, ("bilinear", "nearest"))
+        border: dict[str, Any] = {"fill_mode": fill_mode, "fill_value": fill_value}
+        super().__init__(height, width, interpolation, False, p=p, **border, **kwargs)
+        self.scale = as_range("scale", scale, single="refused", low=0.01, high=100)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        scale = rectangles.look_up(rng.bits(), rectangles.levels(self.scale))
+        height, width = self._fitted(size, scale)
+        top = rng.integers(0.0, ops.maximum(height - self.height, 0.0))
+        left = rng.integers(0.0, ops.maximum(width - self.width, 0.0))
+        return Rectangle(top, left, height, width)._asdict()
+
+    def inference_parameters(self, size: Size) -> Parameters:
+        return self._resting_layout(size)._asdict()

@@ -1,0 +1,131 @@
+"""A crop that looks at the boxes, so that an object stays in view."""
+
+from typing import Any
+
+import numpy as np
+
+from keras_augment.backend import Tensor, ops
+from keras_augment.engine.batch import Batch, Parameters
+from keras_augment.engine.geometry import Rectangle, Size
+from keras_augment.engine.keys import Rng
+from keras_augment.engine.points import BOX_VISIBILITY, BOXES, move_points
+from keras_augment.engine.ranges import Choice, RangeLike, as_range, ends
+from keras_augment.engine.spec import Spec
+from keras_augment.engine.strengths import Chance
+from keras_augment.layers import rectangles
+from keras_augment.layers.resize import WindowResizing
+
+_TRIALS = 40  # windows for each image, as in torchvision
+_SSD_THRESHOLDS = Choice([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
+_THRESHOLDS_IN_A_PAIR = 11
+_UNFIT = -1.0  # the overlap of a window that may not be taken
+
+
+class RandomIoUCrop(WindowResizing):
+    """Cuts a random window that holds the centre of a box, and resizes it, as SSD does.
+
+    For each image it draws a threshold, and takes the first of 40 random windows whose intersection
+    over union (IoU) with such a box reaches it. A threshold that no window reaches is drawn again.
+    Images without boxes, and all images at inference, are resized whole.
+
+    Args:
+        height: Of the output.
+        width: Of the output.
+        min_iou: The threshold: a number, a `(low, high)` pair or a `Choice`. A threshold of 1 takes
+            the whole image.
+        side: The window's fraction of each side, drawn for the height and the width separately.
+        aspect: The `(low, high)` limits of the window's width over its height.
+        interpolation: "bilinear", "bicubic", "nearest" or "area".
+        antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
+        p: The chance that an image is cropped before it is resized.
+    """
+
+    _native = True
+    _reads_boxes = True
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        *,
+        min_iou: RangeLike = _SSD_THRESHOLDS,
+        side: RangeLike = (0.3, 1),
+        aspect: RangeLike = (0.5, 2),
+        interpolation: str = "bilinear",
+        antialias: bool = False,
+        p: Chance = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(height, width, interpolation, antialias, p=p, **kwargs)
+        self.min_iou = as_range("min_iou", min_iou, single="exact", low=0, high=1)
+        self.side = as_range("side", side, single="exact", low=0.001, high=1)
+        self.aspect = as_range("aspect", aspect, single="refused", low=0.01, high=100)
+
+    def _draws(self) -> bool:
+        return True
+
+    def _sampling(self) -> None:
+        # In a branch that passes for mere geometry, it would see boxes that have yet to move.
+        return None
+
+    def _shown(self, size: Size) -> Rectangle:
+        return Rectangle(0.0, 0.0, *size)
+
+    def _spec_after(self, spec: Spec) -> Spec:
+        if spec.needs_targets and BOXES not in spec.kinds:
+            raise ValueError(
+                "RandomIoUCrop chooses its window by the boxes, but received none. Pass "
+                "'bounding_boxes' with the images, or use RandomResizedCrop."
+            )
+        return super()._spec_after(spec)
+
+    def _draw_for(self, batch: Batch, rng: Rng) -> Parameters:
+        size, table = batch.size, rectangles.levels(self.side)
+        heights, widths = (
+            ops.maximum(ops.round(rectangles.look_up(rng.bits((_TRIALS,)), table) * side), 1.0)
+            for side in size
+        )
+        trials = Rectangle(**rectangles.place(rng, size, heights, widths))
+        trials = Rectangle(*map(ops.barrier, trials))
+        narrowest, widest = ends(self.aspect)
+        is_shapely = (widths >= narrowest * heights) & (widths <= widest * heights)
+        overlaps = ops.barrier(ops.where(is_shapely, _best_overlaps(batch, trials), _UNFIT))
+
+        threshold = self._draw_threshold(rng, ops.max(overlaps, axis=1))[:, None]
+        first = rectangles.first_of((overlaps >= threshold) & (threshold < 1))
+        missed = 1 - ops.sum(first, axis=1)
+        sides = zip(trials, self._shown(size), strict=True)
+        window = (ops.sum(first * tried, axis=1) + missed * whole for tried, whole in sides)
+        return Rectangle(*window)._asdict()
+
+    def _draw_threshold(self, rng: Rng, best: Tensor) -> Tensor:
+        """One that the image's best window reaches, as drawing again and again would find."""
+        if isinstance(self.min_iou, Choice):
+            thresholds = ops.constant(self.min_iou.values)
+        else:
+            thresholds = ops.constant(np.linspace(*self.min_iou, _THRESHOLDS_IN_A_PAIR))
+        is_open = (thresholds <= best[:, None]) | (thresholds >= 1)
+        counts = ops.cumsum(ops.cast(is_open, "float32"), axis=1)
+        number = rng.integers(1.0, ops.maximum(counts[:, -1], 1.0))
+        chosen = rectangles.first_of(counts >= number[:, None])
+        return ops.sum(chosen * thresholds, axis=1) + (1 - ops.sum(chosen, axis=1))
+
+
+def _best_overlaps(batch: Batch, trials: Rectangle) -> Tensor:
+    """For each window, its highest IoU with a box that it would keep and whose centre it holds."""
+    given = {name: batch.arrays[name] for name in (BOXES, BOX_VISIBILITY)}
+    points = move_points(given, batch.pending, ())
+    first_frames = ops.arange(batch.count) // batch.frames * batch.frames  # a clip has one window
+    boxes, visibility = (ops.take(points[name], first_frames)[:, None] for name in given)
+
+    top, left, height, width = (value[..., None] for value in trials)
+    x0, y0, x1, y1 = (boxes[..., corner] for corner in range(4))
+    x, y = (x0 + x1) / 2, (y0 + y1) / 2
+    holds_centre = (left < x) & (x < left + width) & (top < y) & (y < top + height)
+    across = ops.minimum(x1, left + width) - ops.maximum(x0, left)
+    down = ops.minimum(y1, top + height) - ops.maximum(y0, top)
+    shared, area = across * down, ops.maximum((x1 - x0) * (y1 - y0), 1e-12)
+    is_kept = batch.settings.keeps_box(visibility * shared / area)
+    overlaps = ops.where(holds_centre & is_kept, shared / (area + height * width - shared), _UNFIT)
+    nothing = ops.zeros_like(top) + _UNFIT  # since there may be no slots at all
+    return ops.max(ops.concatenate([overlaps, nothing], axis=2), axis=2)

@@ -1,0 +1,97 @@
+"""The base of layers that mix each image with those that follow it in the batch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Arrays, Tensor, ops
+from keras_augment.engine import sampling
+from keras_augment.engine.batch import Batch, Parameters
+from keras_augment.engine.branching import pick
+from keras_augment.engine.geometry import Size, per_image
+from keras_augment.engine.keys import Rng
+from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.points import BOXES, KEYPOINTS
+from keras_augment.engine.spec import INSTANCES, Spec
+from keras_augment.engine.step import Step
+
+
+def ahead(batch: Batch, steps: Tensor) -> Tensor:
+    """The row of the image `steps` further on in the batch, which wraps around."""
+    rows = ops.arange(batch.count)
+    rows = rows if isinstance(steps, int) else per_image(rows, 3)
+    return (rows + steps * batch.frames) % ops.maximum(batch.count, 1)
+
+
+def following(batch: Batch, name: str, steps: int = 1) -> Tensor:
+    """For each image, an array of the image that is `steps` further on."""
+    array = sampling.indexable(batch.arrays[name])
+    return ops.barrier(ops.take(array, ahead(batch, steps))) if steps else array
+
+
+def blended(batch: Batch, name: str, weight: Tensor) -> Tensor:
+    """`weight` times each image's own array, and the rest from the next image's."""
+    own, other = (ops.cast(following(batch, name, steps), "float32") for steps in (0, 1))
+    return other + (own - other) * per_image(weight, len(own.shape))
+
+
+def objects_in(spec: Spec) -> list[str]:
+    """The targets that have a slot for each object."""
+    return [name for name in (BOXES, KEYPOINTS) if name in spec.kinds] + spec.names(INSTANCES)
+
+
+class Mixer(Augmentation):
+    """A layer that makes each image from several. It defines `_draw` and `_mix`."""
+
+    _mixes = True
+
+    def __init__(self, num_classes: int | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.num_classes = arguments.optional_integer("num_classes", num_classes, 2)
+        self._num_classes = self.num_classes
+
+    def _rests(self) -> bool:
+        return True
+
+    def _draw(self, rng: Rng, size: Size) -> Parameters:
+        raise NotImplementedError
+
+    def _mix(self, batch: Batch, params: Parameters) -> Arrays:
+        raise NotImplementedError
+
+    def _refuse(self, names: Sequence[str]) -> None:
+        if names:
+            raise ValueError(
+                f"{type(self).__name__} cannot keep {names[0].split('/')[0]!r} right. Leave that "
+                "key out. CutMix carries segmentation masks, MixUp carries boxes, keypoints and "
+                "instance masks, and Mosaic and CopyPaste carry all of them."
+            )
+
+    def _require(self, spec: Spec, names: Sequence[str]) -> None:
+        if spec.needs_targets and not set(names) & set(spec.kinds):
+            raise ValueError(
+                f"{type(self).__name__} mixes targets too, but received no labels. Call it on "
+                "{'images': images, 'labels': labels}, or pass it to source.dataset. To mix "
+                "the `y` of `fit` on the device, use ka.AugmentedModel."
+            )
+
+    def _apply(self, batch: Batch, step: Step) -> Batch:
+        after = self._spec_after(batch.spec)
+        if KEYPOINTS in batch.arrays and batch.arrays[KEYPOINTS].shape[-1] != 3:
+            raise ValueError(
+                f"{type(self).__name__} hides some keypoints and adds empty slots, so it needs "
+                "them as x, y and visibility. Add a third column of ones."
+            )
+        if not batch.training:
+            return batch.with_targets_of(after)
+        batch = batch.resolved()
+        rng, applied = step.begin(batch)
+        params = {name: ops.barrier(value) for name, value in self._draw(rng, batch.size).items()}
+        step.record(batch, params, applied)
+        if "images" not in batch.arrays:
+            return batch
+        mixed = self._mix(batch, params)
+        if applied is not None:
+            plain, index = batch.with_targets_of(after), ops.cast(applied, "int32")
+            mixed = {n: pick(index, [following(plain, n, 0), a]) for n, a in mixed.items()}
+        return batch.updated(mixed)
