@@ -102,6 +102,19 @@ def outside_traces() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def loading() -> Iterator[dict[Any, Any]]:
+    """Gives the objects that the parts of one config share, by id, while that config is loaded."""
+    name = "shared_objects/id_to_obj_map"  # which `load_model` sets for a whole model
+    outer = global_state.get_global_attribute(name)
+    shared = {} if outer is None else outer
+    global_state.set_global_attribute(name, shared)
+    try:
+        yield shared
+    finally:
+        global_state.set_global_attribute(name, outer)
+
+
 def can_update(variable: keras.Variable) -> bool:
     """False inside a caller's own `jax.jit`, where an update would be lost."""
     if keras.backend.backend() != "jax" or in_stateless_scope():

@@ -368,7 +368,9 @@ class Augmentation(Configured):
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        layer = super().from_config({k: v for k, v in config.items() if k != "default_data_format"})
+        own = {name: value for name, value in config.items() if name != "default_data_format"}
+        with internals.loading():
+            layer = super().from_config(own)
         layer._default_format = config.get("default_data_format", layer._default_format)
         layer._cached_program = None
         return layer

@@ -156,11 +156,13 @@ class Strength(Varying):
         return level_in(self.holder().state.value)
 
     def get_config(self) -> dict[str, Any]:
-        return {"value": self._value}
+        return {"value": self._value, "id": self.token}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Strength":
-        return cls(config["value"])
+        with internals.loading() as shared:  # so that layers which shared one go on sharing it
+            strength: Strength = shared.setdefault(config["id"], cls(config["value"]))
+        return strength
 
 
 Chance = float | Varying

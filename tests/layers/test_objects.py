@@ -20,7 +20,7 @@ def scene(count=6, height=40, width=48):
             left, top = rng.integers(0, 8) + slot * width // 2, rng.integers(0, height - 20)
             boxes[n, slot] = left, top, left + 16, top + 20
             masks[n, slot, top : top + 20, left : left + 16] = 1
-    labels = np.where(masks.any((2, 3)), np.arange(count * 3).reshape(count, 3) + 1, -1)
+    labels = np.where(masks.any((2, 3)), np.arange(count * 3).reshape(count, 3) % 255 + 1, -1)
     classes = (masks * labels[..., None, None]).sum(1)[..., None].astype("uint8")
     centres = (boxes[..., :2] + boxes[..., 2:]) / 2
     return {
@@ -90,7 +90,7 @@ def test_mix_up_keeps_the_objects_of_both_images():
 
 
 def test_copy_paste_covers_pixels_masks_boxes_and_keypoints_alike():
-    inputs = scene()
+    inputs = scene(30)
     output = run(layer := ka.CopyPaste(), inputs)
     check_in_step(output, 0)
     assert shapes_are_foreseen(layer, inputs, output)
@@ -100,7 +100,7 @@ def test_copy_paste_covers_pixels_masks_boxes_and_keypoints_alike():
         ..., None
     ]
     equal(output["images"], np.where(alpha, np.roll(inputs["images"], -1, 0), inputs["images"]))
-    assert 2 < is_pasted.sum() < 10
+    assert 20 < is_pasted.sum() < 40
     assert (output["keypoints"][:, :2, 0, 2] == 0).any()
     assert (output["bounding_boxes"]["boxes"][:, :3] != inputs["bounding_boxes"]["boxes"]).any()
 

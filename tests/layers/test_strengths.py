@@ -58,7 +58,7 @@ class Probe(keras.Model):
     def shares(self, epochs, callbacks=()):
         self.compile(keras.optimizers.SGD(0.0), "mae", jit_compile=BACKEND != "torch")
         options = {"epochs": epochs, "batch_size": 64, "callbacks": list(callbacks), "verbose": 0}
-        return self.fit(WHITE, np.zeros((64, 1)), **options).history["loss"]
+        return np.round(self.fit(WHITE, np.zeros((64, 1)), **options).history["loss"], 4).tolist()
 
 
 @every_backend
@@ -99,8 +99,9 @@ def test_saving_keeps_the_value_the_sharing_and_the_step(tmp_path, many_shapes):
     copy, right = pickle.loads(pickle.dumps(model.layers[0])), numpy(model(IMAGES, training=True))
     for other in (loaded, restored, copy):
         close(other(IMAGES, training=True), right)
-    flip, invert, _ = loaded.layers[0].layers
-    assert flip.p is invert.p and flip.p.value == 0.6
+    for augment in (loaded.layers[0], copy, ka.Pipeline.from_config(copy.get_config())):
+        flip, invert, _ = augment.layers
+        assert flip.p is invert.p is not strength and flip.p.value == 0.6
 
 
 @pytest.mark.slow

@@ -57,7 +57,7 @@ def test_a_model_trains_on_views_of_two_sizes():
 
 @every_backend
 def test_an_augmented_model_gets_each_views_own_masks(many_shapes):
-    inputs = {name: keras.Input((8, 8, 1)) for name in "ab"}
+    inputs = {name: keras.Input((8, 8, 1), name=name) for name in "ab"}
     network = keras.Model(inputs, {name: x * 1 for name, x in inputs.items()})
     views = ka.Views(dict.fromkeys("ab", ka.RandomCrop(8, 8)))
     model = ka.AugmentedModel(network, views, y="segmentation_masks")
