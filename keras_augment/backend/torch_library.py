@@ -14,6 +14,7 @@ import torch
 from keras_augment.backend.keras_library import Library, Tensor
 
 _MOST_CONSTANTS = 1024
+# torch's "area" and its plain "bicubic" are other filters than ours.
 _INTERPOLATIONS = {
     "bilinear": "bilinear",
     "antialias": "bilinear",
@@ -46,6 +47,25 @@ def _sides(shape: Sequence[Tensor]) -> list[Tensor]:
 
 def _axes(x: Tensor, axis: Any) -> Any:
     return tuple(range(x.ndim)) if axis is None else axis
+
+
+def _interpolated(planes: Tensor, size: Sequence[Tensor], sampling: str) -> Tensor:
+    mode, antialias = _INTERPOLATIONS[sampling], sampling.startswith("antialias")
+    return torch.nn.functional.interpolate(planes, size, mode=mode, antialias=antialias)
+
+
+class _OnnxBicubic(torch.autograd.Function):
+    """Pillow's bicubic as ONNX has it from opset 18 on, which the older exporter does not know."""
+
+    @staticmethod
+    def forward(context: Any, planes: Tensor, shape: Tensor) -> Tensor:
+        return _interpolated(planes, shape.tolist()[2:], "antialiased bicubic")
+
+    @staticmethod
+    def symbolic(graph: Any, planes: Tensor, shape: Tensor) -> Tensor:
+        absent = graph.op("Constant", value_t=torch.zeros(0))
+        cubic = {"mode_s": "cubic", "cubic_coeff_a_f": -0.5, "exclude_outside_i": 1}
+        return graph.op("Resize", planes, absent, absent, shape, antialias_i=1, **cubic)
 
 
 class TorchLibrary(Library):
@@ -186,15 +206,21 @@ class TorchLibrary(Library):
         return bool(torch.compiler.is_exporting() or torch.jit.is_tracing())
 
     def has_resize(self, sampling: str, sides: Sequence[Tensor]) -> bool:
-        # torch's "area" and plain "bicubic" are other filters than ours. The older way to ONNX,
-        # which traces, knows only bilinear.
-        known = ("bilinear",) if torch.jit.is_tracing() else _INTERPOLATIONS
-        return sampling in ("whole", *known) and not any(map(torch.is_tensor, sides))
+        if torch.jit.is_tracing():  # the older exporter, which Keras takes for any open batch size
+            return sampling in ("whole", "bilinear", "antialiased bicubic")
+        return sampling in ("whole", *_INTERPOLATIONS) and not any(map(torch.is_tensor, sides))
 
     def resize(self, images: Tensor, size: Sequence[Tensor], sampling: str) -> Tensor:
-        mode, antialias = _INTERPOLATIONS[sampling], sampling.startswith("antialias")
         planes = images.permute(0, 3, 1, 2)
-        planes = torch.nn.functional.interpolate(planes, list(size), mode=mode, antialias=antialias)
+        if (
+            sampling.endswith("bicubic")
+            and torch.jit.is_tracing()
+            and torch.onnx.is_in_onnx_export()
+        ):
+            sides = [torch.as_tensor(side).long() for side in (*planes.shape[:2], *size)]
+            planes = _OnnxBicubic.apply(planes, torch.stack(sides))
+        else:
+            planes = _interpolated(planes, _sides(size), sampling)
         return planes.permute(0, 2, 3, 1)
 
     def may_leave(self, tensors: Sequence[Tensor]) -> bool:

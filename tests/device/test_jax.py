@@ -33,7 +33,7 @@ def train_step_operations(name, platform):
             self.gain = self.add_weight((), "ones")
 
         def call(self, images):
-            return images * self.gain
+            return keras.tree.map_structure(lambda view: view * self.gain, images)
 
         def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
             return sum(array.mean() for array in keras.tree.flatten([y, y_pred]))

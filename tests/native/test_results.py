@@ -16,7 +16,7 @@ from keras_augment.engine import natively
 from keras_augment.layers.operations import ALL
 from tests.helpers import BACKEND, close, equal, noise, numpy, run, smooth
 from tests.layers.chains import CHANCES, SCALING, SIDES, TURNING, chains, layers, whole_pixel
-from tests.layers.examples import CLASSES, NEED_RGB, make
+from tests.layers.examples import CLASSES, NEED_RGB, make, needed_targets
 from tests.native.definition import by_definition
 
 KEYS = st.integers(0, 2**31)
@@ -247,6 +247,7 @@ def test_the_kernel_covers_all_but_these():
     assert set(CLASSES) - set(NATIVE) == {
         *("AugMix", "CutMix", "MixUp", "Mosaic", "RandomCLAHE", "RandomElastic", "RandomGamma"),
         *("RandomGaussianBlur", "RandomGaussianNoise", "RandomPerspective", "Sobel"),
+        *("CopyPaste", "RandomJPEG", "RandomMotionBlur"),
         *("RandomRipple", "RandomTint"),  # the manual's examples of a user's own
     }
 
@@ -255,9 +256,11 @@ def test_the_kernel_covers_all_but_these():
 def test_each_layer_agrees_on_images_of_several_strips(calls, name):
     for channels in (3,) if name in NEED_RGB else (1, 3):
         images = noise(8, 45, 61, channels) // 2 + 30
-        native = run(make(name), images)
+        targets = needed_targets(name, (8,), 45, 61)
+        inputs = {"images": images, **targets} if targets else images
+        native = run(make(name), inputs)
         with by_definition():
-            assert_alike(native, run(make(name), images), 0.02)
+            assert_alike(native, run(make(name), inputs), 0.02)
     assert calls
 
 
