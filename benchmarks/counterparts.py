@@ -8,7 +8,7 @@ from keras import ops
 
 import keras_augment as ka
 
-MIXING = ("CutMix", "MixUp", "Mosaic")
+_OBJECTS = 4  # in each image
 _SPAN = (0.5, 1.5)
 
 
@@ -17,6 +17,24 @@ class _Noise(k.GaussianNoise):
 
     def call(self, inputs: Any, training: bool = True) -> Any:
         return super().call(ops.cast(inputs, "float32"), training)
+
+
+def targets_for(name: str, count: int, side: int) -> dict[str, Any]:
+    """What a layer cannot train without, for that many square images."""
+    if name in ("CutMix", "MixUp", "Mosaic"):
+        return {"labels": np.eye(10, dtype="float32")[np.arange(count) % 10]}
+    starts = np.arange(_OBJECTS) * side // (2 * _OBJECTS)
+    corners = np.stack([starts, starts, starts + side // 2, starts + side // 2], axis=1)
+    boxes = {
+        "boxes": np.tile(corners.astype("float32"), (count, 1, 1)),
+        "labels": np.zeros((count, _OBJECTS), "int32"),
+    }
+    if name == "CopyPaste":
+        masks = np.zeros((count, _OBJECTS, side, side), "uint8")
+        for slot, (left, top, right, bottom) in enumerate(corners):
+            masks[:, slot, top:bottom, left:right] = 1
+        return {"bounding_boxes": boxes, "instance_masks": masks}
+    return {"bounding_boxes": boxes} if name == "RandomIoUCrop" else {}
 
 
 def pairs(side: int) -> dict[str, tuple[Any, Any]]:
@@ -39,6 +57,9 @@ def pairs(side: int) -> dict[str, tuple[Any, Any]]:
         (ka.RandomAffine(shear_degrees=10), k.RandomShear(0.18, 0.18, **fill)),
         (ka.Resize(crop, crop), k.Resizing(crop, crop)),
         (ka.RandomResizedCrop(side, side), k.RandomZoom((-0.7, 0), (-0.7, 0), **fill)),
+        (ka.Letterbox(crop, side), k.Resizing(crop, side, pad_to_aspect_ratio=True)),
+        (ka.RandomScaleJitter(side, side), None),
+        (ka.RandomIoUCrop(side, side), None),
         (ka.RandomPerspective(shift=0.2), k.RandomPerspective((1, 1), 0.4)),
         (ka.RandomElastic(shift=0.1), k.RandomElasticTransform((1, 1), **fill)),
         (ka.RandomBrightness(shift=0.2), k.RandomBrightness(0.2)),
@@ -64,6 +85,8 @@ def pairs(side: int) -> dict[str, tuple[Any, Any]]:
             ka.RandomGaussianNoise(sigma=0.002),
             _Noise(0.5),
         ),
+        (ka.RandomMotionBlur(length=(3, 7)), None),
+        (ka.RandomJPEG(quality=(30, 90)), None),
         (ka.Sobel(), None),
         (
             ka.RandomInpaintMask(area=(0.02, 0.33), shape="rectangle"),
@@ -75,8 +98,15 @@ def pairs(side: int) -> dict[str, tuple[Any, Any]]:
         (ka.MixUp(), k.MixUp()),
         (ka.CutMix(), k.CutMix()),
         (ka.Mosaic(), k.Mosaic()),
+        (ka.CopyPaste(), None),
         (ka.RandAugment(), k.RandAugment(factor=0.3)),
         (ka.TrivialAugment(), None),
         (ka.AugMix(), k.AugMix(all_ops=False)),
     ]
-    return {type(ours).__name__: (ours, theirs) for ours, theirs in listed}
+    bicubic: dict[str, Any] = {"interpolation": "bicubic", "antialias": True}
+    return {type(ours).__name__: (ours, theirs) for ours, theirs in listed} | {
+        "Resize, Pillow's bicubic": (
+            ka.Resize(crop, crop, **bicubic),
+            k.Resizing(crop, crop, **bicubic),
+        )
+    }

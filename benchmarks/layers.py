@@ -11,17 +11,19 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks import chart, timing
-from benchmarks.counterparts import MIXING, pairs
+from benchmarks.counterparts import pairs, targets_for
 
 _TITLES = ("keras_augment", "keras.layers")
 
 
 def _work(name: str, layer: Callable[..., Any], images: np.ndarray) -> timing.Work:
+    targets = targets_for(name, *images.shape[:2])
+
     def augment(inputs: dict[str, Any]) -> Any:
-        batch = layer(inputs)["images"] if name in MIXING else layer(inputs["images"])
+        batch = layer(inputs)["images"] if targets else layer(inputs["images"])
         return tf.cast(batch, tf.float32)  # a few of Keras's layers would leave this to the model
 
-    inputs = {"images": images, "labels": np.eye(len(images), dtype="float32")}
+    inputs = {"images": images, **targets}
     batches = iter(tf.data.Dataset.from_tensors(inputs).repeat().map(augment, timing.cores()))
     return lambda: sum(len(next(batches)) for _ in range(timing.cores()))
 

@@ -21,7 +21,7 @@ from jax._src.lib import _jax
 from jax.experimental import topologies
 
 from benchmarks import timing
-from benchmarks.counterparts import MIXING, pairs
+from benchmarks.counterparts import pairs, targets_for
 from keras_augment.backend.jax_library import JaxLibrary
 from keras_augment.engine.layer import Augmentation
 
@@ -59,12 +59,12 @@ def lowered(name: str, layer: Any, shape: tuple[int, ...], sharding: Any = None)
     """A training call from uint8 to float32 images, which also takes the layer's seeds."""
 
     # A model would cast the images for Keras's layers, some of which refuse integers.
-    def augment(seeds: list[Any], images: Any, labels: Any) -> Any:
+    def augment(seeds: list[Any], images: Any, targets: dict[str, Any]) -> Any:
         with keras.StatelessScope(list(zip(layer.variables, seeds, strict=True))):
             images = images if isinstance(layer, Augmentation) else images.astype("float32")
-            inputs = {"images": images, "labels": labels} if name in MIXING else images
+            inputs = {"images": images, **targets} if targets else images
             outputs = layer(inputs, **({"training": True} if layer._call_has_training_arg else {}))
-        return (outputs["images"] if name in MIXING else outputs).astype("float32")
+        return (outputs["images"] if targets else outputs).astype("float32")
 
     def like(shape: tuple[int, ...], dtype: str) -> Any:
         return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
@@ -72,8 +72,9 @@ def lowered(name: str, layer: Any, shape: tuple[int, ...], sharding: Any = None)
     if not layer.built:
         layer.build(shape)
     seeds = [jax.ShapeDtypeStruct(variable.shape, variable.dtype) for variable in layer.variables]
+    targets = jax.tree.map(lambda a: like(a.shape, a.dtype), targets_for(name, *shape[:2]))
     with mock.patch.object(JaxLibrary, "placed", lambda self, x: replace(self, tuned=False)):
-        return jax.jit(augment).lower(seeds, like(shape, "uint8"), like((shape[0], 10), "float32"))
+        return jax.jit(augment).lower(seeds, like(shape, "uint8"), targets)
 
 
 def costs(name: str, layer: Any, shape: tuple[int, ...], device: Any = None) -> dict[str, float]:

@@ -2,9 +2,10 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import keras_augment as ka
 
@@ -17,6 +18,17 @@ def photos(side: int) -> np.ndarray:
     return np.stack([image.resize((side, side)) for image in opened])
 
 
+def with_objects(images: np.ndarray) -> dict[str, Any]:
+    """The cat's nose and the cup, each with a box and the ellipse in that box as its mask."""
+    side = images.shape[1]
+    boxes = np.float32([[[0.4, 0.68, 0.68, 0.95]], [[0.2, 0.04, 0.81, 0.77]]]) * side
+    masks = [Image.new("L", (side, side)) for _ in boxes]
+    for mask, (box,) in zip(masks, boxes.tolist(), strict=True):
+        ImageDraw.Draw(mask).ellipse(box, 1)
+    objects = {"boxes": boxes, "labels": np.array([[0], [1]])}
+    return {"images": images, "bounding_boxes": objects, "instance_masks": np.stack(masks)[:, None]}
+
+
 def main() -> None:
     images = photos(128)
     for call, name in re.findall(
@@ -25,10 +37,10 @@ def main() -> None:
         layer, options = eval(call), {"tile_size": 96, "class_names": NAMES}
         if name in ("Normalize", "PerImageStandardization"):
             picture = ka.preview(np.stack([images[0], np.asarray(layer(images[0]))]), **options)
-        elif name in ("MixUp", "CutMix", "Mosaic"):
-            picture = ka.preview(
-                (images, np.arange(2)), layer, variants=3, **{**options, "tile_size": 128}
-            )
+        elif name in ("MixUp", "CutMix", "Mosaic", "CopyPaste", "RandomIoUCrop"):
+            needs_objects = name in ("CopyPaste", "RandomIoUCrop")
+            batch = with_objects(images) if needs_objects else (images, np.arange(2))
+            picture = ka.preview(batch, layer, variants=3, **{**options, "tile_size": 128})
             picture = picture.crop((0, 0, picture.width, picture.height // 2 + 3))
         else:
             variants = 4 if layer._program.draws else 1

@@ -1,6 +1,7 @@
 """`keras-augment demo`: from image files to a trained model, with and without augmentation."""
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -34,8 +35,14 @@ def run(given: argparse.Namespace) -> int:
             print("Drawing shapes")
             shapes.draw_folders(Path(drawn), {"train": 40, "test": 200})
         for split, images in _splits(Path(given.folder or drawn)).items():
-            prefix = output / f"demo-{split}"
-            write_tfrecords(images, prefix, resize=(_SIDE, _SIDE), encoding="raw", overwrite=True)
+            write_tfrecords(
+                images,
+                output / f"demo-{split}",
+                resize=(_SIDE, _SIDE),
+                encoding="raw",
+                overwrite=True,
+                progress=sys.stdout.isatty(),
+            )
     train, test = (TFRecordSource(output / f"demo-{split}") for split in _MOST)
     print(f"Wrote {train.num_records} training and {test.num_records} held-out images to {output}")
 
@@ -103,7 +110,8 @@ def _accuracy(
     )
     batch_size = min(_BATCH, train.num_records)
     batches = train.dataset(batch_size, training=True, seed=0, repeat=True, drop_remainder=True)
-    with tqdm(desc=f"Training {name}", total=steps, unit="step") as bar:
+    print(f"Training {name}", flush=True)
+    with tqdm(total=steps, unit="step", leave=False, disable=not sys.stdout.isatty()) as bar:
         progress = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: bar.update())
         model.fit(batches, steps_per_epoch=steps, shuffle=False, verbose=0, callbacks=[progress])
     return float(model.evaluate(test.dataset(250, training=False), verbose=0)[1])

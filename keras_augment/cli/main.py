@@ -1,13 +1,27 @@
 """Runs a subcommand, and turns a user's mistake into one message."""
 
+import contextlib
 import importlib
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from keras_augment.cli import options
+
+
+@contextlib.contextmanager
+def _hushed() -> Iterator[None]:
+    """Discards what TensorFlow's libraries print as they load, before they heed any log level."""
+    kept = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"warning: {message}", file=sys.stderr)
 
     try:
-        command = importlib.import_module(f"keras_augment.cli.{given.command}")
+        with _hushed() if os.environ["TF_CPP_MIN_LOG_LEVEL"] == "3" else contextlib.nullcontext():
+            command = importlib.import_module(f"keras_augment.cli.{given.command}")
         from keras_augment.arguments import given_as_flags  # here, since it imports NumPy
 
         flags = set(vars(given)) - {"command", "files", "folder", "prefix"}

@@ -31,6 +31,11 @@ def apart(moves: Sequence[Move]) -> list[tuple[Warp, ...]] | None:
     return groups if len(groups) > 1 else None
 
 
+def _as_bound(length: Tensor) -> Tensor:
+    """ONNX wants all the bounds of a slice in int64."""
+    return int(length) if isinstance(length, float) else ops.cast(length, "int64")
+
+
 def resized(
     images: Tensor, moves: Sequence[Move], sampling: str, limits: ValueRange | None
 ) -> Tensor | None:
@@ -45,7 +50,7 @@ def resized(
     if not ops.has_resize(sampling, sides):
         return None
     if is_cut:
-        top, left, height, width = map(whole, warp.shown)
+        top, left, height, width = map(_as_bound, warp.shown)
         images = images[:, top : top + height, left : left + width]
     if warp.whole_pixels:
         return images

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
+from keras_augment.data.images.mask_classes import IGNORED_CLASS
 from keras_augment.viz.lettering import Lettering
 from keras_augment.viz.scenes import Scene
 
 _GAP, _CAPTION = 6, 18  # pixels
 _PAPER, _INK = (255, 255, 255), (30, 30, 30)
 _MASK_OPACITY = 0.5
-_IGNORED = 255  # the usual class of pixels that have no label
 _NO_DATA = -9999  # at or below which a satellite image marks a gap
 
 
@@ -73,8 +73,10 @@ def paint(scene: Scene, side: int, lettering: Lettering) -> Image.Image:
         numbers = np.arange(1, len(scene.instances) + 1, dtype="uint16")[:, None, None]
         pixels = _tinted(pixels, ((scene.instances > 0) * numbers).max(axis=0)[..., None])
     elif scene.mask is not None:
-        ignores = 0 < lettering.class_count <= _IGNORED and scene.mask.shape[2] == 1
-        pixels = _tinted(pixels, scene.mask * (scene.mask != _IGNORED) if ignores else scene.mask)
+        ignores = 0 < lettering.class_count <= IGNORED_CLASS and scene.mask.shape[2] == 1
+        pixels = _tinted(
+            pixels, scene.mask * (scene.mask != IGNORED_CLASS) if ignores else scene.mask
+        )
     height, width = pixels.shape[:2]
     scale = side / max(height, width)
     size = max(round(width * scale), 1), max(round(height * scale), 1)

@@ -130,5 +130,7 @@ def test_an_export_resizes_with_the_runtimes_own_operation(case, tmp_path):
     model = keras.Sequential([keras.Input((*size, 3), dtype="uint8"), make()])
     names, output = exported(model, tmp_path, STARK)
     assert {"Resize", "ResizeBilinear", "ScaleAndTranslate"} & set(names)
-    assert not {"GatherV2", "GatherElements", "GatherND"} & set(names)
+    # torch's tracer hides the size, so there a centre crop has to be ready to pad.
+    gathers = sum(name in ("GatherV2", "GatherElements", "GatherND") for name in names)
+    assert gathers == (2 if (case, BACKEND) == ("crop", "torch") else 0)
     close(np.asarray(output), run(make(), STARK, training=False), 0.01)

@@ -10,12 +10,21 @@ from tests.data import annotated, files
 from tests.helpers import noise, smooth
 
 
+def tiny_backbone(input_shape, **_):
+    """Stands in for a pretrained network, which would have to be downloaded."""
+    layers = [keras.layers.Conv2D(4, 3, strides=8), keras.layers.BatchNormalization()]
+    return keras.Sequential(
+        [keras.Input(input_shape), *layers, keras.layers.GlobalAveragePooling2D()]
+    )
+
+
 @pytest.fixture
 def users_folder(tmp_path, monkeypatch, request):
     """The working folder, with the files that the manual's examples name."""
     monkeypatch.chdir(tmp_path)
     registered = keras.saving.get_custom_objects()  # in which an example may replace a layer
     request.addfinalizer(partial(registered.update, dict(registered)))
+    monkeypatch.setattr(keras.applications, "MobileNetV2", tiny_backbone)
     for n in range(6):
         kind = ("JPEG", "PNG")[n > 3]
         name = f"photos/{('cat', 'dog')[n % 2]}/{n}.{'jpg' if kind == 'JPEG' else 'png'}"

@@ -249,6 +249,7 @@ BATCHES = {
     "18": ((6, 180, 180, 1), (6,)),
     "20": ((16, 224, 224, 3), (16,)),
 }
+PRESETS = {"DeiT", "SimCLR", "DINO", "YOLO", "Large-scale jitter"}  # which test_presets.py runs
 
 
 @pytest.mark.slow(quick_cases=3)
@@ -260,5 +261,5 @@ def test_its_dataset_gives_batches(name, users_folder):
 
 def test_browsing_and_that_no_entry_is_left_out(users_folder):
     assert entry("19", with_data=True).slider.children[1].value == "cat"
-    assert set(ENTRIES) == {*REFERENCES, *BATCHES, "17", "A modern recipe"}
-    assert {name for name, code in ENTRIES.items() if "dataset =" in code} == set(BATCHES)
+    assert set(ENTRIES) == {*REFERENCES, *BATCHES, *PRESETS, "17", "A modern recipe"}
+    assert {name for name, code in ENTRIES.items() if "dataset =" in code} == {*BATCHES, *PRESETS}

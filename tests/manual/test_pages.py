@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import warnings
 
 import pytest
 
@@ -26,9 +27,12 @@ def test_code_blocks_run(page, users_folder):
     names = {"__name__": "manual"}
     blocks = re.findall(r"```python ?(\w*)\n(.*?)```", TEXTS[page], re.S)
     assert len(blocks) == TEXTS[page].count("```python")
-    for backend, code in blocks:
-        if backend in ("", BACKEND):
-            exec(compile(code, page, "exec"), names)
+    with warnings.catch_warnings():
+        if page == "README.md":  # the first thing that anyone runs
+            warnings.simplefilter("error", UserWarning)
+        for backend, code in blocks:
+            if backend in ("", BACKEND):
+                exec(compile(code, page, "exec"), names)
 
 
 def test_calls_in_tables_make_layers():
