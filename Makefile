@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := pytest -q -n 2 --dist worksteal
+# XLA compiles a third sooner with this. `make test` runs TensorFlow without it, as users do.
+HURRIED := XLA_FLAGS=--xla_backend_optimization_level=0
 OLDEST := tensorflow==2.19.* keras==3.10.* keras-hub==0.25.*
 BUILD := setup.cfg setup.py $(wildcard keras_augment/native/c/*)
 export TF_CPP_MIN_LOG_LEVEL ?= 3
@@ -18,13 +20,13 @@ test: lint
 	KERAS_BACKEND=torch $(BIN)/$(PYTEST) -m "every_backend and not rest"
 
 test-rest: .venv/installed-for-tests
-	KERAS_BACKEND=tensorflow $(BIN)/$(PYTEST) -m rest
+	$(HURRIED) KERAS_BACKEND=tensorflow $(BIN)/$(PYTEST) -m rest
 	KERAS_BACKEND=jax $(BIN)/$(PYTEST) -m "every_backend and rest"
 	KERAS_BACKEND=torch $(BIN)/$(PYTEST) -m "every_backend and rest"
 
 test-oldest: .venv-oldest/installed
 	.venv-oldest/bin/python -c "import keras_hub"  # or its tests would skip
-	KERAS_BACKEND=tensorflow .venv-oldest/bin/$(PYTEST) -m "not slow or every_backend and not rest"
+	$(HURRIED) KERAS_BACKEND=tensorflow .venv-oldest/bin/$(PYTEST) -m "not slow or every_backend and not rest"
 
 # This runs in your own environment, which has JAX or torch with CUDA. FLAGS go to the benchmark.
 # Setting XLA_FLAGS keeps the tests from lowering XLA's optimization.

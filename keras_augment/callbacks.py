@@ -89,9 +89,11 @@ class TensorBoardImages(keras.callbacks.Callback):
 
     def _log(self, step: int) -> None:
         places = range(self._turn * self._count, (self._turn + 1) * self._count)
-        self._turn += 1
         records = [self._pool[place % len(self._pool)] for place in places]
-        scenes = self._director.augmented(records, self._seed * 2**20 + step, self._steps)
+        scenes = self._director.augmented(
+            records, self._seed * 2**20 + step, self._turn, self._steps
+        )
+        self._turn += 1
         tiles = [drawing.grid([[scene]], self._side, self._lettering) for scene in scenes]
         size = max(tile.size for tile in tiles)
         pixels = np.stack([np.asarray(tile.crop((0, 0, *size))) for tile in tiles])

@@ -121,7 +121,7 @@ def simclr(size: _Size = 224, *, jitter: float = 1.0, blur: bool = True, **kwarg
 
     Args:
         size: Of each view.
-        jitter: The paper's strength of colour distortion, above 0 and up to 1.25.
+        jitter: The paper's strength of colour distortion, from 0.01 to 1.25.
         blur: Whether half of the views are blurred. The paper leaves that out for small images.
     """
     change = 0.8 * arguments.number("jitter", jitter, 0.01, 1.25)
@@ -175,17 +175,17 @@ def dino(
 
 
 def yolo(
-    size: _Size = 640, *, mosaic: Chance = 1.0, mixup: Chance = 0.0, **kwargs: Any
+    size: _Size = 640, *, mosaic: Chance = 1.0, mix_up: Chance = 0.0, **kwargs: Any
 ) -> Pipeline:
     """Detection as in YOLOv5: a letterbox, a mosaic, a zoom and shift, colours and a flip.
 
     The figures are those in `data/hyps/hyp.scratch-low.yaml` of ultralytics/yolov5. Values come out
-    from 0 to 1, and the border is gray.
+    from 0 to 1, and the border is gray. For images other than uint8, pass their `value_range`.
 
     Args:
         size: Of the output.
         mosaic: The `p` of `Mosaic`. A `Schedule` or a `Strength` can switch it off near the end.
-        mixup: The `p` of `MixUp`.
+        mix_up: The `p` of `MixUp`.
     """
     gray = 114 / 255
     layers = [
@@ -193,7 +193,7 @@ def yolo(
         *([] if mosaic == 0 else [Mosaic(p=mosaic)]),
         Rescale(to=(0, 1)),
         RandomAffine(scale=(0.5, 1.5), shift=0.1, fill_value=gray),
-        *([] if mixup == 0 else [MixUp(alpha=32, p=mixup)]),
+        *([] if mix_up == 0 else [MixUp(alpha=32, p=mix_up)]),
         RandomHue(shift=0.015),
         RandomSaturation(scale=(0.3, 1.7)),
         RandomBrightness(scale=(0.6, 1.4)),

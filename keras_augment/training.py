@@ -157,9 +157,8 @@ class _Targets:
         self._pipeline, program = pipeline, pipeline._program
         self._names = [y] if isinstance(y, str) else arguments.names("y", y) or []
         self.given = y if isinstance(y, str) else self._names
-        self._made = {*program.views, *(k for keys in program.made_keys.values() for k in keys)} - {
-            ""
-        }
+        views = [view for view in program.views if view]
+        self._made = set(views).union(*program.made_keys.values())
         known = {*KNOWN_KEYS, *dict(program.settings.targets), *self._made} - {"images"}
         known |= set(FLAGS) if program.mixes else set()
         self._moved = known if program.mixes else known - {"labels"}
@@ -187,9 +186,7 @@ class _Targets:
 
     def input_alone(self, x: Any, training: bool) -> Any:
         batch = _as_dict(x)
-        if (
-            training and self._pipeline._program.mixes
-        ):  # which refuses images that come without a target
+        if training and self._pipeline._program.mixes:  # which then insists on a target
             count = keras.ops.shape(batch["images"])[0]
             batch = {"labels": keras.ops.zeros((count, 1), "float32")} | batch
         return _like(x, self._run(batch, training))

@@ -8,13 +8,15 @@ import gc
 import os
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 gc.set_threshold(100_000)  # traced graphs are slow to scan
+COMPILES_SOONER = "--xla_backend_optimization_level=0"
 if os.environ.get("KERAS_BACKEND") == "jax":
-    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")  # compiles sooner
+    os.environ.setdefault("XLA_FLAGS", COMPILES_SOONER)
 
 settings.register_profile(
     "seeded",
@@ -93,7 +95,21 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
+    _hurry_jax()
     gc.freeze()  # the imported libraries stay to the end, so no collection needs to scan them
+
+
+def _hurry_jax():
+    """JAX's older code generator takes half the time. TensorFlow's XLA would abort on the flag."""
+    if os.environ.get("KERAS_BACKEND") != "jax" or os.environ["XLA_FLAGS"] != COMPILES_SOONER:
+        return
+    import jax
+
+    if jax.__version__.startswith("0.10."):
+        with mock.patch.dict(
+            os.environ, XLA_FLAGS=f"{COMPILES_SOONER} --xla_cpu_use_fusion_emitters=false"
+        ):
+            jax.numpy.zeros(1).block_until_ready()  # JAX reads the flags only this once
 
 
 def pytest_sessionfinish():

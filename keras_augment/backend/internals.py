@@ -55,11 +55,15 @@ def called_by_network() -> bool:
     return any(layer._trainable_variables for layer in layers)
 
 
-def take_back_training_state() -> None:
-    """Lets a callback set a variable. On JAX, `fit` keeps the values to itself between steps."""
+def take_back_from_training(variable: keras.Variable) -> bool:
+    """Lets a callback set a variable. On JAX, `fit` keeps the values to itself between steps.
+
+    False if a `fit` on another thread has the value, which is then out of reach.
+    """
     if keras.backend.backend() == "jax":
         for model in _calling_models():
             model.jax_state_sync()
+    return variable._value is not None
 
 
 def export_format() -> str | None:

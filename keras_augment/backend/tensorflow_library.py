@@ -185,8 +185,8 @@ class TensorFlowLibrary(Library):
         return not (self.in_xla or tf.executing_eagerly()) and bool(internals.export_format())
 
     def has_resize(self, sampling: str, sides: Sequence[Tensor]) -> bool:
-        # Neither XLA nor the converters to LiteRT and ONNX know TensorFlow's filters. Those of
-        # release 0.1.0 are never used, since its SavedModels could be converted.
+        # Neither XLA nor the converters to LiteRT and ONNX know TensorFlow's filters. So area and
+        # antialiased bilinear stay gathers, and a SavedModel that converted in 0.1.0 still does.
         if sampling.endswith("bicubic"):
             return internals.export_format() == "tf_saved_model"
         return sampling in ("whole", "nearest", "bilinear")

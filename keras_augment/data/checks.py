@@ -15,6 +15,21 @@ from keras_augment.data.lazy import tf
 # An assertion in a graph prints a backslash before each quote.
 _UNQUOTED = str.maketrans("'\"", "``")
 _explains = ContextVar("keras_augment_explains", default=True)
+_sketches = ContextVar("keras_augment_sketches", default=False)
+
+
+@contextlib.contextmanager
+def sketching(is_sketch: bool) -> Iterator[None]:
+    """A sketch is a trace that only finds shapes and dtypes. It never runs, so it may skip work."""
+    token = _sketches.set(is_sketch)
+    try:
+        yield
+    finally:
+        _sketches.reset(token)
+
+
+def is_sketching() -> bool:
+    return _sketches.get() and not tf.executing_eagerly()
 
 
 @contextlib.contextmanager
@@ -38,6 +53,8 @@ def require(value: Tensor, holds: Tensor, *cause: Any) -> Tensor:
             message = _message(holds, cause).numpy().decode(errors="replace")
             raise tf.errors.InvalidArgumentError(None, None, message)
         return value
+    if is_sketching():
+        return tf.identity(value)
     parts = [part if tf.is_tensor(part) else str(part).translate(_UNQUOTED) for part in cause]
     message = _message(holds, parts) if _explains.get() else ""
     failure = tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[message])

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from keras_augment.backend import Tensor
+from keras_augment.data.checks import is_sketching
 from keras_augment.data.lazy import tf
 
 OfRow = Callable[[Tensor], Any]
@@ -42,6 +43,8 @@ def rows_where(chosen: Tensor) -> Tensor:
 def when(condition: Tensor, function: Callable[[], Any], otherwise: Any) -> Any:
     """Returns `function()` if the condition holds, and else `otherwise`, of the same ranks."""
     shapes = tf.nest.map_structure(lambda x: tf.TensorShape([None] * x.shape.rank), otherwise)
+    if is_sketching():
+        return tf.nest.map_structure(tf.compat.v1.placeholder_with_default, otherwise, shapes)
     return tf.while_loop(
         lambda pending, _: pending,
         lambda *_: (tf.constant(False), function()),

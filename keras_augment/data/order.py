@@ -122,9 +122,8 @@ class Order:
         classes = tf.gather(on_host(np.repeat(np.arange(len(sizes)), sizes)), places)
         queues = tf.gather(places, tf.argsort(classes, stable=True))
         turns = replace(self, seed=~self.seed)._permutation(self.count, epoch)
-        chosen = (turns + epoch % len(sizes)) % len(
-            sizes
-        )  # the spare turns rotate among the classes
+        # The spare turns rotate among the classes.
+        chosen = (turns + epoch % len(sizes)) % len(sizes)
         starts = tf.gather(np.cumsum(sizes) - sizes, chosen)
         return tf.gather(queues, starts + turns // len(sizes) % tf.gather(sizes, chosen))
 

@@ -85,10 +85,8 @@ def refuse_split(
 ) -> ValueError:
     """Returns the error for a `split` that picks none of the `names` that `place` holds."""
     lack = "holds several splits" if split is None else f"has no split {split!r}"
-    ways = f"{option('split', '')} with one of {list(names)}" + f", or {other_way}" * bool(
-        other_way
-    )
-    return ValueError(f"{place} {lack}. Pass {ways}.")
+    ways = [f"{option('split', '')} with one of {list(names)}", *filter(None, [other_way])]
+    return ValueError(f"{place} {lack}. Pass {', or '.join(ways)}.")
 
 
 def as_written(name: str) -> str:

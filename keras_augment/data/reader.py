@@ -25,7 +25,7 @@ from keras_augment.data.columns import (
 )
 from keras_augment.data.index import Index, ListedIndex, Size, Sizes
 from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.functions import Function
+from keras_augment.data.tfdata.functions import output_spec_of
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Reader:
             offer.update(self._offer(ids, data))
             return ids
 
-        Function(note, self._group_spec)
+        output_spec_of(note, self._group_spec)
         stored = [key for key, each in offer.items() if not getattr(each, "derived", False)]
         return ColumnKeys(list(offer), usual_keys(offer), stored)
 
@@ -131,8 +131,8 @@ class Reader:
 
 
 def element_spec(columns: Callable[..., Columns], given: Any, size: Size | None) -> dict[str, Any]:
-    traced = Function(lambda *group: stack(columns(*group), size), given)
-    return {name: tf.TensorSpec(s.shape[1:], s.dtype) for name, s in traced.output_spec.items()}
+    specs = output_spec_of(lambda *group: stack(columns(*group), size), given)
+    return {name: tf.TensorSpec(s.shape[1:], s.dtype) for name, s in specs.items()}
 
 
 def as_names(paths: Sequence[str]) -> Tensor:

@@ -33,8 +33,11 @@ class Container(Augmentation):
 
     def _check(self) -> None:
         """Raises for whatever is wrong already, before the input is known."""
-        for view in self._program.views:  # making the program checks the settings
-            spec_after(self, Spec(view=view))
+        program = self._program  # making it checks the settings
+        for view in program.views:
+            keys = {*spec_after(self, Spec(view=view)).kinds, *dict(program.settings.targets)}
+            if taken := keys & set(program.views):
+                raise ValueError(f"{taken.pop()!r} is a key already, so a view needs another name.")
 
     def _children(self) -> Sequence[LayerHooks]:
         return self.layers

@@ -12,10 +12,10 @@ from keras_augment.engine.spec import ValueRange
 
 
 def apart(moves: Sequence[Move]) -> list[tuple[Warp, ...]] | None:
-    """Fused moves in groups that give the same one after another, with each resize by itself.
+    """Splits fused moves into groups, so that each resize or crop stands alone.
 
-    None if there are no such groups. Only one of the moves may blend pixels, since two resamplings
-    in turn would blur more than their fusion does.
+    None if that would change the pixels, or gain nothing. Only one of the moves may blend pixels,
+    since two resamplings in turn would blur more than their fusion does.
     """
     warps = [move for move in moves if isinstance(move, Warp)]
     if len(warps) < len(moves) or sum(not warp.whole_pixels for warp in warps) > 1:

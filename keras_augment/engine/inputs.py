@@ -62,13 +62,18 @@ def flatten(inputs: Any, kinds: Mapping[str, str]) -> dict[str, Tensor]:
                 "'bounding_boxes' must be a dict with the keys 'boxes' and 'labels'. Received: "
                 f"{list(boxes) if isinstance(boxes, Mapping) else type(boxes).__name__}"
             )
-        return flat | {BOXES: boxes["boxes"], BOX_LABELS: boxes["labels"]}
-    # Without boxes, the name of a flag means whatever the user means by it.
-    return {name: value for name, value in flat.items() if not _is_flag(name, kinds)}
+        flat |= {BOXES: boxes["boxes"], BOX_LABELS: boxes["labels"]}
+    others = [name for name in FLAGS if kinds.get(name) == OTHER and not _is_flag(name, flat)]
+    return {name: value for name, value in flat.items() if name not in others}
 
 
-def _is_flag(name: str, kinds: Mapping[str, str]) -> bool:
-    return name in FLAGS and kinds[name] == OTHER
+def _is_flag(name: str, flat: Mapping[str, Any]) -> bool:
+    """Whether it has a value for each object. If not, the key means what the user means by it."""
+    if name not in flat or not {BOX_LABELS, INSTANCE_MASKS} & set(flat):
+        return False
+    slots = _shape_of(flat[BOX_LABELS]) if BOXES in flat else _shape_of(flat[INSTANCE_MASKS])[:-2]
+    shape = _shape_of(flat[name])
+    return len(shape) == len(slots) and _same(shape, slots)
 
 
 def check_keys(inputs: Mapping[str, Any], settings: Settings, *, moves: bool) -> None:
@@ -206,8 +211,6 @@ def describe(signature: Signature, settings: Settings, kinds: Mapping[str, str])
             _check_plane(name, kind, signature, first)
         elif kind == INSTANCES:
             _check_instances(signature, first)
-        elif _is_flag(name, kinds):
-            _check_flags(name, shapes)
     _check_points(shapes, signature.leading, settings)
     return replace(spec, dtype=dtype, value_range=range_of_dtype(dtype), kinds=present)
 
@@ -274,15 +277,6 @@ def _check_instances(signature: Signature, first: bool) -> None:
             f"For images of shape {shapes['images']}, 'instance_masks' must be "
             f"{(*lead, *(slots or 'B'), *size)}: one mask for each box slot. Received {shape}. "
             "For masks with the images' own layout, pass targets={'instance_masks': 'mask'}."
-        )
-
-
-def _check_flags(name: str, shapes: Mapping[str, Shape]) -> None:
-    shape, needed = shapes[name], shapes[BOX_LABELS]
-    if len(shape) != len(needed) or not _same(shape, needed):
-        raise ValueError(
-            f"Mixing keeps {name!r} in step with the boxes, so it needs the shape of their labels, "
-            f"{needed}. Received {shape}."
         )
 
 

@@ -46,6 +46,8 @@ def invert_each(
                 "Pass one size for each image of the batch, or one pair for all."
             )
     keys.check_count(seeding.key, len(sizes))
+    if not len(sizes):
+        return dict(predictions)
     results = []
     for row, size in enumerate(sizes.tolist()):
         key = seeding.key[row : row + 1] if seeding.key.ndim else seeding.key

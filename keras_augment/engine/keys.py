@@ -144,7 +144,7 @@ class Rng:
 
     def chance(self, p: Chance, shape: Sequence[Tensor] = ()) -> Tensor:
         """Booleans that are true with probability `p`."""
-        level = self._levels[p.token] if isinstance(p, Varying) else level_of(p)
+        level = self._levels[p._token] if isinstance(p, Varying) else level_of(p)
         return ops.shift_right(self.bits(shape), 1) < level
 
     def normal(self, shape: Sequence[Tensor] = ()) -> Tensor:
@@ -155,7 +155,7 @@ class Rng:
     def sample(self, span: Range | Varying, shape: Sequence[Tensor] = ()) -> Tensor:
         """From a `(low, high)` pair or a `Choice`."""
         if isinstance(span, Varying):  # which uses up a draw, as the same number would
-            value = ops.cast(self._levels[span.token], "float32") * (1 / FULL)
+            value = ops.cast(self._levels[span._token], "float32") * (1 / FULL)
             return self.uniform(value, value, shape)
         if isinstance(span, Choice):
             return ops.take(ops.constant(span.values), self.bits(shape) % len(span.values))

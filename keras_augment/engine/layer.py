@@ -187,7 +187,7 @@ class Augmentation(Configured):
         if self._counter is None and self._draws():
             self._counter = self._seeds.counter()
         if len(self._holders) < len(self._strengths):
-            self._holders = tuple(strength.holder() for strength in self._strengths)
+            self._holders = tuple(strength._tracked() for strength in self._strengths)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.weights or not self.trainable:  # of a user's own layer
@@ -320,7 +320,7 @@ class Augmentation(Configured):
             if training and self._varying:
                 step = seeding.count if step is None else strengths.as_step(step)
                 known = {
-                    s.token: strengths.level_in(h)
+                    s._token: strengths.level_in(h)
                     for s, h in zip(self._strengths, held, strict=False)
                 }
                 seeding = replace(seeding, levels=self._program.levels(images, step, known))

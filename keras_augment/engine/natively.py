@@ -149,7 +149,9 @@ def in_dataset(
 
     def otherwise(given: Given) -> Arrays:
         arrays = by_definition(stretch.core, given)
-        return {n: saturate(a, _dtype(stretch, n) or ops.dtype(a)) for n, a in arrays.items()}
+        return {
+            n: saturate(arrays[n], _dtype(stretch, n) or ops.dtype(arrays[n])) for n in formulas
+        }
 
     jobs = {n: tensorflow_op.Job(f, _source(stretch, n, planes)) for n, f in formulas.items()}
     results = {name: array for name, array in planes.items() if name not in stretch.unwanted}

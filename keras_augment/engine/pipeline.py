@@ -93,7 +93,7 @@ class Pipeline(Container):
             return self._program.parameters(self._tensors(inputs), self._seeding(key, step, True))
 
     def _seeding(self, key: Any, step: Any, training: bool) -> Seeding:
-        """That of a call with this key and step."""
+        """The seeding that a call with this key and step would use."""
         key = keys.as_key(key)
         return Seeding(key, levels=self._program.levels(key, as_step(step)) if training else {})
 

@@ -77,9 +77,9 @@ class Program:
         return results.get("", results)
 
     def levels(self, like: Tensor, step: Tensor | None, known: Levels | None = None) -> Levels:
-        """Of all its varying strengths, for a training call on images such as `like`."""
-        unknown = (each for each in self.layer._varying if each.token not in (known or {}))
-        return {**(known or {}), **{each.token: each.level(like, step) for each in unknown}}
+        """The current level of each Schedule and Strength, for a call on images such as `like`."""
+        unknown = (each for each in self.layer._varying if each._token not in (known or {}))
+        return {**(known or {}), **{each._token: each._level(like, step) for each in unknown}}
 
     def check_keys(self, given: Mapping[str, Any]) -> None:
         inputs.check_keys(given, self.settings, moves=self.moves)
@@ -89,8 +89,11 @@ class Program:
 
     def _output_dtype(self, view: str) -> str | None:
         """The outermost layer's, or else that of the view, if it is the last to run."""
-        own = self._steps[view][-1].layer.output_dtype if view else None
-        return self.layer.output_dtype or own
+        last = self._steps[view][-1]
+        is_view = any(
+            last is child for s in self.root.walk() if s.layer._view_names for child in s.children
+        )
+        return self.layer.output_dtype or (last.layer.output_dtype if is_view else None)
 
     def packing(
         self,

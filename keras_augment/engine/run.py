@@ -53,6 +53,9 @@ def run(
         return batch
 
     streams = all(s.heading or s.layer._pointwise or s.sampling == "whole" for s in plan.steps)
-    if streams or plan.mixes or "images" not in arrays or start.is_scripted:
+    needs_others = plan.mixes or (
+        plan.reads_boxes and not (isinstance(frames, int) and frames == 1)
+    )
+    if streams or needs_others or "images" not in arrays or start.is_scripted:
         return advance(start)
     return in_chunks(advance, start)

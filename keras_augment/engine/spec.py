@@ -40,7 +40,7 @@ class Spec:
     kinds: Mapping[str, str] = field(default_factory=dict)  # of the arrays present, by name
     snapshots: Mapping[str, tuple[int | None, ...]] = field(default_factory=dict)  # their shapes
     box_multiple: int = 1  # object slots for each slot of the input
-    training: bool = True  # or not known to be otherwise
+    training: bool = True  # False only where the call is known to be at inference
     view: str = ""  # the one that is being made, where the pipeline has `Views`
 
     @classmethod

@@ -28,10 +28,10 @@ class Varying:
     """The base of strengths that are not one fixed number."""
 
     @property
-    def token(self) -> str:
+    def _token(self) -> str:
         return str(id(self))
 
-    def level(self, like: Tensor, step: Tensor | None) -> Tensor:
+    def _level(self, like: Tensor, step: Tensor | None) -> Tensor:
         """The level for a call on images such as `like`, at a training step if that is known."""
         raise NotImplementedError
 
@@ -62,11 +62,16 @@ class Schedule(Varying):
         return f"Schedule({self._points})"
 
     @property
-    def strongest_step(self) -> int:
+    def points(self) -> dict[int, float]:
+        """The value at each of the steps that were given."""
+        return dict(self._points)
+
+    @property
+    def _strongest_step(self) -> int:
         """The first step at which the value is highest."""
         return max(self._points, key=self._points.__getitem__)
 
-    def level(self, like: Tensor, step: Tensor | None) -> Tensor:
+    def _level(self, like: Tensor, step: Tensor | None) -> Tensor:
         if step is None:
             raise ValueError(
                 "A Schedule needs the training step, which a layer cannot count when it is given a "
@@ -121,15 +126,20 @@ class Strength(Varying):
             if ops.is_traced(value):
                 raise ValueError("A Strength cannot be set by compiled code. Set it in a callback.")
             value = float(value)
-        self._value = arguments.number("value", value, 0, 1)
+        value = arguments.number("value", value, 0, 1)
         if self._holder is not None:
-            internals.take_back_training_state()
             state = self._holder.state
-            state.assign(np.array([level_of(self._value), 0], state.dtype))
+            if not internals.take_back_from_training(state):
+                raise ValueError(
+                    "On JAX, `fit` would undo a value that another thread assigns. Set the "
+                    "Strength in a callback that is not `async_safe`."
+                )
+            state.assign(np.array([level_of(value), 0], state.dtype))
+        self._value = value
         if self._cell is not None:
             self._cell.assign(level_of(self._value))
 
-    def holder(self) -> keras.random.SeedGenerator:
+    def _tracked(self) -> keras.random.SeedGenerator:
         """What a layer tracks, so that Keras passes the level into a compiled step.
 
         A seed generator is the one kind of state that Keras passes in without calling it a weight.
@@ -139,7 +149,7 @@ class Strength(Varying):
                 self._holder = keras.random.SeedGenerator(level_of(self._value))
         return self._holder
 
-    def level(self, like: Tensor, step: Tensor | None) -> Tensor:
+    def _level(self, like: Tensor, step: Tensor | None) -> Tensor:
         if not ops.is_traced(like):
             return ops.constant(level_of(self._value), "int32")
         on_tensorflow = keras.backend.backend() == "tensorflow"
@@ -148,15 +158,15 @@ class Strength(Varying):
 
             self._cell = self._cell or Cell(level_of(self._value))
             return self._cell.read()
-        if not internals.can_update(self.holder().state):
+        if not internals.can_update(self._tracked().state):
             raise ValueError(
                 "Under jax.jit a Strength would keep its first value. Call the layer through a "
                 "model's `stateless_call`, or use a Schedule and pass `step=`."
             )
-        return level_in(self.holder().state.value)
+        return level_in(self._tracked().state.value)
 
     def get_config(self) -> dict[str, Any]:
-        return {"value": self._value, "id": self.token}
+        return {"value": self._value, "id": self._token}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Strength":

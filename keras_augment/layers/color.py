@@ -94,17 +94,21 @@ class RandomBrightness(ColorLayer):
         shift = 0 if shift is None else shift
         self.shift = as_range("shift", shift, single="plus_minus", low=-1, high=1)
         self.scale = None if scale is None else as_range("scale", scale, single="refused", low=0)
+        self._factors = self.scale  # a subclass from before that argument may use its name
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
         shift = {"shift": rng.sample(self.shift)}
-        return shift if self.scale is None else {**shift, "scale": rng.sample(self.scale)}
+        return {**shift, "scale": rng.sample(self._factors)} if self._factors else shift
+
+    def _brightening(self, params: Parameters, low: float, high: float) -> tuple[Tensor, Tensor]:
+        return _brightening(params["scale"] if self._factors else None, params["shift"], low, high)
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
-        gain, offset = _brightening(params.get("scale"), params["shift"], *value_range)
+        gain, offset = self._brightening(params, *value_range)
         return images * gain + offset
 
     def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
-        gain, offset = _brightening(params.get("scale"), params["shift"], colors.low, colors.high)
+        gain, offset = self._brightening(params, colors.low, colors.high)
         return [colors.linear(gain=gain, offset=offset)]
 
 

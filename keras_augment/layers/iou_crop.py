@@ -1,15 +1,17 @@
 """A crop that looks at the boxes, so that an object stays in view."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Batch, Parameters
 from keras_augment.engine.geometry import Rectangle, Size
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.points import BOX_VISIBILITY, BOXES, move_points
-from keras_augment.engine.ranges import Choice, RangeLike, as_range, ends
+from keras_augment.engine.ranges import Choice, RangeLike, as_range
 from keras_augment.engine.spec import Spec
 from keras_augment.engine.strengths import Chance
 from keras_augment.layers import rectangles
@@ -50,7 +52,7 @@ class RandomIoUCrop(WindowResizing):
         *,
         min_iou: RangeLike = _SSD_THRESHOLDS,
         side: RangeLike = (0.3, 1),
-        aspect: RangeLike = (0.5, 2),
+        aspect: Sequence[float] = (0.5, 2),
         interpolation: str = "bilinear",
         antialias: bool = False,
         p: Chance = 1.0,
@@ -59,13 +61,13 @@ class RandomIoUCrop(WindowResizing):
         super().__init__(height, width, interpolation, antialias, p=p, **kwargs)
         self.min_iou = as_range("min_iou", min_iou, single="exact", low=0, high=1)
         self.side = as_range("side", side, single="exact", low=0.001, high=1)
-        self.aspect = as_range("aspect", aspect, single="refused", low=0.01, high=100)
+        self.aspect = arguments.interval("aspect", aspect)
 
     def _draws(self) -> bool:
         return True
 
     def _sampling(self) -> None:
-        # In a branch that passes for mere geometry, it would see boxes that have yet to move.
+        # It is not reported as geometry, or a fused branch would hand it boxes that have not moved.
         return None
 
     def _shown(self, size: Size) -> Rectangle:
@@ -87,7 +89,7 @@ class RandomIoUCrop(WindowResizing):
         )
         trials = Rectangle(**rectangles.place(rng, size, heights, widths))
         trials = Rectangle(*map(ops.barrier, trials))
-        narrowest, widest = ends(self.aspect)
+        narrowest, widest = self.aspect
         is_shapely = (widths >= narrowest * heights) & (widths <= widest * heights)
         overlaps = ops.barrier(ops.where(is_shapely, _best_overlaps(batch, trials), _UNFIT))
 
@@ -99,7 +101,7 @@ class RandomIoUCrop(WindowResizing):
         return Rectangle(*window)._asdict()
 
     def _draw_threshold(self, rng: Rng, best: Tensor) -> Tensor:
-        """One that the image's best window reaches, as drawing again and again would find."""
+        """Draws among the thresholds that some window reaches, as redrawing would."""
         if isinstance(self.min_iou, Choice):
             thresholds = ops.constant(self.min_iou.values)
         else:

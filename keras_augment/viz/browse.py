@@ -45,8 +45,9 @@ def browse(
     def show(index: int) -> None:
         group = [records[(index + step) % len(records)] for step in range(needed)]
         original = director.originals(group[:1])[0]
-        keys = ((seed * len(records) + index) * variants + n for n in range(variants))
-        scenes = [original, *(director.augmented(group, k)[0] for k in keys if director.augments)]
+        first = (seed * len(records) + index) * variants
+        turns = range(variants) if director.augments else ()
+        scenes = [original, *(director.augmented(group, first + n, n)[0] for n in turns)]
         if needed == 1:  # the title says it all
             scenes = [replace(scene, label=None) for scene in scenes]
         png = io.BytesIO()

@@ -57,5 +57,5 @@ def preview(
     if not director.augments:
         rows = [originals[i : i + _COLUMNS] for i in range(0, len(originals), _COLUMNS)]
         return drawing.grid(rows, side, lettering)
-    columns = [director.augmented(records, seed * variants + n) for n in range(variants)]
+    columns = [director.augmented(records, seed * variants + n, n) for n in range(variants)]
     return drawing.grid(list(zip(originals, *columns, strict=True)), side, lettering)

@@ -66,13 +66,13 @@ class Director:
         return [replace(s, value_range=self._given_range or s.value_range) for s in scenes]
 
     def augmented(
-        self, records: Sequence[Record], key: int, step: int | None = None
+        self, records: Sequence[Record], key: int, turn: int = 0, step: int | None = None
     ) -> list[Scene]:
         """Each record goes alone up to the first layer that mixes, and with the others after.
 
-        Consecutive keys show the views in turn. Without `step`, a Schedule is at its strongest.
+        Each turn shows the next view. Without `step`, a Schedule is at its strongest.
         """
-        view, levels = self._program.views[key % len(self._program.views)], self._levels(step)
+        view, levels = self._program.views[turn % len(self._program.views)], self._levels(step)
 
         def seeding(own: int | list[int]) -> Seeding:
             return Seeding(keys.as_key(own), levels=levels)
@@ -98,8 +98,8 @@ class Director:
     def _levels(self, step: int | None) -> Levels:
         levels = {}
         for each in self._program.layer._varying:
-            at = each.strongest_step if step is None and isinstance(each, Schedule) else step
-            levels[each.token] = each.level(None, as_step(at))
+            at = each._strongest_step if step is None and isinstance(each, Schedule) else step
+            levels[each._token] = each._level(None, as_step(at))
         return levels
 
     def _packed(

@@ -2,6 +2,7 @@
 
 import json
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -141,9 +142,15 @@ def test_masks_cost_nothing_unless_they_are_asked_for(tmp_path, monkeypatch):
 
 
 def test_mosaic_refuses_what_would_fall_out_of_step(tmp_path):
-    source, mosaic = OPEN["coco"](tmp_path), ka.Pipeline([ka.Resize(8, 8), ka.Mosaic()])
-    with pytest.raises(ValueError, match=r"\['iscrowd'\] would not follow"):
-        source.dataset(3, mosaic, training=True, y=["bounding_boxes", "iscrowd"])
+    boxes = {"boxes": np.float32([[0, 0, 2, 2]] * 2), "labels": np.int64([0, 1])}
+    record = {"images": np.zeros((4, 4, 3), "uint8"), "bounding_boxes": boxes, "areas": np.ones(2)}
+    shorter = record | keras.tree.map_structure(
+        lambda a: a[:1], {"bounding_boxes": boxes, "areas": np.ones(2)}
+    )
+    with pytest.raises(ValueError, match=r"\['areas'\] would not follow"):
+        pack([record, shorter], tmp_path / "set").dataset(
+            2, ka.Mosaic(), training=True, y=["bounding_boxes", "areas"]
+        )
 
 
 def changed(*path, to):

@@ -254,6 +254,7 @@ def test_saved_model_goes_on_with_the_same_draws(name, tmp_path, many_shapes):
 def test_export_is_deterministic(name, tmp_path):
     c = case(name)
     model, inputs = model_of(name, make(name)), floats(c.inputs)
+    model = keras.Model(model.input, keras.tree.flatten(model.output))  # a SavedModel cannot nest
     if BACKEND == "torch":
         import torch
 
@@ -263,9 +264,9 @@ def test_export_is_deterministic(name, tmp_path):
         model.export(tmp_path / "served", verbose=False)
         served = tf.saved_model.load(tmp_path / "served")
         serve = functools.partial(served.serve, inputs)
-    first = numpy(serve())
-    close(first, c.resting, ROUNDING)
-    equal(serve(), first)
+    first = keras.tree.flatten(numpy(serve()))
+    close(first, keras.tree.flatten(c.resting), ROUNDING)
+    equal(keras.tree.flatten(serve()), first)
 
 
 @pytest.mark.slow

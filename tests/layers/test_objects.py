@@ -113,8 +113,12 @@ def test_copy_paste_drops_what_is_hidden_and_leaves_crowds_behind():
     assert output["instance_masks"].dtype == bool
     with pytest.raises(ValueError, match="a row of keypoints for each instance mask"):
         ka.CopyPaste()(inputs | {"keypoints": inputs["keypoints"][:, 0]})
-    with pytest.raises(ValueError, match="keeps 'iscrowd' in step with the boxes"):
-        ka.CopyPaste()(inputs | {"iscrowd": np.zeros(2)})
+    unboxed = run(
+        ka.CopyPaste(share=1), {k: inputs[k] for k in ("images", "instance_masks", "iscrowd")}
+    )
+    equal(unboxed["instance_masks"], output["instance_masks"])
+    of_images = np.arange(2)  # which is no flag of objects, whatever its name
+    assert ka.CopyPaste()(inputs | {"difficult": of_images})["difficult"] is of_images
 
 
 @pytest.mark.parametrize("threshold", [0, 0.25])
@@ -151,6 +155,16 @@ def test_an_iou_crop_in_a_branch_sees_the_boxes_where_they_now_are(quick):
     crop = ka.Pipeline([ka.RandomIoUCrop(24, 24, min_iou=0, side=0.2)], p=0.9)
     output = run(ka.Pipeline([ka.Pad(((0, 0), (48, 0))), crop], min_box_visibility=0.3), inputs)
     assert (output["bounding_boxes"]["labels"] > 0).any(1).all()
+
+
+@pytest.mark.slow
+def test_all_frames_of_a_large_clip_get_one_window(without_kernel, monkeypatch):
+    monkeypatch.delenv("KERAS_AUGMENT_XLA", raising=False)  # which takes large images in parts
+    boxes = np.float32([[[[0, 0, 99, 99]], [[340, 340, 440, 440]]]] * 2)
+    objects = {"boxes": boxes, "labels": np.zeros((2, 2, 1), "int32")}
+    inputs = {"images": noise(2, 1, 448, 448, 3).repeat(2, 1), "bounding_boxes": objects}
+    images = run(ka.RandomIoUCrop(8, 8, min_iou=0, side=0.4), inputs)["images"]
+    equal(images[:, 0], images[:, 1])
 
 
 def test_at_inference_no_layer_needs_targets():

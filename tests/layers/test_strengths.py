@@ -1,6 +1,7 @@
 """A `p` or a `magnitude` that follows a schedule or a variable draws as that number would."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -187,3 +188,17 @@ def test_a_strength_is_not_frozen_into_a_callers_jit():
 def test_bad_strengths_are_refused(make_it, message):
     with pytest.raises(ValueError, match=message):
         make_it()
+
+
+@every_backend
+@pytest.mark.skipif(BACKEND != "jax", reason="of JAX")
+def test_a_value_that_fit_would_undo_is_refused():
+    strength, errors = ka.Strength(0), []
+
+    def from_another_thread(*_, **__):
+        with ThreadPoolExecutor(1) as pool:
+            errors.append(pool.submit(strength.assign, 1).exception())
+
+    callback = keras.callbacks.LambdaCallback(on_train_batch_end=from_another_thread)
+    Probe(ka.RandomInvert(p=strength)).shares(1, [callback])
+    assert "another thread" in str(errors[0]) and strength.value == 0

@@ -58,13 +58,15 @@ def test_a_model_trains_on_views_of_two_sizes():
 @every_backend
 def test_an_augmented_model_gets_each_views_own_masks(many_shapes):
     inputs = {name: keras.Input((8, 8, 1), name=name) for name in "ab"}
-    network = keras.Model(inputs, {name: x * 1 for name, x in inputs.items()})
+    same = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+    network = keras.Model(inputs, {name: same(x) for name, x in inputs.items()})
     views = ka.Views(dict.fromkeys("ab", ka.RandomCrop(8, 8)))
     model = ka.AugmentedModel(network, views, y="segmentation_masks")
-    model.compile("sgd", {"a": "mae", "b": "mae"})
+    model.compile(keras.optimizers.SGD(0.0), {"a": "mae", "b": "mae"})
     images = noise(4, 12, 12, 1)
-    assert model.evaluate(images, images, verbose=0, return_dict=True)["loss"] == 0
-    assert model.evaluate(images, images[:, ::-1], verbose=0, return_dict=True)["loss"] > 50
+    for masks, is_right in ((images, True), (images[:, ::-1], False)):
+        loss = model.fit(images, masks, verbose=0).history["loss"][0]
+        assert loss == 0 if is_right else loss > 50
 
 
 @pytest.mark.parametrize(
@@ -74,6 +76,7 @@ def test_an_augmented_model_gets_each_views_own_masks(many_shapes):
         (lambda: ka.Views({"images": ka.RandomFlip()}), "other than images"),
         (lambda: ka.Views({"a": keras.layers.Identity()}), "keras_augment layers only"),
         (lambda: ka.Views({"a": two_sizes()}), "can hold one Views"),
+        (lambda: ka.Pipeline([ka.Snapshot("a"), two_sizes()]), "'a' is a key already"),
         (lambda: ka.OneOf([two_sizes()]), "every image must reach"),
         (lambda: ka.Pipeline([two_sizes()], p=0.5), "has no `p`"),
         (
@@ -87,6 +90,12 @@ def test_an_augmented_model_gets_each_views_own_masks(many_shapes):
 def test_what_has_no_meaning_is_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_view_has_the_dtype_that_its_layer_would_give(quick):
+    rounded = ka.Resize(8, 8, output_dtype="uint8")
+    output = run(ka.Views({"alone": rounded, "inside": ka.Pipeline([rounded])}), IMAGES)
+    assert (output["alone"].dtype, output["inside"].dtype) == ("uint8", "float32")
 
 
 def first(dataset, count):

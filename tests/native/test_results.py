@@ -270,8 +270,16 @@ def test_each_layer_takes_sizes_that_a_dataset_does_not_know(name):
     layer, images = make(name), [smooth(3, 11, 19), smooth(2, 30, 8)]
     spec = tf.TensorSpec((None, None, None, 3), tf.uint8)
     dataset = tf.data.Dataset.from_generator(lambda: images, output_signature=spec)
-    mapped = dataset.map(as_written(lambda x: layer(x, key=2)))
-    close(list(mapped.as_numpy_iterator()), [run(layer, x, 2) for x in images], 0.02)
+
+    def augmented(x):
+        if name != "RandomIoUCrop":
+            return layer(x, key=2)
+        ones = tf.ones((tf.shape(x)[0], 1), tf.int32)
+        boxes = {"boxes": ones[..., None] * [1, 2, 7, 9], "labels": ones}
+        return layer({"images": x, "bounding_boxes": boxes}, key=2)
+
+    mapped = dataset.map(as_written(augmented))
+    close(list(mapped.as_numpy_iterator()), [numpy(augmented(x)) for x in images], 0.02)
 
 
 @pytest.mark.parametrize("operation", ALL)

@@ -11,7 +11,7 @@ from keras_augment.data.columns import Images, Window
 from keras_augment.data.images import png
 from keras_augment.data.images.channels import to_channels
 from keras_augment.data.images.headers import too_many_pixels
-from keras_augment.data.images.png import first_bytes, number_at
+from keras_augment.data.images.png import first_bytes, numbers_at
 from keras_augment.data.lazy import tf
 from keras_augment.data.loops import OfRow, for_each_kind, rows_where, when
 
@@ -56,13 +56,26 @@ def _other_facts(data: Tensor) -> Tensor:
     if not reads_webp():
         cause = "it is a WebP image, which this TensorFlow cannot decode. Upgrade TensorFlow."
         head = require(head, ~webp, cause)
-    lossless, rows = number_at(head, 21, 4), number_at(head, 22, 4)
-    size = [number_at(head, 28, 2) % 2**14, number_at(head, 26, 2) % 2**14]  # lossy WebP
+    fields = [
+        (28, 2),
+        (26, 2),
+        (21, 4),
+        (21, 4),
+        (27, 3),
+        (24, 3),
+        (22, 4),
+        (18, 4),
+        (8, 2),
+        (6, 2),
+    ]
+    pairs = tf.reshape(numbers_at(head, fields), (5, 2))  # each with a height and a width
+    lossy, lossless, extended, of_bmp, of_gif = tf.unstack(pairs)
+    size, webp_kind = lossy % 2**14, head[15]
     for applies, other in (
-        (head[15] == ord("L"), [lossless // 2**14 % 2**14 + 1, lossless % 2**14 + 1]),
-        (head[15] == ord("X"), [number_at(head, 27, 3) + 1, number_at(head, 24, 3) + 1]),
-        (bmp, [tf.minimum(rows, 2**32 - rows), number_at(head, 18, 4)]),  # negative if top-down
-        (gif, [number_at(head, 8, 2), number_at(head, 6, 2)]),
+        (webp_kind == ord("L"), lossless // [2**14, 1] % 2**14 + 1),
+        (webp_kind == ord("X"), extended + 1),
+        (bmp, tf.minimum(of_bmp, 2**32 - of_bmp)),  # the height is negative if it is top-down
+        (gif, of_gif),
     ):
         size = tf.where(applies, other, size)
     return tf.concat([size, [1]], 0)

@@ -2,6 +2,9 @@
 
 import struct
 import zlib
+from collections.abc import Sequence
+
+import numpy as np
 
 from keras_augment.backend import Tensor
 from keras_augment.data.lazy import tf
@@ -18,13 +21,21 @@ def first_bytes(data: Tensor) -> Tensor:
     return tf.cast(tf.io.decode_raw(data, tf.uint8, fixed_length=32), tf.int64)
 
 
-def number_at(head: Tensor, start: int, length: int, *, big_endian: bool = False) -> Tensor:
-    weights = [256**place for place in range(length)][:: -1 if big_endian else 1]
-    return tf.reduce_sum(head[..., start : start + length] * weights, -1)
+def numbers_at(
+    heads: Tensor, fields: Sequence[tuple[int, int]], *, big_endian: bool = False
+) -> Tensor:
+    """Returns several numbers, on the last axis. Each field is a first byte and a length.
+
+    It takes a few operations for all of them, which keeps the time to trace a decoder short.
+    """
+    weights = np.zeros((len(fields), heads.shape[-1]), "int64")
+    for row, (start, length) in zip(weights, fields, strict=True):
+        row[start : start + length] = 256 ** np.arange(length)[:: -1 if big_endian else 1]
+    return tf.reduce_sum(tf.expand_dims(heads, -2) * weights, -1)
 
 
 def sizes(heads: Tensor) -> Tensor:
-    return tf.stack([number_at(heads, start, 4, big_endian=True) for start in (20, 16)], 1)
+    return numbers_at(heads, [(20, 4), (16, 4)], big_endian=True)
 
 
 def with_identity_palette(png: Tensor) -> Tensor:
@@ -48,7 +59,7 @@ def _find_chunk(png: Tensor, name: bytes) -> Tensor:
 
 
 def _after(png: Tensor, chunk: Tensor) -> Tensor:
-    return chunk + 12 + number_at(first_bytes(_part(png, chunk, 4)), 0, 4, big_endian=True)
+    return chunk + 12 + numbers_at(first_bytes(_part(png, chunk, 4)), [(0, 4)], big_endian=True)[0]
 
 
 def _length(png: Tensor) -> Tensor:

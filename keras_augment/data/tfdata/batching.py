@@ -185,9 +185,8 @@ class Batching:
             )
         augmenter, first = self._augmenter, next(iter(views.values()), others)
         axis = augmenter.box_axis if augmenter else 1
-        is_sparing = INSTANCE_MASKS in set(first) & self._reader.index.per_object and bool(
-            augmenter
-        )
+        # Instance masks go through the pipeline with few slots, and get the others afterwards.
+        is_sparing = bool(views) and INSTANCE_MASKS in set(first) & self._reader.index.per_object
         if BOXES in self._kept:
             slots = self._slots.wanted(tf.shape(first[BOXES])[axis])
             pad = self._slots.sparingly_padded if is_sparing else self._slots.padded

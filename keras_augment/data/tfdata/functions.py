@@ -11,6 +11,7 @@ from typing import Any
 
 import loky
 
+from keras_augment.data.checks import sketching
 from keras_augment.data.lazy import Dataset, tf
 
 _ONE_DEVICE = {"experimental_ints_on_device": True}
@@ -19,7 +20,9 @@ _ONE_DEVICE = {"experimental_ints_on_device": True}
 class Function:
     """A function of a dataset's elements. It may return tensors, or a dataset."""
 
-    def __init__(self, function: Callable[..., Any], input_spec: Any) -> None:
+    def __init__(
+        self, function: Callable[..., Any], input_spec: Any, *, is_sketch: bool = False
+    ) -> None:
         self.output_spec: Any = None  # of an element that it returns, or of the returned dataset's
 
         def flat(*tensors: Any) -> list[Any]:
@@ -35,16 +38,22 @@ class Function:
 
         flat.__name__ = "Dataset_function"  # layers tell by this name that they are in a dataset
         traced = tf.function(flat, autograph=False, experimental_attributes=_ONE_DEVICE)
-        self.traced = traced.get_concrete_function(*tf.nest.flatten(input_spec))
+        with sketching(is_sketch):
+            self.traced = traced.get_concrete_function(*tf.nest.flatten(input_spec))
+
+
+def output_spec_of(function: Callable[..., Any], input_spec: Any) -> Any:
+    """The shapes and dtypes of what a function returns, from a quick trace that is thrown away."""
+    return Function(function, input_spec, is_sketch=True).output_spec
 
 
 def dtypes_of(function_of_row: Callable[..., Any]) -> Any:
-    """Of what it returns, which a loop needs to know in advance.
+    """The dtypes of what it returns, which a loop needs to know in advance.
 
     The loop traces the function again rather than call this trace, since TensorFlow would optimize
     a called function anew for each iterator.
     """
-    specs = Function(function_of_row, tf.TensorSpec([], tf.int32)).output_spec
+    specs = output_spec_of(function_of_row, tf.TensorSpec([], tf.int32))
     return tf.nest.map_structure(lambda spec: spec.dtype, specs)
 
 
