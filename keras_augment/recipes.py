@@ -10,7 +10,7 @@ from typing import Any
 from keras_augment import arguments
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.pipeline import Pipeline
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.strengths import Chance, as_chance
 from keras_augment.engine.views import Views
 from keras_augment.layers.affine import RandomAffine, RandomRotation
 from keras_augment.layers.channels import RandomGrayscale
@@ -54,6 +54,7 @@ __all__ = [
 ]
 
 _Size = int | Sequence[int]
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def _sides(size: _Size) -> tuple[int, int]:
@@ -78,7 +79,7 @@ def cifar_distorted(size: _Size = 24, *, padding: int = 0, **kwargs: Any) -> Pip
 
 
 def _imagenet_normalization() -> list[Augmentation]:
-    return [Rescale(to=(0, 1)), Normalize(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))]
+    return [Rescale(to=(0, 1)), Normalize(mean=_IMAGENET_MEAN, std=_IMAGENET_STD)]
 
 
 def _bicubic_crop(size: _Size, area: tuple[float, float] | None = None) -> RandomResizedCrop:
@@ -100,13 +101,14 @@ def deit(size: _Size = 224, *, num_classes: int = 1000, **kwargs: Any) -> Pipeli
     """Classification as in DeiT: a bicubic crop, RandAugment, erasing, and MixUp or CutMix.
 
     The figures are the defaults in `main.py` of facebookresearch/deit (Touvron et al., 2021).
-    Labels come out as weights of each class.
+    Labels come out as weights of each class. For images other than uint8, pass their `value_range`.
     """
+    fill = [_within(kwargs.get("value_range"), mean) for mean in _IMAGENET_MEAN]
     mixers = [MixUp(alpha=0.8, num_classes=num_classes), CutMix(num_classes=num_classes)]
     layers = [
         _bicubic_crop(size),
         RandomFlip(),
-        RandAugment(magnitude=(0.8, 1)),  # for timm's 9 out of 10, with a deviation of 0.5
+        RandAugment(magnitude=(0.8, 1), fill_value=fill),  # for timm's 9 of 10, give or take
         *_imagenet_normalization(),
         RandomInpaintMask(area=(0.02, 1 / 3), shape="rectangle", fill_value="noise", p=0.25),
         OneOf(mixers),
@@ -120,7 +122,7 @@ def simclr(size: _Size = 224, *, jitter: float = 1.0, blur: bool = True, **kwarg
     The figures are those in `tf2/data_util.py` of google-research/simclr (Chen et al., 2020).
 
     Args:
-        size: Of each view.
+        size: The size of each view.
         jitter: The paper's strength of colour distortion, from 0.01 to 1.25.
         blur: Whether half of the views are blurred. The paper leaves that out for small images.
     """
@@ -183,10 +185,11 @@ def yolo(
     from 0 to 1, and the border is gray. For images other than uint8, pass their `value_range`.
 
     Args:
-        size: Of the output.
+        size: The size of the output.
         mosaic: The `p` of `Mosaic`. A `Schedule` or a `Strength` can switch it off near the end.
         mix_up: The `p` of `MixUp`.
     """
+    mosaic, mix_up = as_chance("mosaic", mosaic), as_chance("mix_up", mix_up)
     gray = 114 / 255
     layers = [
         Letterbox(*_sides(size), fill_value=_within(kwargs.get("value_range"), gray)),
@@ -214,10 +217,10 @@ def large_scale_jitter(size: _Size = 1024, *, copy_paste: Chance = 0.0, **kwargs
     The figures are those in `configs/new_baselines` of facebookresearch/detectron2.
 
     Args:
-        size: Of the output.
+        size: The size of the output.
         copy_paste: The `p` of `CopyPaste`, which needs instance masks.
     """
-    paste = [] if copy_paste == 0 else [CopyPaste(p=copy_paste)]
+    paste = [] if as_chance("copy_paste", copy_paste) == 0 else [CopyPaste(p=copy_paste)]
     return Pipeline([RandomScaleJitter(*_sides(size)), RandomFlip(), *paste], **kwargs)
 
 

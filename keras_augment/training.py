@@ -30,7 +30,7 @@ class AugmentedModel(keras.Model):
         pipeline: A `Pipeline` or a single layer.
         y: What the target is: "labels", "segmentation_masks", "instance_masks", "bounding_boxes",
             "keypoints", a key of the pipeline's `targets`, or a Snapshot's key. A list of keys
-            stands for a dict.
+            stands for a dict. None is for a network that computes its loss without any target.
     """
 
     # Or TensorFlow, in exporting a model around this one, would call it on floats of unknown rank.
@@ -40,7 +40,7 @@ class AugmentedModel(keras.Model):
         self,
         network: keras.Model,
         pipeline: Augmentation,
-        y: str | Sequence[str] = "labels",
+        y: str | Sequence[str] | None = "labels",
         **kwargs: Any,
     ) -> None:
         # Under mixed precision, Keras would otherwise round the boxes to float16.
@@ -153,10 +153,10 @@ def _defines(network: keras.Model, method: str) -> bool:
 class _Targets:
     """The `y` of `fit`, which joins `x` in one dict on its way through a pipeline."""
 
-    def __init__(self, pipeline: Augmentation, y: str | Sequence[str]) -> None:
+    def __init__(self, pipeline: Augmentation, y: str | Sequence[str] | None) -> None:
         self._pipeline, program = pipeline, pipeline._program
         self._names = [y] if isinstance(y, str) else arguments.names("y", y) or []
-        self.given = y if isinstance(y, str) else self._names
+        self.given = y if y is None or isinstance(y, str) else self._names
         views = [view for view in program.views if view]
         self._made = set(views).union(*program.made_keys.values())
         known = {*KNOWN_KEYS, *dict(program.settings.targets), *self._made} - {"images"}
@@ -164,11 +164,7 @@ class _Targets:
         self._moved = known if program.mixes else known - {"labels"}
         # A dict may have keys of the user's own, which stay as they are.
         takes_others = not isinstance(y, str) and not program.mixes
-        if (
-            not self._names
-            or "images" in self._names
-            or not (takes_others or known >= {*self._names})
-        ):
+        if "images" in self._names or not (takes_others or known >= {*self._names}):
             raise arguments.refuse("y", y, f"among {sorted(known)}, or a list of those")
 
     def augmented(self, x: Any, y: Any, training: bool) -> tuple[Any, Any]:
@@ -182,6 +178,8 @@ class _Targets:
             raise ValueError("Only one array of labels can be mixed. Join them into one vector.")
         outputs = self._run(_as_dict(x) | targets, training)
         moved = {name: outputs[name] for name in self._names}
+        if self.given is None:
+            return _like(x, outputs), None
         return _like(x, outputs), moved[self.given] if isinstance(self.given, str) else moved
 
     def input_alone(self, x: Any, training: bool) -> Any:
@@ -202,10 +200,15 @@ class _Targets:
 
     def _named(self, y: Any) -> dict[str, Any]:
         wanted = [name for name in self._names if name not in self._made]
+        if self.given is None and y is not None:
+            raise ValueError("This model was made with y=None, so pass no `y` to fit.")
         if not wanted and y is not None:
             raise ValueError(f"The pipeline makes {self.given!r} itself, so pass no `y` to fit.")
         if wanted and y is None:
-            raise ValueError(f"This model needs a `y` that holds {wanted}, but there is none.")
+            raise ValueError(
+                f"This model needs a `y` that holds {wanted}, but there is none. To train "
+                "without targets, make it with y=None."
+            )
         if not wanted or isinstance(self.given, str):
             return dict.fromkeys(wanted, y)
         if not isinstance(y, Mapping) or set(y) != set(wanted):

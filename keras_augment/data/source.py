@@ -52,7 +52,7 @@ class Source:
 
     @property
     def num_records(self) -> int:
-        """How many records there are. Counted once, unless the data or the caller states it."""
+        """The number of records. Unless it is stated somewhere, the first use counts them."""
         return self._reader.index.count()
 
     @property
@@ -204,22 +204,25 @@ class Source:
             pipeline: A `Pipeline` or a single layer, to run on the CPU as part of the dataset.
             training: Whether to augment and, by default, shuffle.
             seed: Fixes the order and all draws, overriding the pipeline's seeds.
-            shuffle: Overrides what `training` implies.
+            shuffle: Whether to shuffle. By default, a dataset shuffles if it is for training.
             drop_remainder: Whether to leave out each epoch's last batch if it is short.
             x: The key of the model's input, or a list of keys for a dict. Beside the records' own
                 keys, there are "names" and "original_sizes", which holds each height and width.
                 With `Views`, a key holds a dict by view, and a view's name holds its images.
-            y: Likewise for the target, or None. By default "labels", if there are any.
+            y: The key of the target, a list of keys, or None for no target. By default it is
+                "labels" if the records have labels.
             repeat: Whether to go on for ever, epoch after epoch.
-            start_step: With `repeat`, the number of batches to pass over, without decoding them.
+            start_step: The number of batches to pass over, to resume a run. They are not decoded.
+                This needs `repeat` and a seed.
             shard: `(index, count)`: read one of `count` disjoint parts. In training all parts are
                 equally long, which leaves out fewer than `count` records in each epoch.
             shuffle_buffer: Records held for shuffling. Defaults to 10,000, or as many as fit in
                 256 MB.
-            max_boxes: The box slots of each image. Defaults to the manifest's figure, or else to a
-                power of two that holds the batch's boxes.
+            max_boxes: The number of boxes that each image is padded to. By default it is the most
+                that any record has, if that is known, or else a power of two that fits the batch.
             reduced_decoding: Lets JPEGs of mixed sizes be decoded at 1/2, 1/4 or 1/8 scale where
-                the pipeline shrinks them that much. Smoother, and so not the same pixels.
+                the pipeline shrinks them that much. The result is a little smoother than it would
+                be from a full decoding.
             balance: Whether to draw all classes equally often. An epoch keeps its length, so the
                 records of a rare class repeat in it, each time with draws of their own.
         """

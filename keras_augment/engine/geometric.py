@@ -86,7 +86,7 @@ class GeometricLayer(Augmentation):
         return size
 
     def inference_parameters(self, size: Size) -> Parameters | None:
-        """The parameters at inference and for skipped images. None leaves those images alone."""
+        """The parameters at inference and for images that `p` skips. None leaves those unchanged."""
         return None
 
     def _inverse(self, params: Parameters, size: Size) -> Map | None:
@@ -94,7 +94,7 @@ class GeometricLayer(Augmentation):
         return None
 
     def _window(self, params: Parameters) -> Window | None:
-        """The part of the input that may be read, if not all of it."""
+        """The part of the input that may be read, or None if all of it may."""
         return None
 
     def _stays_inside(self, size: Size) -> bool:

@@ -50,8 +50,8 @@ class Augmentation(Configured):
     Every layer takes the arguments below. In a pipeline, give them once, to the `Pipeline`.
 
     Args:
-        value_range: `(low, high)` of the input. Unsigned integers default to their dtype's.
-        seed: Seeds calls that have no `key`.
+        value_range: The `(low, high)` of the input. Unsigned integers default to their dtype's.
+        seed: Makes the calls that have no `key` repeatable.
         output_dtype: The dtype of the images that come out, or "input". Integers are rounded and
             saturated. Defaults to the compute dtype.
         data_format: "channels_last" or "channels_first". Defaults to Keras's setting.
@@ -98,9 +98,7 @@ class Augmentation(Configured):
     ) -> None:
         super().__init__(**{**kwargs, "autocast": False})
         internals.keep_inputs_as_given(self)
-        if not isinstance(p, Varying):
-            strengths.refuse_lookalikes("p", p)
-        self.p: Chance = p if isinstance(p, Varying) else arguments.number("p", p, 0, 1)
+        self.p = strengths.as_chance("p", p)
         self.seed = arguments.optional_integer("seed", seed)
         self.output_dtype = arguments.one_of("output_dtype", output_dtype, (None, *_OUTPUT_DTYPES))
         self.value_range = (

@@ -22,12 +22,12 @@ from keras_augment.engine.summary import summarize
 
 
 class Pipeline(Container):
-    """Runs layers in order, natively or compiled with XLA. Adjacent geometric layers resample once.
+    """Runs layers in order. Geometric layers that stand side by side resample the pixels once.
 
     Args:
         layers: keras_augment layers, including other pipelines.
-        p: The chance that an image is augmented. The others get the inference behaviour.
-        fuse: False runs the same draws layer by layer.
+        p: The chance that an image is augmented. The others are treated as at inference.
+        fuse: Pass False to resample after each geometric layer. The draws stay the same.
         **kwargs: The arguments that all layers share, such as `value_range` and `seed`.
     """
 
@@ -115,7 +115,8 @@ class Pipeline(Container):
                 segmentation masks with several channels are taken as class scores and interpolated.
             key: The key of the forward call. It is not needed where nothing was drawn.
             original_size: The `(height, width)` of the images before the pipeline, or an array with
-                such a pair for each image, as a dataset's "original_sizes" is.
+                such a pair for each image, as a dataset's "original_sizes" is unless its source
+                has resized them.
             training: False inverts the inference behaviour instead.
             step: The step of the forward call, where a layer follows a `Schedule`.
 

@@ -89,11 +89,13 @@ class Program:
 
     def _output_dtype(self, view: str) -> str | None:
         """The outermost layer's, or else that of the view, if it is the last to run."""
+        if self.layer.output_dtype or not view:
+            return self.layer.output_dtype
         last = self._steps[view][-1]
         is_view = any(
             last is child for s in self.root.walk() if s.layer._view_names for child in s.children
         )
-        return self.layer.output_dtype or (last.layer.output_dtype if is_view else None)
+        return last.layer.output_dtype if is_view else None
 
     def packing(
         self,

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import keras
 
 from keras_augment.arguments import describe_limits, is_number, is_sequence, refuse
+from keras_augment.engine.strengths import Varying
 
 
 @keras.saving.register_keras_serializable("keras_augment")
@@ -64,7 +65,10 @@ def as_range(
         lone = {"plus_minus": "a number x >= 0 for (-x, x), ", "exact": "a number, ", "refused": ""}
         limits = describe_limits(low, high)
         allowed = f"{lone[single]}a (low, high) pair with low <= high, or a Choice"
-        raise refuse(name, value, allowed + (f", with values{limits}" if limits else ""))
+        allowed += f", with values{limits}" if limits else ""
+        if isinstance(value, Varying):
+            allowed += ". Only `p` and `magnitude` can change during training"
+        raise refuse(name, value, allowed)
     return span
 
 

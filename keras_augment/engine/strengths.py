@@ -183,6 +183,14 @@ def level_in(state: Tensor) -> Tensor:
     return ops.cast(ops.convert(state), "int32")[0]
 
 
+def as_chance(name: str, value: Any) -> Chance:
+    """Checks an argument such as `p`."""
+    if isinstance(value, Varying):
+        return value
+    refuse_lookalikes(name, value)
+    return arguments.number(name, value, 0, 1)
+
+
 def refuse_lookalikes(name: str, value: Any) -> None:
     """Points a user who passes a variable or a learning-rate schedule to what does work."""
     if callable(value) or hasattr(value, "assign"):
@@ -199,4 +207,4 @@ def as_step(step: Any) -> Tensor | None:
     if getattr(step, "shape", None) == () and "int" in str(step.dtype):
         is_ours = ops.is_traced(step) or keras.ops.is_tensor(step)
         return ops.cast(ops.convert(step if is_ours else np.asarray(step)), "int32")
-    return ops.constant(arguments.integer("step", step, 0, _LAST_STEP), "int32")
+    return ops.constant(min(arguments.integer("step", step, 0), _LAST_STEP), "int32")

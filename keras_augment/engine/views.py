@@ -27,8 +27,13 @@ class Views(Container):
     def __init__(self, views: Mapping[str, Augmentation], **kwargs: Any) -> None:
         names = list(views) if isinstance(views, Mapping) else []
         if not names or not all(isinstance(n, str) and n and n not in KNOWN_KEYS for n in names):
-            allowed = f"a dict from names, other than {', '.join(KNOWN_KEYS)}, to layers"
+            allowed = (
+                'a dict of layers, such as {"a": strong, "b": weak}, with names other than '
+                + ", ".join(KNOWN_KEYS)
+            )
             raise refuse("views", views, allowed)
+        if listed := [name for name in names if isinstance(views[name], list | tuple)]:
+            raise ValueError(f"The view {listed[0]!r} is a list. Put its layers in a ka.Pipeline.")
         if "p" in kwargs:
             raise TypeError("Views takes no `p`. Give it to the layers of each view.")
         super().__init__(list(views.values()), **kwargs)

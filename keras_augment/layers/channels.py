@@ -16,7 +16,7 @@ class Grayscale(ColorLayer):
     """Converts RGB to gray, as `tf.image.rgb_to_grayscale` does. Gray images stay gray.
 
     Args:
-        channels: Of the output: 1, or 3 equal ones.
+        channels: How many the output has: 1, or 3 that are equal.
     """
 
     _native = True
@@ -67,7 +67,8 @@ class Sobel(ColorLayer):
     The output has no fixed value range.
 
     Args:
-        output: "magnitude", or "gradients" for two channels, dy and dx, from each.
+        output: "magnitude" gives the strength of the edges. "gradients" turns each channel into
+            two: the change downwards, and the change to the right.
     """
 
     needs_range = False

@@ -23,7 +23,7 @@ class OneOf(Container):
 
     Args:
         layers: The alternatives. Each keeps its own `p`. `Pipeline([])` changes nothing.
-        weights: Their relative chances. Equal by default.
+        weights: How likely each layer is, relative to the others. By default all are equal.
         p: The chance that an image gets one of them.
     """
 

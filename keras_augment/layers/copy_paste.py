@@ -37,7 +37,8 @@ class CopyPaste(Mixer):
         if spec.needs_targets and not spec.names(INSTANCES):
             raise ValueError(
                 "CopyPaste cuts objects out by their masks, but received none. Pass "
-                "'instance_masks' with the images, or name that key in `y`."
+                "'instance_masks' with the images. A dataset has them if its source has outlines, "
+                "and `y` names that key. To serve images alone, pass training=False."
             )
         return replace(spec, box_multiple=spec.box_multiple * 2)
 

@@ -68,8 +68,8 @@ class RandomCrop(_FixedSize):
     An image smaller than the window lands whole at a random place in it.
 
     Args:
-        height: Of the window.
-        width: Of the window.
+        height: The window's height, in pixels.
+        width: The window's width, in pixels.
         padding: Pixels added on each side before cropping: one number, or
             `(top and bottom, left and right)`.
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
@@ -118,8 +118,8 @@ class CenterCrop(_FixedSize):
     """Cuts the centre, or pads evenly where the image is smaller.
 
     Args:
-        height: Of the output.
-        width: Of the output.
+        height: The output's height, in pixels.
+        width: The output's width, in pixels.
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
     """
@@ -142,10 +142,10 @@ class Crop(_FixedSize):
     """Cuts the window `[top : top + height, left : left + width]`, filling what lies outside.
 
     Args:
-        height: Of the window.
-        width: Of the window.
-        top: Its first row.
-        left: Its first column.
+        height: The window's height, in pixels.
+        width: The window's width, in pixels.
+        top: The window's first row.
+        left: The window's first column.
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
     """
@@ -180,7 +180,7 @@ class Pad(_Shift):
     Args:
         padding: Pixels added on each side: one number, `(top and bottom, left and right)`, or
             `((top, bottom), (left, right))`.
-        to: Instead of `padding`, the least `(height, width)` of the output. Nothing is cut.
+        to: Instead of `padding`, a `(height, width)` to pad up to. Larger sides stay as they are.
         multiple: Instead of those, a number that the output's height and width must be multiples
             of, such as a network's stride. It may also be a `(height, width)` pair.
         anchor: Where the image goes under `to` or `multiple`: "center" or "top_left".

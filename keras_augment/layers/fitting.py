@@ -68,8 +68,8 @@ class Letterbox(_Fitting):
     """Scales each image, in proportion, until it just fits a size, and pads the rest.
 
     Args:
-        height: Of the output.
-        width: Of the output.
+        height: The output's height, in pixels.
+        width: The output's width, in pixels.
         anchor: Where the image goes: "center" or "top_left".
         interpolation: "bilinear", "bicubic", "nearest" or "area".
         antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
@@ -110,8 +110,8 @@ class RandomScaleJitter(_Fitting):
     random place, and a smaller one is padded at the bottom and right. At inference the scale is 1.
 
     Args:
-        height: Of the output.
-        width: Of the output.
+        height: The output's height, in pixels.
+        width: The output's width, in pixels.
         scale: The factor, where 1 makes the image just fit: a `(low, high)` pair or a `Choice`.
         interpolation: "bilinear" or "nearest".
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.

@@ -100,9 +100,9 @@ class RandomCLAHE(ColorLayer):
     Of an RGB image it equalizes the luma, so hues stay as they are.
 
     Args:
-        clip_limit: The highest bar of a tile's histogram, as a multiple of the mean: a number, a
-            `(low, high)` pair or a `Choice`.
-        num_tiles: How many there are: one number, or `(down, across)`.
+        clip_limit: How high a bar of a tile's histogram may be, as a multiple of the mean bar.
+            Higher values give more contrast. It is a number, a `(low, high)` pair or a `Choice`.
+        num_tiles: The number of tiles along each side: one number, or `(down, across)`.
         p: The chance that an image is changed.
     """
 

@@ -31,8 +31,8 @@ class RandomIoUCrop(WindowResizing):
     Images without boxes, and all images at inference, are resized whole.
 
     Args:
-        height: Of the output.
-        width: Of the output.
+        height: The output's height, in pixels.
+        width: The output's width, in pixels.
         min_iou: The threshold: a number, a `(low, high)` pair or a `Choice`. A threshold of 1 takes
             the whole image.
         side: The window's fraction of each side, drawn for the height and the width separately.
@@ -77,7 +77,8 @@ class RandomIoUCrop(WindowResizing):
         if spec.needs_targets and BOXES not in spec.kinds:
             raise ValueError(
                 "RandomIoUCrop chooses its window by the boxes, but received none. Pass "
-                "'bounding_boxes' with the images, or use RandomResizedCrop."
+                "'bounding_boxes' with the images, or use RandomResizedCrop. To serve images "
+                "alone, pass training=False."
             )
         return super()._spec_after(spec)
 

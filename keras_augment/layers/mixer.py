@@ -71,8 +71,9 @@ class Mixer(Augmentation):
         if spec.needs_targets and not set(names) & set(spec.kinds):
             raise ValueError(
                 f"{type(self).__name__} mixes targets too, but received no labels. Call it on "
-                "{'images': images, 'labels': labels}, or pass it to source.dataset. To mix "
-                "the `y` of `fit` on the device, use ka.AugmentedModel."
+                "{'images': images, 'labels': labels}, or name a target in the `y` of "
+                "source.dataset, such as y='bounding_boxes'. To mix the `y` of `fit` on the "
+                "device, use ka.AugmentedModel. To serve images alone, pass training=False."
             )
 
     def _apply(self, batch: Batch, step: Step) -> Batch:

@@ -59,8 +59,10 @@ class _Tile(NamedTuple):
 class Mosaic(Mixer):
     """Tiles each image and the next three in the batch around a random point, with their targets.
 
-    Each is shrunk, in proportion, until it just covers its tile, and is cut on the sides away from
-    the point. The size stays. Boxes, keypoints and instance masks come out with four times the
+    Each image is shrunk, in proportion, until it just covers its tile. What sticks out on the sides
+    away from the point is cut off. The mosaic has the size of one image.
+
+    Boxes, keypoints and instance masks come out with four times the
     slots, at inference too. Any labels come out as float32 weights of each class, by area.
 
     Args:

@@ -20,7 +20,7 @@ from keras_augment.layers.operations import ALL, CURVES, ENHANCING, GEOMETRIC, L
 
 
 class _Policy(GeometricLayer):
-    """Runs rounds of one operation for each image. A round resamples once, whatever is on offer."""
+    """The base of policies. In each round every image gets one operation, with one resampling."""
 
     _limits: Limits
     _default_operations: tuple[str, ...] = ALL
@@ -116,7 +116,7 @@ class RandAugment(_Policy):
     """Applies a few random operations to each image, at one magnitude.
 
     Args:
-        num_operations: How many, drawn with replacement.
+        num_operations: How many operations each image gets. One may come up twice.
         magnitude: From 0 to 1: a number, a `(low, high)` pair, a `Choice`, a `Schedule` or a
             `Strength`. torchvision's magnitude is 30 times this, and the M of the authors' code and
             of timm is 10 times it.
@@ -179,13 +179,13 @@ class TrivialAugment(_Policy):
 class AugMix(_Policy):
     """Blends each image with a random mixture of copies, each put through a chain of operations.
 
-    The copies move apart, so with masks, boxes or keypoints it raises, unless `operations` has no
-    geometric one.
+    Each copy is moved differently, so no mask, box or keypoint could fit them all. It therefore
+    refuses those targets, unless you leave the geometric operations out.
 
     Args:
         magnitude: From 0 to 1, drawn for each operation. The paper's severity is ten times the
             upper end.
-        num_chains: How many copies.
+        num_chains: How many copies are made.
         depth: The operations in a chain: a number, a `(low, high)` pair or a `Choice`.
         operations: The names to choose from. Defaults to the paper's nine.
         interpolation: "bilinear" or "nearest".

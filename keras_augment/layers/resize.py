@@ -49,8 +49,8 @@ class Resize(Resizing):
     """Resizes images, as `tf.image.resize` does, or with `antialias=True`, as Pillow does.
 
     Args:
-        height: Of the output.
-        width: Of the output.
+        height: The output's height, in pixels.
+        width: The output's width, in pixels.
         shorter_side: Instead of those two, the new length of the shorter side. The other side
             follows in proportion.
         longer_side: Likewise, the new length of the longer side.
@@ -132,11 +132,11 @@ class RandomResizedCrop(WindowResizing):
     The window is set by `area` and `aspect`, or by `side`.
 
     Args:
-        height: Of the output.
-        width: Of the output.
+        height: The output's height, in pixels.
+        width: The output's width, in pixels.
         area: The window's fraction of the image. Defaults to (0.08, 1).
-        aspect: Its width over its height, drawn log-uniformly. Defaults to (3/4, 4/3). If ten draws
-            of the two do not fit, the window is the largest whose aspect is in range.
+        aspect: Its width over its height, drawn log-uniformly. Defaults to (3/4, 4/3). If none of
+            ten windows fits into the image, the largest one with an allowed aspect is taken.
         side: Instead of those two, the window's fraction of each side.
         per_axis: Whether `side` is drawn separately for the height and the width.
         center_fraction: How large the centre window is. At 1 it is the largest window that has the

@@ -101,7 +101,7 @@ class RandomPosterize(ColorLayer):
     """Rounds to 256 levels and keeps their highest bits, as Pillow does.
 
     Args:
-        bits: How many to keep, from 1 to 8: a number, a `(low, high)` pair or a `Choice`.
+        bits: How many bits to keep, from 1 to 8: a number, a `(low, high)` pair or a `Choice`.
         p: The chance that an image is changed.
     """
 

@@ -77,8 +77,8 @@ class Normalize(_Standardization):
     """Computes `(images - mean) / std`.
 
     Args:
-        mean: In the units of the images that reach the layer. One number, or one per channel.
-        std: Likewise.
+        mean: One number, or one per channel, in the units of the images that reach the layer.
+        std: The standard deviation, given in the same way.
     """
 
     _native = True

@@ -54,6 +54,10 @@ class Director:
         self._program = program = Program(layer, true_colors=True)
         self._given_range = layer.value_range
         self._layout = program.settings.for_sources() if from_source else program.settings
+        # A source offers all its targets, of which a dataset would read only those in `y`. So a
+        # preview shows as many as the pipeline can carry.
+        objects = BOXES, BOX_LABELS, KEYPOINTS, INSTANCE_MASKS, *FLAGS
+        self._omissions = [(), ("segmentation_masks",), objects] if from_source else [()]
 
     def originals(self, records: Sequence[Record]) -> list[Scene]:
         scenes = []
@@ -120,9 +124,18 @@ class Director:
                 flat[KEYPOINTS] = np.pad(flat[KEYPOINTS], ((0, spare), (0, 0), (0, 0)))
             flat |= {name: np.pad(flat[name], (0, spare)) for name in FLAGS if name in flat}
         tensors = {name: ops.convert(array[None]) for name, array in flat.items()}
-        signature = io.Signature.of(tensors)
-        packing = self._program.packing(signature, self._layout, view=view, training=training)
-        return packing.pack(tensors), packing, packing.lead(tensors["images"])
+        refusals = []
+        for left_out in self._omissions:
+            kept = {name: tensor for name, tensor in tensors.items() if name not in left_out}
+            try:
+                packing = self._program.packing(
+                    io.Signature.of(kept), self._layout, view=view, training=training
+                )
+            except ValueError as error:
+                refusals.append(error)
+            else:
+                return packing.pack(kept), packing, packing.lead(kept["images"])
+        raise refusals[0]
 
     def _has_instances(self, arrays: dict[str, Any]) -> bool:
         return INSTANCE_MASKS in arrays and self._program.kinds[INSTANCE_MASKS] == INSTANCES

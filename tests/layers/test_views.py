@@ -69,10 +69,29 @@ def test_an_augmented_model_gets_each_views_own_masks(many_shapes):
         assert loss == 0 if is_right else loss > 50
 
 
+@every_backend
+def test_an_augmented_model_trains_without_targets():
+    class Agreement(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.gain = self.add_weight(shape=(), initializer="ones")
+
+        def call(self, views):
+            difference = self.gain * (views["a"] - views["b"])
+            self.add_loss(keras.ops.mean(keras.ops.abs(difference)))
+            return difference
+
+    model = ka.AugmentedModel(Agreement(), two_sizes(), y=None)
+    model.compile(keras.optimizers.Adam(0.25))
+    model.fit(IMAGES, epochs=2, verbose=0)
+    assert numpy(model.network.gain.value) < 0.6
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: ka.Views([ka.RandomFlip()]), "a dict from names"),
+        (lambda: ka.Views([ka.RandomFlip()]), "a dict of layers"),
+        (lambda: ka.Views({"a": [ka.RandomFlip()]}), "Put its layers in a ka.Pipeline"),
         (lambda: ka.Views({"images": ka.RandomFlip()}), "other than images"),
         (lambda: ka.Views({"a": keras.layers.Identity()}), "keras_augment layers only"),
         (lambda: ka.Views({"a": two_sizes()}), "can hold one Views"),

@@ -67,9 +67,11 @@ def test_views_of_one_image_learn_to_find_each_other(name, sides, users_folder):
 def test_yolo(users_folder):
     images, boxes = next(dataset_of("YOLO").as_numpy_iterator())
     is_object = boxes["labels"] >= 0
-    assert images.shape == (2, 32, 32, 3) and 0 <= images.min() < images.max() <= 1
+    assert images.shape[1:] == (32, 32, 3) and 0 <= images.min() < images.max() <= 1
     assert is_object.any(1).all() and boxes["boxes"].max() <= 1
-    assert learns(encoder(4), "mse", images, boxes["boxes"][[0, 1], is_object.argmax(1)])
+    assert learns(
+        encoder(4), "mse", images, boxes["boxes"][range(len(images)), is_object.argmax(1)]
+    )
 
 
 @pytest.mark.slow

@@ -25,8 +25,8 @@ Keys = str | Sequence[str] | None
 
 MIXED_SIZES = (
     "The images have different sizes, so they cannot be batched. Pass a pipeline that ends at a "
-    "fixed size: add a crop or resize, such as ka.Resize(224, 224), before any Snapshot. Or take "
-    "them one at a time, with a batch size of 1."
+    "fixed size: add a crop or resize, such as ka.Resize(224, 224), before any Snapshot and in "
+    "every view. Or take them one at a time, with a batch size of 1."
 )
 _SMALL_PIXELS = 128 * 128  # up to which a record's handling costs as much as its pixels do
 _LARGE_PIXELS = 2**19  # above which a batch is not decoded at its full size, if that can be helped
