@@ -86,7 +86,7 @@ class GeometricLayer(Augmentation):
         return size
 
     def inference_parameters(self, size: Size) -> Parameters | None:
-        """The parameters at inference and for images that `p` skips. None leaves those unchanged."""
+        """The parameters at inference and for images that `p` skips. None changes nothing."""
         return None
 
     def _inverse(self, params: Parameters, size: Size) -> Map | None:
