@@ -13,24 +13,14 @@ from keras_augment.engine.step import Step
 from keras_augment.engine.strengths import Chance
 from keras_augment.layers import rectangles
 from keras_augment.layers.crop import centred
-from keras_augment.layers.resize import Resizing, rounded_side, scaling
+from keras_augment.layers.resize import FixedResizing, rounded_side, scaling
 
 
-class _Fitting(Resizing):
+class _Fitting(FixedResizing):
     """Makes two moves: one that scales the image, and one that shifts it by whole pixels.
 
     A layout holds the scaled image's height and width, and the top and left of the canvas on it.
     """
-
-    def __init__(
-        self, height: int, width: int, interpolation: str, antialias: bool, **kwargs: Any
-    ) -> None:
-        super().__init__(interpolation, antialias, **kwargs)
-        self.height = arguments.integer("height", height, 1)
-        self.width = arguments.integer("width", width, 1)
-
-    def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
-        return self.height, self.width
 
     def _fitted(self, size: Size, scale: Tensor = 1.0) -> Size:
         """`scale` times the largest size that has the image's shape and fits the canvas."""

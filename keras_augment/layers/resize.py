@@ -99,8 +99,8 @@ class Resize(Resizing):
         return Rectangle(0.0, 0.0, *size)
 
 
-class WindowResizing(Resizing):
-    """The base of layers that draw a window, and scale it to a fixed size."""
+class FixedResizing(Resizing):
+    """The base of resizing layers whose output has one size, whatever the input's."""
 
     def __init__(
         self, height: int, width: int, interpolation: str, antialias: bool, **kwargs: Any
@@ -111,6 +111,10 @@ class WindowResizing(Resizing):
 
     def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
         return self.height, self.width
+
+
+class WindowResizing(FixedResizing):
+    """The base of layers that draw a window, and scale it to a fixed size."""
 
     def inference_parameters(self, size: Size) -> Parameters:
         shown = self._shown(size)
