@@ -1,5 +1,7 @@
 """Datasets whose pipelines crop by their objects or mix them."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -33,12 +35,12 @@ def test_every_target_keeps_the_slots_of_the_boxes(source):
         close(box, np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]), 1.6)
 
 
-@pytest.mark.parametrize("mixer", [lambda: ka.MixUp(alpha=32), ka.CutMix, ka.CopyPaste])
+@pytest.mark.parametrize("mixer", [partial(ka.MixUp, alpha=32), ka.CutMix, ka.CopyPaste])
 def test_a_preview_shows_the_targets_that_the_pipeline_can_carry(mixer, source):
-    def picture(*more):
-        return np.asarray(ka.preview(source, ka.Pipeline([ka.Letterbox(24, 24), *more])))
+    def picture(p):
+        return np.asarray(ka.preview(source, ka.Pipeline([ka.Letterbox(24, 24), mixer(p=p)])))
 
-    assert (picture(mixer()) != picture()).any()
+    assert (picture(1) != picture(0)).mean() > 0.01
 
 
 def test_the_kernel_crops_by_the_boxes_as_the_definition_does(source, request):
