@@ -10,6 +10,7 @@ from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Batch, Parameters
 from keras_augment.engine.geometry import Rectangle, Size
 from keras_augment.engine.keys import Rng
+from keras_augment.engine.packing import repeat_rows
 from keras_augment.engine.points import BOX_VISIBILITY, BOXES, move_points
 from keras_augment.engine.ranges import Choice, RangeLike, as_range
 from keras_augment.engine.spec import Spec
@@ -114,12 +115,19 @@ class RandomIoUCrop(WindowResizing):
         return ops.sum(chosen * thresholds, axis=1) + (1 - ops.sum(chosen, axis=1))
 
 
+def _of_first_frames(rows: Tensor, frames: Tensor) -> Tensor:
+    """Gives every frame the row of its clip's first one, so that a clip has one window."""
+    if isinstance(frames, int) and frames == 1:
+        return rows
+    count, *rest = ops.shape(rows)
+    return repeat_rows(ops.reshape(rows, (count // frames, frames, *rest))[:, 0], frames)
+
+
 def _best_overlaps(batch: Batch, trials: Rectangle) -> Tensor:
     """For each window, its highest IoU with a box that it would keep and whose centre it holds."""
     given = {name: batch.arrays[name] for name in (BOXES, BOX_VISIBILITY)}
     points = move_points(given, batch.pending, ())
-    first_frames = ops.arange(batch.count) // batch.frames * batch.frames  # a clip has one window
-    boxes, visibility = (ops.take(points[name], first_frames)[:, None] for name in given)
+    boxes, visibility = (_of_first_frames(points[name], batch.frames)[:, None] for name in given)
 
     top, left, height, width = (value[..., None] for value in trials)
     x0, y0, x1, y1 = (boxes[..., corner] for corner in range(4))
