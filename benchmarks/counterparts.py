@@ -12,7 +12,7 @@ _OBJECTS = 4  # in each image
 _SPAN = (0.5, 1.5)
 
 
-class _Noise(k.GaussianNoise):
+class Uint8Noise(k.GaussianNoise):
     """Keras's noise, made to take uint8 and to work by default, as its image layers do."""
 
     def call(self, inputs: Any, training: bool = True) -> Any:
@@ -83,7 +83,7 @@ def pairs(side: int) -> dict[str, tuple[Any, Any]]:
         (ka.RandomGaussianBlur(sigma=(0, 1)), k.RandomGaussianBlur((1, 1), 7, 1.0)),
         (
             ka.RandomGaussianNoise(sigma=0.002),
-            _Noise(0.5),
+            Uint8Noise(0.5),
         ),
         (ka.RandomMotionBlur(length=(3, 7)), None),
         (ka.RandomJPEG(quality=(30, 90)), None),
