@@ -1,32 +1,46 @@
 # `make demo` and `make test` set up .venv themselves.
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := pytest -q -n 2 --dist worksteal
-# XLA compiles a third sooner with this. `make test` runs TensorFlow without it, as users do.
-HURRIED := XLA_FLAGS=--xla_backend_optimization_level=0
+# Tests of torch.compile are much slower if pytest collects its logs.
+PYTEST := pytest -q -p no:logging
+ON_TWO_CORES := -n 2 --dist worksteal
+# The backends run side by side, and each prints its result when it ends.
+TOGETHER := $(MAKE) --no-print-directory --jobs --output-sync=target
+CASES := not rest and not benchmark_script
 OLDEST := tensorflow==2.19.* keras==3.10.* keras-hub==0.25.*
 BUILD := setup.cfg setup.py $(wildcard keras_augment/native/c/*)
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 unexport PYTHONDONTWRITEBYTECODE  # without cached bytecode, each import of Keras takes 20 s
 
-.PHONY: demo test test-rest test-oldest gpu-check lint benchmark pictures
+.PHONY: demo test test-rest test-oldest test-benchmarks gpu-check lint benchmark pictures
+.PHONY: on-tensorflow on-jax on-torch
 
 demo: .venv/installed
 	$(BIN)/keras-augment demo
 
-test: lint
-	KERAS_BACKEND=tensorflow $(BIN)/$(PYTEST) -m "not rest"
-	KERAS_BACKEND=jax $(BIN)/$(PYTEST) -m "every_backend and not rest"
-	KERAS_BACKEND=torch $(BIN)/$(PYTEST) -m "every_backend and not rest"
+test: .venv/installed-for-tests
+	@echo "Running the linters, and the main tests on three backends. This takes a few minutes."
+	@$(TOGETHER) lint on-tensorflow on-jax on-torch
+
+# XLA compiles a third sooner with this flag. `make test` runs TensorFlow without it, as users do.
+test-rest test-oldest: export XLA_FLAGS := --xla_backend_optimization_level=0
 
 test-rest: .venv/installed-for-tests
-	$(HURRIED) KERAS_BACKEND=tensorflow $(BIN)/$(PYTEST) -m rest
-	KERAS_BACKEND=jax $(BIN)/$(PYTEST) -m "every_backend and rest"
-	KERAS_BACKEND=torch $(BIN)/$(PYTEST) -m "every_backend and rest"
+	@$(TOGETHER) on-tensorflow on-jax on-torch CASES="rest and not benchmark_script"
+
+on-tensorflow: .venv/installed-for-tests
+	KERAS_BACKEND=tensorflow $(BIN)/$(PYTEST) $(ON_TWO_CORES) -m "$(CASES)"
+
+# Idle threads of torch would spin on the cores that the other backends need.
+on-jax on-torch: on-%: .venv/installed-for-tests
+	KERAS_BACKEND=$* OMP_NUM_THREADS=1 $(BIN)/$(PYTEST) -m "every_backend and $(CASES)"
 
 test-oldest: .venv-oldest/installed
 	.venv-oldest/bin/python -c "import keras_hub"  # or its tests would skip
-	$(HURRIED) KERAS_BACKEND=tensorflow .venv-oldest/bin/$(PYTEST) -m "not slow or every_backend and not rest"
+	KERAS_BACKEND=tensorflow .venv-oldest/bin/$(PYTEST) $(ON_TWO_CORES) -m oldest
+
+test-benchmarks: .venv/installed-for-tests
+	$(BIN)/$(PYTEST) $(ON_TWO_CORES) -m benchmark_script
 
 # This runs in your own environment, which has JAX or torch with CUDA. FLAGS go to the benchmark.
 # Setting XLA_FLAGS keeps the tests from lowering XLA's optimization.
@@ -55,9 +69,11 @@ $(BIN)/uv:
 	touch $@
 
 # pip installs torch, since it honours a local configuration that points at the CPU build.
+# The import writes the bytecode, which each test process would otherwise compile for itself.
 .venv/installed-for-tests: $(BUILD) | $(BIN)/uv
 	$(BIN)/uv pip install -q --python $(BIN)/python --reinstall-package keras-augment -e ".[test,test-backends]"
 	$(BIN)/pip install -q --no-compile torch==2.13.0
+	KERAS_BACKEND=torch $(BIN)/python -c "import keras, tensorflow"
 	touch $@ .venv/installed
 
 .venv-oldest/installed: $(BUILD) | $(BIN)/uv

@@ -4,8 +4,10 @@ Keras is imported only inside functions. pytest's controlling process loads this
 test, and would keep its workers waiting while it imported Keras.
 """
 
+import functools
 import gc
 import os
+import sys
 from collections import Counter
 from pathlib import Path
 from unittest import mock
@@ -64,12 +66,19 @@ def in_worker(monkeypatch):
     monkeypatch.setattr("keras_augment.backend.processes.is_loader_worker", lambda: True)
 
 
-@pytest.fixture(params=["uncompiled", "kernel", pytest.param("compiled", marks=pytest.mark.slow)])
-def route(request):
-    """For property tests: each way in which a direct call can run."""
-    if request.param != "kernel":
-        request.getfixturevalue("uncompiled" if request.param == "uncompiled" else "without_kernel")
-    return request.param
+@pytest.fixture
+def calls(monkeypatch):
+    """The shapes that the kernel is asked for in direct calls."""
+    from keras_augment.native import kernel
+
+    shapes, run = [], kernel.run
+
+    def counted(table, source, shape, dtype):
+        shapes.append(shape)
+        return run(table, source, shape, dtype)
+
+    monkeypatch.setattr(kernel, "run", counted)
+    return shapes
 
 
 @pytest.fixture
@@ -82,20 +91,24 @@ def many_shapes(request):
 
 
 @pytest.fixture(params=["kernel", "definition"])
-def quick(request, many_shapes):
-    """For tests on many shapes that the kernel can take: runs them with it, and then without."""
+def route(request, many_shapes, calls):
+    """Runs a test in the kernel, and then by the layers' own Python."""
     if request.param == "definition":
         request.getfixturevalue("without_kernel")
+    yield request.param
+    assert calls or request.param == "definition", (
+        "The kernel never ran, so both routes were the same. Use `many_shapes` instead of `route`."
+    )
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
     _mark_the_rest(items)
-    _group_by_layer(items)
 
 
 def pytest_collection_finish():
     _hurry_jax()
+    _hurry_tracing()
     gc.freeze()  # the imported libraries stay to the end, so no collection needs to scan them
 
 
@@ -112,12 +125,14 @@ def _hurry_jax():
             jax.numpy.zeros(1).block_until_ready()  # JAX reads the flags only this once
 
 
+def _hurry_tracing():
+    """Stops TensorFlow from noting the Python stack for each operation, which is deep in pytest."""
+    if ops := sys.modules.get("tensorflow.python.framework.ops"):
+        ops._create_c_op = functools.partial(ops._create_c_op, extract_traceback=False)
+
+
 def pytest_sessionfinish():
     gc.freeze()  # or exiting would scan every graph that was traced
-
-
-def _is_contract(item):
-    return item.path.name == "test_contract.py"
 
 
 def _name_of(item):
@@ -125,24 +140,19 @@ def _name_of(item):
 
 
 def _mark_the_rest(items):
-    """Of a slow test, `make test` runs one layer of each family, or its first `quick_cases`."""
+    """Of a slow test, `make test` runs only the first `quick_cases`.
+
+    If its cases are layers, those are taken from the representatives, by default all of them.
+    """
     from tests.layers.examples import CLASSES, REPRESENTATIVES
 
     cases = Counter()
     for item in items:
         if slow := item.get_closest_marker("slow"):
             cases[item.function] += 1
-            if _name_of(item) in CLASSES and "quick_cases" not in slow.kwargs:
-                is_quick = _name_of(item) in REPRESENTATIVES
+            if _name_of(item) in CLASSES:
+                is_quick = _name_of(item) in REPRESENTATIVES[: slow.kwargs.get("quick_cases")]
             else:
                 is_quick = cases[item.function] <= slow.kwargs.get("quick_cases", 0)
             if not is_quick:
                 item.add_marker("rest")
-
-
-def _group_by_layer(items):
-    """Keeps each layer's contract checks together, so that one worker compiles it."""
-    places = [n for n, item in enumerate(items) if _is_contract(item)]
-    ordered = sorted((items[n] for n in places), key=_name_of)
-    for place, item in zip(places, ordered, strict=True):
-        items[place] = item

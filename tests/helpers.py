@@ -50,20 +50,29 @@ def each(function, *columns):
 
 def close(actual, expected, atol=1e-3):
     keras.tree.assert_same_structure(actual, expected)
-    for a, b in zip(keras.tree.flatten(actual), keras.tree.flatten(expected), strict=True):
-        a, b = numpy(a), numpy(b)
-        assert a.shape == b.shape
-        np.testing.assert_allclose(a.astype("float64"), b.astype("float64"), atol=atol, rtol=0)
+    pairs = zip(keras.tree.flatten_with_path(actual), keras.tree.flatten(expected), strict=True)
+    for (path, a), b in pairs:
+        a, b, place = numpy(a).astype("float64"), numpy(b).astype("float64"), f"at {path}"
+        assert a.shape == b.shape, place
+        np.testing.assert_allclose(a, b, atol=atol, rtol=0, err_msg=place)
 
 
 def equal(actual, expected):
     close(actual, expected, atol=0)
 
 
-def python(*arguments, timeout=400, cwd=None, **variables):
-    """Runs a new interpreter, and returns what it printed."""
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), **variables}
-    command = [sys.executable, *map(str, arguments)]
+def light_environment(*, tensorflow=True, **variables):
+    """The variables for a new interpreter, which sees no library that it does not need."""
+    backend = variables.get("KERAS_BACKEND", BACKEND)
+    hidden = {"jax", "matplotlib", "pandas"} | (set() if tensorflow else {"tensorflow"})
+    path = os.pathsep.join([str(ROOT / "tests/light"), variables.pop("PYTHONPATH", str(ROOT))])
+    own = {"PYTHONPATH": path, "HIDDEN_MODULES": " ".join(hidden - {backend})}
+    return {**os.environ, **own, **variables}
+
+
+def python(*arguments, timeout=400, cwd=None, **options):
+    """Runs a new interpreter in a `light_environment`, and returns what it printed."""
+    command, environment = [sys.executable, *map(str, arguments)], light_environment(**options)
     done = subprocess.run(
         command, env=environment, capture_output=True, text=True, timeout=timeout, cwd=cwd
     )

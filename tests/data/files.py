@@ -92,6 +92,15 @@ def numbered(count, start=0, side=4):
     ]
 
 
+def numbered_raw(count, start=0, side=4):
+    """The same as raw bytes, for tests that are not about decoding. It is quicker to trace."""
+    shape = {"height": side, "width": side, "depth": 3}
+    return [
+        {"image_raw": bytes([n % 256]) * (side * side * 3), "label": n, **shape}
+        for n in range(start, start + count)
+    ]
+
+
 def offsets(path):
     """Where each record of an uncompressed file starts."""
     data, found = path.read_bytes(), [0]
@@ -105,7 +114,11 @@ def read(source):
 
 
 def peek(source, count=1000):
-    """Like `read`, op by op, which is quicker for a few records."""
+    """Like `read`, but op by op, which is quicker. Training does not take this way.
+
+    It is for what a source finds, such as its files and labels. Each way of decoding needs a test
+    through `read` or `dataset` too.
+    """
     return source._peek(count)
 
 

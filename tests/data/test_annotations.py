@@ -33,11 +33,12 @@ def boxes_of(source):
     return [record["bounding_boxes"]["boxes"].round(3).tolist() for record in peek(source)]
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("kind", OPEN)
 def test_each_format_gives_what_was_written(tmp_path, kind):
     source = OPEN[kind](tmp_path)
     assert (source.class_names, source.num_records) == (["cat", "dog"], 3)
-    for name, record in zip(SIZES, peek(source), strict=True):
+    for name, record in zip(SIZES, read(source), strict=True):
         right = expected(name)
         if kind == "voc" and name == "a":  # one file marks all the objects, so the later one wins
             right["instance_masks"][0] &= 1 - right["instance_masks"][1]
@@ -46,13 +47,16 @@ def test_each_format_gives_what_was_written(tmp_path, kind):
     assert kind == "yolo" or peek(source, 1)[0][flags[kind]].tolist() == [0, 1]
 
 
-@pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("kind", OPEN)
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["coco", "voc"])  # YOLO's objects are held as COCO's are
 def test_packing_and_caching_keep_everything(tmp_path, kind):
     source = OPEN[kind](tmp_path)
     packed = pack(source, tmp_path / "out/a", shuffle=False)
-    for copy in (packed, source.cached(), pack(packed.cached(), tmp_path / "out/b")):
-        close(peek(copy), peek(source))
+    copies, right = [packed, source.cached()], peek(source)
+    if kind == "coco":
+        copies.append(pack(packed.cached(), tmp_path / "out/b"))
+    for copy in copies:
+        close(peek(copy), right)
         assert (copy.class_names, copy.keypoint_pairs) == (["cat", "dog"], source.keypoint_pairs)
         assert copy.category_ids == source.category_ids
     assert copy.names == ["a.png", "b.png", "c.png"]
@@ -90,6 +94,7 @@ def test_run_lengths_are_painted_as_pycocotools_decodes_them(height, width, coun
     )
 
 
+@pytest.mark.slow
 def test_both_kinds_of_run_lengths_and_polygons_in_parts(tmp_path):
     content, right = coco_content(), expected("a")["instance_masks"]
     first, second, third = content["annotations"]
@@ -98,7 +103,7 @@ def test_both_kinds_of_run_lengths_and_polygons_in_parts(tmp_path):
     second["segmentation"] = {"size": [40, 60], "counts": runs.of_mask(right[1]).decode()}
     third["segmentation"] += [[20, 2, 28, 2, 28, 9], [1, 1, 2, 2]]
     path = write_coco(tmp_path, content)
-    a, b, _ = peek(ka.CocoSource(path))
+    a, b, _ = read(ka.CocoSource(path))
     equal(a["instance_masks"], right)
     third["segmentation"].pop()  # two points cover nothing
     reference = COCO(path)
@@ -131,6 +136,7 @@ def test_a_batch_keeps_all_of_an_object_in_its_slot(tmp_path, size):
     close(y["keypoints"][0, 1, :2], np.array([[6, 10, 1], [42, 10, 0]]))
 
 
+@pytest.mark.slow
 def test_masks_cost_nothing_unless_they_are_asked_for(tmp_path, monkeypatch):
     coco_source, voc_source = OPEN["coco"](tmp_path / "coco"), OPEN["voc"](tmp_path / "voc")
     monkeypatch.delattr(runs, "of_outlines")
@@ -221,12 +227,13 @@ def test_a_faulty_coco_entry_is_named_and_can_be_skipped(tmp_path, change, messa
     assert source._reader.index.objects.counts.tolist() == kept
 
 
+@pytest.mark.slow
 def test_compressed_run_lengths_that_do_not_fit_are_found_when_they_are_read(tmp_path):
     content = coco_content()
     content["annotations"][2]["segmentation"] = {"size": [50, 30], "counts": "55"}
     source = ka.CocoSource(write_coco(tmp_path, content))
-    with pytest.raises(ValueError, match="b.png: the run lengths"):
-        peek(source)
+    with pytest.raises(tf.errors.OpError, match="b.png: the run lengths"):
+        read(source)
 
 
 def test_coco_files_are_found_told_apart_and_limited(tmp_path):
@@ -251,6 +258,7 @@ def test_coco_files_are_found_told_apart_and_limited(tmp_path):
             attempt()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("upright", [True, False])
 def test_the_annotated_size_says_whether_an_exif_turn_was_made(tmp_path, upright):
     path, exif = write_coco(tmp_path), Image.Exif()
@@ -262,6 +270,7 @@ def test_the_annotated_size_says_whether_an_exif_turn_was_made(tmp_path, upright
         equal(peek(each, 1)[0]["images"], pixels)
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -333,6 +342,7 @@ def test_coco_takes_no_other_splits_images_or_file(tmp_path):
     assert ka.CocoSource(tmp_path / "val.json")._reader.index.names == ["a.png"]
 
 
+@pytest.mark.slow
 def test_boxes_in_another_form_and_mirrors_without_pairs_get_a_warning(tmp_path):
     for box, sign in (([0.1, 0.1, 0.5, 0.5], "fractions"), ([20, 20, 29, 38], "Corners")):
         content = coco_content()
@@ -347,6 +357,7 @@ def test_boxes_in_another_form_and_mirrors_without_pairs_get_a_warning(tmp_path)
     assert mirrored_pairs(["LHip", "lip", "R_Paw", "RHip", "L_Paw"]) == [(0, 3), (4, 2)]
 
 
+@pytest.mark.slow
 def test_voc_as_cvat_and_roboflow_export_it(tmp_path):
     root, right = write_voc(tmp_path / "cvat"), expected("a")
     (root / "labelmap.txt").write_text(
@@ -355,7 +366,7 @@ def test_voc_as_cvat_and_roboflow_export_it(tmp_path):
     for kind, colors in (("Class", [(9, 9, 1), (5, 0, 7)]), ("Object", [(128, 0, 0), (0, 128, 0)])):
         for path in root.glob(f"Segmentation{kind}/*"):
             save(path, np.uint8([(0, 0, 0), *colors])[np.asarray(Image.open(path))])
-    (record,) = peek(ka.VocSource(root), 1)
+    record = read(ka.VocSource(root))[0]
     equal(record["segmentation_masks"], right["segmentation_masks"])
     equal(record["instance_masks"][1], right["instance_masks"][1])
     for split, label in (("train", "cat"), ("valid", "dog")):
@@ -408,12 +419,13 @@ def test_voc_splits_share_their_classes_and_masks_follow_given_ones(tmp_path):
         ka.VocSource(tmp_path, split="test")
 
 
+@pytest.mark.slow
 def test_voc_images_without_masks_are_ignored_or_left_out(tmp_path):
     write_voc(tmp_path)
     for path in tmp_path.glob("Segmentation*/b.png"):
         path.unlink()
     with pytest.warns(UserWarning, match="1 of the 3 images.*b.png.*segmented=True"):
-        assert (peek(ka.VocSource(tmp_path))[1]["segmentation_masks"] == 255).all()
+        assert (read(ka.VocSource(tmp_path))[1]["segmentation_masks"] == 255).all()
     assert ka.VocSource(tmp_path, segmented=True).num_records == 2
 
 
@@ -438,6 +450,7 @@ def test_a_faulty_voc_file_is_named_and_can_be_skipped(tmp_path, text, message):
     assert list(map(len, boxes_of(source))) == ([2, 0, 0] if "object" in message else [2, 0])
 
 
+@pytest.mark.slow
 def test_the_writer_stores_instance_masks_compactly(tmp_path):
     records = [expected(name) for name in SIZES]
     for record in records:
@@ -461,7 +474,7 @@ def test_the_writer_leaves_what_only_looks_like_objects_as_it_is(tmp_path):
         pack([expected("a") | {"size": [1, 2]}, record], tmp_path / "b")
 
 
-@pytest.mark.slow(quick_cases=1)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

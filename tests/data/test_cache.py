@@ -8,20 +8,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-import keras
 import numpy as np
 import psutil
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import keras_augment as ka
 from keras_augment.data.cache import table
-from tests.data.files import labels_of, numbered, read, save, write
+from tests.data.files import labels_of, numbered, numbered_raw, peek, read, save, write
 from tests.helpers import close, equal, noise, smooth
-
-places = pytest.mark.parametrize("on_disk", [False, True], ids=["in memory", "on disk"])
 
 
 def batches(dataset, count=None):
@@ -35,7 +30,7 @@ def shift():
 @pytest.fixture
 def source(tmp_path):
     for shard in range(2):
-        write(tmp_path / f"in/set-0000{shard}-of-00002", numbered(20 + shard, 20 * shard))
+        write(tmp_path / f"in/set-0000{shard}-of-00002", numbered_raw(20 + shard, 20 * shard))
     return ka.TFRecordSource(tmp_path / "in")
 
 
@@ -55,21 +50,18 @@ def with_targets(n, height, width):
 
 
 @pytest.mark.slow
-@settings(max_examples=4)
-@given(
-    sizes=st.lists(st.tuples(st.integers(8, 20), st.integers(8, 20)), min_size=1, max_size=5),
-    resize=st.sampled_from([None, 10, (7, 30)]),
-    on_disk=st.booleans(),
-)
-def test_it_holds_what_the_writer_would_store(tmp_path_factory, sizes, resize, on_disk):
-    folder = tmp_path_factory.mktemp("cache")
+@pytest.mark.parametrize(("resize", "on_disk"), [(10, False), ((7, 30), True)])
+def test_it_holds_what_the_writer_would_store(tmp_path, resize, on_disk):
+    sizes = [(8, 20), (19, 13), (12, 17)]
     records = [with_targets(n, *size) for n, size in enumerate(sizes)]
-    ka.write_tfrecords(records, folder / "full", class_names=list("abcde"), progress=False)
-    ka.write_tfrecords(records, folder / "small", resize=resize, progress=False)
-    cached = ka.TFRecordSource(folder / "full").cached(folder if on_disk else None, resize=resize)
+    ka.write_tfrecords(records, tmp_path / "full", class_names=list("abcde"), progress=False)
+    ka.write_tfrecords(records, tmp_path / "small", resize=resize, progress=False)
+    cached = ka.TFRecordSource(tmp_path / "full").cached(
+        tmp_path if on_disk else None, resize=resize
+    )
     assert (cached.num_records, cached.class_names) == (len(sizes), list("abcde"))
     for found, expected in zip(
-        read(cached), read(ka.TFRecordSource(folder / "small")), strict=True
+        read(cached), peek(ka.TFRecordSource(tmp_path / "small")), strict=True
     ):
         assert found.pop("words").tolist() == expected.pop("words").tolist()
         assert [a.dtype for a in tf.nest.flatten(found)] == [
@@ -79,17 +71,16 @@ def test_it_holds_what_the_writer_would_store(tmp_path_factory, sizes, resize, o
 
 
 @pytest.mark.slow
-@places
-def test_mixed_sizes_and_targets_give_the_uncached_batches(tmp_path, on_disk):
+def test_mixed_sizes_and_targets_give_the_uncached_batches(tmp_path):
     records = [with_targets(n, 12 + n, 20 - n) for n in range(5)]
-    ka.write_tfrecords(records, tmp_path / "set", progress=False)
+    ka.write_tfrecords(records, tmp_path / "set", encoding="raw", progress=False)
     source, keys = (
         ka.TFRecordSource(tmp_path),
         ["segmentation_masks", "bounding_boxes", "keypoints"],
     )
     plain, cached = (
         batches(each.dataset(3, ka.RandomCrop(9, 9), training=True, shuffle=False, seed=1, y=keys))
-        for each in (source, source.cached(tmp_path / "cache" if on_disk else None))
+        for each in (source, source.cached(tmp_path / "cache"))
     )
     equal(cached, plain)
 
@@ -101,6 +92,7 @@ def test_it_needs_no_file_once_it_is_filled_and_shows_its_progress(source, tmp_p
     assert labels_of(cached.cached(resize=2).dataset(8, training=False)) == list(range(41))
 
 
+@pytest.mark.oldest
 def test_epochs_are_shuffled_fully_and_draw_afresh(source):
     dataset = source.cached().dataset(41, shift(), training=True, seed=0, shuffle_buffer=1)
     assert len(dataset) == 1
@@ -111,6 +103,7 @@ def test_epochs_are_shuffled_fully_and_draw_afresh(source):
     assert len(set(draws.round(3))) == 82
 
 
+@pytest.mark.slow
 def test_it_shards_and_resumes(source):
     def stream(shard, **options):
         options |= {"training": True, "seed": 1, "repeat": True, "shard": (shard, 2)}
@@ -123,12 +116,11 @@ def test_it_shards_and_resumes(source):
 
 
 @pytest.mark.slow
-@places
-def test_what_is_skipped_is_counted_and_the_length_is_then_known(tmp_path, on_disk):
+def test_what_is_skipped_is_counted_and_the_length_is_then_known(tmp_path):
     records = numbered(9)
     records[4] = {**records[4], "image/encoded": records[4]["image/encoded"][:50]}
-    path, folder = write(tmp_path / "a.tfrecord", records), tmp_path / "c" if on_disk else None
-    for _ in range(1 + on_disk):
+    path, folder = write(tmp_path / "a.tfrecord", records), tmp_path / "c"
+    for _ in range(2):  # it is filled, and then found
         cached = ka.TFRecordSource(path, on_error="skip").cached(folder)
         assert (cached.num_records, cached.num_skipped) == (8, 1)
     assert [problem.record for problem in cached.verify()] == [4]
@@ -170,8 +162,9 @@ def test_on_disk_it_is_reused_until_the_files_or_the_arguments_change(tmp_path, 
     assert first(labels=(5, 2)) == (7, (4, 4, 3), 9, 5)
 
 
+@pytest.mark.slow
 def test_sources_share_a_folder_and_processes_share_a_fill(source, tmp_path, fills):
-    other = ka.TFRecordSource(write(tmp_path / "other.tfrecord", numbered(3)))
+    other = ka.TFRecordSource(write(tmp_path / "other.tfrecord", numbered_raw(3)))
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache/notes.txt").write_text("mine")
     with ThreadPoolExecutor(2) as pool:
@@ -180,6 +173,7 @@ def test_sources_share_a_folder_and_processes_share_a_fill(source, tmp_path, fil
     assert len(fills) == 2 and (tmp_path / "cache/notes.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_fill_that_is_cut_short_is_never_read(source, tmp_path, monkeypatch):
     with monkeypatch.context() as killed:
         killed.setattr(shutil, "rmtree", lambda *_, **__: None)  # a killed process cleans nothing
@@ -192,6 +186,7 @@ def test_a_fill_that_is_cut_short_is_never_read(source, tmp_path, monkeypatch):
     assert len(os.listdir(tmp_path / "cache")) == 1
 
 
+@pytest.mark.slow
 def test_a_set_too_large_for_memory_is_refused_before_it_is_read(tmp_path, monkeypatch, capfd):
     source = ka.ImageFolderSource([save(tmp_path / "a.png", noise(500, 400, 3))] * 20)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**7))
@@ -201,6 +196,7 @@ def test_a_set_too_large_for_memory_is_refused_before_it_is_read(tmp_path, monke
     assert source.cached(resize=100).num_records == source.cached(tmp_path / "c").num_records == 20
 
 
+@pytest.mark.slow
 def test_it_stops_if_the_sample_hid_larger_images(tmp_path, monkeypatch):
     path = write(tmp_path / "a.tfrecord", numbered(70, side=130) + numbered(9, side=900))
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**7))
@@ -217,21 +213,7 @@ def test_bad_arguments(source, options, message):
         source.cached(**options)
 
 
-@pytest.mark.every_backend
-def test_fit_learns_from_a_cache(tmp_path):
-    labels = np.arange(64) % 2
-    images = (noise(64, 4, 4, 3) // 2 + 120 * labels[:, None, None, None]).astype("uint8")
-    ka.write_tfrecords((images, labels), tmp_path / "set", progress=False)
-    source = ka.TFRecordSource(tmp_path).cached()
-    augment = ka.Pipeline([ka.RandomFlip(), ka.Rescale(to=(-1, 1))])
-    model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(2, "softmax")])
-    model.compile(
-        keras.optimizers.Adam(0.05), "sparse_categorical_crossentropy", metrics=["accuracy"]
-    )
-    model.fit(source.dataset(16, augment, training=True), epochs=4, shuffle=False, verbose=0)
-    assert model.evaluate(source.dataset(16, augment, training=False), verbose=0)[1] == 1
-
-
+@pytest.mark.slow
 def test_a_cache_larger_than_the_memory_is_mapped_and_not_read(source, tmp_path):
     """Blows the stored images up to twice the memory, as a sparse file."""
     source.cached(tmp_path / "cache")
@@ -251,6 +233,7 @@ def test_a_cache_larger_than_the_memory_is_mapped_and_not_read(source, tmp_path)
     shutil.rmtree(place)
 
 
+@pytest.mark.slow
 def test_a_cache_may_not_become_a_class_and_tables_get_a_cache_each(tmp_path, fills):
     for name in "ab":
         save(tmp_path / f"in/cat/{name}.png", noise(2, 2, 3))

@@ -11,12 +11,19 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import keras_augment as ka
 from keras_augment.data.tfrecord import framing
-from tests.data.files import decoded, encoded, labels_of, numbered, offsets, peek, write
+from tests.data.files import (
+    decoded,
+    encoded,
+    labels_of,
+    numbered,
+    numbered_raw,
+    offsets,
+    peek,
+    write,
+)
 from tests.helpers import equal, noise, python
 
 EACH = 50  # records in a shard: more than are sampled
@@ -66,7 +73,11 @@ UNDECODABLE = {
 def shards(tmp_path):
     images = np.zeros((2 * EACH, 4, 4, 3), "uint8")
     paths = ka.write_tfrecords(
-        (images, np.arange(2 * EACH)), tmp_path / "set", num_shards=2, progress=False
+        (images, np.arange(2 * EACH)),
+        tmp_path / "set",
+        num_shards=2,
+        encoding="raw",
+        progress=False,
     )
     return [Path(path) for path in paths]
 
@@ -91,6 +102,7 @@ def test_a_damaged_shard(shards, tmp_path, kind):
     assert source.num_skipped == len(lost)
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("kind", UNDECODABLE)
 def test_an_undecodable_record(tmp_path, kind):
     record, cause = UNDECODABLE[kind]
@@ -108,6 +120,8 @@ def test_a_cut_shows_without_a_manifest(tmp_path, compression):
         ka.TFRecordSource(path).dataset(4, training=False)
 
 
+@pytest.mark.oldest
+@pytest.mark.slow
 @pytest.mark.every_backend
 def test_skipping_reports_and_does_not_end_fit_early(tmp_path, capfd):
     replace(tmp_path / "a.tfrecord", UNDECODABLE["cut image"][0])
@@ -145,9 +159,10 @@ def test_more_records_than_the_manifest_lists(shards, tmp_path):
         ka.TFRecordSource(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stated", "message"), [(8, "hold more"), (12, "hold 10")])
 def test_a_wrong_num_records(tmp_path, stated, message):
-    source = ka.TFRecordSource(write(tmp_path / "a.tfrecord", numbered(10)), num_records=stated)
+    source = ka.TFRecordSource(write(tmp_path / "a.tfrecord", numbered_raw(10)), num_records=stated)
     with pytest.raises(tf.errors.OpError, match=f"should hold {stated} records, but {message}"):
         labels_of(source.dataset(4, training=False))
 
@@ -174,10 +189,10 @@ def test_limits_refuse_before_allocating(tmp_path):
         ka.ImageFolderSource([tmp_path / "huge.png"])
 
 
-@pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("stated", [100, 128, 256])
-def test_a_record_too_many_shows_however_the_set_is_read(tmp_path, stated):
-    write(tmp_path / "pets-train.tfrecord-00000-of-00001", numbered(stated + 1))
+@pytest.mark.slow
+def test_a_record_too_many_shows_however_the_set_is_read(tmp_path):
+    stated = 256  # with which a block, a group and a batch all end
+    write(tmp_path / "pets-train.tfrecord-00000-of-00001", numbered_raw(stated + 1))
     splits = [{"name": "train", "shardLengths": [stated]}]
     (tmp_path / "dataset_info.json").write_text(json.dumps({"name": "pets", "splits": splits}))
     source = ka.TFRecordSource(tmp_path)
@@ -186,13 +201,15 @@ def test_a_record_too_many_shows_however_the_set_is_read(tmp_path, stated):
             list(dataset.take(len(dataset)))  # no further than `evaluate` reads
 
 
+@pytest.mark.slow
 def test_corruption_shows_where_the_count_is_taken_on_trust(tmp_path):
-    path = write(tmp_path / "a.tfrecord", numbered(100))
+    path = write(tmp_path / "a.tfrecord", numbered_raw(100))
     flip(path, offsets(path)[90] + 30)
     with pytest.raises(tf.errors.OpError, match="record 90: its data is corrupt"):
         labels_of(ka.TFRecordSource(path, num_records=100).dataset(16, training=True))
 
 
+@pytest.mark.slow
 def test_an_error_in_an_epoch_is_plain_text(tmp_path):
     records = numbered(80)
     del records[70]["image/class/label"]
@@ -207,26 +224,28 @@ def test_an_error_in_an_epoch_is_plain_text(tmp_path):
         list(tf.data.TFRecordDataset(str(path)).map(source))
 
 
-@pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("reduced", [False, True])
-def test_a_cut_jpeg_is_reported_wherever_the_window_lies(tmp_path, reduced):
+@pytest.mark.oldest
+@pytest.mark.slow
+def test_a_cut_jpeg_is_reported_wherever_the_window_lies(tmp_path):
     whole, crop = encoded(noise(200, 60, 3), "JPEG"), ka.Crop(8, 8)
     images = [encoded(noise(30, 30, 3), "JPEG"), whole, whole + b"a camera's notes"]
     path = write(tmp_path / "a.tfrecord", [{"image": data} for data in [*images, whole[:-900]]])
-    options = {"training": False, "reduced_decoding": reduced}
     with pytest.raises(tf.errors.OpError, match="record 3: the image cannot be decoded"):
-        list(ka.TFRecordSource(path).dataset(4, crop, **options))
-    (batch,) = ka.TFRecordSource(path, on_error="skip").dataset(4, crop, **options)
+        list(ka.TFRecordSource(path).dataset(4, crop, training=False))
+    (batch,) = ka.TFRecordSource(path, on_error="skip").dataset(4, crop, training=False)
     equal(batch.numpy(), np.stack([decoded(data)[:8, :8] for data in images]))
 
 
 @pytest.mark.slow
-@settings(max_examples=8)
-@given(bad=st.sets(st.integers(2, 39), max_size=25), batch_size=st.integers(1, 9))
-def test_skipping_loses_only_the_damaged_and_fills_each_batch(tmp_path_factory, bad, batch_size):
+@pytest.mark.parametrize(
+    ("bad", "batch_size"),
+    [({2, 3, 39}, 1), ({*range(8, 17), 21, 38, 39}, 4)],
+    ids=["one at a time", "whole batches are lost"],
+)
+def test_skipping_loses_only_the_damaged_and_fills_each_batch(tmp_path, bad, batch_size):
     kinds = itertools.cycle(record for record, _ in list(UNDECODABLE.values())[:3:2])
     records = [next(kinds) if n in bad else record for n, record in enumerate(numbered(40))]
-    path = write(tmp_path_factory.mktemp("bad") / "a.tfrecord", records)
+    path = write(tmp_path / "a.tfrecord", records)
     source, sound = ka.TFRecordSource(path, on_error="skip"), sorted(set(range(40)) - bad)
     found = [y.tolist() for _, y in source.dataset(batch_size, training=False).as_numpy_iterator()]
     assert found == [sound[n : n + batch_size] for n in range(0, len(sound), batch_size)]

@@ -155,6 +155,7 @@ def test_examples(tmp_path):
     equal(peek(opened(example(record))), [{"images": image, "labels": 1}])
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "GIF", "BMP", "WEBP", "palette mask"])
 def test_image_headers(tmp_path, kind):
     if kind == "WEBP" and not decoding.reads_webp():

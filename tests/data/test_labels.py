@@ -29,6 +29,7 @@ def named(source):
     return sorted((value, source.class_names[label]) for value, label in labelled(source))
 
 
+@pytest.mark.slow
 def test_columns_of_a_shuffled_data_frame_pair_by_position(tmp_path):
     frame = pd.DataFrame({"label": range(20)}).sample(frac=1, random_state=0)
     frame["path"] = [str(save(tmp_path / f"{n}.png", flat(n))) for n in frame.label]
@@ -104,6 +105,7 @@ def test_a_source_is_renumbered_by_the_writers_names_as_its_path_is(pets, tmp_pa
     assert named(renamed) == [(0, "Vogel"), (1, "cat"), (2, "Hund")]
 
 
+@pytest.mark.slow
 def test_box_labels_are_renumbered_and_other_targets_refuse(tmp_path):
     boxes = {"boxes": [[0, 0, 1, 1], [1, 1, 2, 2]], "labels": ["b", "a"]}
     record = {"images": flat(0), "bounding_boxes": boxes}
@@ -161,6 +163,7 @@ def test_lengths_that_vary_only_after_the_sample(tmp_path):
         assert [record["labels"].tolist() for record in source._peek(4, start=69)] == lists[69:]
 
 
+@pytest.mark.slow
 def test_a_further_list_of_labels_warns_of_its_padding(tmp_path):
     records = [{"images": PNG, "part_labels": own, "words": own} for own in LISTS]
     source = pack(records, tmp_path / "set")
@@ -207,6 +210,7 @@ def test_real_tfds_sets(real_data):
     assert (image.shape, image.dtype) == ((20, 30, 1), "float32")
 
 
+@pytest.mark.slow
 def test_a_box_whose_sides_are_swapped_is_reported_to_those_who_read_boxes(tmp_path):
     def record(xmin):
         sides = {"xmin": xmin, "ymin": 0.1, "xmax": 0.5, "ymax": 0.5, "label": 1}
@@ -328,6 +332,7 @@ def test_a_label_beyond_int64_is_refused(tmp_path, table, label):
             attempt()
 
 
+@pytest.mark.slow
 def test_further_features_keep_every_bit(tmp_path):
     record = {"images": PNG, "id": np.uint64(2**63 + 5), "a": "x\0", "b": [["\0"], ["é\0"]]}
     source = pack([record], tmp_path / "set")
@@ -339,6 +344,7 @@ def test_further_features_keep_every_bit(tmp_path):
         pack([{"images": PNG, "bounding_boxes": boxes}], tmp_path / "boxes")
 
 
+@pytest.mark.slow
 def test_a_latin_1_folder_is_read_and_refused_by_name_before_it_is_packed(tmp_path):
     name = os.fsdecode("café".encode("latin-1"))
     save(tmp_path / "images" / name / "a.png", flat(3))
@@ -384,6 +390,7 @@ def test_a_label_map_in_any_form_that_protobuf_allows(tmp_path):
     assert ka.TFRecordSource(path, class_names=["a", "b"]).class_names == ["a", "b"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "place", "signature"),
     [("PAR1_a", 0, b"PAR1"), ("a" * 120, 257, b"ustar")],

@@ -100,6 +100,7 @@ def test_kaggle_text_labels_and_test_files(tmp_path):
     assert set(record) == {"images", "id"} and record["id"] == b"f00"
 
 
+@pytest.mark.slow
 def test_stylegan_files_are_resolutions_not_shards(tmp_path):
     for power in (2, 3):
         planes = noise(3, 2**power, 2**power)
@@ -114,6 +115,7 @@ def test_stylegan_files_are_resolutions_not_shards(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_im2txt_captions_of_varying_length_come_along(tmp_path):
     def captioned(number, words):
         context = {"image/data": files.feature(JPEG), "image/image_id": files.feature(number)}
@@ -132,6 +134,7 @@ def test_im2txt_captions_of_varying_length_come_along(tmp_path):
     equal(inputs["id"].numpy(), np.array([7, 8]))
 
 
+@pytest.mark.slow
 def test_defaults_fill_what_is_missing(tmp_path):
     records = [
         {"image/encoded": PNG, "image/class/label": 3, "tags": [1, 2]},
@@ -156,6 +159,7 @@ def test_compression_is_found_whatever_the_suffix(tmp_path):
     )
 
 
+@pytest.mark.oldest
 @pytest.mark.slow
 def test_mixed_formats_become_rgb_and_colour_is_never_dropped(tmp_path):
     gray, rgba = encoded(PIXELS[..., :1], "JPEG"), noise(6, 8, 4)
@@ -200,6 +204,7 @@ def test_mistakes_are_named_before_training(tmp_path):
         ka.TFRecordSource(write(tmp_path / "a.tfrecord", numbered(1)), image_key="img")
 
 
+@pytest.mark.oldest
 @pytest.mark.every_backend
 def test_the_source_is_a_layer_that_parses_where_its_files_are_not(tmp_path):
     path = write(tmp_path / "a.tfrecord", numbered(3))

@@ -9,7 +9,7 @@ from PIL import Image
 
 import keras_augment as ka
 from tests.data.annotated import write_coco, write_voc, write_yolo
-from tests.data.files import flat, numbered, pack, peek, save, write
+from tests.data.files import flat, numbered, pack, peek, read, save, write
 from tests.helpers import equal, noise
 
 CLASSES = noise(4, 4) % 3
@@ -62,6 +62,7 @@ def test_several_masks_for_an_image_need_a_suffix(tmp_path):
             ka.ImageFolderSource(tmp_path / "img", masks=tmp_path / "gt", mask_suffix=suffix)
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("form", ["RGB", "RGBA", "P", "BMP", "gray", "wide"])
 def test_mask_classes_number_values_and_colours(tmp_path, form):
     image, table, mask = (
@@ -76,7 +77,9 @@ def test_mask_classes_number_values_and_colours(tmp_path, form):
     mask.save(path := tmp_path / ("m.bmp" if form == "BMP" else "m.png"))
     source = ka.ImageFolderSource([image], masks=[path], mask_classes=table)
     equal(masks_of(source) + masks_of(pack(source, tmp_path / "set")), [CLASSES] * 2)
-    assert masks_of(source)[0].dtype == "uint8"
+    (record,) = read(source) if form in ("RGB", "wide") else peek(source)
+    equal(record["segmentation_masks"][..., 0], CLASSES)
+    assert record["segmentation_masks"].dtype == "uint8"
 
 
 def test_a_colour_that_is_not_listed_is_named_with_its_file(tmp_path):

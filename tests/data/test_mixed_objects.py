@@ -21,6 +21,7 @@ def first(source, augment, **options):
     return next(source.dataset(3, augment, seed=0, shuffle=False, **options).as_numpy_iterator())
 
 
+@pytest.mark.slow
 def test_every_target_keeps_the_slots_of_the_boxes(source):
     layers = [ka.Letterbox(48, 48), ka.CopyPaste(share=1), ka.Mosaic(center=0.5)]
     _, y = first(source, ka.Pipeline(layers), training=True, y=KEYS, max_boxes=10)
@@ -35,14 +36,18 @@ def test_every_target_keeps_the_slots_of_the_boxes(source):
         close(box, np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]), 1.6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mixer", [partial(ka.MixUp, alpha=32), ka.CutMix, ka.CopyPaste])
-def test_a_preview_shows_the_targets_that_the_pipeline_can_carry(mixer, source):
+def test_a_preview_shows_the_targets_that_the_pipeline_can_carry(mixer, source, many_shapes):
     def picture(p):
-        return np.asarray(ka.preview(source, ka.Pipeline([ka.Letterbox(24, 24), mixer(p=p)])))
+        return np.asarray(
+            ka.preview(source, ka.Pipeline([ka.Letterbox(24, 24), mixer(p=p)]), variants=1)
+        )
 
     assert (picture(1) != picture(0)).mean() > 0.01
 
 
+@pytest.mark.slow
 def test_the_kernel_crops_by_the_boxes_as_the_definition_does(source, request):
     def batch():
         augment = ka.Pipeline([ka.RandomIoUCrop(16, 16, min_iou=0.2), ka.RandomFlip()])

@@ -31,7 +31,13 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def records(folder, tmp_path_factory):
-    return pack(folder, tmp_path_factory.mktemp("records") / "a", shuffle=False, num_shards=3)
+    return pack(
+        folder,
+        tmp_path_factory.mktemp("records") / "a",
+        shuffle=False,
+        num_shards=3,
+        encoding="raw",
+    )
 
 
 @pytest.fixture(params=["records", "folder", "cache"])
@@ -47,7 +53,8 @@ def numbers(source, steps=-1, **options):
     return [int(number) for batch in batches for number in batch[:, 0, 0, 0]]
 
 
-@pytest.mark.slow(quick_cases=2)
+@pytest.mark.oldest
+@pytest.mark.slow(quick_cases=1)
 def test_a_holdout_is_stratified_and_a_subset_keeps_its_order(source):
     assert source.names == NAMES
     train, held = source.holdout(0.25, seed=1)
@@ -83,7 +90,8 @@ def test_each_class_gives_its_share(classes, fraction, seed):
         assert abs((held == label).sum() - count * wanted / len(classes)) <= 1
 
 
-@pytest.mark.slow(quick_cases=1)
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["records", "folder"], indirect=True)
 def test_a_part_shuffles_shards_and_resumes(source):
     train = source.holdout(0.25)[0]
     own = [NAMES.index(name) for name in train.names]
@@ -96,6 +104,7 @@ def test_a_part_shuffles_shards_and_resumes(source):
 
 
 @pytest.mark.slow(quick_cases=1)
+@pytest.mark.parametrize("source", ["records", "folder"], indirect=True)
 def test_balance_draws_classes_equally_often_and_resumes_and_shards(source):
     options = {"training": True, "seed": 1, "repeat": True, "balance": True}
     stream = numbers(source, 24, **options)
@@ -198,7 +207,7 @@ def test_a_subset_notices_that_its_file_was_cut(folder, tmp_path, order):
         numbers(few)
 
 
-@pytest.mark.slow(quick_cases=1)
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["records", "folder"])
 @pytest.mark.filterwarnings("ignore:Skipping")
 def test_names_stay_with_their_rows_when_records_are_skipped(tmp_path, kind):
@@ -221,6 +230,7 @@ def test_names_stay_with_their_rows_when_records_are_skipped(tmp_path, kind):
     assert len(source.subset([3]).verify()) == (kind == "folder")  # which showed on opening
 
 
+@pytest.mark.slow
 def test_records_without_names_are_called_by_their_place(tmp_path):
     source = ka.TFRecordSource(write(tmp_path / "a.tfrecord", numbered(2)))
     assert (
@@ -233,6 +243,7 @@ def test_records_without_names_are_called_by_their_place(tmp_path):
     assert numbers(few) == (noise(4, 3073)[[2, 0], 1] % 10).tolist()
 
 
+@pytest.mark.slow
 def test_a_feature_of_the_users_called_names_stays_as_it_was(tmp_path):
     source = pack([{"images": flat(0), "names": "Ann"}], tmp_path / "a")
     assert source.names == ["Ann"] and "names" in source.records().element_spec

@@ -53,6 +53,7 @@ def test_one_8_bit_image_among_16_bit_ones_is_named(tmp_path):
         equal(images(source)[:2], [DEEP, SHALLOW.astype("uint16") * 257])
 
 
+@pytest.mark.slow
 def test_a_16_bit_record_after_the_sample_is_not_cut_down(tmp_path):
     records = [{"image": encoded(pixels)} for pixels in [SHALLOW] * 70 + [DEEP]]
     path = write(tmp_path / "a.tfrecord", records)
@@ -81,6 +82,7 @@ def test_pngsuite_with_alpha_equals_pillow(real_data):
     equal(images(ka.ImageFolderSource(paths, channels=4)), expected)
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("name", ["1.png", "2.png", "4.png", "2.pgm"])
 def test_a_mask_of_under_8_bits_keeps_its_classes(tmp_path, name):
     bits = int(name[0])
@@ -94,6 +96,7 @@ def test_a_mask_of_under_8_bits_keeps_its_classes(tmp_path, name):
         equal(peek(each)[0]["segmentation_masks"], classes[..., None])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [np.int32(-1), np.int32(70_000), np.float32(0.5)])
 def test_a_mask_file_whose_values_are_no_classes_is_reported(tmp_path, value):
     mask = save(tmp_path / "mask.tif", np.full((4, 4), value), "TIFF")
@@ -101,6 +104,7 @@ def test_a_mask_file_whose_values_are_no_classes_is_reported(tmp_path, value):
     assert "whole numbers from 0 to 65535" in problem.cause
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("at_end", [False, True], ids=["before the pixels", "after them"])
 @pytest.mark.parametrize("form", ["eXIf", "raw profile", "XMP"])
 def test_a_png_is_turned_wherever_its_orientation_is_stated(tmp_path, form, at_end):
@@ -155,6 +159,7 @@ def test_a_tiff_of_several_pages_is_refused(tmp_path, options):
             attempt()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "count", "layout"),
     [
@@ -198,6 +203,7 @@ def test_a_thumbnail_is_no_page_and_a_deep_ppm_is_refused(tmp_path):
         ka.ImageFolderSource(tmp_path)
 
 
+@pytest.mark.slow
 def test_float_images_of_tfds(tmp_path):
     depths = np.random.default_rng(0).normal(size=(2, 5, 6, 1)).astype("float32")
     write(tmp_path / "a/a.tfrecord", [{"image": encoded(d.view("uint8"))} for d in depths])

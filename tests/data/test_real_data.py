@@ -85,11 +85,15 @@ def as_pillow_shows(path):
     return np.asarray(image.convert("RGBA").convert("RGB"))
 
 
-@pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("packing", [None, {"encoding": "png"}, {}], ids=str)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "packing", [pytest.param(None, marks=pytest.mark.oldest), {"encoding": "png"}, {}], ids=str
+)
 def test_every_image_file_equals_pillow(real_data, tmp_path, packing):
     """Only a JPEG that the writer turns upright, and so compresses again, may differ at all."""
     paths = sorted(p for p in (real_data / "images").rglob("*.*") if p.suffix != ".txt")
+    if packing:  # photographs are slow to compress without loss, so only two stay
+        paths = [path for path in paths if path.parent.name != "exif" or "_6" in path.name]
     source = ka.ImageFolderSource(paths)
     if packing is not None:
         ka.write_tfrecords(source, tmp_path / "all", shuffle=False, progress=False, **packing)

@@ -27,6 +27,8 @@ def write_plainly(url, records, compression=""):
             writer.write(example(record))
 
 
+@pytest.mark.oldest
+@pytest.mark.slow(quick_cases=1)
 def test_a_set_is_written_replaced_and_found_in_every_way(root):
     pack(DATA, f"{root}/train", num_shards=5)
     with pytest.raises(FileExistsError, match=f"{root}/train-00000.*overwrite"):
@@ -54,7 +56,7 @@ def test_a_failed_write_leaves_the_earlier_set(root):
     assert sorted(tf.io.gfile.listdir(root)) == before
 
 
-@pytest.mark.slow(quick_cases=1)
+@pytest.mark.slow
 def test_other_writers_records_with_side_files_and_damage(root, tmp_path):
     for split, start in (("train", 0), ("val", 4)):
         write_plainly(f"{root}/{split}.tfrecord", numbered(4, start), "GZIP" * (split == "val"))
@@ -72,7 +74,9 @@ def test_other_writers_records_with_side_files_and_damage(root, tmp_path):
         assert labelled(source) == [(1, 1), (2, 2), (3, 3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [False, True])
+@pytest.mark.parametrize("root", ["ram"], indirect=True)
 def test_opening_takes_few_requests_however_many_shards(root, monkeypatch, listed):
     shards = ka.write_tfrecords(noise(200, 2, 2, 3), f"{root}/a", num_shards=200, progress=False)
     requests = Counter()

@@ -1,9 +1,12 @@
-"""Any folder, arrays or dicts read the same directly, packed, repacked and cached."""
+"""Any folder, arrays or dicts read the same directly, packed, repacked and cached.
+
+Repacking and caching each trace a dataset, so only one full example of each test takes them.
+"""
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import keras_augment as ka
@@ -12,7 +15,8 @@ from tests.data.files import decoded, pack, peek, save
 SIZES = st.lists(st.tuples(st.integers(5, 9), st.integers(5, 9)), min_size=1, max_size=4)
 TEXTS = st.text(st.characters(codec="utf-8"), max_size=3)
 SEEDS = st.integers(0, 2**32 - 1)
-EXAMPLES = 5
+KEYS = ["labels", "bounding_boxes", "keypoints", "id", "depth", "note"]
+EXAMPLES = 8
 
 
 def same(found, expected):
@@ -29,11 +33,18 @@ def same(found, expected):
                 assert a.tolist() == b.tolist()
 
 
-def check_routes(data, expected, folder, names=None, **options):
+def check_routes(data, expected, folder, every_route, names=None, **options):
     packed = pack(data, folder / "packed", shuffle=False, class_names=names, **options)
-    repacked = pack(packed, folder / "repacked")
-    direct = [data, data.cached()] if isinstance(data, ka.ImageFolderSource) else []
-    for source in (*direct, packed, repacked, repacked.cached(folder / "cache")):
+    direct = [data] if isinstance(data, ka.ImageFolderSource) else []
+    sources = [*direct, packed]
+    if every_route:
+        repacked = pack(packed, folder / "repacked")
+        sources += [
+            *(each.cached() for each in direct),
+            repacked,
+            repacked.cached(folder / "cache"),
+        ]
+    for source in sources:
         same(peek(source), expected)
         assert source.class_names == names
 
@@ -46,6 +57,14 @@ def pixels(rng, shape, dtype):
 
 @pytest.mark.slow
 @settings(max_examples=EXAMPLES)
+@example(
+    sizes=[(5, 9), (8, 6)],
+    form=("PNG", 1, "uint16"),
+    names=["é", "Z"],
+    mask_dtype="uint16",
+    seed=1,
+    every_route=True,
+)
 @given(
     sizes=SIZES,
     form=st.sampled_from(
@@ -56,8 +75,9 @@ def pixels(rng, shape, dtype):
     names=st.lists(st.text("aZé 猫-", min_size=1, max_size=2), min_size=1, max_size=3, unique=True),
     mask_dtype=st.sampled_from([None, "uint8", "uint16"]),
     seed=SEEDS,
+    every_route=st.just(False),
 )
-def test_any_folder(tmp_path_factory, sizes, form, names, mask_dtype, seed):
+def test_any_folder(tmp_path_factory, sizes, form, names, mask_dtype, seed, every_route):
     folder, rng = tmp_path_factory.mktemp("routes"), np.random.default_rng(seed)
     (kind, channels, dtype), expected, labels = form, [], rng.integers(len(names), size=len(sizes))
     for n, size in enumerate(sizes):
@@ -73,34 +93,47 @@ def test_any_folder(tmp_path_factory, sizes, form, names, mask_dtype, seed):
         masks=mask_dtype and folder / "masks",
         class_names=names,
     )
-    check_routes(source, expected, folder, names)
+    check_routes(source, expected, folder, every_route, names)
 
 
 @pytest.mark.slow
 @settings(max_examples=EXAMPLES)
+@example(
+    shape=(3, 5, 7, 5),
+    dtype="float16",
+    label=((2,), "float32"),
+    options={"num_shards": 2},
+    seed=1,
+    every_route=True,
+)
 @given(
     shape=st.tuples(*(st.integers(*ends) for ends in [(1, 4), (5, 7), (1, 7), (1, 6)])),
     dtype=st.sampled_from(["uint8", "uint16", "int16", "int32", "float16", "float32", "float64"]),
     label=st.sampled_from([((), "int64"), ((), "float32"), ((3,), "int64"), ((2,), "float32")]),
     options=st.sampled_from([{}, {"encoding": "raw", "compression": "gzip"}, {"num_shards": 2}]),
     seed=SEEDS,
+    every_route=st.just(False),
 )
-def test_any_arrays(tmp_path_factory, shape, dtype, label, options, seed):
+def test_any_arrays(tmp_path_factory, shape, dtype, label, options, seed, every_route):
     rng = np.random.default_rng(seed)
     images, labels = pixels(rng, shape, dtype), pixels(rng, (shape[0], *label[0]), label[1])
     expected = [{"images": x, "labels": y} for x, y in zip(images, labels, strict=True)]
-    check_routes((images, labels), expected, tmp_path_factory.mktemp("routes"), **options)
+    check_routes(
+        (images, labels), expected, tmp_path_factory.mktemp("routes"), every_route, **options
+    )
 
 
 @pytest.mark.slow
 @settings(max_examples=EXAMPLES)
+@example(sizes=[(5, 9), (8, 6), (7, 7)], keys=set(KEYS), text="é", seed=1, every_route=True)
 @given(
     sizes=SIZES,
-    keys=st.sets(st.sampled_from(["labels", "bounding_boxes", "keypoints", "id", "depth", "note"])),
+    keys=st.sets(st.sampled_from(KEYS)),
     text=TEXTS,
     seed=SEEDS,
+    every_route=st.just(False),
 )
-def test_any_dicts(tmp_path_factory, sizes, keys, text, seed):
+def test_any_dicts(tmp_path_factory, sizes, keys, text, seed, every_route):
     rng, records = np.random.default_rng(seed), []
     for n, size in enumerate(sizes):
         count = (seed + n) % 3 * 2  # a list of one label alone would be read as a plain label
@@ -114,4 +147,4 @@ def test_any_dicts(tmp_path_factory, sizes, keys, text, seed):
             "note": text.encode() + b"\0" * n,
         }
         records.append({"images": pixels(rng, (*size, 3), "uint8")} | {k: targets[k] for k in keys})
-    check_routes(records, records, tmp_path_factory.mktemp("routes"))
+    check_routes(records, records, tmp_path_factory.mktemp("routes"), every_route)

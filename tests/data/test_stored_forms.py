@@ -43,13 +43,15 @@ def test_boxes_under_any_key_with_fields_that_stay_in_their_slots(tmp_path):
     assert y["blur"].numpy().tolist() == [[2, 0, 0]] * 2 and y["points"].shape == (2, 3, 2)
 
 
+@pytest.mark.slow
 def test_a_lone_box_takes_its_images_label_and_may_be_in_pixels(tmp_path):
     box = "boundingBox", {"shape": [4], "bboxFormat": "XYWH"}
     record = {"image": encoded(PIXELS), "label": 2, "bbox": [1.0, 2.0, 4.0, 3.0]}
-    (found,) = peek(tfds(tmp_path, {"image": RGB, "label": CLASS, "bbox": box}, record))
+    (found,) = read(tfds(tmp_path, {"image": RGB, "label": CLASS, "bbox": box}, record))
     equal(found["bounding_boxes"], {"boxes": np.array([[1, 2, 5, 5]]), "labels": np.array([2])})
 
 
+@pytest.mark.slow
 def test_masks_maps_and_a_second_view(tmp_path):
     features = {"image_left": RGB, "image_right": RGB, "segmentation_label": GRAY}
     features["depth"] = tensor("float32", 6, 8)
@@ -57,20 +59,22 @@ def test_masks_maps_and_a_second_view(tmp_path):
     record |= {"segmentation_label": encoded(OTHER[..., :1]), "depth": np.arange(48.0).tolist()}
     source = tfds(tmp_path, features, record, features=["depth"], image_features=["image_right"])
     right = {"images": PIXELS, "image_right": OTHER, "segmentation_masks": OTHER[..., :1]}
-    equal(peek(source), [right | {"depth": np.arange(48).reshape(6, 8)}])
+    equal(read(source), [right | {"depth": np.arange(48).reshape(6, 8)}])
     again = keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(source))
     assert again._schema == source._schema
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("encoding", ["none", "bytes", "zlib"])
 def test_a_tensor_of_bands(tmp_path, encoding):
     bands = noise(6, 5, 13).astype("float32") / 7
     stored = {"none": bands.ravel().tolist(), "bytes": bands.tobytes()}
     value = stored.get(encoding) or zlib.compress(bands.tobytes())
     features = {"sentinel2": tensor("float32", 6, 5, 13, encoding=encoding)}
-    equal(peek(tfds(tmp_path, features, {"sentinel2": value})), [{"images": bands}])
+    equal(read(tfds(tmp_path, features, {"sentinel2": value})), [{"images": bands}])
 
 
+@pytest.mark.slow
 def test_a_video_gives_clips(tmp_path):
     clips = [noise(3, 6, 8, 3), noise(2, 6, 8, 3, seed=1)]
     video = "video", {"dtype": "uint8", "shape": (-1, 6, 8, 3)}
@@ -80,6 +84,7 @@ def test_a_video_gives_clips(tmp_path):
     equal(batch, np.stack([clips[0], np.pad(clips[1], [(0, 1)] + [(0, 0)] * 3)])[..., ::-1, :])
 
 
+@pytest.mark.slow
 def test_a_feature_for_each_band(tmp_path):
     bands = noise(6, 6, 3).astype("float32")
     path = write(
@@ -90,7 +95,7 @@ def test_a_feature_for_each_band(tmp_path):
     with pytest.raises(ValueError, match="36 numbers.*image_shape"):
         ka.TFRecordSource(path, image_key=["B0", "B1"])
     source = ka.TFRecordSource(path, image_key=["B2", "B0"], image_shape=(6, 6, 2))
-    equal(peek(source), [{"images": bands[..., [2, 0]]}])
+    equal(read(source), [{"images": bands[..., [2, 0]]}])
     (tmp_path / "a-mixer.json").write_text(json.dumps({"patchDimensions": [4, 4]}))
     equal(peek(ka.TFRecordSource(path, image_key=["B0", "B1", "B2"])), [{"images": bands}])
 
@@ -98,6 +103,7 @@ def test_a_feature_for_each_band(tmp_path):
 SIDES = {"image_height": 6, "image_width": 8, "image_channels": 3}
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize(
     ("store", "pixels"),
     [
@@ -118,6 +124,7 @@ def test_wrapped_pixels(tmp_path, store, pixels):
     equal(read(source), [{"images": pixels}, {"images": pixels[::-1]}])
 
 
+@pytest.mark.slow
 def test_a_paired_target_is_decoded_for_the_pipeline(tmp_path):
     record = {"image": encoded(PIXELS), "clean": encoded(OTHER), "area": encoded(OTHER[..., :1])}
     source = ka.TFRecordSource(write(tmp_path / "a.tfrecord", [record]), features=["clean", "area"])
@@ -129,6 +136,7 @@ def test_a_paired_target_is_decoded_for_the_pipeline(tmp_path):
         source.dataset(1, ka.RandomFlip(targets={"area": "map"}), training=True, y="area")
 
 
+@pytest.mark.slow
 def test_text_labels_of_boxes_are_numbered(tmp_path):
     sides = {f"image/object/bbox/{side}": [0.5, 0.5] for side in ("xmin", "ymin", "xmax", "ymax")}
     record = {"image": encoded(PIXELS), "image/object/class/text": ["dog", "cat"], **sides}
@@ -140,7 +148,7 @@ def test_text_labels_of_boxes_are_numbered(tmp_path):
         [{"images": PIXELS, "bounding_boxes": boxes}], tmp_path / "b/b", class_names=names
     )
     for source in (ka.TFRecordSource(path, class_names=names), written):
-        assert peek(source)[0]["bounding_boxes"]["labels"].tolist() == [1, 0]
+        assert read(source)[0]["bounding_boxes"]["labels"].tolist() == [1, 0]
 
 
 def tar_of_samples():

@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 
 import loky
 import numpy as np
@@ -17,7 +18,7 @@ from keras_augment.data import workers
 from keras_augment.data.tfrecord import manifest
 from tests.data import files
 from tests.data.files import decoded, encoded, peek, read, save
-from tests.helpers import ROOT, close, equal, noise, smooth
+from tests.helpers import ROOT, close, equal, light_environment, noise, smooth
 
 IMAGES, LABELS = noise(7, 5, 6, 3), np.arange(7)
 
@@ -31,6 +32,7 @@ def stored(paths):
     return [tf.train.Example.FromString(data).features.feature for data in records]
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize(
     ("encoding", "compression"), [(None, None), ("raw", "gzip"), ("png", "zlib")]
 )
@@ -79,6 +81,7 @@ def test_class_folders_keep_their_bytes_and_are_shuffled_by_a_seed(tmp_path):
     assert ka.TFRecordSource(tmp_path / "out/one").class_names == ["a", "b"]
 
 
+@pytest.mark.oldest
 def test_targets_and_features_are_carried_and_resized(tmp_path):
     def record(boxes):
         return {
@@ -172,7 +175,9 @@ def test_out_of_disk_or_killed_it_leaves_the_earlier_set(tmp_path):
     write((IMAGES, LABELS), tmp_path / "set")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     command = [sys.executable, "-c", WRITER, tmp_path / "set"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(
+        command, env=light_environment(), capture_output=True, text=True, timeout=300
+    )
     assert done.returncode == -signal.SIGKILL
     assert "nothing has changed" in done.stdout
     assert {path: path.read_bytes() for path in tmp_path.glob("[!.]*")} == before
@@ -207,6 +212,7 @@ def turned(pixels, orientation, **options):
     return encoded(pixels, "JPEG", exif=exif, **options)
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize(("orientation", "subsampling"), [(3, 2), (6, 2), (6, 1), (8, 0)])
 def test_a_turned_jpeg_is_stored_upright_at_about_its_size(tmp_path, orientation, subsampling):
     photo = np.asarray(Image.open(ROOT / "docs/pictures/source-cat.jpg"))
@@ -220,6 +226,7 @@ def test_a_turned_jpeg_is_stored_upright_at_about_its_size(tmp_path, orientation
     equal(peek(ka.TFRecordSource(tmp_path / "exact"))[0]["images"], expected)
 
 
+@pytest.mark.slow
 def test_records_packed_again_keep_their_bytes_and_lose_only_the_damaged(tmp_path):
     images = [turned(IMAGES[0], 6), encoded(IMAGES[1, ..., :1], "JPEG"), encoded(noise(9, 4, 3))]
     records = [{"image": data, "label": n} for n, data in enumerate([*images, images[0][:-9]])]
@@ -253,20 +260,28 @@ def test_workers_write_just_what_one_core_writes(tmp_path, monkeypatch):
     assert spread == [3]
 
 
-def test_work_is_done_by_other_processes_that_stay_light(monkeypatch):
+@pytest.mark.slow
+def test_work_is_done_by_other_processes_that_stay_light(monkeypatch, tmp_path):
     monkeypatch.setattr(loky, "cpu_count", lambda: 2)
 
     def where(seconds):
         import os, sys, time  # noqa: E401, I001  (this function is sent to the workers by value)
 
         time.sleep(seconds)
-        return os.getpid(), sys.modules["keras"] is None
+        if is_light := sys.modules["keras"] is None:
+            # On a busy machine, one worker could otherwise do it all before the other has started.
+            (tmp_path / str(os.getpid())).touch()
+            while len(os.listdir(tmp_path)) < 2 and time.time() < deadline:
+                time.sleep(seconds)
+        return os.getpid(), is_light
 
+    deadline = time.time() + 60
     found = list(workers.outcomes(where, [(0.1,)] * 24))
     assert found[0] == (os.getpid(), False)
     assert len({pid for pid, is_light in found if is_light}) == 2
 
 
+@pytest.mark.slow
 def test_a_stream_goes_to_more_shards_than_files_may_be_open(tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
@@ -290,6 +305,7 @@ def test_a_second_writer_of_one_prefix_is_refused(tmp_path):
     assert ka.TFRecordSource(tmp_path / "set").num_records == 2
 
 
+@pytest.mark.slow
 def test_many_arrays_sorted_by_class_get_a_warning(tmp_path, recwarn):
     images, labels = np.zeros((10_100, 1, 1, 1), "uint8"), np.arange(10_100) // 1010
     write((images, labels), tmp_path / "shuffled", encoding="raw", shuffle=True)

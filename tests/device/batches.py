@@ -1,8 +1,9 @@
-"""For each layer, a batch with every target that it can keep right."""
+"""For each layer, a batch with the targets that it can keep right."""
 
 import numpy as np
 
 from tests.helpers import noise, smooth
+from tests.layers.examples import NEED_TARGETS, REPRESENTATIVES
 
 _REFUSED = {
     "AugMix": {"segmentation_masks", "bounding_boxes", "keypoints"},
@@ -10,8 +11,12 @@ _REFUSED = {
     "CutMix": {"bounding_boxes", "keypoints"},
 }
 
+# The engine moves points in one way for all affine maps, and in one for all curved ones. That is
+# slow to trace, so by default only these layers get them.
+_WITH_POINTS = {*REPRESENTATIVES, *NEED_TARGETS, "RandomRipple"}
 
-def targets_for(name, count=8, height=16, width=20):
+
+def targets_for(name, count=8, height=16, width=20, *, points=False):
     targets = {
         "labels": np.arange(count, dtype="int32") % 6,
         "segmentation_masks": noise(count, height, width, 1) % 3,
@@ -24,8 +29,10 @@ def targets_for(name, count=8, height=16, width=20):
     if name == "CopyPaste":
         targets["instance_masks"] = noise(count, 2, height, width) // 200
         targets["keypoints"] = np.repeat(targets["keypoints"][:, None], 2, axis=1)
+    if not (points or name in _WITH_POINTS):
+        del targets["bounding_boxes"], targets["keypoints"]
     return {key: value for key, value in targets.items() if key not in _REFUSED.get(name, ())}
 
 
-def batch_for(name):
-    return {"images": smooth(8, 16, 20), **targets_for(name)}
+def batch_for(name, **options):
+    return {"images": smooth(8, 16, 20), **targets_for(name, **options)}

@@ -21,7 +21,7 @@ def _say_if_there_is_no_gpu():
 
 @pytest.mark.parametrize("name", CLASSES)
 def test_a_layer_with_its_targets(name, as_on_an_accelerator, request):
-    layer, batch = make(name), batch_for(name)
+    layer, batch = make(name), batch_for(name, points=True)
     found = [run(layer, batch, 5, training=training) for training in (True, False)]
     request.getfixturevalue("in_worker")
     expected = [run(layer, batch, 5, training=training) for training in (True, False)]

@@ -57,7 +57,7 @@ def train_step_operations(name, platform):
 UNSOUND = {"while", "optimization_barrier", "custom_call", "infeed", "outfeed", "send", "recv"}
 
 
-@pytest.mark.slow
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("name", CLASSES)
 def test_a_train_step_for_cuda_has_no_host_transfer_loop_or_cpu_tuning(name):
     assert not train_step_operations(name, "cuda") & UNSOUND

@@ -11,7 +11,7 @@ import keras_augment as ka
 from keras_augment import switches
 from tests.device.batches import targets_for
 from tests.helpers import close, noise, python
-from tests.layers.examples import CLASSES, make
+from tests.layers.examples import CLASSES, REPRESENTATIVES, make
 
 UNSOUND = {"while", "opt-barrier", "custom-call", "infeed", "outfeed", "send", "recv"}
 
@@ -31,12 +31,14 @@ def compiled_operations(name):
     return set(re.findall(r" ([a-z-]+)\(", text))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.slow(quick_cases=1)
+@pytest.mark.parametrize("name", [*REPRESENTATIVES[:-1], "RandomJPEG", "RandomRipple"])
 def test_training_has_no_host_transfer_loop_or_cpu_tuning(name, as_on_an_accelerator):
+    """`test_jax.py` tries every layer, since JAX traces them sooner."""
     assert not compiled_operations(name) & UNSOUND
 
 
+@pytest.mark.oldest
 def test_the_same_on_a_cpu_is_tuned():
     assert {"while", "opt-barrier", "gather"} <= compiled_operations("RandomRotation")
 
@@ -116,7 +118,6 @@ def test_uncompiled_inference_stays_on_a_gpu(name):
     assert on_the_host(lambda x: tf.gather(x, [0]), batch["images"]) == {"GatherV2 uint8"}
 
 
-@pytest.mark.every_backend
 def test_one_switch_turns_our_compilation_off(monkeypatch, without_kernel):
     def compilations():
         augment, images = make("RandomRotation"), noise(2, 5, 6, 3)

@@ -9,7 +9,7 @@ import pytest
 import keras_augment as ka
 from tests.device.batches import batch_for
 from tests.helpers import BACKEND, close, noise
-from tests.layers.examples import CLASSES, make
+from tests.layers.examples import CLASSES, REPRESENTATIVES, make
 
 pytestmark = [pytest.mark.every_backend, pytest.mark.skipif(BACKEND != "torch", reason="of torch")]
 if BACKEND == "torch":
@@ -38,7 +38,7 @@ def host_operations(call):
     return found
 
 
-@pytest.mark.slow
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("name", CLASSES)
 def test_nothing_is_copied_from_the_host_after_the_first_call(name):
     with keras.device("meta"):
@@ -47,10 +47,11 @@ def test_nothing_is_copied_from_the_host_after_the_first_call(name):
             state = layer._counter.state
             state._value = torch.nn.Parameter(state.value.to("meta"), requires_grad=False)
         batch = keras.tree.map_structure(lambda x: torch.from_numpy(x).to("meta"), batch_for(name))
-        for options in ({}, {"key": 3}, {"training": False}):
+        keyed = [{"key": 3}] if name in REPRESENTATIVES[:2] else []  # which all layers take alike
+        for options in ({}, *keyed, {"training": False}):
             layer(batch, **options)
             assert host_operations(lambda: layer(batch, **options)) == []  # noqa: B023
-        assert host_operations(lambda: layer(batch_for(name)))
+        assert host_operations(lambda: layer(batch_for(name), training=False))
 
 
 class Graphs(list):
@@ -61,20 +62,22 @@ class Graphs(list):
         return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("name", CLASSES)
 def test_a_layer_is_one_graph_that_draws_as_it_does_uncompiled(name):
     graphs, plain = Graphs(), make(name, seed=1)
     compiled = torch.compile(make(name, seed=1), fullgraph=True, backend=graphs)
     batch = keras.tree.map_structure(torch.from_numpy, batch_for(name))
-    for _ in range(2):
-        close(compiled(batch), plain(batch), 0.02)
+    # These go first, since a process's first call sets state in Keras that the graph depends on.
+    right = [plain(batch) for _ in range(2)]
+    close([compiled(batch) for _ in range(2)], right, 0.02)
     assert len(graphs) == 1
 
 
 def test_keys_and_batch_sizes_need_a_bounded_number_of_graphs():
     graphs, augment = Graphs(), make("Pipeline")
     compiled = torch.compile(augment, fullgraph=True, backend=graphs)
+    augment(noise(1, 16, 20, 3))  # a process's first call sets state that the graph depends on
     for count in range(2, 7):
         images = torch.from_numpy(noise(count, 16, 20, 3))
         close(compiled(images, key=count * 2**33), augment(images, key=count * 2**33), 0.02)

@@ -50,13 +50,12 @@ def chains(*kinds, longest=4):
     return st.lists(st.one_of(*kinds), min_size=1, max_size=longest)
 
 
-def on_every_route(strategy, examples):
-    """Makes a test of `check(route, chain, key)`. Compiling takes a second, so that gets fewer."""
+def on_both_routes(strategy, examples):
+    """Makes a test of `check(route, chain, key)`. Its definition runs on NumPy, which is quick."""
 
     def decorate(check):
-        def test(route):
-            some = settings(max_examples=examples // 5 if route == "compiled" else examples)
-            some(given(strategy, st.integers(0, 2**31))(check))(route)
+        def test(route, in_worker):
+            settings(max_examples=examples)(given(strategy, st.integers(0, 2**31))(check))(route)
 
         return test
 

@@ -98,18 +98,20 @@ EXPORTED = {
 CLASSES = EXPORTED | documented_layers()
 globals().update(documented_layers())  # where pickle looks for them
 
-# One layer of each family. The slow checks of the others are left out of `make test`.
-REPRESENTATIVES = {
-    "CutMix",
-    "Pipeline",
-    "RandAugment",
-    "RandomAffine",
-    "RandomColorJitter",
-    "RandomEqualize",
+NATIVE = [name for name, kind in CLASSES.items() if kind._native]
+
+# One layer of each family, with those that compile soonest first.
+REPRESENTATIVES = [
     "RandomGaussianBlur",
-    "RandomInpaintMask",
     "RandomResizedCrop",
-}
+    "CutMix",
+    "RandomEqualize",
+    "RandomInpaintMask",
+    "Pipeline",
+    "RandomColorJitter",
+    "RandomAffine",
+    "RandAugment",
+]
 
 
 def make(name, **more):

@@ -10,9 +10,11 @@ import keras_augment as ka
 from tests.data.files import decoded, encoded
 from tests.helpers import close, drawn, each, equal, noise, run, smooth
 
-pytestmark = [pytest.mark.every_backend, pytest.mark.usefixtures("many_shapes")]
+pytestmark = pytest.mark.usefixtures("many_shapes")
 
 
+@pytest.mark.slow(quick_cases=1)
+@pytest.mark.every_backend
 @pytest.mark.parametrize("shape", [(32, 16, 3), (21, 38, 3), (10, 7, 3), (13, 18, 1)])
 def test_jpeg_is_what_pillow_saves_and_opens_to_the_last_bit(shape):
     images = np.concatenate([noise(6, *shape), smooth(6, *shape)])
@@ -56,7 +58,7 @@ def test_motion_blur_averages_along_the_drawn_line():
     ("kind", "argument"),
     [(ka.RandomBrightness, "scale"), (ka.RandomColorJitter, "brightness_scale")],
 )
-def test_scaled_brightness_is_pillows(kind, argument, quick):
+def test_scaled_brightness_is_pillows(kind, argument, route):
     images = noise(4, 6, 8, 3)
     output, params = drawn(kind(**{argument: (0.2, 1.8)}), images)
 

@@ -5,11 +5,12 @@ import pytest
 from scipy import ndimage
 
 import keras_augment as ka
-from tests.helpers import close, equal, noise, run, smooth
-from tests.layers.chains import SCALING, TURNING, chains, on_every_route, pipeline, whole_pixel
+from tests.helpers import BACKEND, close, equal, noise, run, smooth
+from tests.layers.chains import SCALING, TURNING, chains, on_both_routes, pipeline, whole_pixel
+from tests.routes import on_numpy
 
 
-@on_every_route(chains(whole_pixel(("constant", "reflect", "edge", "wrap"))), examples=40)
+@on_both_routes(chains(whole_pixel(("constant", "reflect", "edge", "wrap"))), examples=40)
 def test_whole_pixel_chains_are_bit_identical(route, chain, key):
     inputs = {"images": noise(3, 17, 23, 3), "segmentation_masks": noise(3, 17, 23)}
     options = {"output_dtype": "input", "mask_fill_value": 255}
@@ -18,7 +19,7 @@ def test_whole_pixel_chains_are_bit_identical(route, chain, key):
     equal(fused, run(pipeline(chain, fuse=False, **options), inputs, key))
 
 
-@on_every_route(chains(whole_pixel(), SCALING, TURNING, longest=3), examples=30)
+@on_both_routes(chains(whole_pixel(), SCALING, TURNING, longest=3), examples=30)
 def test_interpolated_chains_differ_only_in_blur(route, chain, key):
     images = np.concatenate([smooth(3, 24, 30, 2), np.full((3, 24, 30, 1), 255, "uint8")], -1)
     inputs = {"images": images, "segmentation_masks": noise(3, 24, 30)}
@@ -32,7 +33,6 @@ def test_interpolated_chains_differ_only_in_blur(route, chain, key):
     assert (fused[shown, 2] > 191).all()
 
 
-@pytest.mark.every_backend
 @pytest.mark.parametrize(
     "first",
     [
@@ -63,10 +63,12 @@ def test_what_a_crop_cut_off_does_not_come_back():
     assert output[0, 0, 0, 0] == 0
 
 
+@pytest.mark.oldest
 @pytest.mark.slow
 @pytest.mark.every_backend
+@pytest.mark.skipif(BACKEND == "torch", reason="it compiles nothing itself")
 @pytest.mark.parametrize("count", [7, 12])
-def test_large_images_run_in_chunks_with_the_same_result(count, without_kernel, request):
+def test_large_images_run_in_chunks_with_the_same_result(count, without_kernel):
     def augment():
         layers = [
             ka.RandomRotation(degrees=18),
@@ -81,8 +83,8 @@ def test_large_images_run_in_chunks_with_the_same_result(count, without_kernel, 
         return run(ka.Pipeline(layers), smooth(count, 256, 256), 3)
 
     compiled = augment()
-    request.getfixturevalue("uncompiled")
-    close(compiled, augment(), 1e-3)
+    with on_numpy():
+        close(compiled, augment(), 1e-3)
 
 
 def test_summary_shows_shapes_ranges_and_what_is_fused():

@@ -6,10 +6,8 @@ import pytest
 
 import keras_augment as ka
 from tests.helpers import equal, noise, run
-from tests.layers.chains import SCALING, TURNING, chains, on_every_route, pipeline, whole_pixel
+from tests.layers.chains import SCALING, TURNING, chains, on_both_routes, pipeline, whole_pixel
 from tests.layers.examples import EXPORTED, NEED_TARGETS, make
-
-pytestmark = pytest.mark.every_backend
 
 BOXES = np.float32([[2, 3, 9, 12], [14, 2, 22, 9], [0, 0, 0, 0]])
 
@@ -25,7 +23,7 @@ def scene(dtype="uint8"):
     }
 
 
-@on_every_route(chains(whole_pixel(), SCALING, TURNING, longest=3), examples=10)
+@on_both_routes(chains(whole_pixel(), SCALING, TURNING, longest=3), examples=10)
 def test_each_moves_as_a_segmentation_mask_does(route, chain, key):
     inputs = scene()
     inputs["segmentation_masks"] = np.moveaxis(inputs["instance_masks"], 1, -1)
@@ -34,7 +32,6 @@ def test_each_moves_as_a_segmentation_mask_does(route, chain, key):
     equal(output["instance_masks"], np.moveaxis(output["segmentation_masks"], -1, 1) * kept)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(set(EXPORTED) - {*NEED_TARGETS, "AugMix", "Views"}))
 def test_no_layer_leaves_them_behind(name, in_worker):
     masks = scene()["instance_masks"]
@@ -43,6 +40,7 @@ def test_no_layer_leaves_them_behind(name, in_worker):
     equal(output["instance_masks"], np.moveaxis(output["segmentation_masks"], -1, 1))
 
 
+@pytest.mark.every_backend
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "float32"])
 def test_a_dropped_box_takes_its_mask_along_and_the_fill_is_empty(dtype, many_shapes):
     layers = [ka.Crop(16, 16), ka.Pad(2)]
@@ -54,6 +52,8 @@ def test_a_dropped_box_takes_its_mask_along_and_the_fill_is_empty(dtype, many_sh
     assert output["instance_masks"].dtype == dtype
 
 
+@pytest.mark.slow
+@pytest.mark.every_backend
 def test_one_image_channels_first_a_model_and_inverting(many_shapes):
     masks, flip = scene()["instance_masks"], ka.RandomFlip(p=1, data_format="channels_first")
     one = {"images": noise(3, 16, 24), "instance_masks": masks[0]}
@@ -77,6 +77,7 @@ def test_what_cannot_keep_them_right_raises():
         ka.RandomFlip()(scene() | {"instance_masks": alone["instance_masks"][:, :2]})
 
 
+@pytest.mark.every_backend
 def test_a_key_of_that_name_keeps_its_meaning_if_it_is_declared_or_nothing_moves(many_shapes):
     planes = noise(2, 16, 24, 5)
     equal(run(ka.RandomInvert(), scene() | {"instance_masks": planes})["instance_masks"], planes)

@@ -5,7 +5,7 @@ from scipy import stats
 import keras_augment as ka
 from tests.helpers import close, drawn, equal, noise, numpy, run
 
-pytestmark = [pytest.mark.every_backend, pytest.mark.usefixtures("quick")]
+pytestmark = [pytest.mark.every_backend, pytest.mark.usefixtures("many_shapes")]
 
 LABELS = np.arange(8, dtype="int32")
 ONE_HOT = np.eye(8, dtype="float32")

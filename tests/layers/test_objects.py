@@ -8,7 +8,7 @@ from pycocotools import mask as coco
 import keras_augment as ka
 from tests.helpers import close, drawn, equal, noise, numpy, run
 
-pytestmark = [pytest.mark.every_backend, pytest.mark.usefixtures("many_shapes")]
+pytestmark = pytest.mark.usefixtures("many_shapes")
 
 
 def scene(count=6, height=40, width=48):
@@ -60,6 +60,7 @@ def shapes_are_foreseen(layer, inputs, output):
     return shapes[0] == shapes[1] == shapes[2]
 
 
+@pytest.mark.every_backend
 def test_mosaic_keeps_masks_keypoints_and_flags_with_their_boxes():
     inputs = scene()
     inputs["iscrowd"] = inputs["bounding_boxes"]["labels"] % 2
@@ -78,6 +79,7 @@ def test_the_keypoints_of_one_object_gain_an_axis_of_objects():
     assert shapes_are_foreseen(layer, inputs, output)
 
 
+@pytest.mark.every_backend
 def test_mix_up_keeps_the_objects_of_both_images():
     inputs = {key: value for key, value in scene().items() if key != "segmentation_masks"}
     output, params = drawn(ka.MixUp(alpha=32), inputs)
@@ -89,6 +91,7 @@ def test_mix_up_keeps_the_objects_of_both_images():
         ka.MixUp()({"images": images, **inputs})
 
 
+@pytest.mark.every_backend
 def test_copy_paste_covers_pixels_masks_boxes_and_keypoints_alike():
     inputs = scene(30)
     output = run(layer := ka.CopyPaste(), inputs)
@@ -105,6 +108,7 @@ def test_copy_paste_covers_pixels_masks_boxes_and_keypoints_alike():
     assert (output["bounding_boxes"]["boxes"][:, :3] != inputs["bounding_boxes"]["boxes"]).any()
 
 
+@pytest.mark.every_backend
 def test_copy_paste_drops_what_is_hidden_and_leaves_crowds_behind():
     inputs = keras.tree.map_structure(lambda a: a[[0, 0]], scene())
     inputs["iscrowd"][:, 1], inputs["instance_masks"] = 1, inputs["instance_masks"] > 0
@@ -122,7 +126,7 @@ def test_copy_paste_drops_what_is_hidden_and_leaves_crowds_behind():
 
 
 @pytest.mark.parametrize("threshold", [0, 0.25])
-def test_an_iou_crop_holds_a_centre_and_reaches_its_threshold(threshold, quick):
+def test_an_iou_crop_holds_a_centre_and_reaches_its_threshold(threshold, route):
     inputs = scene(100)
     inputs["bounding_boxes"]["labels"][:5] = -1
     augment = ka.Pipeline([ka.Pad(4), ka.RandomIoUCrop(24, 24, min_iou=threshold, name="crop")])
@@ -150,7 +154,9 @@ def test_an_iou_crop_draws_again_for_thresholds_out_of_reach():
     assert (drawn(crop, inputs)[1]["width"] == 48).mean() == pytest.approx(0.5, abs=0.08)
 
 
-def test_an_iou_crop_in_a_branch_sees_the_boxes_where_they_now_are(quick):
+@pytest.mark.slow(quick_cases=1)
+@pytest.mark.every_backend
+def test_an_iou_crop_in_a_branch_sees_the_boxes_where_they_now_are(route):
     inputs = scene(40)
     crop = ka.Pipeline([ka.RandomIoUCrop(24, 24, min_iou=0, side=0.2)], p=0.9)
     output = run(ka.Pipeline([ka.Pad(((0, 0), (48, 0))), crop], min_box_visibility=0.3), inputs)
@@ -175,6 +181,7 @@ def test_at_inference_no_layer_needs_targets():
         ka.Pipeline(layers)(images)
 
 
+@pytest.mark.every_backend
 @pytest.mark.parametrize("key", [3, np.array([5, 6, 7])])
 def test_invert_takes_each_image_back_to_its_own_size(key):
     augment = ka.Pipeline([ka.Letterbox(120, 120), ka.RandomFlip("both")])

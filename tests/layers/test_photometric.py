@@ -10,7 +10,7 @@ from scipy import ndimage, stats
 import keras_augment as ka
 from tests.helpers import close, drawn, each, equal, noise, run, smooth
 
-pytestmark = pytest.mark.usefixtures("quick")
+pytestmark = pytest.mark.usefixtures("many_shapes")
 
 IMAGES = (smooth(8, 40, 48) // 2 + noise(8, 40, 48, 3) // 4 + 20).astype("uint8")
 IMAGES[-1, :, :, 0] = 90
@@ -28,7 +28,9 @@ def blur(image, sigma):
     return ndimage.gaussian_filter(image / 1.0, float(sigma), mode="mirror", radius=6, axes=(0, 1))
 
 
-@pytest.mark.parametrize("value_range", [(0, 255), (-1, 1)])
+@pytest.mark.parametrize(
+    ("value_range", "dtype"), [((0, 255), "uint8"), ((0, 255), "float32"), ((-1, 1), "float32")]
+)
 @pytest.mark.parametrize(
     ("layer", "arguments", "reference", "tolerance"),
     [
@@ -53,9 +55,10 @@ def blur(image, sigma):
         (ka.RandomGaussianBlur, {"sigma": (0, 2)}, blur, 0),
     ],
 )
-def test_reference(layer, arguments, reference, tolerance, value_range):
+def test_reference(layer, arguments, reference, tolerance, value_range, dtype):
+    """Of the two dtypes, the kernel takes only uint8."""
     low, high = value_range
-    images = (IMAGES * ((high - low) / 255) + low).astype("float32")
+    images = (IMAGES * ((high - low) / 255) + low).astype(dtype)
     output, params = drawn(layer(**arguments, value_range=value_range), images)
     expected = each(reference, IMAGES, *(params[name] for name in arguments))
     close((output - low) * (255 / (high - low)), expected, tolerance + 0.002)
@@ -87,7 +90,7 @@ def test_noise_is_normal_and_independent():
     close(np.corrcoef([v.ravel() for v in [*views, added[1, :-1, :-1, 0]]]), np.eye(5), 0.08)
 
 
-def test_color_jitter_is_the_four_layers_in_the_order_drawn():
+def test_color_jitter_is_the_four_layers_in_the_order_drawn(route):
     steps = {
         "brightness_shift": (0.3, tf.image.adjust_brightness),
         "contrast_scale": ((0.5, 2), tf.image.adjust_contrast),

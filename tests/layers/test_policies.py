@@ -11,7 +11,7 @@ from keras_augment.layers.operations import ALL, GEOMETRIC
 from tests.helpers import close, drawn, run, smooth
 from tests.layers.test_targets import check_box_holds_rectangle, scene
 
-pytestmark = pytest.mark.usefixtures("quick")
+pytestmark = pytest.mark.usefixtures("many_shapes")
 
 IMAGES = smooth(120, 36, 44) // 2 + 60
 # degrees, shear, shift in pixels along x and y, enhancement, and bits at magnitudes 0 and 1
@@ -58,7 +58,7 @@ def chain(image, names, operations, magnitudes, limits):
     ("make", "limits"),
     [(lambda: ka.RandAugment(num_operations=1, magnitude=(0, 1)), RAND), (ka.TrivialAugment, WIDE)],
 )
-def test_each_operation(make, limits):
+def test_each_operation(make, limits, route):
     output, params = drawn(make(), IMAGES)
     assert set(params["operations"][:, 0]) == set(range(14))
     assert 0.3 < (params["magnitudes"] < 0).mean() < 0.7
@@ -67,7 +67,7 @@ def test_each_operation(make, limits):
         close(output[row], expected, 1.51)  # Pillow rounds twice
 
 
-def test_rand_augment_runs_its_operations_in_order():
+def test_rand_augment_runs_its_operations_in_order(route):
     names = ["rotate", "translate_x", "brightness", "solarize"]
     output, params = drawn(ka.RandAugment(operations=names, magnitude=0.5), IMAGES[:40])
     rows = zip(IMAGES, params["operations"], params["magnitudes"], strict=False)

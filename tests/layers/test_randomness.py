@@ -7,8 +7,9 @@ import tensorflow as tf
 
 import keras_augment as ka
 from tests.helpers import BACKEND, close, equal, numpy, python, run
+from tests.routes import on_numpy
 
-pytestmark = pytest.mark.every_backend
+pytestmark = [pytest.mark.every_backend, pytest.mark.oldest]
 
 ZEROS = np.zeros((4, 1, 1, 1), "float32")
 
@@ -22,7 +23,7 @@ def differ(a, b):
     return (numpy(a) != numpy(b)).all()
 
 
-def test_a_key_overrides_every_seed_and_name(quick):
+def test_a_key_overrides_every_seed_and_name(many_shapes):
     expected = run(shifter(), ZEROS, 3)
     equal(run(shifter(seed=9, name="other"), ZEROS, 3), expected)
     equal(run(ka.Pipeline([ka.RandomFlip(), ka.Pipeline([shifter()])], seed=4), ZEROS, 3), expected)
@@ -31,7 +32,7 @@ def test_a_key_overrides_every_seed_and_name(quick):
     assert differ(run(shifter(), ZEROS, 3 + 2**32), expected)
 
 
-def test_keys_of_other_libraries_draw_as_the_integer_does(quick):
+def test_keys_of_other_libraries_draw_as_the_integer_does(many_shapes):
     jax, wide = pytest.importorskip("jax"), 2**40 + 5
     equal(run(shifter(), ZEROS, jax.random.key(7)), run(shifter(), ZEROS, 7))
     for impl in ("threefry2x32", "rbg"):
@@ -48,13 +49,15 @@ def test_keys_of_other_libraries_draw_as_the_integer_does(quick):
             equal(run(shifter(), ZEROS, tensor), run(shifter(), ZEROS, key))
 
 
-def test_a_key_per_image_is_independent_of_the_batch(quick):
-    together = run(shifter(), ZEROS, [7, 8, 7, -1])
+def test_a_key_per_image_is_independent_of_the_batch(route):
+    layer, black = shifter(value_range=None), ZEROS.astype("uint8")
+    together = run(layer, black, [7, 8, 7, -1])
     equal(together[0], together[2])
-    equal(together[1], run(shifter(), ZEROS[0], 8))
+    equal(together[1], run(layer, black[0], 8))
+    assert differ(together[0], together[1])
 
 
-def test_seeds_in_order_of_precedence(quick):
+def test_seeds_in_order_of_precedence(many_shapes):
     def calls(make, global_seed):
         keras.utils.set_random_seed(global_seed)
         layer = make()
@@ -70,13 +73,13 @@ def test_seeds_in_order_of_precedence(quick):
 
 
 @pytest.mark.parametrize("container", [ka.Pipeline, keras.Sequential])
-def test_layers_that_share_a_seed_draw_independently(quick, container):
+def test_layers_that_share_a_seed_draw_independently(many_shapes, container):
     alone = numpy(container([shifter(seed=1)])(ZEROS, training=True))
     both = numpy(container([shifter(seed=1), shifter(seed=1)])(ZEROS, training=True))
     assert np.abs(both - 2 * alone).min() > 1e-4
 
 
-def test_branches_and_wrapped_layers_that_share_a_seed_draw_independently(quick):
+def test_branches_and_wrapped_layers_that_share_a_seed_draw_independently(many_shapes):
     inputs = keras.Input((1, 1, 1))
     layers = [shifter(seed=1), ka.Pipeline([shifter()], seed=1), shifter(seed=1)]
     views = numpy(keras.Model(inputs, [layer(inputs) for layer in layers])(ZEROS, training=True))
@@ -126,7 +129,7 @@ def test_a_model_augments_only_in_training_and_keeps_xla(jit):
     assert differ(model(ZEROS, training=True), targets)
 
 
-def test_a_subclassed_model_augments_unless_it_passes_training_on(quick):
+def test_a_subclassed_model_augments_unless_it_passes_training_on(many_shapes):
     class Forgetful(keras.Model):
         def __init__(self):
             super().__init__()
@@ -180,31 +183,18 @@ def test_unknown_image_sizes_in_a_map():
     spec = tf.TensorSpec((None, None, 3))
     dataset = tf.data.Dataset.from_generator(lambda: images, output_signature=spec)
     outputs = list(dataset.map(lambda x: augment(x, key=2)).as_numpy_iterator())
-    close(outputs, [run(augment, image, 2) for image in images])
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(BACKEND != "torch", reason="Keras's JAX backend imports TensorFlow if it can")
-def test_tensorflow_is_imported_only_for_data():
-    code = """
-import sys, numpy, keras
-before = "tensorflow" in sys.modules
-import keras_augment as ka
-ka.RandomFlip()(numpy.zeros((1, 2, 2, 3)))
-print(before == ("tensorflow" in sys.modules))
-"""
-    assert python("-c", code).strip() == "True"
+    with on_numpy():
+        close(outputs, [run(augment, image, 2) for image in images])
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(BACKEND == "tensorflow", reason="needs another backend")
-def test_layers_and_pictures_work_without_tensorflow():
+def test_layers_and_pictures_neither_need_nor_import_tensorflow():
     code = """
-import sys
-sys.modules["tensorflow"] = None
-import numpy, keras_augment as ka
+import sys, numpy, keras_augment as ka
 images = numpy.zeros((1, 4, 4, 3), "uint8")
 ka.preview(images, ka.RandomFlip(), variants=1)
-print(tuple(ka.recipes.cifar(2)(images).shape))
+print(tuple(ka.recipes.cifar(2)(images).shape), sys.modules.get("tensorflow"))
 """
-    assert python("-c", code).strip() == "(1, 2, 2, 3)"
+    # On JAX it is hidden. On torch it is there, and must be left alone.
+    assert python("-c", code, tensorflow=BACKEND == "torch").strip() == "(1, 2, 2, 3) None"

@@ -1,14 +1,14 @@
 """Each layer against tf.image, SciPy or NumPy, at the parameters that it drew."""
 
+import itertools
+
 import numpy as np
 import pytest
 import tensorflow as tf
 from scipy import ndimage, stats
 
 import keras_augment as ka
-from tests.helpers import close, drawn, each, equal, noise, run
-
-pytestmark = pytest.mark.usefixtures("quick")
+from tests.helpers import close, drawn, each, equal, noise, numpy, run
 
 IMAGES = noise(5, 14, 19, 3)
 FLOATS = IMAGES.astype("float32")
@@ -26,16 +26,17 @@ FILLS = ["constant", "reflect", "edge", "wrap"]
         (ka.RandomHue, "shift", 0.5, tf.image.adjust_hue),
     ],
 )
-def test_colour(layer, argument, span, reference, low, high, clip):
-    unit = FLOATS / 255
-    unit[0, 0, :4] = [[0, 0, 0], [1, 1, 1], [0.5, 0.5, 0.5], [1, 1, 0]]
-    made = layer(**{argument: span}, clip=clip, value_range=(low, high))
-    output, params = drawn(made, unit * (high - low) + low)
-    expected = each(reference, unit, params[argument])
+def test_colour(layer, argument, span, reference, low, high, clip, route):
+    images = IMAGES.copy()
+    images[0, 0, :4] = [[0, 0, 0], [255, 255, 255], [128, 128, 128], [255, 255, 0]]
+    made = layer(**{argument: span}, clip=clip)
+    augment = ka.Pipeline([ka.Rescale(to=(low, high)), made])
+    output, params = run(augment, images), numpy(augment.parameters(images, key=0)[made.name])
+    expected = each(reference, images / np.float32(255), params[argument])
     close((output - low) / (high - low), expected.clip(0, 1) if clip else expected, 1e-5)
 
 
-def test_deterministic_colour():
+def test_deterministic_colour(route):
     flat = np.concatenate([IMAGES, np.full_like(IMAGES[:1], 77)])
     close(run(ka.PerImageStandardization(), flat), tf.image.per_image_standardization(flat).numpy())
     close(run(ka.Grayscale(), IMAGES), tf.image.rgb_to_grayscale(FLOATS).numpy())
@@ -53,17 +54,17 @@ def test_deterministic_colour():
     ("method", "antialias"),
     [("bilinear", False), ("bilinear", True), ("nearest", False), ("area", False)],
 )
-def test_resize(size, method, antialias):
+def test_resize(size, method, antialias, route):
     output = run(ka.Resize(*size, interpolation=method, antialias=antialias), IMAGES)
     close(output, tf.image.resize(FLOATS, size, method, antialias=antialias).numpy(), 0.005)
 
 
-def test_resize_by_shorter_side():
+def test_resize_by_shorter_side(route):
     close(run(ka.Resize(shorter_side=7), IMAGES), tf.image.resize(FLOATS, (7, 10)).numpy())
 
 
 @pytest.mark.parametrize("antialias", [False, True])
-def test_random_resized_crop_is_a_crop_and_a_resize(antialias):
+def test_random_resized_crop_is_a_crop_and_a_resize(antialias, route):
     def reference(image, top, left, height, width):
         window = image[int(top) : int(top + height), int(left) : int(left + width)]
         return tf.image.resize(window, (6, 9), antialias=antialias)
@@ -79,7 +80,7 @@ def test_random_resized_crop_is_a_crop_and_a_resize(antialias):
     ("fill_mode", "mode"),
     list(zip(FILLS, ["grid-constant", "mirror", "nearest", "grid-wrap"], strict=True)),
 )
-def test_rotation(fill_mode, mode, interpolation):
+def test_rotation(fill_mode, mode, interpolation, route):
     def reference(image, degrees):
         order = int(interpolation == "bilinear")
         return ndimage.rotate(image, float(degrees), reshape=False, order=order, mode=mode, cval=9)
@@ -90,7 +91,7 @@ def test_rotation(fill_mode, mode, interpolation):
 
 
 @pytest.mark.parametrize("turn", [0, 40])
-def test_affine(turn):
+def test_affine(turn, route):
     def reference(image, degrees, shift_x, shift_y, scale, shear_x, shear_y):
         (cos, sin), tan = (f(np.radians(degrees)) for f in (np.cos, np.sin)), np.tan
         shear = np.array([[1, 0], [tan(np.radians(shear_y)), 1]]) @ [
@@ -114,7 +115,7 @@ def test_affine(turn):
 
 @pytest.mark.parametrize("fill_mode", FILLS)
 @pytest.mark.parametrize(("size", "padding"), [((10, 12), (3, 5)), ((20, 25), (0, 0))])
-def test_random_crop(fill_mode, size, padding):
+def test_random_crop(fill_mode, size, padding, route):
     def reference(image, top, left):
         padded = np.pad(image, ((30, 30), (30, 30), (0, 0)), fill_mode)
         return padded[int(top) + 30 :, int(left) + 30 :][: size[0], : size[1]]
@@ -124,13 +125,13 @@ def test_random_crop(fill_mode, size, padding):
 
 
 @pytest.mark.parametrize("size", [(9, 10), (17, 24), (7, 22)])
-def test_center_crop_and_random_crop_at_inference(size):
+def test_center_crop_and_random_crop_at_inference(size, route):
     expected = tf.image.resize_with_crop_or_pad(IMAGES, *size).numpy()
     equal(run(ka.CenterCrop(*size), IMAGES), expected)
     equal(run(ka.RandomCrop(*size, padding=3), IMAGES, training=False), expected)
 
 
-def test_crop_and_pad():
+def test_crop_and_pad(route):
     equal(run(ka.Crop(4, 5, top=2, left=3), IMAGES), IMAGES[:, 2:6, 3:8])
     sides = ((0, 0), (1, 2), (3, 4), (0, 0))
     equal(run(ka.Pad(sides[1:3], fill_mode="reflect"), IMAGES), np.pad(IMAGES, sides, "reflect"))
@@ -139,7 +140,7 @@ def test_crop_and_pad():
     equal(corner[:, 14:], np.broadcast_to([1, 2, 0.5], (5, 2, 19, 3)))
 
 
-def test_flips_and_quarter_turns():
+def test_flips_and_quarter_turns(route):
     equal(run(ka.RandomFlip(p=1), IMAGES), IMAGES[:, :, ::-1])
     equal(run(ka.RandomFlip("vertical", p=1), IMAGES), IMAGES[:, ::-1])
     equal(run(ka.RandomFlip("both", p=1), IMAGES), IMAGES[:, ::-1, ::-1])
@@ -149,8 +150,15 @@ def test_flips_and_quarter_turns():
     equal(output, each(np.rot90, squares, params["turns"].astype(int)))
 
 
-@pytest.mark.parametrize("shape", ["square", "rectangle", "strokes"])
-def test_inpaint_mask_has_its_area_and_marks_what_it_blanked(shape):
+@pytest.mark.parametrize(
+    ("shape", "route"),
+    [
+        *itertools.product(["square", "rectangle"], ["kernel", "definition"]),
+        ("strokes", "definition"),
+    ],
+    indirect=["route"],
+)
+def test_inpaint_mask_has_its_area_and_marks_what_it_blanked(shape, route):
     images = np.full((16, 60, 80, 3), 200, "uint8")
     output = run(ka.RandomInpaintMask(area=0.2, shape=shape, fill_value=3), {"images": images})
     masks = output["inpaint_masks"]
@@ -160,7 +168,7 @@ def test_inpaint_mask_has_its_area_and_marks_what_it_blanked(shape):
         equal(masks.any(1).sum((1, 2)), masks.any(2).sum((1, 2)))
 
 
-def test_random_erasing_has_several_holes_of_noise():
+def test_random_erasing_has_several_holes_of_noise(route):
     layer = ka.RandomInpaintMask(area=0.03, shape="rectangle", num_holes=3, fill_value="noise")
     output = run(layer, {"images": np.zeros((20, 60, 80, 3), "uint8")})
     holes = output["inpaint_masks"][..., 0] == 1
@@ -169,7 +177,7 @@ def test_random_erasing_has_several_holes_of_noise():
     assert not output["images"][~holes].any()
 
 
-def test_draws_are_uniform_and_reach_both_ends():
+def test_draws_are_uniform_and_reach_both_ends(many_shapes):
     layers = [
         ka.RandomCrop(3, 4, padding=(1, 0), name="crop"),
         ka.RandomRotation(degrees=(-10, 30), name="turn"),

@@ -26,12 +26,12 @@ def by_opencv(image, height, width):
 
 
 @pytest.mark.parametrize("size", [(11, 20), (80, 71), (37, 9)])
-def test_antialiased_bicubic_is_pillows(size, quick):
+def test_antialiased_bicubic_is_pillows(size, route):
     right = each(lambda image: by_pillow(image, *size), STARK)
     close(run(ka.Resize(*size, **PILLOWS), STARK), right, ROUNDINGS)
 
 
-def test_a_bicubic_crop_is_pillows_crop_and_then_its_resize(quick):
+def test_a_bicubic_crop_is_pillows_crop_and_then_its_resize(route):
     output, at = drawn(ka.RandomResizedCrop(12, 16, **PILLOWS), STARK)
     for n, image in enumerate(STARK):
         top, left, height, width = (int(at[name][n]) for name in ("top", "left", "height", "width"))
@@ -46,13 +46,13 @@ def test_plain_bicubic_is_tensorflows_and_is_clipped_only_to_a_known_range(many_
     assert output.min() < -10 and output.max() > 265
 
 
-def test_a_map_never_overshoots(quick):
+def test_a_map_never_overshoots(route):
     inputs = {"images": STARK, "depth": np.float32(STARK[..., :1])}
     output = run(ka.Resize(20, 60, targets={"depth": "map"}, **PILLOWS), inputs)["depth"]
     close(output, tf.image.resize(inputs["depth"], (20, 60), antialias=True).numpy(), 0.01)
 
 
-def test_longer_sides_and_multiples(quick):
+def test_longer_sides_and_multiples(route):
     images = smooth(1, 30, 50)
     close(run(ka.Resize(longer_side=21), images)[0], by_opencv(images[0], 13, 21), 0.01)
     assert ka.Resize(longer_side=4).compute_output_shape((1, 1, 90, 3)) == (1, 1, 4, 3)
@@ -61,7 +61,7 @@ def test_longer_sides_and_multiples(quick):
     equal(run(ka.Pad(multiple=7), images), np.pad(images, [(0, 0), (2, 3), (3, 3), (0, 0)]))
 
 
-def test_a_letterbox_is_opencvs_resize_and_border_with_the_targets_in_step(quick):
+def test_a_letterbox_is_opencvs_resize_and_border_with_the_targets_in_step(route):
     images, boxes = smooth(1, 30, 50), np.float32([[[25, 15, 10, 6]]])
     inputs = {
         "images": images,
@@ -79,7 +79,7 @@ def test_a_letterbox_is_opencvs_resize_and_border_with_the_targets_in_step(quick
 
 
 @pytest.mark.parametrize("fuse", [True, False])
-def test_scale_jitter_is_a_resize_and_then_a_crop_or_a_pad(fuse, quick):
+def test_scale_jitter_is_a_resize_and_then_a_crop_or_a_pad(fuse, route):
     images, layer = smooth(12, 30, 50), ka.RandomScaleJitter(20, 24, fill_value=5, name="jitter")
     augment = ka.Pipeline([layer], fuse=fuse)
     at = {n: np.int32(v) for n, v in augment.parameters(images, key=0)["jitter"].items()}
@@ -121,6 +121,7 @@ EXPORTS = {
 }
 
 
+@pytest.mark.oldest
 @pytest.mark.slow(quick_cases=1)
 @pytest.mark.skipif(BACKEND == "jax", reason="XLA has no operation for resizing")
 @pytest.mark.filterwarnings("ignore")

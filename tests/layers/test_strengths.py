@@ -9,9 +9,11 @@ import pytest
 import tensorflow as tf
 
 import keras_augment as ka
-from tests.data.files import pack, save
+from keras_augment import switches
+from tests.data.files import pack
 from tests.helpers import BACKEND, close, equal, numpy, run, smooth
 from tests.layers.examples import WITH_P, make, needed_targets
+from tests.routes import on_numpy
 
 IMAGES = smooth(12, 16, 20)
 WHITE = np.full((64, 2, 2, 1), 255, "uint8")
@@ -28,20 +30,20 @@ def test_every_layers_p_may_vary(name, in_worker):
 
 
 @every_backend
-@pytest.mark.parametrize("route", ["kernel", "compiled"], indirect=True)
-def test_a_schedule_is_straight_between_its_points_and_compiles_once(route):
+@pytest.mark.parametrize("native", [True, False])
+def test_a_schedule_is_straight_between_its_points_and_compiles_once(native, monkeypatch):
     def policy(magnitude, p):
         return ka.RandAugment(magnitude=magnitude, operations=["brightness"], p=p)
 
+    monkeypatch.setenv(switches.NATIVE, str(int(native)))
     schedule = ka.Schedule({10: 0.25, 14: 0.75, 15: 0.3})
     layer = policy(schedule, schedule)
     # Enough calls for the kernel to change to a formula.
     values = {0: 0.25, 10: 0.25, 11: 0.375, 12: 0.5, 14: 0.75, 15: 0.3, 10**9: 0.3}
     outputs = [run(layer, IMAGES, step=step) for step in [*values] * 2]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("keras_augment.backend.processes.is_loader_worker", lambda: True)
+    with on_numpy():
         close(outputs, [run(policy(value, value), IMAGES) for value in values.values()] * 2)
-    assert len(layer._program._runner.compiled._compiled) <= 1
+    assert len(layer._program._runner.compiled._compiled) == (not native and BACKEND != "torch")
 
 
 class Probe(keras.Model):
@@ -62,12 +64,14 @@ class Probe(keras.Model):
         return np.round(self.fit(WHITE, np.zeros((64, 1)), **options).history["loss"], 4).tolist()
 
 
+@pytest.mark.oldest
 @every_backend
 def test_a_model_counts_the_steps_of_a_schedule():
     shares = Probe(ka.RandomInvert(p=ka.Schedule({1: 0, 3: 1}))).shares(5)
     assert shares[:2] == [0, 0] and 0.3 < shares[2] < 0.7 and shares[3:] == [1, 1]
 
 
+@pytest.mark.oldest
 @every_backend
 @pytest.mark.parametrize("moment", ["on_train_batch_end", "on_epoch_end"])
 def test_a_callback_sets_a_strength_with_no_new_trace(moment):
@@ -83,6 +87,7 @@ def test_a_callback_sets_a_strength_with_no_new_trace(moment):
     assert not model.layer.weights
 
 
+@pytest.mark.oldest
 @every_backend
 def test_saving_keeps_the_value_the_sharing_and_the_step(tmp_path, many_shapes):
     def network(strength):
@@ -123,23 +128,26 @@ def test_torch_compiles_one_graph_for_all_values():
     assert means == [255, 0, 255, 0] and len(graphs) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mixed", [False, True])
 def test_a_dataset_follows_its_own_steps_and_resumes(mixed, tmp_path):
-    for n in range(5):
-        save(tmp_path / f"{n}.png", smooth(1, 20 + n * mixed, 20, seed=n)[0])
-    source = ka.ImageFolderSource(tmp_path, labels=None)
+    images = [np.full((4 + n * mixed, 4, 1), 255, "uint8") for n in range(5)]
+    source = pack(images, tmp_path / "set", encoding="raw")
 
-    def batches(p, count, **options):
-        augment = ka.Pipeline([ka.RandomCrop(8, 8, p=p), ka.RandomInvert(p=p)])
-        dataset = source.dataset(2, augment, training=True, seed=1, repeat=True, **options)
-        return list(dataset.take(count).as_numpy_iterator())
+    def brightness(count, **options):
+        first, second = ka.Schedule({3: 1, 4: 0}), ka.Schedule({1: 1, 2: 0})
+        layers = [ka.RandomInvert(p=first), ka.RandomCrop(2, 2), ka.RandomInvert(p=second)]
+        dataset = source.dataset(
+            2, ka.Pipeline(layers), training=True, seed=1, repeat=True, **options
+        )
+        return [batch.mean() / 255 for batch in dataset.take(count).as_numpy_iterator()]
 
-    schedule = ka.Schedule({3: 1, 4: 0})  # which ends within the second epoch
-    found = batches(schedule, 7)
-    equal(found, batches(1, 4) + batches(0, 7)[4:])
-    equal(batches(schedule, 3, start_step=4), found[4:])
+    # An epoch has three steps, so the first schedule ends within the second epoch.
+    assert brightness(7) == [1, 1, 0, 0, 1, 1, 1]
+    assert brightness(4, start_step=2) == [0, 0, 1, 1]
 
 
+@pytest.mark.slow
 @every_backend
 def test_a_dataset_reads_a_strength_as_it_runs(tmp_path):
     strength = ka.Strength(0)

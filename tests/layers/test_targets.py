@@ -7,7 +7,7 @@ import pytest
 import keras_augment as ka
 from tests.data.files import pack
 from tests.helpers import BACKEND, close, equal, noise, numpy, run
-from tests.layers.chains import SCALING, TURNING, chains, on_every_route, pipeline, whole_pixel
+from tests.layers.chains import SCALING, TURNING, chains, on_both_routes, pipeline, whole_pixel
 from tests.layers.examples import make
 
 ANY_CHAIN = chains(whole_pixel(), SCALING, TURNING, longest=3)
@@ -67,7 +67,7 @@ def check_keypoints_mark_their_pixels(output):
                 close(np.array(under[:2]), was[:2], 0.5)
 
 
-@on_every_route(ANY_CHAIN, examples=30)
+@on_both_routes(ANY_CHAIN, examples=30)
 def test_targets_follow_any_chain(route, chain, key):
     output = run_on_scene(route, pipeline(chain, mask_fill_value=255), key)
     check_box_holds_rectangle(output)
@@ -76,7 +76,7 @@ def test_targets_follow_any_chain(route, chain, key):
     assert set(np.unique(output["segmentation_masks"])) <= {3, 7, 255}
 
 
-@on_every_route(chains(whole_pixel(), SCALING, longest=3), examples=30)
+@on_both_routes(chains(whole_pixel(), SCALING, longest=3), examples=30)
 def test_boxes_are_tight_without_rotation(route, chain, key):
     output = run_on_scene(route, pipeline(chain), key)
     for image, box in zip(output["images"], output["bounding_boxes"]["boxes"][:, 0], strict=True):
@@ -84,7 +84,7 @@ def test_boxes_are_tight_without_rotation(route, chain, key):
             close(painted_bounds(image), box, 1)
 
 
-@on_every_route(ANY_CHAIN, examples=20)
+@on_both_routes(ANY_CHAIN, examples=20)
 def test_invert_returns_points(route, chain, key):
     augment, inputs = pipeline(chain), scene()
     moved = {"keypoints": run_on_scene(route, augment, key)["keypoints"]}
@@ -92,12 +92,10 @@ def test_invert_returns_points(route, chain, key):
     close(back["keypoints"][..., :2], inputs["keypoints"][..., :2], 0.01)
 
 
-@pytest.mark.slow(quick_cases=2)
-@pytest.mark.every_backend
 @pytest.mark.parametrize(
     "name", ["RandomRipple", "RandomAffine", "RandomPerspective", "RandomElastic"]
 )
-def test_targets_follow_a_compiled_warp(name):
+def test_targets_follow_each_kind_of_warp(name, many_shapes):
     output = run(make(name), scene())
     check_box_holds_rectangle(output)
     check_keypoints_mark_their_pixels(output)
@@ -106,8 +104,9 @@ def test_targets_follow_a_compiled_warp(name):
     assert agree.mean() > 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.every_backend
-def test_invert_returns_masks_scores_and_boxes(quick):
+def test_invert_returns_masks_scores_and_boxes(many_shapes):
     layers = [ka.RandomFlip("both"), ka.RandomCrop(24, 24), ka.Resize(48, 72)]
     augment, inputs = ka.Pipeline(layers, mask_fill_value=255), scene()
     output = run(augment, inputs, 1)
@@ -138,14 +137,14 @@ def test_invert_returns_masks_scores_and_boxes(quick):
         ("rel_yxyx", (0.125, 0.2, 0.5, 0.6), (0.25, 0.4, 1, 0.8)),
     ],
 )
-def test_box_formats(quick, box_format, given, expected):
+def test_box_formats(route, box_format, given, expected):
     augment = ka.Pipeline([ka.RandomFlip(p=1), ka.Crop(4, 10)], box_format=box_format)
     boxes = {"boxes": np.float32([given]), "labels": np.int32([0])}
     output = run(augment, {"images": noise(8, 10, 3), "bounding_boxes": boxes})
     close(output["bounding_boxes"]["boxes"], np.float32([expected]))
 
 
-def test_boxes_are_clipped_and_dropped_by_their_visible_share(quick):
+def test_boxes_are_clipped_and_dropped_by_their_visible_share(route):
     boxes = np.float32([[[0, 0, 4, 4], [4, 0, 12, 4], [7, 0, 12, 4], [9, 0, 12, 4]]])
     inputs = {
         "images": noise(1, 8, 12, 3),
@@ -165,14 +164,14 @@ def test_boxes_are_clipped_and_dropped_by_their_visible_share(quick):
         (lambda: [ka.Crop(8, 6)], [[1, 2, 1], [8, 3, 0], [5, 7, 0]]),
     ],
 )
-def test_keypoints_swap_in_a_mirror_and_hide_outside(quick, layers, expected):
+def test_keypoints_swap_in_a_mirror_and_hide_outside(route, layers, expected):
     inputs = {"images": noise(8, 10, 3), "keypoints": np.float32([[1, 2, 1], [8, 3, 2], [5, 7, 0]])}
     output = run(ka.Pipeline(layers(), keypoint_pairs=[(0, 1)]), inputs)
     close(output["keypoints"], np.float32(expected))
 
 
 @pytest.mark.every_backend
-def test_further_keys_follow_their_kind(quick):
+def test_further_keys_follow_their_kind(route):
     images = noise(3, 8, 10, 3)
     plane = images[..., :1]
     inputs = {"images": images, "right": images, "parts": plane, "depth": plane.astype("float32")}
@@ -200,6 +199,7 @@ def test_a_clip_gets_one_draw():
     close(clips[:, 1], run(augment, 255 - images), 0.01)
 
 
+@pytest.mark.oldest
 @pytest.mark.every_backend
 def test_a_model_takes_the_dict_and_keeps_coordinates_out_of_half_precision():
     inputs = scene()
@@ -214,7 +214,7 @@ def test_a_model_takes_the_dict_and_keeps_coordinates_out_of_half_precision():
     close(model.predict(inputs, verbose=0)["keypoints"], inputs["keypoints"])
 
 
-def test_snapshot_keeps_the_images_of_its_moment(quick):
+def test_snapshot_keeps_the_images_of_its_moment(route):
     images = noise(2, 8, 10, 3)
     layers = [ka.Crop(4, 6), ka.Snapshot("targets"), ka.RandomFlip(p=1), ka.Rescale(to=(0, 1))]
     output = run(ka.Pipeline(layers), images)
@@ -241,7 +241,7 @@ def test_a_mistyped_key_is_refused_or_gets_a_warning(tmp_path):
 
 @pytest.mark.every_backend
 @pytest.mark.skipif(BACKEND == "jax", reason="JAX has no int64 by default")
-def test_int64_targets_stay_int64(quick):
+def test_int64_targets_stay_int64(many_shapes):
     masks = np.int64(noise(2, 5, 6)) + 2**40
     boxes = {"boxes": np.float32([[[1, 1, 2, 2]]] * 2), "labels": np.int64([[2**40]] * 2)}
     inputs = {"images": noise(2, 5, 6, 3), "segmentation_masks": masks, "bounding_boxes": boxes}

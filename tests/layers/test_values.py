@@ -16,7 +16,7 @@ pytestmark = pytest.mark.every_backend
 IMAGES = noise(2, 6, 8, 3)
 
 
-def test_uint8_output_rounds_and_saturates(quick):
+def test_uint8_output_rounds_and_saturates(route):
     layer = ka.RandomBrightness(shift=(0.101, 0.101), clip=False, output_dtype="uint8")
     output = run(layer, IMAGES)
     assert output.dtype == "uint8"
@@ -24,19 +24,19 @@ def test_uint8_output_rounds_and_saturates(quick):
 
 
 @pytest.mark.parametrize("dtype", ["uint16", "int32", "float16"])
-def test_whole_pixel_geometry_never_passes_through_float(quick, dtype):
+def test_whole_pixel_geometry_never_passes_through_float(many_shapes, dtype):
     images = (IMAGES + np.int32(2**30 + 1 if dtype == "int32" else 1000)).astype(dtype)
     output = ka.Pipeline([ka.RandomFlip(p=1), ka.Pad(1)], output_dtype="input")(images)
     assert keras.backend.standardize_dtype(output.dtype) == dtype
     equal(output[:, 1:-1, 1:-1], images[:, :, ::-1])
 
 
-def test_rescale_changes_the_range_for_what_follows(quick):
+def test_rescale_changes_the_range_for_what_follows(route):
     augment = ka.Pipeline([ka.Rescale(to=(-1, 1)), ka.RandomBrightness(shift=(0.25, 0.25))])
     close(run(augment, IMAGES), np.minimum(IMAGES / 127.5 - 0.5, 1))
 
 
-def test_rescale_clips_to_a_window_only_if_asked(quick):
+def test_rescale_clips_to_a_window_only_if_asked(route):
     scan = np.int16([-1000, -160, 40, 240, 3000]).reshape(1, 1, 5, 1)
     window = {"to": (0, 1), "value_range": (-160, 240)}
     close(run(ka.Rescale(**window, clip=True), scan).ravel(), np.array([0, 0, 0.5, 1, 1]))
@@ -45,12 +45,13 @@ def test_rescale_clips_to_a_window_only_if_asked(quick):
     close(run(narrow, IMAGES), np.clip(IMAGES / 50 - 2, -1, 1))
 
 
-def test_many_channels_and_one_pixel(quick):
+def test_many_channels_and_one_pixel(many_shapes):
     augment = ka.Pipeline([ka.RandomRotation(degrees=9), ka.RandomContrast(scale=(0.5, 2))])
     assert run(augment, noise(2, 1, 1, 7)).shape == (2, 1, 1, 7)
 
 
-def test_the_global_data_format_is_the_default_and_is_saved(quick):
+@pytest.mark.oldest
+def test_the_global_data_format_is_the_default_and_is_saved(route):
     keras.config.set_image_data_format("channels_first")
     try:
         config = ka.CenterCrop(2, 4).get_config()
@@ -60,7 +61,8 @@ def test_the_global_data_format_is_the_default_and_is_saved(quick):
 
 
 @pytest.mark.slow
-def test_an_empty_batch_compiles_through_every_layer():
+@pytest.mark.skipif(BACKEND != "jax", reason="the contract suite tries it on the others")
+def test_an_empty_batch_compiles_through_every_layer(without_kernel):
     names = sorted(set(CLASSES) - NEED_TARGETS - {"Rescale", "Snapshot", "Views"})
     last = ["Grayscale", "Sobel", "Normalize", "PerImageStandardization"]
     layers = [make(n, value_range=None) for n in [*(n for n in names if n not in last), *last]]
@@ -120,6 +122,7 @@ def test_floats_of_unknown_range_are_not_rounded_to_integers():
     equal(run(flip, images), images[:, :, ::-1])
 
 
+@pytest.mark.oldest
 @pytest.mark.every_backend
 def test_a_dropped_pipeline_is_freed_and_an_equal_one_compiles_nothing_new():
     def use():

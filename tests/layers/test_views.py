@@ -20,7 +20,7 @@ def two_sizes(**options):
 
 
 @every_backend
-def test_views_draw_as_the_same_layers_would_one_after_another(quick):
+def test_views_draw_as_the_same_layers_would_one_after_another(route):
     lighter = ka.RandomBrightness(shift=0.2, clip=False, name="light")
     output = run(ka.Views({"a": lighter, "b": lighter}), IMAGES)
     shifts = numpy(ka.Pipeline([lighter, lighter]).parameters(IMAGES, key=0))
@@ -30,7 +30,7 @@ def test_views_draw_as_the_same_layers_would_one_after_another(quick):
 
 
 @every_backend
-def test_each_view_has_its_own_targets_and_shares_the_layers_around_it(quick):
+def test_each_view_has_its_own_targets_and_shares_the_layers_around_it(route):
     views = ka.Views({"whole": ka.Pipeline([]), "part": ka.Crop(8, 10, left=2)})
     augment = ka.Pipeline([ka.RandomFlip(), views, ka.RandomInvert(p=0.5)])
     inputs = {"images": IMAGES, "segmentation_masks": IMAGES[..., :1], "labels": np.arange(4)}
@@ -43,6 +43,7 @@ def test_each_view_has_its_own_targets_and_shares_the_layers_around_it(quick):
     assert "View 'part'" in lines[0] and "8x10x3" in lines[0]
 
 
+@pytest.mark.slow
 @every_backend
 def test_a_model_trains_on_views_of_two_sizes():
     images = keras.Input((16, 20, 3), dtype="uint8")
@@ -69,6 +70,7 @@ def test_an_augmented_model_gets_each_views_own_masks(many_shapes):
         assert loss == 0 if is_right else loss > 50
 
 
+@pytest.mark.slow
 @every_backend
 def test_an_augmented_model_trains_without_targets():
     class Agreement(keras.Model):
@@ -111,7 +113,7 @@ def test_what_has_no_meaning_is_refused(make, message):
         make()
 
 
-def test_a_view_has_the_dtype_that_its_layer_would_give(quick):
+def test_a_view_has_the_dtype_that_its_layer_would_give(many_shapes):
     rounded = ka.Resize(8, 8, output_dtype="uint8")
     output = run(ka.Views({"alone": rounded, "inside": ka.Pipeline([rounded])}), IMAGES)
     assert (output["alone"].dtype, output["inside"].dtype) == ("uint8", "float32")
@@ -121,6 +123,7 @@ def first(dataset, count):
     return list(dataset.take(count).as_numpy_iterator())
 
 
+@pytest.mark.slow
 def test_a_dataset_of_mixed_sizes_decodes_once_and_resumes(tmp_path):
     for n in range(6):
         save(tmp_path / f"{'xy'[n % 2]}/{n}.png", smooth(1, 20 + 3 * n, 30, seed=n)[0])
@@ -146,6 +149,7 @@ def test_a_dataset_of_mixed_sizes_decodes_once_and_resumes(tmp_path):
     assert 0 < decoders(dataset) == decoders(source.dataset(2, lone, **options))
 
 
+@pytest.mark.slow
 def test_a_dataset_gives_moved_targets_by_view(tmp_path):
     source = ka.CocoSource(annotated.write_coco(tmp_path))
     views = ka.Views({"half": ka.Resize(20, 30), "whole": ka.Resize(40, 60)})

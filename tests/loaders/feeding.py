@@ -16,6 +16,7 @@ import keras_augment as ka
 
 BLACK = np.zeros((40, 40, 3), "uint8")
 COUNT = 12  # images in an epoch
+EPOCHS = 1 if "spawn" in sys.argv else 2  # since each spawned worker imports Keras anew
 
 
 def make():
@@ -64,7 +65,7 @@ def torch_epochs(method, persistent=False):
         persistent_workers=persistent,
         generator=torch.Generator().manual_seed(0),
     )
-    return [[item[0] for item in loader] for _ in range(2)]
+    return [[item[0] for item in loader] for _ in range(EPOCHS)]
 
 
 def grain_epochs(_):
@@ -73,7 +74,7 @@ def grain_epochs(_):
 
     flags.FLAGS(sys.argv[:1])
     items = grain.MapDataset.source(Images()).to_iter_dataset()
-    return [list(items.mp_prefetch(grain.MultiprocessingOptions(2))) for _ in range(2)]
+    return [list(items.mp_prefetch(grain.MultiprocessingOptions(2))) for _ in range(EPOCHS)]
 
 
 class Batches(keras.utils.PyDataset):
@@ -92,13 +93,13 @@ def keras_epochs(method):
     multiprocessing.set_start_method(method)
     model = keras.Sequential([keras.Input((3,)), keras.layers.Identity()])
     batches = Batches()
-    return [model.predict(batches, verbose=0) for _ in range(2)]
+    return [model.predict(batches, verbose=0) for _ in range(EPOCHS)]
 
 
 def executor_epochs(method):
     with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
         images = Images()
-        return [list(pool.map(images.__getitem__, range(COUNT))) for _ in range(2)]
+        return [list(pool.map(images.__getitem__, range(COUNT))) for _ in range(EPOCHS)]
 
 
 LOADERS = {

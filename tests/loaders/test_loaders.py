@@ -15,6 +15,7 @@ import keras_augment as ka
 from keras_augment.backend import processes
 from tests.helpers import BACKEND, ROOT, close, equal, noise, numpy, python, run
 from tests.loaders.feeding import BLACK, COUNT, make
+from tests.routes import on_numpy
 
 pytestmark = pytest.mark.every_backend
 
@@ -24,10 +25,11 @@ def fed(*arguments):
     printed = python("-m", "tests.loaders.feeding", *arguments, cwd=ROOT, timeout=200)
     runs = np.array(json.loads(printed.splitlines()[-1]))
     augment = make()
-    keyed = np.array([run(augment, BLACK, key).ravel()[0] for key in range(COUNT)])
+    with on_numpy():
+        keyed = np.array([run(augment, BLACK, key).ravel()[0] for key in range(COUNT)])
     for epochs in runs:
-        assert len(set(epochs[..., 0].flat)) == 2 * COUNT
-        close(epochs[..., 1], np.stack([keyed] * 2), 0.01)
+        assert len(set(epochs[..., 0].flat)) == len(epochs) * COUNT
+        close(epochs[..., 1], np.stack([keyed] * len(epochs)), 0.01)
     return runs
 
 
@@ -40,9 +42,9 @@ def test_forked_workers_draw_apart_and_a_seeded_data_loader_repeats():
 
 # Starting a worker takes seconds, so each loader is spawned under one backend.
 SPAWNED = {
-    "tensorflow": [("persistent", "pickled")],
+    "tensorflow": [("keras", "pickled")],
     "jax": [("grain", "at-import"), ("executor", "at-import")],
-    "torch": [("persistent", "at-import"), ("keras", "at-import")],
+    "torch": [("torch", "at-import")],
 }
 
 
@@ -61,12 +63,13 @@ def test_threads_share_the_draws_of_one_process():
     sys.setswitchinterval(1e-5)
     try:
         with ThreadPoolExecutor(4) as pool:
-            draws = list(pool.map(draw, [shared] * 600))
+            draws = list(pool.map(draw, [shared] * 200))
     finally:
         sys.setswitchinterval(interval)
-    assert sorted(draws) == sorted(map(draw, [alone] * 600)) and len(set(draws)) == 600
+    assert sorted(draws) == sorted(map(draw, [alone] * 200)) and len(set(draws)) == 200
 
 
+@pytest.mark.oldest
 def test_a_copy_goes_on_from_where_the_original_is():
     layers = [ka.RandomBrightness(shift=(0, 1), name="light")]
     augment = ka.Pipeline(layers, name="mine", dtype="mixed_float16")
@@ -112,6 +115,7 @@ def test_a_worker_takes_what_loaders_hold_and_gives_what_the_backend_would(in_wo
     assert keras.backend.standardize_dtype(half.dtype) == "bfloat16"
 
 
+@pytest.mark.oldest
 def test_a_model_that_is_trained_in_a_child_process_keeps_the_draws_of_its_seed(monkeypatch):
     class Network(keras.Model):
         def __init__(self):

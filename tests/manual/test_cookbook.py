@@ -188,8 +188,9 @@ REFERENCES = {
 }
 
 
+@pytest.mark.slow(quick_cases=8)
 @pytest.mark.parametrize("name", REFERENCES)
-def test_equals_the_hand_written_version(name, quick):
+def test_equals_the_hand_written_version(name, route):
     shape, training, evaluation = REFERENCES[name]
     made, images = entry(name), noise(4, *shape)
     order = (0, 3, 1, 2) if name == "3" else (0, 1, 2, 3)
@@ -211,7 +212,7 @@ def test_equals_the_hand_written_version(name, quick):
         check(run(resting, inputs, training=False), lambda x, _: evaluation(x))
 
 
-def test_segmentation_pads_at_the_bottom_and_right(quick):
+def test_segmentation_pads_at_the_bottom_and_right(route):
     augment = entry("16").augment
     inputs = {"images": noise(2, 400, 600, 3), "segmentation_masks": noise(2, 400, 600, 1) % 21}
     output = run(augment, inputs)
@@ -227,7 +228,7 @@ def test_a_whole_crop_keeps_int32():
         equal(run(whole, values), values)
 
 
-def test_the_modern_recipe_gives_soft_labels(quick):
+def test_the_modern_recipe_gives_soft_labels(many_shapes):
     output = run(
         entry("A modern recipe").augment, {"images": noise(2, 20, 20, 3), "labels": np.arange(2)}
     )
@@ -252,7 +253,7 @@ BATCHES = {
 PRESETS = {"DeiT", "SimCLR", "DINO", "YOLO", "Large-scale jitter"}  # which test_presets.py runs
 
 
-@pytest.mark.slow(quick_cases=3)
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("name", BATCHES)
 def test_its_dataset_gives_batches(name, users_folder):
     batch = next(entry(name, with_data=True).dataset.as_numpy_iterator())

@@ -44,6 +44,17 @@ SHAPES = {
     "tfds/video": {"images": (3, 20, 30, 3)},
     "patches": {"images": (316, 316, 5)},
 }
+# One set for each kind of thing that the writer has to store.
+PACKED = {
+    "people",
+    "voc",
+    "camvid/images",
+    "pets/images",
+    "tfds/floatpng",
+    "tfds/video",
+    "tfds/nyu",
+    "patches",
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore:Skipping", "ignore:. of the . (images|objects)")
 
@@ -71,7 +82,7 @@ def test_no_set_is_left_out(real_data, sets):
     opened = {(sets / path_in(line)).resolve() for line in LINES}
     for folder in present | set((real_data / "layouts/tfds").iterdir()):
         assert any(path.is_relative_to(folder) for path in opened), folder
-    assert set(SHAPES) <= set(map(path_in, LINES))
+    assert {*SHAPES, *PACKED} <= set(map(path_in, LINES))
 
 
 @pytest.mark.slow(quick_cases=1)
@@ -81,9 +92,10 @@ def test_a_line_opens_previews_and_packs(sets, line):
     records = peek(source, 4)
     assert SHAPES.get(path_in(line), {}).items() <= shapes_of(records[0]).items()
     assert ka.preview(source, count=1).width > 100
-    packed = pack(source, "out/set", shuffle=False)
-    close(peek(packed, 4), records)
-    assert (packed.class_names, packed.num_records) == (source.class_names, source.num_records)
+    if path_in(line) in PACKED:
+        packed = pack(source, "out/set", shuffle=False)
+        close(peek(packed, 4), records)
+        assert (packed.class_names, packed.num_records) == (source.class_names, source.num_records)
 
 
 @pytest.mark.slow

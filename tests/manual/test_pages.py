@@ -12,8 +12,9 @@ from tests.helpers import BACKEND, ROOT
 from tests.layers.examples import EXPORTED
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES |= {name: ROOT / name for name in ("CHANGELOG.md", "CONTRIBUTING.md")}
 TEXTS = {name: path.read_text() for name, path in PAGES.items()}
-BY_BACKEND = re.compile(r"```python \w|= ka\.AugmentedModel")
+BY_BACKEND = re.compile(r"```python \w")
 WITH_CODE = [
     pytest.param(name, marks=[pytest.mark.every_backend] * bool(BY_BACKEND.search(text)))
     for name, text in TEXTS.items()
@@ -27,6 +28,8 @@ def test_code_blocks_run(page, users_folder):
     names = {"__name__": "manual"}
     blocks = re.findall(r"```python ?(\w*)\n(.*?)```", TEXTS[page], re.S)
     assert len(blocks) == TEXTS[page].count("```python")
+    if BACKEND != "tensorflow" and BACKEND not in dict(blocks):
+        pytest.skip("the page has no code of its own for this backend")
     with warnings.catch_warnings():
         if page == "README.md":  # the first thing that anyone runs
             warnings.simplefilter("error", UserWarning)
@@ -62,4 +65,5 @@ def test_links_lead_somewhere():
             path = PAGES[name].parent / target
             assert path.exists(), f"{name}: {target}"
             assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower()
-    assert all(f"(docs/{name})" in TEXTS["README.md"] for name in PAGES if name != "README.md")
+    others = [path.relative_to(ROOT) for name, path in PAGES.items() if name != "README.md"]
+    assert [path for path in others if f"({path})" not in TEXTS["README.md"]] == []

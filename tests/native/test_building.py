@@ -1,5 +1,6 @@
 """The kernel builds cleanly, survives a fuzz, and installs with and without a compiler."""
 
+import importlib.util
 import json
 import os
 import shutil
@@ -46,9 +47,9 @@ def fuzz(library, cases, **variables):
 
 @pytest.mark.slow
 def test_it_compiles_without_warnings_and_all_instruction_sets_give_the_same_bits(tmp_path):
-    widest = build(tmp_path / "widest.so")
+    installed = importlib.util.find_spec("keras_augment.native._kernel").origin
     plain = build(tmp_path / "plain.so", "-DONE_INSTRUCTION_SET")
-    assert fuzz(widest, 1500) == fuzz(plain, 1500)
+    assert fuzz(installed, 1500) == fuzz(plain, 1500)
 
 
 @pytest.mark.slow
@@ -88,35 +89,41 @@ print(json.dumps([ka.__file__, values, warned]))
 """
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("has_compiler", [True, False], ids=["compiler", "no compiler"])
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
-def test_installing(project, tmp_path, kind, has_compiler):
-    environment = os.environ | ({} if has_compiler else {"CC": str(tmp_path / "missing")})
-    if kind != "wheel":  # one whole build is enough, and each takes a quarter of a minute
-        environment["CPPFLAGS"] = "-DONE_INSTRUCTION_SET"
-    package = f"git+{project.as_uri()}"
-    if kind != "git":
-        tree = shutil.copytree(project, tmp_path / "tree")
-        builder = sys.executable, "-m", "build", "--no-isolation", f"--{kind}"
-        call(*builder, "--outdir", tmp_path / "dist", tree, env=environment)
-        (package,) = (tmp_path / "dist").iterdir()
-    if kind == "wheel":
-        packed = {name for name in zipfile.ZipFile(package).namelist() if ".dist-info" not in name}
-        sources = {p.relative_to(ROOT).as_posix() for p in (ROOT / "keras_augment").rglob("*.py")}
-        assert {name for name in packed if not name.endswith(".so")} == sources | {
-            "keras_augment/py.typed",
-            "_keras_augment_launcher.py",
-        }
-    offline = "--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"
-    site = tmp_path / "site"
+def install_and_use(package, folder, environment):
+    """Returns the words of a pipeline's summary, and the warnings about the kernel."""
+    offline, site = (
+        ("--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"),
+        folder / "site",
+    )
     call(
         sys.executable, "-m", "pip", "install", *offline, "--target", site, package, env=environment
     )
-
-    printed = python("-c", USE, cwd=tmp_path, PYTHONPATH=str(site), KERAS_BACKEND="jax")
+    printed = python(
+        "-c", USE, cwd=folder, PYTHONPATH=str(site), KERAS_BACKEND="jax", tensorflow=False
+    )
     file, (first, second, summary), warned = json.loads(printed.splitlines()[-1])
     assert file.startswith(str(site)) and first == second == [2, 1]
-    assert ("native" if has_compiler else "XLA") in summary.split()
-    assert len(warned) == (not has_compiler)
-    assert all("Install a C compiler" in message for message in warned)
+    return summary.split(), warned
+
+
+@pytest.mark.slow
+def test_installing_a_wheel_that_was_built_from_the_sdist(project, tmp_path):
+    environment = os.environ | {"CPPFLAGS": "-DONE_INSTRUCTION_SET"}  # which builds sooner
+    tree = shutil.copytree(project, tmp_path / "tree")
+    call(sys.executable, "-m", "build", "--no-isolation", tree, env=environment)
+    (wheel,) = tree.glob("dist/*.whl")
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
+    sources = {p.relative_to(ROOT).as_posix() for p in (ROOT / "keras_augment").rglob("*.py")}
+    assert {name for name in packed if not name.endswith(".so")} == sources | {
+        "keras_augment/py.typed",
+        "_keras_augment_launcher.py",
+    }
+    summary, warned = install_and_use(wheel, tmp_path, environment)
+    assert "native" in summary and not warned
+
+
+@pytest.mark.slow
+def test_installing_from_git_without_a_compiler(project, tmp_path):
+    environment = os.environ | {"CC": str(tmp_path / "missing")}
+    summary, (warning,) = install_and_use(f"git+{project.as_uri()}", tmp_path, environment)
+    assert "XLA" in summary and "Install a C compiler" in warning

@@ -13,8 +13,9 @@ from keras_augment import switches
 from keras_augment.engine import compiling
 from keras_augment.native import kernel, tensorflow_op
 from keras_augment.native.formula import Formula
+from tests.data.files import pack
 from tests.helpers import BACKEND, close, equal, noise, numpy, python, run, smooth
-from tests.native.definition import by_definition
+from tests.routes import by_definition
 
 IMAGES = noise(4, 10, 12, 3)
 
@@ -63,52 +64,67 @@ def test_direct_calls_on_mixed_sizes_compile_nothing(calls, nothing_compiles):
     assert calls == [(8, 8, 3), (8, 8, 1)] * 31 and not compilations
 
 
-@pytest.mark.slow
-def test_a_dataset_of_mixed_sizes_compiles_nothing(tmp_path):
-    records = [{"images": smooth(1, 20 + 7 * n, 300 - 5 * n)[0]} for n in range(20)]
-    ka.write_tfrecords(records, tmp_path / "set", encoding="jpeg", progress=False)
-    code = """
-import sys, keras_augment as ka
+MIXED_SIZES = """
+import glob, os, sys, keras_augment as ka
 source, augment = ka.TFRecordSource(sys.argv[1]), ka.recipes.imagenet(16)
-own = source.records().map(lambda record: augment(record["images"]))
-batches = source.dataset(8, augment, training=True, drop_remainder=False)
-print(sum(map(len, batches)), len(list(own)))
+
+def report(*datasets):
+    count = sum(len(batch) for dataset in datasets for batch in dataset)
+    print(count, len(glob.glob(sys.argv[2] + "/*before_optimizations.txt")))
+
+own = source.records().map(lambda record: augment(record["images"])[None])
+report(own, source.dataset(8, augment, training=True))
+os.environ["KERAS_AUGMENT_NATIVE"] = "0"
+report(*[source.dataset(8, ka.recipes.imagenet(16), training=True)] * 3)
 """
+
+
+@pytest.mark.slow
+def test_mixed_sizes_compile_nothing_with_the_kernel_and_little_without(tmp_path):
+    images = [smooth(1, 20 + 7 * n, 300 - 5 * n)[0] for n in range(45)]
+    ka.write_tfrecords(images, tmp_path / "set", encoding="jpeg", progress=False)
     flags = f"--xla_dump_to={tmp_path / 'dump'} --xla_dump_hlo_as_text"
-    assert python("-c", code, tmp_path / "set", XLA_FLAGS=flags).split() == ["20", "20"]
-    assert not list(tmp_path.glob("dump/*"))
+    printed = python("-c", MIXED_SIZES, tmp_path / "set", tmp_path / "dump", XLA_FLAGS=flags)
+    *counts, compilations = map(int, printed.split())
+    assert counts == [90, 0, 135]
+    # One to find windows, one for each of up to four padded sizes, and one for each batch size.
+    assert 3 <= compilations <= 7
+
+
+def resized_crop():
+    return [ka.RandomResizedCrop(24, 20), ka.RandomFlip("both")]
+
+
+def warps_with_borders():
+    turn = [ka.RandomRotation(degrees=40, fill_value=-5), ka.RandomCrop(70, 70)]
+    shift = [ka.RandomAffine(shift=0.4, fill_mode="wrap", p=0.7), ka.Resize(70, 70)]
+    crop = ka.RandomCrop(70, 70, fill_mode="reflect")
+    return [ka.OneOf([ka.Pipeline(turn), ka.Pipeline(shift), crop])]
+
+
+def batch_of_jpegs(folder, layers, **options):
+    images = [smooth(1, 30 + 40 * n, 260 - 30 * n, seed=n)[0] for n in range(8)] * 4
+    source = pack(images, folder / "set", encoding="jpeg", overwrite=True)
+    dataset = source.dataset(32, ka.Pipeline(layers), training=True, seed=2, repeat=True, **options)
+    return next(dataset.as_numpy_iterator())
 
 
 @pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("reduced", [False, True])
-@pytest.mark.parametrize(
-    "head",
-    [
-        lambda: [ka.RandomResizedCrop(24, 20), ka.RandomFlip("both")],
-        lambda: [ka.RandomRotation(degrees=40, fill_value=-5), ka.RandomCrop(70, 70)],
-        lambda: [ka.RandomAffine(shift=0.4, fill_mode="wrap", p=0.7), ka.Resize(30, 30)],
-        lambda: [ka.OneOf([ka.RandomCrop(40, 40, fill_mode="reflect"), ka.Resize(40, 40)])],
-    ],
-)
-def test_decoded_windows_give_what_whole_images_do(tmp_path, head, reduced):
-    images = [smooth(1, 30 + 40 * n, 260 - 30 * n, seed=n)[0] for n in range(8)]
-    ka.write_tfrecords(images, tmp_path / "set", encoding="jpeg", progress=False)
-    source = ka.TFRecordSource(tmp_path / "set")
-
-    def batch(*first):
-        augment = ka.Pipeline([*first, *head()])
-        options = {"seed": 2, "repeat": True, "reduced_decoding": reduced}
-        return next(iter(source.dataset(8, augment, training=True, **options))).numpy()
-
-    native = batch()
-    if reduced:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv(switches.NATIVE, "0")
-            close(native, batch(), 1)
-    else:  # a colour layer in the head has the whole image decoded, and nothing rounded
-        close(native, batch(ka.RandomInvert(p=0)), 0.51)
+@pytest.mark.parametrize("head", [resized_crop, warps_with_borders])
+def test_decoded_windows_give_what_whole_images_do(tmp_path, head):
+    # A colour layer in the head has the whole image decoded, and nothing rounded.
+    whole = batch_of_jpegs(tmp_path, [ka.RandomInvert(p=0), *head()])
+    close(batch_of_jpegs(tmp_path, head()), whole, 0.51)
 
 
+@pytest.mark.slow
+def test_reduced_windows_are_the_same_without_the_kernel(tmp_path, monkeypatch):
+    native = batch_of_jpegs(tmp_path, resized_crop(), reduced_decoding=True)
+    monkeypatch.setenv(switches.NATIVE, "0")
+    close(native, batch_of_jpegs(tmp_path, resized_crop(), reduced_decoding=True), 1)
+
+
+@pytest.mark.oldest
 def test_the_operation_runs_the_kernel_and_not_its_function():
     formula = Formula()
     job = formula.encoded([formula.input(0) * 2, formula.row()])
@@ -123,6 +139,7 @@ def test_the_operation_runs_the_kernel_and_not_its_function():
     equal(found, np.float32([[10, 0], [12, 1], [14, 2]]))
 
 
+@pytest.mark.oldest
 @pytest.mark.every_backend
 def test_a_users_map_takes_keys_clips_and_empty_batches(tmp_path):
     augment = augmentation()
@@ -139,6 +156,7 @@ def test_a_users_map_takes_keys_clips_and_empty_batches(tmp_path):
         assert next(iterator).shape == (0, 2, 8, 8, 3)
 
 
+@pytest.mark.slow
 def test_a_users_map_may_wrap_the_call():
     augment, expected = augmentation(), run(augmentation(), IMAGES, 1)
 
@@ -167,6 +185,7 @@ def test_a_function_that_a_dataset_traced_can_still_be_compiled():
     close(compiled(tf.constant(IMAGES)), run(augment, IMAGES, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("side", "keys", "message"),
     [
@@ -191,6 +210,8 @@ def test_a_mask_fill_that_float32_would_change_is_refused():
         ka.Pad(1, mask_fill_value=2**24 + 1)(inputs)
 
 
+@pytest.mark.oldest
+@pytest.mark.slow
 @pytest.mark.every_backend
 def test_it_stays_out_of_models_and_compilers(calls):
     augment = augmentation()
@@ -222,6 +243,8 @@ def test_it_stays_out_of_models_and_compilers(calls):
     assert not calls
 
 
+@pytest.mark.oldest
+@pytest.mark.slow
 @pytest.mark.every_backend
 def test_it_stays_out_of_gradients(calls):
     augment = ka.RandomRotation(degrees=30, targets={"depth": "map"})
@@ -314,11 +337,13 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 @pytest.mark.slow
 @pytest.mark.every_backend
+@pytest.mark.skipif(BACKEND != "jax", reason="once is enough, since a worker uses no backend")
 def test_it_works_in_a_forked_worker():
     here, forked = json.loads(python("-c", FORKING).splitlines()[-1])
     assert here == forked and len(set(here)) == 4
 
 
+@pytest.mark.oldest
 @pytest.mark.every_backend
 def test_results_stay_as_they_are_while_memory_is_reused():
     invert = ka.RandomInvert()

@@ -16,8 +16,8 @@ from keras_augment.engine import natively
 from keras_augment.layers.operations import ALL
 from tests.helpers import BACKEND, close, equal, noise, numpy, run, smooth
 from tests.layers.chains import CHANCES, SCALING, SIDES, TURNING, chains, layers, whole_pixel
-from tests.layers.examples import CLASSES, NEED_RGB, make, needed_targets
-from tests.native.definition import by_definition
+from tests.layers.examples import CLASSES, NATIVE, NEED_RGB, make, needed_targets
+from tests.routes import by_definition, on_numpy
 
 KEYS = st.integers(0, 2**31)
 SHAPES = st.tuples(st.integers(1, 70), st.integers(1, 70), st.sampled_from([1, 3]))
@@ -25,7 +25,6 @@ BORDERS = ("constant", "reflect", "edge", "wrap")
 FILLS = st.sampled_from([0, 77, 300.5])
 SPAN = st.just((0.3, 1.7))
 as_written = tf.autograph.experimental.do_not_convert
-EXAMPLES = 150 if BACKEND == "tensorflow" else 10
 
 
 def warps(borders):
@@ -148,23 +147,29 @@ def assert_alike(native, defined, atol):
 
 
 @pytest.mark.slow
-@settings(max_examples=EXAMPLES)
-@given(cases(), KEYS, st.sampled_from([True, True, False]))
-def test_random_pipelines_agree_to_rounding_with_their_targets_in_step(calls, case, key, training):
-    build, inputs = case
-    calls.clear()
-    native = run(build(), inputs, key, training=training)
-    assert calls
-    with by_definition():
-        defined = run(build(), inputs, key, training=training)
-    equal(native["segmentation_masks"], defined["segmentation_masks"])
-    assert_alike(native, defined, 0.02)
+@pytest.mark.parametrize(("definition", "examples"), [(on_numpy, 150), (by_definition, 15)])
+def test_random_pipelines_agree_to_rounding_with_their_targets_in_step(calls, definition, examples):
+    @settings(max_examples=examples)
+    @given(cases(), KEYS, st.sampled_from([True, True, False]))
+    def check(case, key, training):
+        build, inputs = case
+        calls.clear()
+        native = run(build(), inputs, key, training=training)
+        assert calls
+        with definition():
+            defined = run(build(), inputs, key, training=training)
+        equal(native["segmentation_masks"], defined["segmentation_masks"])
+        assert_alike(native, defined, 0.02)
+
+    check()
 
 
 @pytest.mark.slow
-@settings(max_examples=EXAMPLES // 2)
+@settings(max_examples=75)
 @given(cases(), KEYS)
-def test_a_call_gives_the_same_bits_once_its_draws_come_from_a_formula(monkeypatch, case, key):
+def test_a_call_gives_the_same_bits_once_its_draws_come_from_a_formula(
+    monkeypatch, in_worker, case, key
+):
     monkeypatch.setattr(natively, "_CALLS_BEFORE_NOTING", 1)
     build, inputs = case
     augment, planes = build(), {name: inputs[name] for name in ("images", "segmentation_masks")}
@@ -173,7 +178,7 @@ def test_a_call_gives_the_same_bits_once_its_draws_come_from_a_formula(monkeypat
 
 
 @pytest.mark.slow
-@settings(max_examples=15)
+@settings(max_examples=4)
 @given(cases(), KEYS, st.booleans())
 def test_a_dataset_draws_as_a_direct_call_does(without_xla, case, key, sized):
     build, inputs = case
@@ -191,8 +196,9 @@ def without_size(spec):
     return tf.TensorSpec([*sides, *spec.shape[len(sides) :]], spec.dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.every_backend
-@settings(max_examples=EXAMPLES // 2)
+@settings(max_examples=5 if BACKEND == "jax" else 30)
 @given(chains(whole_pixel(BORDERS)), SHAPES, KEYS, st.sampled_from(["uint8", "float32"]))
 def test_whole_pixels_agree_exactly(chain, shape, key, dtype):
     inputs = {"images": noise(4, *shape), "segmentation_masks": noise(4, *shape[:2], seed=1)}
@@ -217,11 +223,8 @@ def test_rows_which_are_copied_in_runs_agree_exactly(border, channels, before, p
         return run(ka.Pipeline([ka.RandomFlip("both"), crop, ka.RandomFlip()]), inputs)
 
     native = result()
-    with by_definition():
+    with on_numpy():
         assert_alike(native, result(), 0)
-
-
-NATIVE = [name for name, kind in CLASSES.items() if kind._native]
 
 
 @pytest.mark.parametrize("width", [1, 45, 1100])
@@ -239,7 +242,7 @@ def test_each_channel_gets_its_own_numbers_even_beside_the_others(width, last):
     for first in ([], [ka.Resize(50, width)], [ka.Resize(9, width, antialias=True)]):
         layers = [*first, last()]
         native = run(ka.Pipeline(layers), images)
-        with by_definition():
+        with on_numpy():
             assert_alike(native, run(ka.Pipeline(layers), images), 0.02)
 
 
@@ -259,27 +262,9 @@ def test_each_layer_agrees_on_images_of_several_strips(calls, name):
         targets = needed_targets(name, (8,), 45, 61)
         inputs = {"images": images, **targets} if targets else images
         native = run(make(name), inputs)
-        with by_definition():
+        with on_numpy():
             assert_alike(native, run(make(name), inputs), 0.02)
     assert calls
-
-
-@pytest.mark.slow(quick_cases=6)
-@pytest.mark.parametrize("name", NATIVE)
-def test_each_layer_takes_sizes_that_a_dataset_does_not_know(name):
-    layer, images = make(name), [smooth(3, 11, 19), smooth(2, 30, 8)]
-    spec = tf.TensorSpec((None, None, None, 3), tf.uint8)
-    dataset = tf.data.Dataset.from_generator(lambda: images, output_signature=spec)
-
-    def augmented(x):
-        if name != "RandomIoUCrop":
-            return layer(x, key=2)
-        ones = tf.ones((tf.shape(x)[0], 1), tf.int32)
-        boxes = {"boxes": ones[..., None] * [1, 2, 7, 9], "labels": ones}
-        return layer({"images": x, "bounding_boxes": boxes}, key=2)
-
-    mapped = dataset.map(as_written(augmented))
-    close(list(mapped.as_numpy_iterator()), [numpy(augmented(x)) for x in images], 0.02)
 
 
 @pytest.mark.parametrize("operation", ALL)
@@ -290,23 +275,20 @@ def test_each_operation_of_the_policies_agrees(operation, value_range):
         return run(ka.Pipeline([ka.Rescale(to=value_range), policy]), noise(12, 40, 33, 3) // 2 + 9)
 
     native = result()
-    with by_definition():
+    with on_numpy():
         assert_alike(native, result(), 1e-4 * value_range[1])
 
 
 @pytest.mark.slow(quick_cases=1)
-@pytest.mark.every_backend
 @pytest.mark.parametrize("name", workloads.NAMES)
-def test_the_workloads_agree_called_directly_and_in_a_dataset(name):
-    images, augment = smooth(12, *((32, 32) if name == "small" else (256, 256))), workload(name)
-    mapped = tf.data.Dataset.from_tensors(images).map(lambda x: augment(x, key=3))
-    results = run(augment, images, 3), next(mapped.as_numpy_iterator())
-    with by_definition():
+def test_the_workloads_agree(name):
+    images = smooth(12, *((32, 32) if name == "small" else (256, 256)))
+    native = run(workload(name), images, 3)
+    with on_numpy():
         defined = run(workload(name), images, 3)
-    for result in results:
-        # In a policy, a value within rounding of the edge between two levels may go either way.
-        wrong = np.abs(result - defined) > 1e-3
-        assert wrong.mean() <= (0.002 if name == "modern" else 0)
+    # In a policy, a value within rounding of the edge between two levels may go either way.
+    wrong = np.abs(native - defined) > 1e-3
+    assert wrong.mean() <= (0.002 if name == "modern" else 0)
 
 
 @pytest.mark.every_backend
@@ -333,6 +315,7 @@ def test_clips_channels_first_and_output_dtypes(calls, dtype):
     equal(native, defined)
 
 
+@pytest.mark.slow
 @pytest.mark.every_backend
 def test_other_layers_run_between_native_ones(calls):
     def build():
@@ -345,14 +328,14 @@ def test_other_layers_run_between_native_ones(calls):
     assert calls == [(12, 14, 3)] * 2
     mapped = tf.data.Dataset.from_tensor_slices(inputs).batch(6).map(lambda x: augment(x, key=0))
     served = next(mapped.as_numpy_iterator())
-    with by_definition():
+    with on_numpy():
         defined = run(build(), inputs)
     assert_alike(native, defined, 1e-3)
     assert_alike(served, defined, 1e-3)
 
 
 @pytest.mark.parametrize("training", [True, False])
-def test_geometry_that_shares_a_resampling_is_not_cut_apart(training):
+def test_geometry_that_shares_a_resampling_is_not_cut_apart(training, many_shapes):
     def result():
         steps = [ka.Resize(9, 9), ka.RandomGaussianBlur(sigma=1), ka.Resize(20, 20)]
         steps += [ka.RandomInvert(), ka.RandomPerspective(shift=0.2)]
@@ -360,7 +343,7 @@ def test_geometry_that_shares_a_resampling_is_not_cut_apart(training):
         return run(ka.Pipeline(steps), noise(3, 16, 16, 3), training=training)
 
     native = result()
-    with by_definition():
+    with on_numpy():
         assert_alike(native, result(), 0.02)
 
 

@@ -1,6 +1,7 @@
 """What was written against a release, or stored with one, still works."""
 
 import json
+import re
 
 import keras
 import numpy as np
@@ -8,18 +9,22 @@ import pytest
 
 import keras_augment as ka
 from tests.data.files import peek
-from tests.helpers import close, run
+from tests.helpers import ROOT, close, run
 from tests.release import stored
 
 RELEASES = sorted(path.parent for path in stored.HERE.glob("*/signatures.json"))
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
-def test_this_release_is_stored_whole():
-    assert (
-        json.loads((stored.HERE / ka.__version__ / "signatures.json").read_text())
-        == stored.signatures()
-    )
+def test_each_finished_release_is_stored_whole():
+    headings = re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.M)
+    version, is_open, _ = ka.__version__.partition(".dev")
+    if is_open:
+        assert headings.pop(0) == f"{version} (unreleased)"
+    else:
+        signatures = (stored.HERE / version / "signatures.json").read_text()
+        assert json.loads(signatures) == stored.signatures()
+    assert headings == [release.name for release in reversed(RELEASES)]
 
 
 @every_release
@@ -36,16 +41,17 @@ def test_signatures_only_grow(release):
         assert all("=" in added for added in set(now[name]) - set(before)), name
 
 
-@pytest.mark.slow(quick_cases=1)
-@pytest.mark.every_backend
+@pytest.mark.oldest
 @every_release
-def test_configs_load_and_keys_keep_their_draws(release, quick):
+def test_configs_load_and_keys_keep_their_draws(release, route, in_worker):
+    """The contract suite holds each backend to what NumPy gives here."""
     outputs = np.load(release / "outputs.npz")
     for name, config in json.loads((release / "configs.json").read_text()).items():
         layer = keras.saving.deserialize_keras_object(config)
         close(stored.pixels(run(layer, stored.inputs_for(name), 1)), outputs[name], 0.02)
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.every_backend
 @pytest.mark.skipif(keras.__version__.startswith("3.10."), reason="it reads no newer Dense layer")
 @every_release
@@ -63,6 +69,8 @@ def test_the_model_loads_and_goes_on_drawing(release):
         close(varying(stored.IMAGES, training=True), outputs["varying"], 0.02)
 
 
+@pytest.mark.oldest
+@pytest.mark.slow(quick_cases=1)
 @every_release
 def test_the_records_open_whole_and_a_seed_keeps_its_batches(release):
     source = ka.TFRecordSource(release / "records")

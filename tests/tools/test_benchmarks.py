@@ -1,8 +1,11 @@
-"""The benchmarks run. Their figures are not checked."""
+"""The benchmarks run. Their figures are not checked.
+
+Each script takes a while even on tiny input. So CI runs only `make gpu-check`, on JAX, and leaves
+the others to `make test-benchmarks`.
+"""
 
 import json
 import math
-import os
 import subprocess
 import sys
 
@@ -10,8 +13,7 @@ import pytest
 
 import keras_augment as ka
 from benchmarks import networks, report, steps
-from tests.helpers import BACKEND, ROOT, noise, python
-from tests.layers.examples import CLASSES
+from tests.helpers import ROOT, light_environment, noise, python
 
 TINY = "--batch-size 2 --max-steps 2 --rounds 1 --image-size 16 --blocks 1"
 
@@ -27,7 +29,7 @@ def check_per_gpu(printed, output, devices):
     assert output.with_suffix(".md").read_text() in printed
 
 
-@pytest.mark.slow
+@pytest.mark.benchmark_script
 def test_per_gpu_reads_records_on_two_logical_devices(tmp_path):
     for split in ("train", "eval"):
         ka.write_tfrecords(noise(4, 20, 24, 3), tmp_path / split / "set", progress=False)
@@ -39,20 +41,21 @@ def test_per_gpu_reads_records_on_two_logical_devices(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.every_backend
-@pytest.mark.skipif(BACKEND == "tensorflow", reason="it is for a machine without TensorFlow")
-def test_gpu_check_runs_on_the_cpu_without_tensorflow(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['tensorflow'] = None")
+@pytest.mark.parametrize(
+    "backend", ["jax", pytest.param("torch", marks=pytest.mark.benchmark_script)]
+)
+def test_gpu_check_runs_on_the_cpu_without_tensorflow(tmp_path, backend):
     flags = f"{TINY} --workloads full --log-device-placement --output {tmp_path / 'out.json'}"
+    options = "-p no:cacheprovider -k 'RandomAffine or Mosaic'"
     done = subprocess.run(
         ["make", "gpu-check", f"PYTHON={sys.executable}", f"FLAGS={flags}"],
         cwd=ROOT,
-        env=os.environ | {"PYTHONPATH": str(tmp_path), "PYTEST_ADDOPTS": "-p no:cacheprovider"},
+        env=light_environment(tensorflow=False, KERAS_BACKEND=backend, PYTEST_ADDOPTS=options),
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    assert f"{len(CLASSES)} passed" in done.stdout and "is on" in done.stdout
+    assert "2 passed" in done.stdout and "is on" in done.stdout
     assert "TensorFlow is not installed" in done.stdout
     check_per_gpu(done.stdout, tmp_path / "out.json", devices=1)
 
@@ -83,27 +86,41 @@ def test_the_networks_are_the_published_resnets():
     assert [weights(18), weights(50)] == [11_689_512, 25_557_032]
 
 
-@pytest.mark.slow
+@pytest.mark.benchmark_script
 def test_peers_writes_json_and_a_chart_and_shows_a_missing_peer(tmp_path):
     arguments = ["--workloads", "small", "--contenders", "keras_augment", "DALI", "--seconds", 0.01]
-    python("-m", "benchmarks.peers", *arguments, "--output", tmp_path / "out.json", cwd=ROOT)
+    python(
+        "-m",
+        "benchmarks.peers",
+        *arguments,
+        "--output",
+        tmp_path / "out.json",
+        cwd=ROOT,
+        HIDDEN_MODULES="",
+    )
     row = json.loads((tmp_path / "out.json").read_text())["results"]["small"]
     assert row["keras_augment"]["peak_megabytes"] > 0
     assert row["DALI"]["status"] in ("missing", "ok")
     assert (tmp_path / "out.png").exists()
 
 
-@pytest.mark.slow
-@pytest.mark.every_backend
-@pytest.mark.skipif(BACKEND != "torch", reason="once is enough")
+@pytest.mark.benchmark_script
 def test_loaders_times_both_places(tmp_path):
     arguments = "--workloads", "small", "--rounds", 1, "--seconds", 0.01
-    python("-m", "benchmarks.loaders", *arguments, "--output", tmp_path / "out.json", cwd=ROOT)
+    python(
+        "-m",
+        "benchmarks.loaders",
+        *arguments,
+        "--output",
+        tmp_path / "out.json",
+        cwd=ROOT,
+        KERAS_BACKEND="torch",
+    )
     rows = json.loads((tmp_path / "out.json").read_text())["results"]["small"]
     assert min(rows[place]["median"] for place in ("each batch", "each image")) > 0
 
 
-@pytest.mark.slow
+@pytest.mark.benchmark_script
 def test_files_compares_both_sides(tmp_path):
     arguments = ["--records", 40, "--batch-size", 20, "--rounds", 1, "--only", "no manifest"]
     python("-m", "benchmarks.files", *arguments, "--output", tmp_path / "out.json", cwd=ROOT)

@@ -60,6 +60,7 @@ def test_pack_then_inspect(cli):
     assert "ka.ImageFolderSource('pets')" in cli("inspect pets")
 
 
+@pytest.mark.slow
 def test_pack_with_a_holdout_writes_both_splits_or_neither(cli):
     assert "ka.TFRecordSource('out/pets-validation')" in cli("pack pets out/pets --holdout 0.3")
     train, held = (ka.TFRecordSource("out", split=name).names for name in ("train", "validation"))
@@ -69,7 +70,7 @@ def test_pack_with_a_holdout_writes_both_splits_or_neither(cli):
     assert not list(Path("new").glob("train*"))
 
 
-@pytest.mark.slow(quick_cases=1)
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["Coco", "Yolo", "Voc"])
 def test_the_tools_recognize_annotated_sets(cli, kind):
     getattr(annotated, f"write_{kind.lower()}")(Path("set"))
@@ -123,6 +124,7 @@ def test_what_lies_among_class_folders_or_records_does_not_take_over(cli):
         line_for("inspect pets/cat")
 
 
+@pytest.mark.slow
 def test_pack_says_which_features_it_leaves_out(cli, capsys):
     write(Path("a.tfrecord"), [{"image": Path("pets/cat/0.png").read_bytes(), "depth": [0.5, 1.5]}])
     assert main(["pack", "a.tfrecord", "out/a"]) == 0
@@ -151,6 +153,7 @@ def test_a_repeated_label_column_takes_the_last(cli):
     assert "Received: --label-columns a b" in cli(both, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "pixel"), [("--image-key a --image-key b", [2]), ("--image-keys b a", [2, 1])]
 )
@@ -169,6 +172,7 @@ def test_verify_names_damage_and_fails(cli):
     assert f"{shard}, record 7: the file is truncated" in cli("inspect train --verify", 1)
 
 
+@pytest.mark.slow
 def test_a_shells_glob_neither_doubles_nor_hides_anything(cli):
     cli("pack pets out/train --num-shards 3")
     Path("out/labels.txt").write_text("cat")
@@ -218,9 +222,17 @@ def test_a_mistake_prints_one_message(cli, line, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("folder", ["", "pets"])
-def test_demo(cli, folder):
-    printed = cli(f"demo {folder} --steps 3")
+def test_demo(cli):
+    printed = cli("demo --steps 3")
     assert len(re.findall(r"Held-out accuracy with(out)? augmentation: +\d+\.\d%", printed)) == 2
     assert Image.open("demo_output/augmented.png").width > 500
-    assert ka.TFRecordSource("demo_output", split="test").num_records == (2 if folder else 1000)
+    assert ka.TFRecordSource("demo_output", split="test").num_records == 1000
+
+
+@pytest.mark.slow
+def test_the_demo_holds_out_a_fifth_of_a_folder_without_splits(cli, monkeypatch):
+    def accuracy(name, pipeline, train, test, steps):
+        return test.num_records / train.num_records
+
+    monkeypatch.setattr("keras_augment.cli.demo._accuracy", accuracy)
+    assert cli("demo pets").count("25.0%") == 2

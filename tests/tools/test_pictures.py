@@ -82,6 +82,7 @@ def test_captions_name_classes_and_mixtures(source):
     assert Records(source, None).class_names == NAMES
 
 
+@pytest.mark.slow
 def test_raccoon_boxes_stay_on_their_raccoons(real_data):
     source = ka.TFRecordSource(real_data / "tfrecords/od_raccoon")
     augment = ka.Pipeline(
@@ -112,6 +113,7 @@ def test_browse_shows_image_i_under_its_class_name(source):
     equal(tile(Image.open(io.BytesIO(picture.value)), 0, 1), IMAGES[1])
 
 
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.every_backend
 @pytest.mark.parametrize(("update_freq", "steps"), [("epoch", [0, 1]), (2, [2, 4, 6])])
 def test_tensorboard_gets_the_models_augmented_samples(tmp_path, update_freq, steps):

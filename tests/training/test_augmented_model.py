@@ -34,6 +34,8 @@ def moving():
     return ka.Pipeline([ka.RandomCrop(6, 6), ka.RandomFlip()])
 
 
+@pytest.mark.oldest
+@pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize(
     "options", [{"jit_compile": False}, {"jit_compile": JIT, "steps_per_execution": 1 + JIT}]
 )
@@ -48,6 +50,7 @@ def test_the_loss_and_the_metrics_see_the_moved_targets(options):
     assert (numpy(model(IMAGES, training=True)) != centres).any()
 
 
+@pytest.mark.slow
 def test_mixup_learns_from_a_sources_uint8_batches(tmp_path):
     labels = np.arange(48) % 3
     images = noise(48, 10, 10, 3) // 2 + 127 * np.eye(3, dtype="uint8")[labels, None, None]
@@ -96,6 +99,7 @@ class Detector(keras.Model):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(BACKEND != "jax", reason="once is enough, and JAX passes the most state around")
 def test_a_detector_learns_places_that_only_the_augmentation_shows(tmp_path):
     image, boxes = np.zeros((24, 24, 1), "uint8"), {"boxes": [[9, 10, 13, 14]], "labels": [0]}
     image[10:14, 9:13] = 255
@@ -145,6 +149,8 @@ def test_weights_for_each_image_work():
     assert losses(model, images, images * 0, epochs=1, sample_weight=weights) == [2]
 
 
+@pytest.mark.oldest
+@pytest.mark.slow
 def test_a_saved_model_goes_on_with_the_same_draws_and_optimizer(tmp_path):
     model = ka.AugmentedModel(identity(), moving(), y="segmentation_masks")
     model.compile(keras.optimizers.Adam(0.1), "mse")
@@ -229,6 +235,7 @@ def test_mixed_labels_refuse_a_sparse_loss(loss):
         model.fit(IMAGES, np.zeros(8, "int32"), verbose=0)
 
 
+@pytest.mark.oldest
 @pytest.mark.slow
 def test_export_points_to_a_way_that_works(tmp_path):
     model = frozen(identity(), ka.Pipeline([ka.RandomCrop(6, 6), ka.MixUp(num_classes=2)]))
@@ -242,6 +249,7 @@ def test_export_points_to_a_way_that_works(tmp_path):
         equal(served.serve(IMAGES).numpy(), IMAGES[:, 1:7, 1:7])
 
 
+@pytest.mark.oldest
 def test_a_networks_own_steps_are_never_passed_over_in_silence():
     class OwnPredictions(keras.Sequential):
         def predict_step(self, *given):

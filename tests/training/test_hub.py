@@ -10,6 +10,7 @@ import pytest
 import keras_augment as ka
 from tests.data.files import pack
 
+pytestmark = pytest.mark.oldest
 hub = pytest.importorskip("keras_hub")
 
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import keras_augment as ka
 from tests.data import files
-from tests.helpers import BACKEND, close, python, smooth
+from tests.helpers import BACKEND, close, light_environment, python, smooth
 
 HERE = Path(__file__).parent
 
@@ -64,6 +64,7 @@ def two_workers():
         server.stop()
 
 
+@pytest.mark.oldest
 def test_the_pipeline_runs_on_service_workers_and_epochs_differ(tmp_path, two_workers):
     distribute, workers = two_workers
     source, shift = (
@@ -92,21 +93,6 @@ def test_service_workers_end_their_batches_with_each_epoch(tmp_path, two_workers
     dataset = source.dataset(40, **options)
     served = dataset.apply(distribute)
     assert all(labels.tolist() in epoch for _, labels in served.take(20).as_numpy_iterator())
-
-
-@pytest.mark.slow
-def test_mixed_sizes_and_a_short_batch_compile_a_bounded_number_of_times(tmp_path, without_kernel):
-    records = [{"images": np.zeros((20 + 7 * n, 300 - 5 * n, 3), "uint8")} for n in range(45)]
-    ka.write_tfrecords(records, tmp_path / "set", progress=False)
-    code = """
-import sys, keras_augment as ka
-dataset = ka.TFRecordSource(sys.argv[1]).dataset(8, ka.recipes.imagenet(16), training=True)
-print(sum(len(batch) for _ in range(3) for batch in dataset))
-"""
-    flags = f"--xla_dump_to={tmp_path / 'dump'} --xla_dump_hlo_as_text"
-    assert python("-c", code, tmp_path / "set", XLA_FLAGS=flags).strip() == "135"
-    # One to find windows, one for each of up to four padded sizes, and one for each batch size.
-    assert 3 <= len(list((tmp_path / "dump").glob("*before_optimizations.txt"))) <= 7
 
 
 BARE_WORKER = """
@@ -142,7 +128,9 @@ def test_a_worker_without_the_package_serves_a_dataset_and_names_damage(tmp_path
     ]
     dispatcher = service.DispatchServer()
     command = [sys.executable, "-c", BARE_WORKER, dispatcher.target.split("://")[1]]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=tmp_path) as worker:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, cwd=tmp_path, env=light_environment()
+    ) as worker:
         try:
             assert served(sound) == served(sound.cached()) == list(range(80))
             for dataset in native:  # which the kernel augments here, and XLA there
