@@ -4,43 +4,42 @@ BIN := .venv/bin
 # Tests of torch.compile are much slower if pytest collects its logs.
 PYTEST := pytest -q -p no:logging
 ON_TWO_CORES := -n 2 --dist worksteal
-# The backends run side by side, and each prints its result when it ends.
-TOGETHER := $(MAKE) --no-print-directory --jobs --output-sync=target
-CASES := not rest and not benchmark_script
+CASES := not rest and not long
 OLDEST := tensorflow==2.19.* keras==3.10.* keras-hub==0.25.*
 BUILD := setup.cfg setup.py $(wildcard keras_augment/native/c/*)
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 unexport PYTHONDONTWRITEBYTECODE  # without cached bytecode, each import of Keras takes 20 s
 
-.PHONY: demo test test-rest test-oldest test-benchmarks gpu-check lint benchmark pictures
-.PHONY: on-tensorflow on-jax on-torch
+.PHONY: demo test test-rest test-long test-oldest gpu-check lint benchmark pictures
+.PHONY: on-each-backend on-jax on-torch
 
 demo: .venv/installed
 	$(BIN)/keras-augment demo
 
-test: .venv/installed-for-tests
-	@echo "Running the linters, and the main tests on three backends. This takes a few minutes."
-	@$(TOGETHER) lint on-tensorflow on-jax on-torch
+test: lint
+	@$(MAKE) --no-print-directory on-each-backend
 
 # XLA compiles a third sooner with this flag. `make test` runs TensorFlow without it, as users do.
 test-rest test-oldest: export XLA_FLAGS := --xla_backend_optimization_level=0
 
-test-rest: .venv/installed-for-tests
-	@$(TOGETHER) on-tensorflow on-jax on-torch CASES="rest and not benchmark_script"
+test-rest:
+	@$(MAKE) --no-print-directory on-each-backend CASES="rest and not long"
 
-on-tensorflow: .venv/installed-for-tests
+# Two processes run at a time. With more than there are cores, all of them slow down.
+on-each-backend: .venv/installed-for-tests
 	KERAS_BACKEND=tensorflow $(BIN)/$(PYTEST) $(ON_TWO_CORES) -m "$(CASES)"
+	@echo "JAX and torch now run side by side. Each prints its result when it ends."
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync on-jax on-torch
 
-# Idle threads of torch would spin on the cores that the other backends need.
-on-jax on-torch: on-%: .venv/installed-for-tests
+# Idle threads of torch would spin on the core that JAX needs.
+on-jax on-torch: on-%:
 	KERAS_BACKEND=$* OMP_NUM_THREADS=1 $(BIN)/$(PYTEST) -m "every_backend and $(CASES)"
 
 test-oldest: .venv-oldest/installed
-	.venv-oldest/bin/python -c "import keras_hub"  # or its tests would skip
 	KERAS_BACKEND=tensorflow .venv-oldest/bin/$(PYTEST) $(ON_TWO_CORES) -m oldest
 
-test-benchmarks: .venv/installed-for-tests
-	$(BIN)/$(PYTEST) $(ON_TWO_CORES) -m benchmark_script
+test-long: .venv/installed-for-tests
+	KERAS_BACKEND=tensorflow $(BIN)/$(PYTEST) $(ON_TWO_CORES) -m long
 
 # This runs in your own environment, which has JAX or torch with CUDA. FLAGS go to the benchmark.
 # Setting XLA_FLAGS keeps the tests from lowering XLA's optimization.
@@ -76,8 +75,10 @@ $(BIN)/uv:
 	KERAS_BACKEND=torch $(BIN)/python -c "import keras, tensorflow"
 	touch $@ .venv/installed
 
-.venv-oldest/installed: $(BUILD) | $(BIN)/uv
+# This comes second, since both build the kernel in the same place.
+.venv-oldest/installed: $(BUILD) | .venv/installed-for-tests
 	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-oldest
 	$(BIN)/uv pip install -q --python .venv-oldest/bin/python --reinstall-package keras-augment \
 		-e ".[test]" $(foreach package,$(OLDEST),"$(package)")
+	.venv-oldest/bin/python -c "import keras_hub"  # or its test would skip
 	touch $@

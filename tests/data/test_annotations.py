@@ -110,7 +110,7 @@ def test_both_kinds_of_run_lengths_and_polygons_in_parts(tmp_path):
     equal(b["instance_masks"][0], reference.annToMask(third))
 
 
-@pytest.mark.slow(quick_cases=1)
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [None, (20, 30)], ids=["mixed sizes", "one size"])
 def test_a_batch_keeps_all_of_an_object_in_its_slot(tmp_path, size):
     source = OPEN["coco"](tmp_path)

@@ -329,7 +329,7 @@ def test_square_images_of_mixed_sizes_may_be_turned_but_no_other(tmp_path):
         labels_of(source.dataset(16, augment, training=True))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_large_images_of_one_size_take_the_memory_of_mixed_ones(tmp_path):
     save(tmp_path / "a.jpg", np.zeros((3000, 4000, 3), "uint8"), "JPEG")
     code = """

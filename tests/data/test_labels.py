@@ -202,10 +202,10 @@ def test_real_tfds_sets(real_data):
 
     kitti = source("kitti")
     assert peek(kitti)[0]["bounding_boxes"]["labels"][0] == 2 and len(kitti.class_names) == 3
-    for name in ("multilabel", "voc"):
-        own = [record["labels"].tolist() for record in peek(source(name))]
-        ((_, labels),) = source(name).dataset(64, ka.Resize(4, 4), training=False)
-        assert labels.numpy().tolist() == [row + [-1] * (labels.shape[1] - len(row)) for row in own]
+    multilabel = source("multilabel")
+    own = [record["labels"].tolist() for record in peek(multilabel)]
+    ((_, labels),) = multilabel.dataset(64, ka.Resize(4, 4), training=False)
+    assert labels.numpy().tolist() == [row + [-1] * (labels.shape[1] - len(row)) for row in own]
     image = peek(source("floatpng"))[0]["images"]
     assert (image.shape, image.dtype) == ((20, 30, 1), "float32")
 

@@ -37,8 +37,10 @@ def test_every_target_keeps_the_slots_of_the_boxes(source):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mixer", [partial(ka.MixUp, alpha=32), ka.CutMix, ka.CopyPaste])
-def test_a_preview_shows_the_targets_that_the_pipeline_can_carry(mixer, source, many_shapes):
+@pytest.mark.parametrize(
+    "mixer", [partial(ka.MixUp, alpha=32), ka.CutMix, partial(ka.CopyPaste, share=1)]
+)
+def test_a_preview_shows_the_targets_that_the_pipeline_can_carry(mixer, source, in_worker):
     def picture(p):
         return np.asarray(
             ka.preview(source, ka.Pipeline([ka.Letterbox(24, 24), mixer(p=p)]), variants=1)

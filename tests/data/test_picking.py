@@ -91,9 +91,8 @@ def test_each_class_gives_its_share(classes, fraction, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["records", "folder"], indirect=True)
-def test_a_part_shuffles_shards_and_resumes(source):
-    train = source.holdout(0.25)[0]
+def test_a_part_shuffles_shards_and_resumes(records):
+    train = records.holdout(0.25)[0]
     own = [NAMES.index(name) for name in train.names]
     options = {"training": True, "seed": 1, "repeat": True}
     stream = numbers(train, 12, **options)
@@ -103,16 +102,15 @@ def test_a_part_shuffles_shards_and_resumes(source):
     assert set(map(len, parts)) == {7} and len({n for part in parts for n in part} & set(own)) == 28
 
 
-@pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("source", ["records", "folder"], indirect=True)
-def test_balance_draws_classes_equally_often_and_resumes_and_shards(source):
+@pytest.mark.slow
+def test_balance_draws_classes_equally_often_and_resumes_and_shards(records):
     options = {"training": True, "seed": 1, "repeat": True, "balance": True}
-    stream = numbers(source, 24, **options)
+    stream = numbers(records, 24, **options)
     assert Counter(LABELS[n] for n in stream) == {0: 40, 1: 40, 2: 40}
     first = Counter(stream[:40])
     assert max(first[n] for n in range(24)) == 1 and {first[n] for n in range(36, 40)} <= {3, 4}
-    assert numbers(source, 5, start_step=11, **options) == stream[55:80]
-    parts = [numbers(source, 12, shard=(n, 2), **options) for n in range(2)]
+    assert numbers(records, 5, start_step=11, **options) == stream[55:80]
+    parts = [numbers(records, 12, shard=(n, 2), **options) for n in range(2)]
     assert not set(parts[0]) & set(parts[1])
     assert all(Counter(LABELS[n] for n in part) == {0: 20, 1: 20, 2: 20} for part in parts)
 

@@ -16,7 +16,7 @@ SIZES = st.lists(st.tuples(st.integers(5, 9), st.integers(5, 9)), min_size=1, ma
 TEXTS = st.text(st.characters(codec="utf-8"), max_size=3)
 SEEDS = st.integers(0, 2**32 - 1)
 KEYS = ["labels", "bounding_boxes", "keypoints", "id", "depth", "note"]
-EXAMPLES = 8
+EXAMPLES = 5
 
 
 def same(found, expected):

@@ -10,8 +10,8 @@ import pytest
 import keras_augment as ka
 from keras_augment.backend import library_for
 from tests.device.batches import targets_for
-from tests.helpers import BACKEND, ROOT, python
-from tests.layers.examples import CLASSES, MIXING, make
+from tests.helpers import BACKEND, python
+from tests.layers.examples import CLASSES, MIXING, NEED_TARGETS, REPRESENTATIVES, make
 
 pytestmark = [pytest.mark.every_backend, pytest.mark.skipif(BACKEND != "jax", reason="about JAX")]
 jax = pytest.importorskip("jax")
@@ -19,9 +19,14 @@ jax = pytest.importorskip("jax")
 
 @pytest.mark.slow
 def test_a_sharded_batch_needs_no_collective_unless_images_are_mixed():
-    printed = python("-m", "tests.device.sharding", *CLASSES, cwd=ROOT, JAX_NUM_CPU_DEVICES="8")
+    # One of each family, and each layer that has tables or a search of its own.
+    own_ways = "RandomCLAHE", "RandomElastic", "RandomGaussianNoise", "RandomJPEG", "RandomOrder"
+    names = sorted({*REPRESENTATIVES, *NEED_TARGETS, *own_ways})
+    printed = python(
+        "-m", "tests.device.sharding", *names, tensorflow=False, JAX_NUM_CPU_DEVICES="8"
+    )
     found = json.loads(printed.splitlines()[-1])
-    assert len(found) == len(CLASSES) + 1
+    assert len(found) == len(names) + 1
     assert {name for name, collectives in found.items() if collectives} == MIXING
 
 

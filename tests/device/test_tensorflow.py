@@ -32,7 +32,7 @@ def compiled_operations(name):
 
 
 @pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("name", [*REPRESENTATIVES[:-1], "RandomJPEG", "RandomRipple"])
+@pytest.mark.parametrize("name", [*REPRESENTATIVES[:5], "RandomJPEG"])
 def test_training_has_no_host_transfer_loop_or_cpu_tuning(name, as_on_an_accelerator):
     """`test_jax.py` tries every layer, since JAX traces them sooner."""
     assert not compiled_operations(name) & UNSOUND

@@ -63,14 +63,21 @@ class Graphs(list):
 
 
 @pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("name", CLASSES)
-def test_a_layer_is_one_graph_that_draws_as_it_does_uncompiled(name):
-    graphs, plain = Graphs(), make(name, seed=1)
-    compiled = torch.compile(make(name, seed=1), fullgraph=True, backend=graphs)
-    batch = keras.tree.map_structure(torch.from_numpy, batch_for(name))
+@pytest.mark.parametrize(
+    "names", [["Pipeline"], sorted(set(CLASSES) - {"Pipeline"})], ids=["one", "the others"]
+)
+def test_layers_make_one_graph_that_draws_as_they_do_uncompiled(names):
+    batches = {name: keras.tree.map_structure(torch.from_numpy, batch_for(name)) for name in names}
+
+    def side_by_side():
+        layers = {name: make(name, seed=1) for name in names}
+        return lambda: {name: layer(batches[name]) for name, layer in layers.items()}
+
+    graphs, plain = Graphs(), side_by_side()
+    compiled = torch.compile(side_by_side(), fullgraph=True, backend=graphs)
     # These go first, since a process's first call sets state in Keras that the graph depends on.
-    right = [plain(batch) for _ in range(2)]
-    close([compiled(batch) for _ in range(2)], right, 0.02)
+    right = [plain(), plain()]
+    close([compiled(), compiled()], right, 0.02)
     assert len(graphs) == 1
 
 

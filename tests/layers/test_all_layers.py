@@ -30,8 +30,8 @@ def check_resting(names, outputs):
 
 @pytest.mark.every_backend
 def test_a_saved_model_goes_on_with_the_same_draws(tmp_path, many_shapes):
-    # JAX compiles each layer for the model, and again for its copy.
-    names = REPRESENTATIVES[:4] if BACKEND == "jax" else list(CLASSES)
+    # Saving is the same on every backend, and torch runs the layers soonest.
+    names = list(CLASSES) if BACKEND == "torch" else REPRESENTATIVES[:3]
     model, inputs = model_of(names)
     check_resting(names, model(inputs))
     model(inputs, training=True)

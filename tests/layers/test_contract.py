@@ -34,13 +34,19 @@ from tests.routes import on_numpy
 every_layer = pytest.mark.parametrize("name", CLASSES)
 
 
-def each_route(names):
-    """Each layer by its definition, and in the kernel if it has a native form.
+def by_backend(**names):
+    """All the layers, or the names that are given for this backend."""
+    return names.get(BACKEND, list(CLASSES))
 
-    JAX compiles for each new shape, so it takes only a mixer and a pipeline.
-    """
-    names = [n for n in names if BACKEND != "jax" or n in ("CutMix", "Pipeline")]
-    cases = [(n, "definition") for n in names] + [(n, "kernel") for n in names if n in NATIVE]
+
+# Going op by op costs least on torch, while JAX compiles for each new shape.
+ON_NEW_SHAPES = by_backend(tensorflow=REPRESENTATIVES, jax=["CutMix", "RandomEqualize"])
+
+
+def each_route(names, defined=ON_NEW_SHAPES):
+    """Each native layer in the kernel, and those that are among `defined` by their definition."""
+    cases = [(name, "definition") for name in names if name in defined]
+    cases += [(name, "kernel") for name in names if name in NATIVE]
     return pytest.mark.parametrize(("name", "route"), cases, indirect=["route"])
 
 
@@ -61,7 +67,7 @@ def test_its_definition_is_a_pure_function_of_input_and_key(name, many_shapes, w
 
 @pytest.mark.slow(quick_cases=2)
 @pytest.mark.skipif(BACKEND != "tensorflow", reason="JAX always compiles, and torch never")
-@pytest.mark.parametrize("name", REPRESENTATIVES)
+@pytest.mark.parametrize("name", [*REPRESENTATIVES[:-1], "RandomIoUCrop"])
 def test_xla_on_bytes_and_targets_equals_the_definition(name, without_kernel):
     found = run(make(name), batch_for(name), 5)
     with on_numpy():
@@ -70,7 +76,7 @@ def test_xla_on_bytes_and_targets_equals_the_definition(name, without_kernel):
 
 @pytest.mark.every_backend
 @pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("name", REPRESENTATIVES if BACKEND == "jax" else CLASSES)
+@pytest.mark.parametrize("name", by_backend(jax=REPRESENTATIVES[:6]))
 def test_float_input_under_the_callers_compiler_has_gradients(name):
     """On TensorFlow, this is the check that compiles every layer."""
     layer, images = make(name), keras.ops.convert_to_tensor(IMAGES.astype("float32"))
@@ -106,7 +112,6 @@ def test_float_input_under_the_callers_compiler_has_gradients(name):
     assert np.abs(numpy(gradient)).max() > 0
 
 
-@pytest.mark.oldest
 @pytest.mark.every_backend
 @every_layer
 def test_a_pickled_copy_in_a_loaders_worker_gives_the_same(name, in_worker):
@@ -117,9 +122,8 @@ def test_a_pickled_copy_in_a_loaders_worker_gives_the_same(name, in_worker):
     assert not layer.built  # Keras's own call would have built it
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", RANDOM)
-def test_each_image_key_and_call_draws_anew(name, many_shapes):
+def test_each_image_key_and_call_draws_anew(name, in_worker):
     layer = make(name)
     copies = batch(name, IMAGES if name in MIXING else IMAGES[[0] * 6])
     outputs = np.stack([pixels(run(layer, copies, key)) for key in range(4)])
@@ -134,7 +138,7 @@ def test_each_image_key_and_call_draws_anew(name, many_shapes):
 
 
 @pytest.mark.slow
-@each_route(WITH_P)
+@each_route(WITH_P, defined=WITH_P)
 def test_p_is_the_chance_per_image(name, route, in_worker):
     never = run(make(name, p=0), batch(name, IMAGES))
     close(pixels(never), pixels(expected(name, training=False)), ROUNDING)
@@ -213,7 +217,7 @@ def test_channels_first(name, route):
 
 @pytest.mark.every_backend
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["CutMix", "RandomEqualize"] if BACKEND == "jax" else CLASSES)
+@pytest.mark.parametrize("name", ON_NEW_SHAPES)
 def test_mixed_precision_and_flat_images(name, many_shapes):
     images = IMAGES.copy()
     images[:3] = np.array([0, 128, 255])[:, None, None, None]

@@ -63,11 +63,10 @@ def test_what_a_crop_cut_off_does_not_come_back():
     assert output[0, 0, 0, 0] == 0
 
 
-@pytest.mark.oldest
 @pytest.mark.slow
 @pytest.mark.every_backend
 @pytest.mark.skipif(BACKEND == "torch", reason="it compiles nothing itself")
-@pytest.mark.parametrize("count", [7, 12])
+@pytest.mark.parametrize("count", [pytest.param(7, marks=pytest.mark.oldest), 12])
 def test_large_images_run_in_chunks_with_the_same_result(count, without_kernel):
     def augment():
         layers = [

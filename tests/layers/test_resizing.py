@@ -10,8 +10,6 @@ from PIL import Image
 import keras_augment as ka
 from tests.helpers import BACKEND, close, drawn, each, equal, noise, run, smooth
 
-pytestmark = pytest.mark.every_backend
-
 PILLOWS = {"interpolation": "bicubic", "antialias": True}
 STARK = noise(2, 37, 50, 3) // 128 * 255  # on which a cubic overshoots most
 ROUNDINGS = 1.2  # Pillow rounds after each axis, and the second weighs the first's errors
@@ -25,6 +23,7 @@ def by_opencv(image, height, width):
     return cv2.resize(np.float32(image), (int(width), int(height)))
 
 
+@pytest.mark.every_backend
 @pytest.mark.parametrize("size", [(11, 20), (80, 71), (37, 9)])
 def test_antialiased_bicubic_is_pillows(size, route):
     right = each(lambda image: by_pillow(image, *size), STARK)
@@ -39,6 +38,7 @@ def test_a_bicubic_crop_is_pillows_crop_and_then_its_resize(route):
         close(output[n], np.asarray(right), ROUNDINGS)
 
 
+@pytest.mark.every_backend
 def test_plain_bicubic_is_tensorflows_and_is_clipped_only_to_a_known_range(many_shapes):
     images = np.float32(STARK[:, :16, :20])
     output = run(ka.Resize(32, 10, interpolation="bicubic"), images)
@@ -46,6 +46,7 @@ def test_plain_bicubic_is_tensorflows_and_is_clipped_only_to_a_known_range(many_
     assert output.min() < -10 and output.max() > 265
 
 
+@pytest.mark.every_backend
 def test_a_map_never_overshoots(route):
     inputs = {"images": STARK, "depth": np.float32(STARK[..., :1])}
     output = run(ka.Resize(20, 60, targets={"depth": "map"}, **PILLOWS), inputs)["depth"]
@@ -121,6 +122,7 @@ EXPORTS = {
 }
 
 
+@pytest.mark.every_backend
 @pytest.mark.oldest
 @pytest.mark.slow(quick_cases=1)
 @pytest.mark.skipif(BACKEND == "jax", reason="XLA has no operation for resizing")

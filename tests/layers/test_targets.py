@@ -106,6 +106,7 @@ def test_targets_follow_each_kind_of_warp(name, many_shapes):
 
 @pytest.mark.slow
 @pytest.mark.every_backend
+@pytest.mark.skipif(BACKEND == "jax", reason="inverting goes op by op, which is slow there")
 def test_invert_returns_masks_scores_and_boxes(many_shapes):
     layers = [ka.RandomFlip("both"), ka.RandomCrop(24, 24), ka.Resize(48, 72)]
     augment, inputs = ka.Pipeline(layers, mask_fill_value=255), scene()

@@ -42,7 +42,7 @@ def test_forked_workers_draw_apart_and_a_seeded_data_loader_repeats():
 
 # Starting a worker takes seconds, so each loader is spawned under one backend.
 SPAWNED = {
-    "tensorflow": [("keras", "pickled")],
+    "tensorflow": [pytest.param("keras", "pickled", marks=pytest.mark.long)],
     "jax": [("grain", "at-import"), ("executor", "at-import")],
     "torch": [("torch", "at-import")],
 }

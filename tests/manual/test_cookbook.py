@@ -190,7 +190,7 @@ REFERENCES = {
 
 @pytest.mark.slow(quick_cases=8)
 @pytest.mark.parametrize("name", REFERENCES)
-def test_equals_the_hand_written_version(name, route):
+def test_equals_the_hand_written_version(name, route, in_worker):
     shape, training, evaluation = REFERENCES[name]
     made, images = entry(name), noise(4, *shape)
     order = (0, 3, 1, 2) if name == "3" else (0, 1, 2, 3)

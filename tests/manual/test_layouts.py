@@ -44,7 +44,7 @@ SHAPES = {
     "tfds/video": {"images": (3, 20, 30, 3)},
     "patches": {"images": (316, 316, 5)},
 }
-# One set for each kind of thing that the writer has to store.
+# One set for each kind of thing that a preview has to show and the writer has to store.
 PACKED = {
     "people",
     "voc",
@@ -91,14 +91,14 @@ def test_a_line_opens_previews_and_packs(sets, line):
     source = eval(line)
     records = peek(source, 4)
     assert SHAPES.get(path_in(line), {}).items() <= shapes_of(records[0]).items()
-    assert ka.preview(source, count=1).width > 100
     if path_in(line) in PACKED:
+        assert ka.preview(source, count=1).width > 100
         packed = pack(source, "out/set", shuffle=False)
         close(peek(packed, 4), records)
         assert (packed.class_names, packed.num_records) == (source.class_names, source.num_records)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("page", ["annotations.md", "folders.md"])
 def test_the_small_models_learn(sets, page):
     code = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[-1]

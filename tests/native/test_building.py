@@ -122,7 +122,7 @@ def test_installing_a_wheel_that_was_built_from_the_sdist(project, tmp_path):
     assert "native" in summary and not warned
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_installing_from_git_without_a_compiler(project, tmp_path):
     environment = os.environ | {"CC": str(tmp_path / "missing")}
     summary, (warning,) = install_and_use(f"git+{project.as_uri()}", tmp_path, environment)

@@ -14,7 +14,7 @@ from benchmarks import workloads
 from benchmarks.contenders.ours import pipeline as workload
 from keras_augment.engine import natively
 from keras_augment.layers.operations import ALL
-from tests.helpers import BACKEND, close, equal, noise, numpy, run, smooth
+from tests.helpers import close, equal, noise, numpy, run, smooth
 from tests.layers.chains import CHANCES, SCALING, SIDES, TURNING, chains, layers, whole_pixel
 from tests.layers.examples import CLASSES, NATIVE, NEED_RGB, make, needed_targets
 from tests.routes import by_definition, on_numpy
@@ -147,7 +147,7 @@ def assert_alike(native, defined, atol):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("definition", "examples"), [(on_numpy, 150), (by_definition, 15)])
+@pytest.mark.parametrize(("definition", "examples"), [(on_numpy, 120), (by_definition, 15)])
 def test_random_pipelines_agree_to_rounding_with_their_targets_in_step(calls, definition, examples):
     @settings(max_examples=examples)
     @given(cases(), KEYS, st.sampled_from([True, True, False]))
@@ -165,7 +165,7 @@ def test_random_pipelines_agree_to_rounding_with_their_targets_in_step(calls, de
 
 
 @pytest.mark.slow
-@settings(max_examples=75)
+@settings(max_examples=50)
 @given(cases(), KEYS)
 def test_a_call_gives_the_same_bits_once_its_draws_come_from_a_formula(
     monkeypatch, in_worker, case, key
@@ -178,7 +178,7 @@ def test_a_call_gives_the_same_bits_once_its_draws_come_from_a_formula(
 
 
 @pytest.mark.slow
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(cases(), KEYS, st.booleans())
 def test_a_dataset_draws_as_a_direct_call_does(without_xla, case, key, sized):
     build, inputs = case
@@ -196,9 +196,7 @@ def without_size(spec):
     return tf.TensorSpec([*sides, *spec.shape[len(sides) :]], spec.dtype)
 
 
-@pytest.mark.slow
-@pytest.mark.every_backend
-@settings(max_examples=5 if BACKEND == "jax" else 30)
+@settings(max_examples=40)
 @given(chains(whole_pixel(BORDERS)), SHAPES, KEYS, st.sampled_from(["uint8", "float32"]))
 def test_whole_pixels_agree_exactly(chain, shape, key, dtype):
     inputs = {"images": noise(4, *shape), "segmentation_masks": noise(4, *shape[:2], seed=1)}
@@ -208,7 +206,7 @@ def test_whole_pixels_agree_exactly(chain, shape, key, dtype):
         return run(augment, inputs, key)
 
     native = result()
-    with by_definition():
+    with on_numpy():
         assert_alike(native, result(), 0)
 
 

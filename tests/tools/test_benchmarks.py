@@ -1,8 +1,4 @@
-"""The benchmarks run. Their figures are not checked.
-
-Each script takes a while even on tiny input. So CI runs only `make gpu-check`, on JAX, and leaves
-the others to `make test-benchmarks`.
-"""
+"""The benchmarks run. Their figures are not checked."""
 
 import json
 import math
@@ -14,6 +10,7 @@ import pytest
 import keras_augment as ka
 from benchmarks import networks, report, steps
 from tests.helpers import ROOT, light_environment, noise, python
+from tests.layers.examples import CLASSES
 
 TINY = "--batch-size 2 --max-steps 2 --rounds 1 --image-size 16 --blocks 1"
 
@@ -29,7 +26,7 @@ def check_per_gpu(printed, output, devices):
     assert output.with_suffix(".md").read_text() in printed
 
 
-@pytest.mark.benchmark_script
+@pytest.mark.long
 def test_per_gpu_reads_records_on_two_logical_devices(tmp_path):
     for split in ("train", "eval"):
         ka.write_tfrecords(noise(4, 20, 24, 3), tmp_path / split / "set", progress=False)
@@ -40,13 +37,11 @@ def test_per_gpu_reads_records_on_two_logical_devices(tmp_path):
     check_per_gpu(printed, output, devices=2)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "backend", ["jax", pytest.param("torch", marks=pytest.mark.benchmark_script)]
-)
+@pytest.mark.long
+@pytest.mark.parametrize("backend", ["jax", "torch"])
 def test_gpu_check_runs_on_the_cpu_without_tensorflow(tmp_path, backend):
     flags = f"{TINY} --workloads full --log-device-placement --output {tmp_path / 'out.json'}"
-    options = "-p no:cacheprovider -k 'RandomAffine or Mosaic'"
+    options = "-p no:cacheprovider"
     done = subprocess.run(
         ["make", "gpu-check", f"PYTHON={sys.executable}", f"FLAGS={flags}"],
         cwd=ROOT,
@@ -55,7 +50,7 @@ def test_gpu_check_runs_on_the_cpu_without_tensorflow(tmp_path, backend):
         text=True,
     )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    assert "2 passed" in done.stdout and "is on" in done.stdout
+    assert f"{len(CLASSES)} passed" in done.stdout and "is on" in done.stdout
     assert "TensorFlow is not installed" in done.stdout
     check_per_gpu(done.stdout, tmp_path / "out.json", devices=1)
 
@@ -86,7 +81,7 @@ def test_the_networks_are_the_published_resnets():
     assert [weights(18), weights(50)] == [11_689_512, 25_557_032]
 
 
-@pytest.mark.benchmark_script
+@pytest.mark.long
 def test_peers_writes_json_and_a_chart_and_shows_a_missing_peer(tmp_path):
     arguments = ["--workloads", "small", "--contenders", "keras_augment", "DALI", "--seconds", 0.01]
     python(
@@ -104,7 +99,7 @@ def test_peers_writes_json_and_a_chart_and_shows_a_missing_peer(tmp_path):
     assert (tmp_path / "out.png").exists()
 
 
-@pytest.mark.benchmark_script
+@pytest.mark.long
 def test_loaders_times_both_places(tmp_path):
     arguments = "--workloads", "small", "--rounds", 1, "--seconds", 0.01
     python(
@@ -120,7 +115,7 @@ def test_loaders_times_both_places(tmp_path):
     assert min(rows[place]["median"] for place in ("each batch", "each image")) > 0
 
 
-@pytest.mark.benchmark_script
+@pytest.mark.long
 def test_files_compares_both_sides(tmp_path):
     arguments = ["--records", 40, "--batch-size", 20, "--rounds", 1, "--only", "no manifest"]
     python("-m", "benchmarks.files", *arguments, "--output", tmp_path / "out.json", cwd=ROOT)

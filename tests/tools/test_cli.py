@@ -221,7 +221,7 @@ def test_a_mistake_prints_one_message(cli, line, message):
     assert re.fullmatch(f"error: .*{message}.*\n", cli(line, 2))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_demo(cli):
     printed = cli("demo --steps 3")
     assert len(re.findall(r"Held-out accuracy with(out)? augmentation: +\d+\.\d%", printed)) == 2

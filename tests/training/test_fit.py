@@ -30,7 +30,6 @@ def test_a_classifier(tmp_path, in_model):
 
 
 @pytest.mark.slow
-@pytest.mark.every_backend
 def test_mixed_labels(tmp_path):
     labels = np.arange(8)
     images = np.broadcast_to(labels[:, None, None, None], (8, 20, 30, 1)).astype("uint8")

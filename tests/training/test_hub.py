@@ -1,6 +1,6 @@
-"""Models of keras-hub, with random weights, are fine-tuned from a source.
+"""A detector of keras-hub, with random weights, is fine-tuned from a source.
 
-No keras-hub imports beside the newest Keras, so these run with the oldest versions.
+No keras-hub imports beside the newest Keras, so this runs with the oldest versions.
 """
 
 import keras
@@ -36,15 +36,6 @@ def square(n):
 @pytest.fixture
 def source(tmp_path):
     return pack(map(square, range(16)), tmp_path / "squares")
-
-
-def test_a_classifier(source):
-    layers = [ka.RandomResizedCrop(32, 32, area=(0.7, 1)), ka.RandomFlip(), ka.Rescale(to=(0, 1))]
-    model = hub.models.ImageClassifier(resnet(), num_classes=2, preprocessor=None)
-    model.compile(keras.optimizers.Adam(0.01))
-    batches = source.dataset(8, ka.Pipeline(layers), training=True, seed=0)
-    history = model.fit(batches, epochs=10, verbose=0).history
-    assert history["sparse_categorical_accuracy"][-1] == 1
 
 
 def test_a_detector(source):

@@ -35,7 +35,7 @@ def test_replicas_draw_differently_and_a_rerun_repeats():
     assert len(set(first.ravel().round(5))) == 16 and first.min() > 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_two_workers_see_disjoint_records_in_equal_steps(tmp_path):
     prefixes = [numbered(tmp_path / f"in{shards}", 257, shards) for shards in (3, 1)]
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
