@@ -3,43 +3,42 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Tests of torch.compile are much slower if pytest collects its logs.
 PYTEST := pytest -q -p no:logging
-ON_TWO_CORES := -n 2 --dist worksteal
-CASES := not rest and not long
 OLDEST := tensorflow==2.19.* keras==3.10.* keras-hub==0.25.*
 BUILD := setup.cfg setup.py $(wildcard keras_augment/native/c/*)
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 unexport PYTHONDONTWRITEBYTECODE  # without cached bytecode, each import of Keras takes 20 s
 
-.PHONY: demo test test-rest test-long test-oldest gpu-check lint benchmark pictures
-.PHONY: on-each-backend on-jax on-torch
+# `make test ALL=1` adds the slow tests and the oldest versions.
+ifdef ALL
+CASES := not long
+OTHERS := on-jax on-torch on-oldest
+# XLA compiles a third sooner with this. The oldest versions run without it, as users do.
+HURRIED := XLA_FLAGS=--xla_backend_optimization_level=0
+else
+CASES := not rest and not long
+OTHERS := on-jax on-torch
+endif
+
+.PHONY: demo test test-long on-jax on-torch on-oldest gpu-check lint benchmark pictures
 
 demo: .venv/installed
 	$(BIN)/keras-augment demo
 
-test: lint
-	@$(MAKE) --no-print-directory on-each-backend
-
-# XLA compiles a third sooner with this flag. `make test` runs TensorFlow without it, as users do.
-test-rest test-oldest: export XLA_FLAGS := --xla_backend_optimization_level=0
-
-test-rest:
-	@$(MAKE) --no-print-directory on-each-backend CASES="rest and not long"
-
 # Two processes run at a time. With more than there are cores, all of them slow down.
-on-each-backend: .venv/installed-for-tests
-	KERAS_BACKEND=tensorflow $(BIN)/$(PYTEST) $(ON_TWO_CORES) -m "$(CASES)"
+test: lint $(if $(ALL),.venv-oldest/installed)
+	$(HURRIED) KERAS_BACKEND=tensorflow $(BIN)/$(PYTEST) -n 2 --dist worksteal -m "$(CASES)"
 	@echo "JAX and torch now run side by side. Each prints its result when it ends."
-	@$(MAKE) --no-print-directory --jobs 2 --output-sync on-jax on-torch
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync $(OTHERS)
+
+test-long:
+	@$(MAKE) --no-print-directory test ALL=1 CASES=long HURRIED=
 
 # Idle threads of torch would spin on the core that JAX needs.
 on-jax on-torch: on-%:
 	KERAS_BACKEND=$* OMP_NUM_THREADS=1 $(BIN)/$(PYTEST) -m "every_backend and $(CASES)"
 
-test-oldest: .venv-oldest/installed
-	KERAS_BACKEND=tensorflow .venv-oldest/bin/$(PYTEST) $(ON_TWO_CORES) -m oldest
-
-test-long: .venv/installed-for-tests
-	KERAS_BACKEND=tensorflow $(BIN)/$(PYTEST) $(ON_TWO_CORES) -m long
+on-oldest:
+	KERAS_BACKEND=tensorflow .venv-oldest/bin/$(PYTEST) -m "oldest and $(CASES)"
 
 # This runs in your own environment, which has JAX or torch with CUDA. FLAGS go to the benchmark.
 # Setting XLA_FLAGS keeps the tests from lowering XLA's optimization.
@@ -67,16 +66,17 @@ $(BIN)/uv:
 	$(BIN)/uv pip install -q --python $(BIN)/python --reinstall-package keras-augment -e .
 	touch $@
 
-# pip installs torch, since it honours a local configuration that points at the CPU build.
-# The import writes the bytecode, which each test process would otherwise compile for itself.
-.venv/installed-for-tests: $(BUILD) | $(BIN)/uv
+.venv/with-tools: $(BUILD) | $(BIN)/uv
 	$(BIN)/uv pip install -q --python $(BIN)/python --reinstall-package keras-augment -e ".[test,test-backends]"
-	$(BIN)/pip install -q --no-compile torch==2.13.0
-	KERAS_BACKEND=torch $(BIN)/python -c "import keras, tensorflow"
 	touch $@ .venv/installed
 
-# This comes second, since both build the kernel in the same place.
-.venv-oldest/installed: $(BUILD) | .venv/installed-for-tests
+# pip installs torch, since it honours a local configuration that points at the CPU build.
+.venv/installed-for-tests: .venv/with-tools
+	$(BIN)/pip install -q --no-compile torch==2.13.0
+	touch $@
+
+# This waits for .venv, since both build the kernel in the same place.
+.venv-oldest/installed: $(BUILD) | .venv/with-tools
 	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-oldest
 	$(BIN)/uv pip install -q --python .venv-oldest/bin/python --reinstall-package keras-augment \
 		-e ".[test]" $(foreach package,$(OLDEST),"$(package)")

@@ -81,7 +81,7 @@ def test_a_call_on_the_cpu_is_tuned_beside_a_gpu(monkeypatch):
         assert library.placed(jax.numpy.zeros(1)).tuned
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_policy_moves_under_half_the_bytes_of_its_operations_one_by_one():
     from benchmarks.lowering import costs
     from keras_augment.layers.operations import ALL

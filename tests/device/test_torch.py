@@ -91,7 +91,7 @@ def test_keys_and_batch_sizes_need_a_bounded_number_of_graphs():
     assert len(graphs) == 2
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_it_compiles_when_the_model_does(monkeypatch):
     def losses(jit_compile):
         network = keras.Sequential(

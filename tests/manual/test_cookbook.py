@@ -250,11 +250,14 @@ BATCHES = {
     "18": ((6, 180, 180, 1), (6,)),
     "20": ((16, 224, 224, 3), (16,)),
 }
+IN_CI = {"2", "3", "6", "15", "16"}  # the others read their data as one of these does
 PRESETS = {"DeiT", "SimCLR", "DINO", "YOLO", "Large-scale jitter"}  # which test_presets.py runs
 
 
 @pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("name", BATCHES)
+@pytest.mark.parametrize(
+    "name", [n if n in IN_CI else pytest.param(n, marks=pytest.mark.long) for n in BATCHES]
+)
 def test_its_dataset_gives_batches(name, users_folder):
     batch = next(entry(name, with_data=True).dataset.as_numpy_iterator())
     assert tf.nest.map_structure(np.shape, batch) == BATCHES[name]

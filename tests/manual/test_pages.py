@@ -15,8 +15,17 @@ PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("doc
 PAGES |= {name: ROOT / name for name in ("CHANGELOG.md", "CONTRIBUTING.md")}
 TEXTS = {name: path.read_text() for name, path in PAGES.items()}
 BY_BACKEND = re.compile(r"```python \w")
+# These train whole networks, and are left to `make test-long`.
+LONG = {"accelerators.md", "annotations.md", "folders.md"}
+
+
+def marks_of(page):
+    by_backend = [pytest.mark.every_backend] if BY_BACKEND.search(TEXTS[page]) else []
+    return by_backend + ([pytest.mark.long] if page in LONG else [])
+
+
 WITH_CODE = [
-    pytest.param(name, marks=[pytest.mark.every_backend] * bool(BY_BACKEND.search(text)))
+    pytest.param(name, marks=marks_of(name))
     for name, text in TEXTS.items()
     if "```python" in text and name != "cookbook.md"  # which has tests of its own
 ]

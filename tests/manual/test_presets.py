@@ -56,7 +56,7 @@ def test_each_image_has_views_that_differ(name, sides, in_dataset, request):
     assert np.abs(first - second).mean((1, 2, 3)).min() > 0.01
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_yolo(users_folder):
     images, boxes = next(dataset_of("YOLO").as_numpy_iterator())
     is_object = boxes["labels"] >= 0

@@ -106,7 +106,7 @@ def install_and_use(package, folder, environment):
     return summary.split(), warned
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_installing_a_wheel_that_was_built_from_the_sdist(project, tmp_path):
     environment = os.environ | {"CPPFLAGS": "-DONE_INSTRUCTION_SET"}  # which builds sooner
     tree = shutil.copytree(project, tmp_path / "tree")

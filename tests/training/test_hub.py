@@ -10,7 +10,7 @@ import pytest
 import keras_augment as ka
 from tests.data.files import pack
 
-pytestmark = pytest.mark.oldest
+pytestmark = [pytest.mark.oldest, pytest.mark.long]
 hub = pytest.importorskip("keras_hub")
 
 
