@@ -5,11 +5,17 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pytest
 
 import keras_augment as ka
 
 BACKEND = keras.backend.backend()
 ROOT = Path(__file__).parent.parent
+
+
+def long_except(cases, in_ci):
+    """The cases of a test. All but those `in_ci` are left to `make test-long`."""
+    return [c if c in in_ci else pytest.param(c, marks=pytest.mark.long) for c in cases]
 
 
 def noise(*shape, seed=0):

@@ -33,7 +33,8 @@ def _write_rows(stacks: Any, rows: Tensor, function: OfRow) -> Any:
         return done + 1, tf.nest.map_structure(lambda s, x: s.write(row, x), stacks, function(row))
 
     if is_sketching():  # one step gives the shapes, and costs much less to trace than a loop
-        return step(tf.constant(0), stacks)[1]
+        unknown = tf.compat.v1.placeholder_with_default(0, [])  # or one row's shape could stick
+        return step(unknown, stacks)[1]
     count = tf.size(rows)
     return tf.while_loop(lambda done, _: done < count, step, (tf.constant(0), stacks))[1]
 

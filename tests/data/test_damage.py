@@ -24,7 +24,7 @@ from tests.data.files import (
     peek,
     write,
 )
-from tests.helpers import equal, noise, python
+from tests.helpers import equal, long_except, noise, python
 
 EACH = 50  # records in a shard: more than are sampled
 HIT = 45
@@ -226,13 +226,15 @@ def test_an_error_in_an_epoch_is_plain_text(tmp_path):
 
 @pytest.mark.oldest
 @pytest.mark.slow
-def test_a_cut_jpeg_is_reported_wherever_the_window_lies(tmp_path):
+@pytest.mark.parametrize("reduced", long_except([False, True], [False]))
+def test_a_cut_jpeg_is_reported_wherever_the_window_lies(tmp_path, reduced):
     whole, crop = encoded(noise(200, 60, 3), "JPEG"), ka.Crop(8, 8)
     images = [encoded(noise(30, 30, 3), "JPEG"), whole, whole + b"a camera's notes"]
     path = write(tmp_path / "a.tfrecord", [{"image": data} for data in [*images, whole[:-900]]])
+    options = {"training": False, "reduced_decoding": reduced}
     with pytest.raises(tf.errors.OpError, match="record 3: the image cannot be decoded"):
-        list(ka.TFRecordSource(path).dataset(4, crop, training=False))
-    (batch,) = ka.TFRecordSource(path, on_error="skip").dataset(4, crop, training=False)
+        list(ka.TFRecordSource(path).dataset(4, crop, **options))
+    (batch,) = ka.TFRecordSource(path, on_error="skip").dataset(4, crop, **options)
     equal(batch.numpy(), np.stack([decoded(data)[:8, :8] for data in images]))
 
 

@@ -17,11 +17,14 @@ pytestmark = [pytest.mark.every_backend, pytest.mark.skipif(BACKEND != "jax", re
 jax = pytest.importorskip("jax")
 
 
+# One of each family, and each layer that has tables or a search of its own.
+OWN_WAYS = "RandomCLAHE", "RandomElastic", "RandomGaussianNoise", "RandomJPEG", "RandomOrder"
+SHARDED_IN_CI = sorted({*REPRESENTATIVES, *NEED_TARGETS, *OWN_WAYS})
+
+
 @pytest.mark.slow
-def test_a_sharded_batch_needs_no_collective_unless_images_are_mixed():
-    # One of each family, and each layer that has tables or a search of its own.
-    own_ways = "RandomCLAHE", "RandomElastic", "RandomGaussianNoise", "RandomJPEG", "RandomOrder"
-    names = sorted({*REPRESENTATIVES, *NEED_TARGETS, *own_ways})
+@pytest.mark.parametrize("names", [SHARDED_IN_CI, pytest.param(CLASSES, marks=pytest.mark.long)])
+def test_a_sharded_batch_needs_no_collective_unless_images_are_mixed(names):
     printed = python(
         "-m", "tests.device.sharding", *names, tensorflow=False, JAX_NUM_CPU_DEVICES="8"
     )

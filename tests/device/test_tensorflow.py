@@ -10,7 +10,7 @@ from tensorflow.python.framework import kernels
 import keras_augment as ka
 from keras_augment import switches
 from tests.device.batches import targets_for
-from tests.helpers import close, noise, python
+from tests.helpers import close, long_except, noise, python
 from tests.layers.examples import CLASSES, REPRESENTATIVES, make
 
 UNSOUND = {"while", "opt-barrier", "custom-call", "infeed", "outfeed", "send", "recv"}
@@ -32,9 +32,9 @@ def compiled_operations(name):
 
 
 @pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("name", [*REPRESENTATIVES[:5], "RandomJPEG"])
+@pytest.mark.parametrize("name", long_except(CLASSES, [*REPRESENTATIVES[:5], "RandomJPEG"]))
 def test_training_has_no_host_transfer_loop_or_cpu_tuning(name, as_on_an_accelerator):
-    """`test_jax.py` tries every layer, since JAX traces them sooner."""
+    """In CI, `test_jax.py` tries every layer, since JAX traces them sooner."""
     assert not compiled_operations(name) & UNSOUND
 
 

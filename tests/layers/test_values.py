@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import keras_augment as ka
-from tests.helpers import BACKEND, close, equal, noise, run
+from tests.helpers import BACKEND, close, equal, long_except, noise, run
 from tests.layers.examples import CLASSES, NEED_TARGETS, make
 
 pytestmark = pytest.mark.every_backend
@@ -61,8 +61,9 @@ def test_the_global_data_format_is_the_default_and_is_saved(route):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(BACKEND != "jax", reason="the contract suite tries it on the others")
-def test_an_empty_batch_compiles_through_every_layer(without_kernel):
+@pytest.mark.skipif(BACKEND == "torch", reason="it compiles nothing itself")
+@pytest.mark.parametrize("backend", long_except([BACKEND], ["jax"]))
+def test_an_empty_batch_compiles_through_every_layer(backend, without_kernel):
     names = sorted(set(CLASSES) - NEED_TARGETS - {"Rescale", "Snapshot", "Views"})
     last = ["Grayscale", "Sobel", "Normalize", "PerImageStandardization"]
     layers = [make(n, value_range=None) for n in [*(n for n in names if n not in last), *last]]

@@ -16,7 +16,7 @@ import keras_augment as ka
 
 BLACK = np.zeros((40, 40, 3), "uint8")
 COUNT = 12  # images in an epoch
-EPOCHS = 1 if "spawn" in sys.argv else 2  # since each spawned worker imports Keras anew
+EPOCHS = 1 if "one-epoch" in sys.argv else 2
 
 
 def make():

@@ -40,18 +40,19 @@ def test_forked_workers_draw_apart_and_a_seeded_data_loader_repeats():
     equal(first, second)
 
 
-# Starting a worker takes seconds, so each loader is spawned under one backend.
+# Starting a worker takes seconds, so each loader is spawned under one backend. The forked ones above
+# show that a DataLoader's epochs differ, and an executor keeps its workers.
 SPAWNED = {
-    "tensorflow": [pytest.param("keras", "pickled", marks=pytest.mark.long)],
-    "jax": [("grain", "at-import"), ("executor", "at-import")],
-    "torch": [("torch", "at-import")],
+    "tensorflow": [pytest.param("keras", ["pickled"], marks=pytest.mark.long)],
+    "jax": [("grain", ["at-import"]), ("executor", ["at-import"])],
+    "torch": [("torch", ["at-import", "one-epoch"])],
 }
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("loader", "made"), SPAWNED[BACKEND])
-def test_spawned_workers_draw_apart_and_never_start_the_backend(loader, made):
-    assert not fed(loader, "spawn", made)[..., 2].any()
+@pytest.mark.parametrize(("loader", "options"), SPAWNED[BACKEND])
+def test_spawned_workers_draw_apart_and_never_start_the_backend(loader, options):
+    assert not fed(loader, "spawn", *options)[..., 2].any()
 
 
 def test_threads_share_the_draws_of_one_process():

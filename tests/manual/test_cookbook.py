@@ -10,7 +10,7 @@ import tensorflow as tf
 from scipy import ndimage
 
 import keras_augment as ka
-from tests.helpers import ROOT, close, equal, noise, numpy, run
+from tests.helpers import ROOT, close, equal, long_except, noise, numpy, run
 
 ENTRIES = {
     section.split("\n")[0].split(". ")[0]: "".join(
@@ -255,9 +255,7 @@ PRESETS = {"DeiT", "SimCLR", "DINO", "YOLO", "Large-scale jitter"}  # which test
 
 
 @pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize(
-    "name", [n if n in IN_CI else pytest.param(n, marks=pytest.mark.long) for n in BATCHES]
-)
+@pytest.mark.parametrize("name", long_except(BATCHES, IN_CI))
 def test_its_dataset_gives_batches(name, users_folder):
     batch = next(entry(name, with_data=True).dataset.as_numpy_iterator())
     assert tf.nest.map_structure(np.shape, batch) == BATCHES[name]

@@ -87,7 +87,7 @@ def test_no_set_is_left_out(real_data, sets):
 
 @pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("line", LINES, ids=path_in)
-def test_a_line_opens_previews_and_packs(sets, line):
+def test_each_line_opens_and_each_kind_of_set_previews_and_packs(sets, line):
     source = eval(line)
     records = peek(source, 4)
     assert SHAPES.get(path_in(line), {}).items() <= shapes_of(records[0]).items()

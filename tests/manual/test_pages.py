@@ -14,13 +14,18 @@ from tests.layers.examples import EXPORTED
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 PAGES |= {name: ROOT / name for name in ("CHANGELOG.md", "CONTRIBUTING.md")}
 TEXTS = {name: path.read_text() for name, path in PAGES.items()}
-BY_BACKEND = re.compile(r"```python \w")
+BY_BACKEND = re.compile(r"```python (\w+)")
 # These train whole networks, and are left to `make test-long`.
 LONG = {"accelerators.md", "annotations.md", "folders.md"}
 
 
+def backends_of(page):
+    """Those that a page has code for. It runs on TensorFlow in any case."""
+    return ["jax", "torch"] if page == "accelerators.md" else BY_BACKEND.findall(TEXTS[page])
+
+
 def marks_of(page):
-    by_backend = [pytest.mark.every_backend] if BY_BACKEND.search(TEXTS[page]) else []
+    by_backend = [pytest.mark.every_backend] if backends_of(page) else []
     return by_backend + ([pytest.mark.long] if page in LONG else [])
 
 
@@ -37,7 +42,7 @@ def test_code_blocks_run(page, users_folder):
     names = {"__name__": "manual"}
     blocks = re.findall(r"```python ?(\w*)\n(.*?)```", TEXTS[page], re.S)
     assert len(blocks) == TEXTS[page].count("```python")
-    if BACKEND != "tensorflow" and BACKEND not in dict(blocks):
+    if BACKEND not in ("tensorflow", *backends_of(page)):
         pytest.skip("the page has no code of its own for this backend")
     with warnings.catch_warnings():
         if page == "README.md":  # the first thing that anyone runs

@@ -52,6 +52,11 @@ def test_it_compiles_without_warnings_and_all_instruction_sets_give_the_same_bit
     assert fuzz(installed, 1500) == fuzz(plain, 1500)
 
 
+@pytest.mark.long
+def test_the_build_for_all_instruction_sets_has_no_warning_either(tmp_path):
+    assert build(tmp_path / "widest.so").exists()  # a warning is an error there
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it preloads the sanitizer as Linux does")
 def test_a_fuzz_under_the_sanitizers(tmp_path):

@@ -117,7 +117,7 @@ def test_decoded_windows_give_what_whole_images_do(tmp_path, head):
     close(batch_of_jpegs(tmp_path, head()), whole, 0.51)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_reduced_windows_are_the_same_without_the_kernel(tmp_path, monkeypatch):
     native = batch_of_jpegs(tmp_path, resized_crop(), reduced_decoding=True)
     monkeypatch.setenv(switches.NATIVE, "0")

@@ -177,7 +177,7 @@ def test_a_call_gives_the_same_bits_once_its_draws_come_from_a_formula(
         assert_alike(run(augment, planes, given_key), run(augment, planes, given_key), 0)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @settings(max_examples=3)
 @given(cases(), KEYS, st.booleans())
 def test_a_dataset_draws_as_a_direct_call_does(without_xla, case, key, sized):
