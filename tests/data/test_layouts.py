@@ -233,6 +233,8 @@ def test_cifar_binary(tmp_path, names, labels):
     equal(images, rows[:, labels:].reshape(3, 3, 32, 32).transpose(0, 2, 3, 1))
     equal(found, rows[:, labels - 1])
     assert source.class_names == ["a", "b"]
+    if labels == 2:
+        assert [record["coarse_labels"] for record in read(source)] == [1, 9, 0]
     (tmp_path / names[0]).write_bytes(rows.tobytes()[:-9])
     with pytest.raises(ValueError, match=f"{names[0]}, record 2: the file is truncated"):
         ka.CifarBinarySource(tmp_path, split="train")

@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 
 import keras_augment as ka
 from keras_augment.data import workers
-from keras_augment.data.tfrecord import manifest
+from keras_augment.data.tfrecord import manifest, shards
 from tests.data import files
 from tests.data.files import decoded, encoded, peek, read, save
 from tests.helpers import ROOT, close, equal, light_environment, noise, smooth
@@ -291,6 +291,13 @@ def test_a_stream_goes_to_more_shards_than_files_may_be_open(tmp_path):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert [r["image/class/label"].int64_list.value[0] for r in stored(paths[99])] == [99, 699]
     assert ka.TFRecordSource(tmp_path).num_records == 700
+
+
+def test_a_shard_that_is_written_in_several_goes_keeps_every_record(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "_HELD_BYTES", 300)
+    paths = write(zip(IMAGES, LABELS, strict=True), tmp_path / "set", num_shards=2)
+    labels = [record["image/class/label"].int64_list.value[0] for record in stored(paths)]
+    assert labels == [0, 2, 4, 6, 1, 3, 5]
 
 
 def test_a_second_writer_of_one_prefix_is_refused(tmp_path):

@@ -109,7 +109,8 @@ def test_float_input_under_the_callers_compiler_has_gradients(name):
         gradient, output = both(images)
     close(output, right, ROUNDING)
     assert np.isfinite(numpy(gradient)).all()
-    assert np.abs(numpy(gradient)).max() > 0
+    # For each image, or those that `p` passes over would hide a layer that has none.
+    assert np.abs(numpy(gradient)).max((1, 2, 3)).min() > 0
 
 
 @pytest.mark.every_backend

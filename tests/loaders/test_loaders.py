@@ -40,8 +40,8 @@ def test_forked_workers_draw_apart_and_a_seeded_data_loader_repeats():
     equal(first, second)
 
 
-# Starting a worker takes seconds, so each loader is spawned under one backend. The forked ones above
-# show that a DataLoader's epochs differ, and an executor keeps its workers.
+# Starting a worker takes seconds, so each loader is spawned under one backend. The forked ones
+# above show that a DataLoader's epochs differ.
 SPAWNED = {
     "tensorflow": [pytest.param("keras", ["pickled"], marks=pytest.mark.long)],
     "jax": [("grain", ["at-import"]), ("executor", ["at-import"])],

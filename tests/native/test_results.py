@@ -244,6 +244,18 @@ def test_each_channel_gets_its_own_numbers_even_beside_the_others(width, last):
             assert_alike(native, run(ka.Pipeline(layers), images), 0.02)
 
 
+@pytest.mark.parametrize("size", [(100, 40), (40, 100)])
+def test_wrapping_around_one_axis_of_an_oblong_image_agrees(size):
+    """Some strips of these wrap along only one of the axes."""
+
+    def result():
+        return run(ka.RandomAffine(degrees=2, shift=0.1, fill_mode="wrap"), noise(20, *size, 3))
+
+    native = result()
+    with on_numpy():
+        assert_alike(native, result(), 0.02)
+
+
 def test_the_kernel_covers_all_but_these():
     assert set(CLASSES) - set(NATIVE) == {
         *("AugMix", "CutMix", "MixUp", "Mosaic", "RandomCLAHE", "RandomElastic", "RandomGamma"),
