@@ -1,4 +1,7 @@
-"""Times each layer alone beside its `keras.layers` counterpart, both in a parallel tf.data map."""
+"""Times each layer alone, beside its counterparts in `keras.layers` and in AlbumentationsX.
+
+The first two run in a parallel tf.data map. The third is timed if it can be imported.
+"""
 
 import argparse
 from collections.abc import Callable
@@ -10,10 +13,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from benchmarks import chart, timing
+from benchmarks import albumentations_layers, chart, timing
 from benchmarks.counterparts import pairs, targets_for
+from benchmarks.workloads import photos_in, resized
 
-_TITLES = ("keras_augment", "keras.layers")
+_PEERS = ("keras.layers", "AlbumentationsX")
 
 
 def _work(name: str, layer: Callable[..., Any], images: np.ndarray) -> timing.Work:
@@ -35,27 +39,31 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=224)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.3, help="of a round")
-    parser.add_argument("--ours-only", action="store_true")
+    parser.add_argument("--photos", type=Path, help="a folder of JPEGs; by default, noise")
+    parser.add_argument("--peers", nargs="*", choices=_PEERS, default=_PEERS)
     parser.add_argument("--output", type=Path, default=Path("benchmark_output/layers.json"))
     given = parser.parse_args()
-    shape = (given.batch_size, given.side, given.side, 3)
-    images = np.random.default_rng(0).integers(0, 256, shape, "uint8")
+    images = resized(photos_in(given.photos), given.batch_size, given.side)
+    transforms = albumentations_layers.transforms(given.side)
 
     results: dict[str, dict[str, Any]] = {}
-    print("| Layer | keras_augment | keras.layers | Ratio | First call, s |\n|---|--:|--:|--:|--:|")
-    for name, pair in pairs(given.side).items():
+    print("| Layer | keras_augment |", *(f"{peer} | Ratio |" for peer in _PEERS), "First call, s |")
+    print("|---" + "|--:" * 6 + "|")
+    for name, (layer, of_keras) in pairs(given.side).items():
         if given.names and name not in given.names:
             continue
-        layers = [layer for layer in pair[: 1 if given.ours_only else 2] if layer is not None]
-        makers = [partial(_work, name, layer, images) for layer in layers]
-        ours, *others = timing.measure(makers, given.rounds, given.seconds)
-        results[name] = dict(zip(_TITLES, map(asdict, (ours, *others)), strict=False))
-        theirs = others[0] if others else None
-        ratio = f"{ours.median / theirs.median:.1f}" if theirs else ""
-        print(
-            f"| {name} | {ours} | {theirs or ''} | {ratio} | {ours.first_call_seconds:.1f} |",
-            flush=True,
-        )
+        makers = {"keras_augment": partial(_work, name, layer, images)}
+        if of_keras and "keras.layers" in given.peers:
+            makers["keras.layers"] = partial(_work, name, of_keras, images)
+        if name in transforms and "AlbumentationsX" in given.peers:
+            makers["AlbumentationsX"] = partial(albumentations_layers.work, transforms[name], images)
+        timings = timing.measure(list(makers.values()), given.rounds, given.seconds)
+        row = dict(zip(makers, timings, strict=True))
+        results[name], ours = {title: asdict(each) for title, each in row.items()}, timings[0]
+        cells = [name, f"{ours.median:,.0f}"]
+        for theirs in map(row.get, _PEERS):
+            cells += [f"{theirs.median:,.0f}", f"{ours.median / theirs.median:.1f}"] if theirs else ["", ""]
+        print("|", " | ".join(cells), f"| {ours.first_call_seconds:.1f} |", flush=True)
     timing.save(results, given.output)
     chart.draw(results, given.output.with_suffix(".png"))
 

@@ -14,7 +14,7 @@ from typing import Any
 from benchmarks import chart, timing
 from benchmarks.contenders import CONTENDERS, Contender
 from benchmarks.turns import Failed, Player
-from benchmarks.workloads import NAMES, Workload
+from benchmarks.workloads import NAMES, Workload, photos_in
 
 _QUIET = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
@@ -50,7 +50,7 @@ def _measure(workload: Workload, given: argparse.Namespace, scratch: Path) -> di
             row[title] = {"status": "not offered"}
         elif (environment := _environment(contender, given.beside)) is None:
             row[title] = {"status": "missing"}
-        elif workload.name == "jpeg" and not workload.photos:
+        elif workload.reads_files and not workload.photos:
             row[title] = {"status": "needs --photos"}
         else:
             with _noting_failure(row, title):
@@ -100,11 +100,10 @@ def main() -> None:
         help="made by `pip install --target`, for peers that cannot share an environment",
     )
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1.0, help="of a round")
+    parser.add_argument("--seconds", type=float, default=2.0, help="of a round")
     parser.add_argument("--output", type=Path, default=Path("benchmark_output/peers.json"))
     given = parser.parse_args()
-    files = given.photos.iterdir() if given.photos else []
-    photos = sorted(path for path in files if path.suffix.lower() in (".jpg", ".jpeg"))
+    photos = photos_in(given.photos)
 
     results: dict[str, dict[str, Any]] = {}
     for name in given.workloads:

@@ -15,6 +15,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from benchmarks import timing
 from benchmarks.workloads import Workload
 
@@ -31,6 +33,7 @@ class Player:
     def __init__(
         self, module: str, workload: Workload, scratch: Path, environment: Mapping[str, str]
     ) -> None:
+        self._paused: list[psutil.Process] = []
         self._errors = scratch / "errors.txt"
         with self._errors.open("w") as errors:
             self._process = subprocess.Popen(
@@ -45,13 +48,28 @@ class Player:
         self.first_call_seconds: float = self._ask([module, workload.name, photos, str(scratch)])
         self.rates: list[float] = []
         self.peak_megabytes = 0.0
+        self._pause()
 
     def play_round(self, seconds: float) -> None:
+        self._resume()
         rate, self.peak_megabytes = self._ask(seconds)
         self.rates.append(rate)
+        self._pause()
 
     def close(self) -> None:
+        self._resume()
         self._process.communicate()
+
+    def _pause(self) -> None:
+        """Or its workers would go on with what they have queued, during another's turn."""
+        own = psutil.Process(self._process.pid)
+        self._paused = [own, *own.children(recursive=True)]
+        for process in self._paused:
+            process.suspend()
+
+    def _resume(self) -> None:
+        while self._paused:
+            self._paused.pop().resume()
 
     def _ask(self, question: Any) -> Any:
         assert self._process.stdin and self._process.stdout

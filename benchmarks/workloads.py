@@ -1,4 +1,12 @@
-"""The five workloads. All take uint8, give float32, and draw for each image.
+"""The workloads. All give float32, and draw for each image. Four are whole recipes, from JPEGs.
+
+deit    batches of 32    `recipes.deit()`
+simclr  batches of 32    `recipes.simclr()`: two views of each photo
+dino    batches of 32    `recipes.dino()`: two large views and eight small ones
+heavy   batches of 16    resized crop 384, flip, brightness and contrast, a blur or noise,
+                         perspective, CLAHE, JPEG, rotation, a hole, rescale
+
+The others are shorter, and all but one take uint8 images that are in memory.
 
 small   256 x 32x32x3    pad 4, crop 32, flip, brightness, contrast, standardize
 colour  32 x 256x256x3   crop 224, flip, brightness, saturation, hue, contrast, rescale to [-1, 1]
@@ -13,42 +21,75 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-NAMES = ("small", "colour", "full", "jpeg", "modern")
+RECIPES = ("deit", "simclr", "dino", "heavy")
+SHORT = ("small", "colour", "full", "jpeg", "modern")
+NAMES = (*RECIPES, *SHORT)
 
 BRIGHTNESS, HUE, DEGREES, MASK_AREA = 0.25, 0.1, 18, 0.1
 CONTRAST, SATURATION = (0.5, 1.5), (0.5, 1.5)
 ERASING_CHANCE, ERASED_AREA = 0.25, (0.02, 1 / 3)
 MEAN, STD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
+LOCAL_SIDE, CLASSES = 96, 1000
+
+# The amounts in "heavy", and the chance of each of its steps.
+HEAVY_TONE, HEAVY_LENGTH, HEAVY_SIGMA, HEAVY_NOISE = 0.2, (3, 7), (0.5, 2), (0.02, 0.1)
+HEAVY_CORNERS, HEAVY_QUALITY, HEAVY_DEGREES, HEAVY_HOLE = 0.1, (50, 95), 15, 0.375
+CHANCE = {
+    "tone": 0.75,
+    "blur": 0.7,
+    "perspective": 0.5,
+    "clahe": 0.5,
+    "jpeg": 0.3,
+    "rotation": 0.85,
+    "hole": 0.7,
+}
+
 _JPEG_RECORDS = 1024
+
+
+def photos_in(folder: Path | None) -> list[Path]:
+    files = folder.iterdir() if folder else []
+    return sorted(path for path in files if path.suffix.lower() in (".jpg", ".jpeg"))
+
+
+def resized(photos: list[Path], count: int, side: int) -> np.ndarray:
+    """One batch of squares: the photos, or noise if there are none."""
+    if not photos:
+        return np.random.default_rng(0).integers(0, 256, (count, side, side, 3), "uint8")
+    squares = [Image.open(path).convert("RGB").resize((side, side)) for path in photos[:32]]
+    return np.stack([np.asarray(squares[n % len(squares)]) for n in range(count)])
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
     photos: list[Path]
-    side: int = 224  # of the result, in all but "small"
+    side: int = 224  # of the result, in all but "small" and "heavy"
 
     @property
     def batch_size(self) -> int:
-        return 256 if self.name == "small" else 32
+        return {"small": 256, "heavy": 16}.get(self.name, 32)
 
     @property
     def crop(self) -> int:
-        return 32 if self.name == "small" else self.side
+        return {"small": 32, "heavy": 384}.get(self.name, self.side)
+
+    @property
+    def sides(self) -> list[int]:
+        """Of each view, from the largest down."""
+        views = {"simclr": [self.crop] * 2, "dino": [self.crop] * 2 + [LOCAL_SIDE] * 8}
+        return views.get(self.name, [self.crop])
+
+    @property
+    def reads_files(self) -> bool:
+        return self.name in (*RECIPES, "jpeg")
 
     @property
     def mask_side(self) -> int:
         return round(self.crop * MASK_AREA**0.5)
 
     def images(self) -> np.ndarray:
-        """One batch: the photos resized, or noise if there are none."""
-        side = 32 if self.name == "small" else 256
-        if not self.photos:
-            return np.random.default_rng(0).integers(
-                0, 256, (self.batch_size, side, side, 3), "uint8"
-            )
-        resized = [Image.open(p).convert("RGB").resize((side, side)) for p in self.photos[:32]]
-        return np.stack([np.asarray(resized[n % len(resized)]) for n in range(self.batch_size)])
+        return resized(self.photos, self.batch_size, 32 if self.name == "small" else 256)
 
     def files(self) -> list[Path]:
         return [self.photos[n % len(self.photos)] for n in range(_JPEG_RECORDS)]
@@ -56,5 +97,5 @@ class Workload:
     def records(self, folder: Path) -> list[str]:
         import keras_augment as ka
 
-        data = [{"images": path, "labels": 0} for path in self.files()]
+        data = [{"images": path, "labels": n % CLASSES} for n, path in enumerate(self.files())]
         return ka.write_tfrecords(data, folder / "photos", progress=False, overwrite=True)

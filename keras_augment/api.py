@@ -1,5 +1,7 @@
 """Everything public. Importing it registers the layers, so that Keras can load them."""
 
+import sys
+
 from keras_augment import callbacks, recipes
 from keras_augment.backend import ops
 from keras_augment.data.annotations.coco import CocoSource
@@ -16,7 +18,8 @@ from keras_augment.engine.ranges import Choice
 from keras_augment.engine.strengths import Schedule, Strength
 from keras_augment.engine.views import Views
 from keras_augment.layers.affine import RandomAffine, RandomRotation
-from keras_augment.layers.channels import Grayscale, RandomGrayscale, Sobel
+from keras_augment.layers.blurs import RandomBoxBlur, RandomGaussianBlur, RandomMotionBlur
+from keras_augment.layers.channels import Grayscale, RandomChannelShuffle, RandomGrayscale, Sobel
 from keras_augment.layers.color import (
     RandomBrightness,
     RandomColorJitter,
@@ -27,19 +30,21 @@ from keras_augment.layers.color import (
 from keras_augment.layers.combinators import OneOf, RandomOrder
 from keras_augment.layers.copy_paste import CopyPaste
 from keras_augment.layers.crop import CenterCrop, Crop, Pad, RandomCrop
-from keras_augment.layers.distortion import RandomElastic, RandomPerspective
-from keras_augment.layers.filters import (
-    RandomGaussianBlur,
-    RandomGaussianNoise,
-    RandomMotionBlur,
-    RandomSharpness,
+from keras_augment.layers.distortion import (
+    RandomElastic,
+    RandomGridDistortion,
+    RandomLensDistortion,
+    RandomPerspective,
 )
+from keras_augment.layers.downscale import RandomDownscale
+from keras_augment.layers.filters import RandomGaussianNoise, RandomSharpness
 from keras_augment.layers.fitting import Letterbox, RandomScaleJitter
-from keras_augment.layers.flip import RandomFlip, RandomQuarterTurn
+from keras_augment.layers.flip import RandomFlip, RandomQuarterTurn, RandomTranspose
 from keras_augment.layers.histogram import RandomAutoContrast, RandomCLAHE, RandomEqualize
 from keras_augment.layers.inpaint import RandomInpaintMask
 from keras_augment.layers.iou_crop import RandomIoUCrop
 from keras_augment.layers.jpeg import RandomJPEG
+from keras_augment.layers.median import RandomMedianBlur
 from keras_augment.layers.mixing import CutMix, MixUp
 from keras_augment.layers.mosaic import Mosaic
 from keras_augment.layers.policies import AugMix, RandAugment, TrivialAugment
@@ -50,6 +55,11 @@ from keras_augment.layers.values import Normalize, PerImageStandardization, Resc
 from keras_augment.training import AugmentedModel
 from keras_augment.viz.browse import browse
 from keras_augment.viz.preview import preview
+
+if "tensorflow" in sys.modules:  # which is all that a worker of a tf.data service has to do
+    from keras_augment.native import tensorflow_op
+
+    tensorflow_op.register_quietly()
 
 __all__ = [
     "AugMix",
@@ -76,11 +86,14 @@ __all__ = [
     "RandAugment",
     "RandomAffine",
     "RandomAutoContrast",
+    "RandomBoxBlur",
     "RandomBrightness",
     "RandomCLAHE",
+    "RandomChannelShuffle",
     "RandomColorJitter",
     "RandomContrast",
     "RandomCrop",
+    "RandomDownscale",
     "RandomElastic",
     "RandomEqualize",
     "RandomFlip",
@@ -88,11 +101,14 @@ __all__ = [
     "RandomGaussianBlur",
     "RandomGaussianNoise",
     "RandomGrayscale",
+    "RandomGridDistortion",
     "RandomHue",
     "RandomInpaintMask",
     "RandomInvert",
     "RandomIoUCrop",
     "RandomJPEG",
+    "RandomLensDistortion",
+    "RandomMedianBlur",
     "RandomMotionBlur",
     "RandomOrder",
     "RandomPerspective",
@@ -104,6 +120,7 @@ __all__ = [
     "RandomScaleJitter",
     "RandomSharpness",
     "RandomSolarize",
+    "RandomTranspose",
     "Rescale",
     "Resize",
     "Schedule",

@@ -13,6 +13,7 @@ from keras_augment.engine.pipeline import Pipeline
 from keras_augment.engine.strengths import Chance, as_chance
 from keras_augment.engine.views import Views
 from keras_augment.layers.affine import RandomAffine, RandomRotation
+from keras_augment.layers.blurs import RandomGaussianBlur
 from keras_augment.layers.channels import RandomGrayscale
 from keras_augment.layers.color import (
     RandomBrightness,
@@ -24,7 +25,6 @@ from keras_augment.layers.color import (
 from keras_augment.layers.combinators import OneOf
 from keras_augment.layers.copy_paste import CopyPaste
 from keras_augment.layers.crop import Crop, Pad, RandomCrop
-from keras_augment.layers.filters import RandomGaussianBlur
 from keras_augment.layers.fitting import Letterbox, RandomScaleJitter
 from keras_augment.layers.flip import RandomFlip
 from keras_augment.layers.inpaint import RandomInpaintMask
@@ -87,7 +87,11 @@ def _bicubic_crop(size: _Size, area: tuple[float, float] | None = None) -> Rando
 
 
 def imagenet(
-    size: _Size = 224, *, interpolation: str = "bilinear", antialias: bool = False, **kwargs: Any
+    size: _Size = 224,
+    *,
+    interpolation: str = "bilinear",
+    antialias: bool | None = None,
+    **kwargs: Any,
 ) -> Pipeline:
     """Takes a random resized crop, flips, and normalizes by ImageNet's mean and deviation.
 
@@ -101,6 +105,7 @@ def deit(size: _Size = 224, *, num_classes: int = 1000, **kwargs: Any) -> Pipeli
     """Classification as in DeiT: a bicubic crop, RandAugment, erasing, and MixUp or CutMix.
 
     The figures are the defaults in `main.py` of facebookresearch/deit (Touvron et al., 2021).
+    For its repeated augmentation, give the dataset `copies_per_image=3`.
     Labels come out as weights of each class. For images other than uint8, pass their `value_range`.
     """
     fill = [_within(kwargs.get("value_range"), mean) for mean in _IMAGENET_MEAN]
@@ -108,7 +113,9 @@ def deit(size: _Size = 224, *, num_classes: int = 1000, **kwargs: Any) -> Pipeli
     layers = [
         _bicubic_crop(size),
         RandomFlip(),
-        RandAugment(magnitude=(0.8, 1), fill_value=fill),  # for timm's 9 of 10, give or take
+        RandAugment(
+            magnitude=0.9, magnitude_std=0.05, operation_p=0.5, variant="timm", fill_value=fill
+        ),  # which timm calls rand-m9-mstd0.5-inc1
         *_imagenet_normalization(),
         RandomInpaintMask(area=(0.02, 1 / 3), shape="rectangle", fill_value="noise", p=0.25),
         OneOf(mixers),

@@ -6,9 +6,10 @@ up.
 
 from typing import NamedTuple
 
-from benchmarks.workloads import NAMES
+from benchmarks.workloads import NAMES, SHORT
 
 _PLAIN = ("small", "colour", "full")
+_BICUBIC = ("deit", "simclr", "dino")
 
 
 class Contender(NamedTuple):
@@ -16,19 +17,24 @@ class Contender(NamedTuple):
 
     module: str  # with ":function" if that is not `prepare`
     distribution: str  # that has to be installed
-    workloads: tuple[str, ...] = NAMES
+    workloads: tuple[str, ...] = SHORT
 
 
 CONTENDERS = {
-    "keras_augment": Contender("ours", "tensorflow"),
+    "keras_augment": Contender("ours", "tensorflow", NAMES),
     "keras_augment, cached": Contender("ours:prepare_cached", "tensorflow", ("jpeg",)),
     "keras_augment, reduced decoding": Contender("ours:prepare_reduced", "tensorflow", ("jpeg",)),
     "keras_augment, no kernel": Contender("ours:prepare_without_kernel", "tensorflow"),
     "keras.layers": Contender("keras_layers", "tensorflow", _PLAIN),
     "tf.image": Contender("tf_image", "tensorflow", (*_PLAIN, "jpeg")),
     "tf.image, window decoding": Contender("tf_image:prepare_windowed", "tensorflow", ("jpeg",)),
-    "albumentations": Contender("albumentations_", "albumentations"),
-    "AlbumentationsX": Contender("albumentations_", "albumentationsx"),
+    "albumentations": Contender("albumentations_", "albumentations", NAMES),
+    "AlbumentationsX": Contender("albumentations_", "albumentationsx", NAMES),
+    "AlbumentationsX on Pillow": Contender(
+        "albumentations_recipes:prepare_pillow", "albumentationsx", _BICUBIC
+    ),
+    "variopinta": Contender("variopinta_", "variopinta", ("simclr", "dino", "colour", "jpeg")),
+    "TurboLoader": Contender("turbo", "turboloader", ("jpeg",)),
     "torchvision": Contender("torchvision_", "torchvision"),
     "torchvision on Pillow": Contender("torchvision_:prepare_pillow", "torchvision", ("modern",)),
     "DALI": Contender("dali", "nvidia-dali", (*_PLAIN, "jpeg")),

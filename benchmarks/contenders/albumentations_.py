@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from benchmarks import workloads as w
+from benchmarks.contenders import albumentations_recipes
 from benchmarks.contenders.feeding import Setup, in_processes
 
 
@@ -64,6 +65,8 @@ def pipeline(workload: w.Workload) -> A.Compose:
 
 
 def prepare(workload: w.Workload, scratch: Path) -> Setup:
+    if workload.name in w.RECIPES:
+        return albumentations_recipes.prepare(workload, scratch)
     augment = pipeline(workload)
     if workload.name == "jpeg":
         images = (

@@ -16,16 +16,25 @@ _batch: Callable[[], Any]
 
 
 def checked(batch: Any, workload: Workload) -> int:
-    shape, side = sorted(batch.shape[1:]), workload.crop
-    if shape != [3, side, side] or "float32" not in str(batch.dtype):
-        raise AssertionError(f"{workload.name} gave {batch.dtype} of shape {batch.shape}")
-    return int(batch.shape[0])
+    """The number of source images in a batch, which is an array or holds one for each view."""
+    views = list(batch.values()) if isinstance(batch, dict) else batch
+    views = views if isinstance(views, list) else [batch]
+    shapes = sorted((sorted(view.shape[1:]) for view in views), reverse=True)
+    is_float = all("float32" in str(view.dtype) for view in views)
+    if shapes != [[3, side, side] for side in workload.sides] or not is_float:
+        raise AssertionError(f"{workload.name} gave {views[0].dtype} of the shapes {shapes}")
+    return int(views[0].shape[0])
 
 
-def from_dataset(make: Callable[[], Any], workload: Workload) -> Setup:
+def from_dataset(make: Callable[[], Any], workload: Workload, *, prefetches: bool = False) -> Setup:
     def setup() -> Work:
-        batches = iter(make().prefetch(2))
-        return lambda: checked(next(batches), workload)
+        batches = iter(make() if prefetches else make().prefetch(2))
+
+        def work() -> int:
+            batch = next(batches)
+            return checked(batch[0] if isinstance(batch, tuple) else batch, workload)
+
+        return work
 
     return setup
 
@@ -36,7 +45,7 @@ def _start_worker(batch: Callable[[], Any]) -> None:
 
 
 def _some_batches(workload: Workload) -> int:
-    return sum(checked(_batch(), workload) for _ in range(4))
+    return sum(checked(_batch(), workload) for _ in range(1 if workload.reads_files else 4))
 
 
 def in_processes(batch: Callable[[], Any], workload: Workload) -> Setup:

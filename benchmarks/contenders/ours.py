@@ -9,7 +9,35 @@ from benchmarks import workloads as w
 from benchmarks.contenders.feeding import Setup, from_dataset
 
 
+def _heavy(**options: Any) -> ka.Pipeline:
+    chance = w.CHANCE
+    tones = [
+        ka.RandomBrightness(shift=w.HEAVY_TONE),
+        ka.RandomContrast(scale=(1 - w.HEAVY_TONE, 1 + w.HEAVY_TONE)),
+    ]
+    blurs = [
+        ka.RandomMotionBlur(length=w.HEAVY_LENGTH),
+        ka.RandomGaussianBlur(sigma=w.HEAVY_SIGMA),
+        ka.RandomGaussianNoise(sigma=w.HEAVY_NOISE),
+    ]
+    layers = [
+        ka.RandomResizedCrop(384, 384),
+        ka.RandomFlip(),
+        ka.Pipeline(tones, p=chance["tone"]),
+        ka.OneOf(blurs, p=chance["blur"]),
+        ka.RandomPerspective(shift=w.HEAVY_CORNERS, p=chance["perspective"]),
+        ka.RandomCLAHE(p=chance["clahe"]),
+        ka.RandomJPEG(quality=w.HEAVY_QUALITY, p=chance["jpeg"]),
+        ka.RandomRotation(degrees=w.HEAVY_DEGREES, p=chance["rotation"]),
+        ka.RandomInpaintMask(area=w.HEAVY_HOLE**2, p=chance["hole"]),
+        ka.Rescale(to=(0, 1)),
+    ]
+    return ka.Pipeline(layers, **options)
+
+
 def pipeline(name: str, side: int = 224, **options: Any) -> ka.Pipeline:
+    if name in w.RECIPES:
+        return _heavy(**options) if name == "heavy" else getattr(ka.recipes, name)(side, **options)
     brightness, contrast = (
         ka.RandomBrightness(shift=w.BRIGHTNESS),
         ka.RandomContrast(scale=w.CONTRAST),
@@ -46,11 +74,12 @@ def prepare(workload: w.Workload, scratch: Path, cached: bool = False, **options
     import tensorflow as tf
 
     augment = pipeline(workload.name)
-    if workload.name == "jpeg":
+    if workload.reads_files:
         records = ka.TFRecordSource(workload.records(scratch))
         source = records.cached(resize=256) if cached else records
-        options |= {"training": True, "repeat": True, "y": None}
-        return from_dataset(lambda: source.dataset(32, augment, **options), workload)
+        options |= {"training": True, "repeat": True, "y": "labels" if workload.name == "deit" else None}
+        size = workload.batch_size
+        return from_dataset(lambda: source.dataset(size, augment, **options), workload, prefetches=True)
     batches = tf.data.Dataset.from_tensors(workload.images()).repeat()
     return from_dataset(lambda: batches.map(augment, tf.data.AUTOTUNE), workload)
 

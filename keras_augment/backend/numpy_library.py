@@ -41,6 +41,14 @@ class NumpyLibrary(Library):
         return np.sin(x.astype("float64")).astype("float32")
 
     @staticmethod
+    def exp(x: Tensor) -> Tensor:
+        return np.exp(x.astype("float64")).astype("float32")
+
+    @staticmethod
+    def log(x: Tensor) -> Tensor:
+        return np.log(x.astype("float64")).astype("float32")
+
+    @staticmethod
     def cumsum(x: Tensor, axis: int | None = None) -> Tensor:
         return np.cumsum(x, axis=axis, dtype=x.dtype)
 

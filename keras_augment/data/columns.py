@@ -18,6 +18,7 @@ from keras_augment.data.loops import OfRow, for_each
 from keras_augment.engine.points import BOX_LABELS
 
 Window = tuple[Tensor, Tensor]  # pixels and their view (see `Images.windows`)
+Locate = Callable[[], tuple[Tensor, Tensor | None]]  # gives boxes and shrinks (likewise)
 
 CLASS_MASKS = "segmentation_masks"
 NAMES, ORIGINAL_SIZES = "names", "original_sizes"
@@ -140,6 +141,7 @@ class Images(Column):
     sizes: Tensor  # an int32 height and width for each
     dtype: str
     on_grid = True  # whether they have the sizes of the records' main images
+    in_memory = False  # whether `windows` copies nothing
 
     def stacked(self, size: Size | None = None) -> Tensor:
         """With `size`, the result has that static size, and an image of any other is an error."""
@@ -161,26 +163,18 @@ class Images(Column):
     def _stacked(self, count: Tensor) -> Tensor:
         return for_each(self.row, count, self.dtype)
 
-    def windows(self, boxes: Tensor, shrinks: Tensor | None) -> list[tuple[Tensor, OfRow]]:
-        """Says how to read only a box of each image, which some formats can do faster.
+    def windows(self, locate: Locate) -> list[tuple[Tensor, OfRow]]:
+        """Says how to read images for the native kernel, which needs only a box of each.
 
-        `boxes` holds each row's top, left, bottom and right, with exclusive ends. `shrinks`, if
-        given, holds the largest factor by which each image may be scaled down as it is decoded.
+        A format that gains by that calls `locate`. It gives each row's top, left, bottom and right,
+        with exclusive ends, and the largest factor by which each image may be scaled down as it is
+        decoded, or None if none may.
 
         Returns a pair for each way of reading: the rows that are read that way, and a function of
-        one such row. The function returns pixels that cover the row's box, and their view: their
-        top and left in the scaled image, and the factor that was used.
+        one such row. The function returns the source and the view of a `tensorflow_op.Job`.
         """
-        corners, sides = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
-        views = tf.pad(corners, [[0, 0], [0, 1]], constant_values=1)
-        starts, shapes = views * [1, 1, 0], tf.pad(sides, [[0, 0], [0, 1]], constant_values=-1)
-
-        def cut(number: Tensor) -> Window:
-            image = self.row(number)
-            pixels = tf.slice(image, tf.gather(starts, number), tf.gather(shapes, number))
-            return tf.ensure_shape(pixels, (None, None, image.shape[2])), tf.gather(views, number)
-
-        return [(tf.range(tf.shape(boxes)[0]), cut)]
+        every_row = tf.range(tf.shape(self.sizes)[0])
+        return [(every_row, lambda number: (self.row(number)[None], (0, 0, 1)))]
 
 
 def stack(columns: Mapping[str, Column], size: Size | None) -> dict[str, Tensor]:

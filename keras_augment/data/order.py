@@ -39,6 +39,7 @@ class Order:
     seed: int | None = None  # None keeps the stored order
     buffer: int | None = None
     class_sizes: np.ndarray | None = None  # if the rows go class by class, and are to be balanced
+    copies: int = 1  # of each row that is read, which `count` includes
 
     @classmethod
     def of(cls, index: Index, counting: Counting = "stated") -> "Order":
@@ -93,6 +94,10 @@ class Order:
     def shuffled(self, seed: int, buffer: int | None) -> "Order":
         return replace(self, seed=seed % 2**62, buffer=buffer)
 
+    def repeated(self, copies: int) -> "Order":
+        """For a listed index, an order that reads each of its rows that many times."""
+        return replace(self, copies=copies, count=(self.count or 0) * copies)
+
     @property
     def buffer_records(self) -> int:
         assert isinstance(self.index, StreamedIndex)
@@ -103,12 +108,15 @@ class Order:
         """The most times that one record may come in an epoch."""
         listed = self.index.most_copies
         if self.class_sizes is None:
-            return listed
+            return listed * self.copies
         return listed * -(-(self.count or 0) // int(len(self.class_sizes) * self.class_sizes.min()))
 
     def rows_in(self, epoch: Tensor) -> Tensor:
         """Returns the rows that the epoch reads, in its order."""
-        assert self.rows is not None
+        assert self.rows is not None and self.count is not None
+        if self.copies > 1:
+            once = replace(self, copies=1, count=self.count // self.copies)
+            return tf.gather(once.rows_in(epoch), self._permutation(self.count, epoch) % once.count)
         places = self._permutation(len(self.rows), epoch)
         if self.class_sizes is not None:
             places = self._class_by_class(places, self.class_sizes, epoch)

@@ -107,7 +107,7 @@ class Reader:
             offer.update(self._offer(ids, data))
             return ids
 
-        output_spec_of(note, self._group_spec)
+        output_spec_of(note, self.group_spec)
         stored = [key for key, each in offer.items() if not getattr(each, "derived", False)]
         return ColumnKeys(list(offer), usual_keys(offer), stored)
 
@@ -116,7 +116,7 @@ class Reader:
         kind = size, tuple(self.keys.usual if keys is None else keys)
         if kind not in self._specs:
             self._specs[kind] = element_spec(
-                lambda ids, data: self.columns(ids, data, kind[1]), self._group_spec, size
+                lambda ids, data: self.columns(ids, data, kind[1]), self.group_spec, size
             )
         return self._specs[kind]
 
@@ -125,7 +125,7 @@ class Reader:
         return {}
 
     @property
-    def _group_spec(self) -> tuple[Any, Any]:
+    def group_spec(self) -> tuple[Any, Any]:
         data = tf.int64 if isinstance(self.index, ListedIndex) else tf.string
         return tf.TensorSpec([None], tf.int64), tf.TensorSpec([None], data)
 

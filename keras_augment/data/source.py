@@ -41,6 +41,7 @@ _BUNCHED = (
     "copies one after another, which the shuffle buffer cannot spread out. Read them through "
     "source.cached(), or raise `shuffle_buffer`."
 )
+_MOST_COPIES = 4096
 _spread_datasets = itertools.count()
 
 
@@ -196,6 +197,7 @@ class Source:
         max_boxes: int | None = None,
         reduced_decoding: bool = False,
         balance: bool = False,
+        copies_per_image: int = 1,
     ) -> Dataset:
         """A `tf.data.Dataset` of batches, ready for `fit`, `evaluate` or `predict`.
 
@@ -225,12 +227,19 @@ class Source:
                 be from a full decoding.
             balance: Whether to draw all classes equally often. An epoch keeps its length, so the
                 records of a rare class repeat in it, each time with draws of their own.
+            copies_per_image: How many examples each record gives in an epoch, which is that many
+                times as long. It is decoded once. Its copies get draws of their own, and are spread
+                over the batches.
         """
         batch_size = arguments.integer("batch_size", batch_size, 1)
         training, repeat = arguments.flag("training", training), arguments.flag("repeat", repeat)
         shuffle = training if shuffle is None else arguments.flag("shuffle", shuffle)
         drop_remainder = arguments.flag("drop_remainder", drop_remainder)
         seed = arguments.optional_integer("seed", seed)
+        copies = arguments.integer("copies_per_image", copies_per_image, 1, _MOST_COPIES)
+        if copies > 1 and not training:
+            allowed = "1 unless training=True, since all the copies would be the same"
+            raise arguments.refuse("copies_per_image", copies, allowed)
         if pipeline is None and keras.config.image_data_format() == "channels_first":
             pipeline = Pipeline([], output_dtype="input")
         if pipeline is not None and not isinstance(pipeline, Augmentation):
@@ -254,6 +263,8 @@ class Source:
             _warn_if_unmixed(order)
         if pipeline is not None:
             reader = with_pixels(reader, dict(pipeline._program.settings.targets))
+        if copies > 1 and not reader.can_fail:  # a cache, from which reading again costs nothing
+            order, copies = order.repeated(copies), 1
 
         augmenting, reduced = None, arguments.flag("reduced_decoding", reduced_decoding)
         if pipeline is not None:
@@ -275,6 +286,7 @@ class Source:
             y=y,
             max_boxes=arguments.optional_integer("max_boxes", max_boxes, 1),
             skips=self._tally is not None,
+            copies=copies,
         )
         if batching.steps(order) == 0 and (training or repeat or shard is None):
             if shard and not order.count:

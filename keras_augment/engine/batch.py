@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine import exporting, filtering, sampling, scripting
+from keras_augment.engine import exporting, sampling
 from keras_augment.engine.geometry import (
-    FILTERS,
     Border,
     Move,
     Size,
@@ -16,7 +15,6 @@ from keras_augment.engine.geometry import (
     Walk,
     fused,
     grid,
-    warps_in,
 )
 from keras_augment.engine.points import (
     BOX_LABELS,
@@ -26,8 +24,9 @@ from keras_augment.engine.points import (
     KEYPOINTS,
     move_points,
 )
+from keras_augment.engine.resampling import Resampler, dtype_of
 from keras_augment.engine.settings import Settings
-from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, Spec, holds_exactly
+from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, Spec
 from keras_augment.engine.strengths import Levels
 from keras_augment.native.script import Instruction, Script
 
@@ -40,8 +39,6 @@ _FILLS: dict[str, Callable[[Border], tuple[float, ...]]] = {
     HOLES: lambda border: (0.0,),
     INSTANCES: lambda border: (0.0,),
 }
-# A map has no range to clip to, so a cubic could turn a small depth or weight negative.
-_WITHOUT_OVERSHOOT = {"bicubic": "bilinear", "antialiased bicubic": "antialias"}
 
 
 @dataclass(frozen=True)
@@ -160,45 +157,36 @@ class Batch:
         snap = kind in (MASK, HOLES, INSTANCES) or self.sampling in ("whole", "nearest")
         return Walk(snap, _FILLS[kind])(self.pending, *(points or grid(self.size)))
 
-    def fill_fits(self, kind: str, dtype: str) -> bool:
-        borders = [warp.border for warp in warps_in(self.pending) if warp.border.mode != "edge"]
-        return all(holds_exactly(dtype, value) for b in borders for value in _FILLS[kind](b))
+    def resampler(self, kind: str) -> Resampler:
+        blends = kind in (IMAGE, MAP) and self.sampling not in ("whole", "nearest")
+        # A map has no range to clip to, so a cubic could turn a small depth or weight negative.
+        return Resampler(blends, _FILLS[kind], self.spec.value_range, may_overshoot=kind != MAP)
 
     def _resample(self, name: str) -> Tensor:
         array, kind = self.arrays[name], self.spec.kinds[name]
         if kind == INSTANCES:
             return sampling.sample_slots(array, self.trace(kind))
-        dtype = array.dtype if isinstance(array, Script) else ops.dtype(array)
-        fits = self.fill_fits(kind, dtype)
-        if not fits and kind == MASK and "float" not in dtype:
+        resampler, dtype = self.resampler(kind), dtype_of(array)
+        if kind == MASK and "float" not in dtype and not resampler.fill_fits(self.pending, dtype):
             raise ValueError(
                 f"`mask_fill_value` does not fit {name!r}, which is {dtype}. "
                 "Choose a value that the dtype holds, up to 2**24, or cast the masks to int32."
             )
-        how = self.sampling if kind in (IMAGE, MAP) and self.sampling != "whole" else "nearest"
-        dtype = dtype if kind == MASK or (fits and how == "nearest") else "float32"
-        how = _WITHOUT_OVERSHOOT.get(how, how) if kind == MAP else how
-        limits = self.spec.value_range
-        if isinstance(array, Script):
-            instructions = scripting.resampling(self.pending, self.size, how, _FILLS[kind], limits)
-            return array.then(instructions, size=self.size, dtype=dtype)
         if kind == IMAGE and self._is_exported:
-            resized = exporting.resized(array, self.pending, self.sampling, limits)
+            resized = exporting.resized(array, self.pending, self.sampling, resampler.limits)
             if resized is not None:
                 return resized
-        if how in FILTERS:
-            return filtering.resize(array, warps_in(self.pending)[0], how, limits)
-        array = array if fits or how == "bilinear" else ops.cast(array, "float32")
-        pixels = sampling.sample(
-            sampling.indexable(array), self.trace(kind), blend=how == "bilinear"
-        )
-        return ops.cast(ops.barrier(pixels), dtype)
+        moved = resampler(array, self.pending, self.size)
+        is_widened = kind == MASK and dtype_of(moved) != dtype  # for a fill that it barely holds
+        return ops.cast(moved, dtype) if is_widened else moved
 
 
 def saturate(images: Tensor, dtype: str) -> Tensor:
     """Casts, rounding and saturating where `dtype` is an integer."""
-    if ops.dtype(images) == dtype:
+    if dtype_of(images) == dtype:
         return images
+    if isinstance(images, Script):
+        return replace(images, dtype=dtype)
     if "int" in dtype:
         limits = np.iinfo(dtype)
         high = float(limits.max)

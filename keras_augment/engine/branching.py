@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Batch
-from keras_augment.engine.geometry import Switch, fused, select
+from keras_augment.engine.geometry import Switch, fused
+from keras_augment.engine.resampling import pick
 from keras_augment.engine.spec import Spec, show_range, show_shape
-from keras_augment.native.script import Script
 
 
 @dataclass(frozen=True)
@@ -86,13 +86,3 @@ def choose(batch: Batch, index: Tensor, branches: Sequence[Branch], *, fuse: boo
     arrays = {name: pick(index, [r.arrays[name] for r in results]) for name in results[0].arrays}
     history = (*batch.history, switch) if any(switch.branches) else batch.history
     return replace(batch, arrays=arrays, spec=spec, size=results[0].size, history=history)
-
-
-def pick(index: Tensor, options: Sequence[Tensor]) -> Tensor:
-    if all(option is options[0] for option in options):
-        return options[0]
-    if isinstance(options[0], Script):
-        return Script.picked(index, options)
-    if len({ops.dtype(option) for option in options}) > 1:
-        options = [ops.cast(option, "float32") for option in options]
-    return ops.barrier(select(index, options))

@@ -51,6 +51,10 @@ class ColorLayer(Augmentation):
         """
         raise NotImplementedError(f"{type(self).__name__} must define `adjust`.")
 
+    def _draw_for(self, batch: Batch, rng: Rng) -> Parameters:
+        """`draw`, for a layer that needs to see more of the batch than its size."""
+        return self.draw(rng, batch.size)
+
     def _instructions(self, params: Parameters, colors: Colors) -> Sequence[Instruction]:
         """What `adjust` does, for the native kernel. Parameters have their drawn shapes."""
         raise NotImplementedError
@@ -74,13 +78,13 @@ class ColorLayer(Augmentation):
             if not batch.training:
                 return batch
             rng, applied = step.begin(batch)
-            params = self.draw(rng, batch.size)
+            params = self._draw_for(batch, rng)
             step.record(batch, params, applied)
         after = self._spec_after(batch.spec)
         value_range = batch.spec.value_range or (-float("inf"), float("inf"))
         channels, limits = after.channels, after.value_range or value_range
         if batch.is_scripted:
-            instructions = self._instructions(params, Colors(*value_range, self.clip))
+            instructions = self._instructions(params, Colors(*value_range, self.clip, batch.size))
             gated = [instruction.only(applied) for instruction in instructions]
             return batch.instructed(IMAGE, gated, channels=channels)
         shaped = shape_parameters(params, 4)

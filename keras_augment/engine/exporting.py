@@ -7,8 +7,15 @@ from collections.abc import Sequence
 
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.filtering import clipped
-from keras_augment.engine.geometry import CUBIC_FILTERS, Move, Size, Warp, whole
+from keras_augment.engine.geometry import Move, Size, Warp, whole
 from keras_augment.engine.spec import ValueRange
+
+# What the libraries call each filter, without and with widening.
+_FILTER_NAMES = {
+    "triangle": ("bilinear", "antialias"),
+    "cubic": ("bicubic", "antialiased bicubic"),
+    "area": ("area", "area"),
+}
 
 
 def apart(moves: Sequence[Move]) -> list[tuple[Warp, ...]] | None:
@@ -43,6 +50,10 @@ def resized(
     warp = moves[0]
     if len(moves) > 1 or not isinstance(warp, Warp) or warp.shown is None:
         return None
+    if warp.filter:
+        if not isinstance(warp.filter.widens, bool):  # it depends on a size that is not known yet
+            return None
+        sampling = _FILTER_NAMES[warp.filter.kind][warp.filter.widens]
     is_cut = (
         warp.shown.height is not warp.source.height or warp.shown.width is not warp.source.width
     )
@@ -55,7 +66,7 @@ def resized(
     if warp.whole_pixels:
         return images
     images, target = ops.cast(images, "float32"), Size(*map(whole, warp.target))
-    if sampling not in CUBIC_FILTERS:
+    if not sampling.endswith("bicubic"):
         return ops.resize(images, target, sampling)
     across = ops.resize(images, (ops.shape(images)[1], target.width), sampling)
     return clipped(ops.resize(clipped(across, limits), target, sampling), limits)

@@ -8,8 +8,8 @@ from keras_augment.backend import Tensor, Unknown, ops
 from keras_augment.engine.batch import Batch, Parameters
 from keras_augment.engine.geometry import (
     FILL_MODES,
-    Affine,
     Border,
+    Filter,
     Map,
     Rectangle,
     Size,
@@ -19,6 +19,7 @@ from keras_augment.engine.geometry import (
 )
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.maps import Affine, KnownMap
 from keras_augment.engine.points import BOXES, KEYPOINTS
 from keras_augment.engine.spec import INSTANCES, Spec
 from keras_augment.engine.step import Step
@@ -46,6 +47,7 @@ class GeometricLayer(Augmentation):
     whole_pixels = False
     linear = False
     _moves = True
+    _fill_modes: tuple[str, ...] = FILL_MODES
     _gates_itself = False  # whether `draw` applies `p`, and reports it as "applied"
 
     def __init__(
@@ -60,7 +62,7 @@ class GeometricLayer(Augmentation):
         self.interpolation = arguments.one_of(
             "interpolation", interpolation, ("bilinear", "nearest")
         )
-        self.fill_mode = arguments.one_of("fill_mode", fill_mode, FILL_MODES)
+        self.fill_mode = arguments.one_of("fill_mode", fill_mode, self._fill_modes)
         self.fill_value = arguments.per_channel("fill_value", fill_value)
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
@@ -105,9 +107,13 @@ class GeometricLayer(Augmentation):
         """The part of the input that fills the output at inference, if the layer does no more."""
         return None
 
-    def _affine(self, params: Parameters, size: Size) -> Affine:
-        """What `to_input` is, for an `AffineLayer`."""
+    def _map(self, params: Parameters, size: Size) -> KnownMap:
+        """What `to_input` is, for a `MappedLayer`."""
         raise NotImplementedError
+
+    def _filter(self, warp: Warp) -> Filter | None:
+        """How the layer's warp weighs pixels, if that may be more than the nearest four."""
+        return None
 
     def _draws(self) -> bool:
         return type(self).draw is not GeometricLayer.draw
@@ -183,22 +189,23 @@ class GeometricLayer(Augmentation):
             return function if gate is None else where_applied
 
         target, inverse = Size.of(*self.output_size(size)), self._inverse(params, size)
-        affine = self._affine(params, size).computed_once() if self._native else None
+        known = self._map(params, size) if self._native else None
         warp = Warp(
             step.name,
             size,
             target,
-            gated(affine.apply if affine else lambda x, y: self.to_input(x, y, params, size)),
+            gated(known.apply if known else lambda x, y: self.to_input(x, y, params, size)),
             self._border(size, step),
             self.linear,
             self._window(params),
             inverse and gated(inverse),
-            affine,
+            known,
             gate,
             self.whole_pixels,
             # A user's subclass, which is never native, may have changed the map.
             self._shown(size) if self._native and not batch.training else None,
         )
+        warp = replace(warp, filter=self._filter(warp))
         return batch.moved(warp, target, self._resampling(), fuse=step.fuse)
 
     def _border(self, size: Size, step: Step) -> Border:
@@ -206,15 +213,25 @@ class GeometricLayer(Augmentation):
         return Border(mode, tuple(self.fill_value), step.mask_fill_value)
 
 
-class AffineLayer(GeometricLayer):
-    """A geometric layer whose map is a matrix, which the native kernel can follow too."""
-
-    linear = True
+class MappedLayer(GeometricLayer):
+    """A geometric layer whose map is one of those that the native kernel can follow too."""
 
     def to_input(
         self, x: Tensor, y: Tensor, params: Parameters, size: Size
     ) -> tuple[Tensor, Tensor]:
-        return self._affine(params, size).apply(x, y)
+        return self._map(params, size).apply(x, y)
+
+
+class AffineLayer(MappedLayer):
+    """A geometric layer whose map is a matrix. It defines `_affine`."""
+
+    linear = True
+
+    def _affine(self, params: Parameters, size: Size) -> Affine:
+        raise NotImplementedError
+
+    def _map(self, params: Parameters, size: Size) -> Affine:
+        return self._affine(params, size).computed_once()
 
 
 def shape_parameters(params: Parameters, rank: int) -> Parameters:

@@ -11,13 +11,12 @@ from numbers import Real
 from typing import NamedTuple
 
 from keras_augment.backend import Tensor, ops
+from keras_augment.engine.maps import Affine, KnownMap
 
 Map = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 Window = tuple[Tensor, Tensor, Tensor, Tensor]  # left, top, right, bottom; the last pixels inside
 
 FILL_MODES = ("constant", "reflect", "edge", "wrap")
-CUBIC_FILTERS = ("bicubic", "antialiased bicubic")
-FILTERS = ("area", "antialias", *CUBIC_FILTERS)  # samplings that weigh more than four pixels
 _NEWTON_STEPS = 6
 
 
@@ -42,35 +41,6 @@ class Rectangle(NamedTuple):
     width: Tensor
 
 
-class Affine(NamedTuple):
-    """A map that takes (from_x, from_y) to (to_x, to_y), and has the same slopes everywhere.
-
-    Each entry is a number, or a tensor with one value for each image.
-    """
-
-    x_per_x: Tensor = 1.0
-    x_per_y: Tensor = 0.0
-    y_per_x: Tensor = 0.0
-    y_per_y: Tensor = 1.0
-    from_x: Tensor = 0.0
-    from_y: Tensor = 0.0
-    to_x: Tensor = 0.0
-    to_y: Tensor = 0.0
-
-    def apply(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        x, y = x - self.from_x, y - self.from_y
-        new_x, new_y = x * self.x_per_x, y * self.y_per_y
-        # Leaving out slopes that are always 0 keeps the axes apart, for the sampler to see.
-        if not (isinstance(self.x_per_y, float) and self.x_per_y == 0):
-            new_x = new_x + y * self.x_per_y
-        if not (isinstance(self.y_per_x, float) and self.y_per_x == 0):
-            new_y = new_y + x * self.y_per_x
-        return new_x + self.to_x, new_y + self.to_y
-
-    def computed_once(self) -> "Affine":
-        return Affine(*(entry if isinstance(entry, Real) else ops.barrier(entry) for entry in self))
-
-
 def whole(side: Tensor) -> Tensor:
     """A side of a `Size` as an integer."""
     return int(side) if isinstance(side, int | float) else ops.cast(side, "int32")
@@ -79,13 +49,34 @@ def whole(side: Tensor) -> Tensor:
 def fused(first: str | None, second: str | None) -> str | None:
     """How two neighbouring resamplings run as one, or None if they cannot.
 
-    A sampling is "whole" (whole pixels), "nearest", "bilinear", or one of the `FILTERS`, which
-    never fuse. None stands for a step that needs the pixels themselves.
+    A sampling is "whole" (whole pixels), "nearest", "bilinear", or the name of a filter, which
+    fuses only with whole pixels. None stands for a step that needs the pixels themselves.
     """
-    kinds = {first, second} - {"whole"}
-    if not kinds:
-        return "whole"
-    return kinds.pop() if kinds in ({"nearest"}, {"bilinear"}) else None
+    if "whole" in (first, second):
+        return second if first == "whole" else first
+    return first if first == second and first in ("nearest", "bilinear") else None
+
+
+@dataclass(frozen=True)
+class Filter:
+    """How a warp that scales the axes weighs all the pixels within its reach."""
+
+    kind: str  # "triangle", "cubic" or "area"
+    widens: Tensor  # whether the reach grows with the shrinking: True, False, or one for each image
+    steepest: Size  # the most input pixels that any image has for each of the output's
+
+    @property
+    def is_needed(self) -> Tensor:
+        """A triangle that does not widen is plain bilinear interpolation."""
+        return self.kind != "triangle" or self.widens
+
+    def reach(self, step: Tensor) -> Tensor:
+        """How far from an output pixel's centre the weights end, if those lie `step` apart."""
+        if self.kind == "area":
+            return (step + 1) / 2
+        widens = self.widens
+        widening = float(widens) if isinstance(widens, bool) else ops.cast(widens, "float32")
+        return ops.maximum(step * widening, 1.0) * (2 if self.kind == "cubic" else 1)
 
 
 @dataclass(frozen=True)
@@ -109,15 +100,29 @@ class Warp:
     linear: bool = True
     window: Window | None = None  # the part of the source that may be read, if not all of it
     known_inverse: Map | None = None
-    affine: Affine | None = None  # what `to_input` is, for the images that `gate` lets through
+    known: KnownMap | None = None  # what `to_input` is, for the images that `gate` lets through
     gate: Tensor | None = None
     whole_pixels: bool = False
     shown: Rectangle | None = None  # set if it only scales this part of every image to the target
+    filter: Filter | None = None
 
     @property
     def readable(self) -> Window:
         """The window, or without one, all of the source."""
         return self.window or (0.0, 0.0, self.source.width - 1, self.source.height - 1)
+
+    @property
+    def steps(self) -> Size:
+        """For a warp that scales the axes, the input's pixels for each of the output's."""
+        if self.shown:
+            return Size(
+                self.shown.height / self.target.height, self.shown.width / self.target.width
+            )
+        if isinstance(self.known, Affine):
+            return Size(self.known.y_per_y, self.known.x_per_x)
+        origin = ops.constant([[[0.0]]])
+        across, _, _, down = self._slopes(origin, origin, 256.0)[2]
+        return Size(down, across)
 
     def to_output(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Inverts `to_input`: exactly where it is linear, and by Newton's method elsewhere."""
@@ -228,13 +233,13 @@ class Walk:
     fill_of: FillOf
 
     def __call__(self, moves: Sequence[Move], x: Tensor, y: Tensor) -> Trace:
-        return self._through(moves, Trace(x, y), at_source=True)
+        return self.through(moves, Trace(x, y), at_source=True)
 
-    def _through(self, moves: Sequence[Move], trace: Trace, at_source: bool) -> Trace:
+    def through(self, moves: Sequence[Move], trace: Trace, at_source: bool) -> Trace:
         for place, move in reversed(list(enumerate(moves))):
             first = at_source and place == 0
             if isinstance(move, Switch):
-                traces = [self._through(branch, trace, first) for branch in move.branches]
+                traces = [self.through(branch, trace, first) for branch in move.branches]
                 trace = _select_traces(move.index, traces)
             else:
                 trace = self._back(move, trace, first)

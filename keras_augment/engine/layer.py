@@ -70,6 +70,7 @@ class Augmentation(Configured):
     _moves = False  # whether it is geometry
     _native = False  # whether the kernel can do its work
     _num_classes: int | None = None  # of the integer labels that it mixes
+    _picks_one = False  # whether each image goes through just one of its children
     _pointwise = False  # whether each pixel's result depends on that pixel alone
     _reads_boxes = False  # whether its draws depend on the boxes
     _refuses_sizes = False  # whether it checks the size while it runs, with `ops.check`

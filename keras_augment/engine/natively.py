@@ -5,7 +5,7 @@ boxes and keypoints, and write down what is to become of the pixels. The kernel 
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from numbers import Real
 
@@ -14,7 +14,6 @@ import numpy as np
 from keras_augment.backend import Arrays, Tensor, library_for, ops, using
 from keras_augment.backend.numpy_library import NumpyLibrary
 from keras_augment.engine import keys
-from keras_augment.engine.batch import saturate
 from keras_augment.engine.compiling import Compiler
 from keras_augment.engine.geometry import Size
 from keras_augment.engine.points import BOXES, INSTANCE_MASKS, KEYPOINTS
@@ -26,18 +25,16 @@ from keras_augment.native.formula import Formula, FormulaLibrary
 from keras_augment.native.script import Script
 
 Formats = Mapping[str, tuple[int, str]]  # the channels and dtype of each array of pixels
+Formulas = dict[str, tuple[Script, np.ndarray]]  # each array's script, and the formula for that
 
 _CALLS_BEFORE_NOTING = 8
+_FRAMES = 2  # the place of that input among a formula's
 
 
 def is_possible(stretch: Stretch, given: Given) -> bool:
     """Whether the kernel can do any of this work, here."""
     if not (
-        stretch.plan.before.dtype == "uint8"
-        and stretch.plan.before.channels in kernel.CHANNELS
-        and any(part.native for part in stretch.parts)
-        and takes(stretch, given)
-        and kernel.is_on()
+        any(part.native for part in stretch.parts) and takes(stretch, given) and kernel.is_on()
     ):
         return False
     if not ops.is_traced(given.like):
@@ -49,14 +46,15 @@ def is_possible(stretch: Stretch, given: Given) -> bool:
 
 def takes(stretch: Stretch, given: Given) -> bool:
     """Whether the kernel can read all these arrays, and nothing has to see inside the work."""
-    for name in stretch.plan.before.names(*PLANES):
-        if name in given.arrays:
-            array = given.arrays[name]
+    for name, array in given.arrays.items():
+        kind = stretch.plan.before.kinds.get(name)
+        if kind in PLANES:
             channels = stretch.enter.channels(name) if stretch.enter else array.shape[-1]
-            is_mask = stretch.plan.before.kinds[name] == MASK
-            dtypes = kernel.DTYPES if is_mask else ("uint8", "float32")
-            if channels not in kernel.CHANNELS or ops.dtype(array) not in dtypes:
+            dtypes = kernel.DTYPES if kind == MASK else kernel.IMAGE_DTYPES
+            if not channels or ops.dtype(array) not in dtypes:
                 return False
+        elif _is_mixed(stretch, name) and None in tuple(array.shape)[1:]:
+            return False
     return ops.may_leave([*given.arrays.values(), *given.seeds])
 
 
@@ -70,12 +68,11 @@ def at_once(stretch: Stretch, given: Given) -> Arrays:
     with using(NumpyLibrary()):
         planes, rest = _apart(stretch, stretch.packed(given))
         tables, others = _tables(stretch, _formats(planes), rest)
-        results = {name: array for name, array in planes.items() if name not in stretch.unwanted}
+        made = {}
         for name, (script, table) in tables.items():
-            source, dtype = _source(stretch, name, planes), _dtype(stretch, name) or script.dtype
             shape = (*map(int, script.size), script.channels)
-            results[name] = kernel.run(table, source, shape, dtype)
-        results = stretch.unpacked(results | others, rest)
+            made[name] = kernel.run(table, _source(stretch, name, planes), shape, script.dtype)
+        results = _together(stretch, planes | made, others, rest)
     tensors = {name: library.from_numpy(array, like) for name, array in results.items()}
     if stretch.leave is None:
         return tensors
@@ -98,7 +95,7 @@ def _tables(
         scripts, others = _scripts(stretch, formats, rest)
         return {name: (script, script.table(count)) for name, script in scripts.items()}, others
     if habit.formulas is None:
-        habit.formulas = _formulas(stretch, formats, rest)
+        habit.formulas = formulas_of(stretch, formats, rest)
     tables = {}
     for name, (script, formula) in habit.formulas.items():
         results = kernel.work_out(formula, columns_of(rest), count)
@@ -106,12 +103,10 @@ def _tables(
     return tables, rest.arrays
 
 
-def _formulas(
-    stretch: Stretch, formats: Formats, rest: Given
-) -> dict[str, tuple[Script, np.ndarray]]:
+def formulas_of(stretch: Stretch, formats: Formats, rest: Given) -> Formulas:
     formula = Formula()
     with noting(formula, stretch, rest) as (for_one, one):
-        scripts = _scripts(for_one, formats, one)[0]
+        scripts = _scripts(for_one, formats, one, formula.input(_FRAMES))[0]
         return {name: (script, formula_of(formula, script)) for name, script in scripts.items()}
 
 
@@ -126,41 +121,27 @@ def _has_points(rest: Given) -> bool:
     return bool({BOXES, KEYPOINTS, INSTANCE_MASKS} & set(rest.arrays))
 
 
-def in_dataset(
-    stretch: Stretch,
-    given: Given,
-    compiled: Compiler,
-    by_definition: Callable[[Stretch, Given], Arrays],
-) -> Arrays:
+def in_dataset(stretch: Stretch, given: Given, compiled: Compiler) -> Arrays:
     """For a tf.data function. The kernel works out the draws too, so nothing is compiled for it."""
     from keras_augment.native import tensorflow_op
 
-    packed = stretch.packed(given)
-    planes, rest = _apart(stretch, packed)
+    planes, rest = _apart(stretch, stretch.packed(given))
     formats = _formats(planes)
     if stretch.training and stretch.plan.reads_boxes:  # which a formula never sees
         scripts, others = _scripts(stretch, formats, rest)
         formulas, columns = _handed_in(scripts)
-        needed = packed
     else:
-        formulas = {name: noted for name, (_, noted) in _formulas(stretch, formats, rest).items()}
-        columns, others = columns_of(rest), _points(stretch, formats, rest, compiled)
-        needed = packed._replace(arrays=planes)
-
-    def otherwise(given: Given) -> Arrays:
-        arrays = by_definition(stretch.core, given)
-        return {
-            n: saturate(arrays[n], _dtype(stretch, n) or ops.dtype(arrays[n])) for n in formulas
-        }
-
-    jobs = {n: tensorflow_op.Job(f, _source(stretch, n, planes)) for n, f in formulas.items()}
-    results = {name: array for name, array in planes.items() if name not in stretch.unwanted}
-    if jobs:
-        results |= tensorflow_op.run(jobs, columns, otherwise, [needed])
-    return stretch.unpacked(results | others, rest)
+        formulas, columns = formulas_of(stretch, formats, rest), columns_of(rest)
+        others = _points(stretch, formats, rest, compiled)
+    jobs = {
+        name: tensorflow_op.Job.for_images(formula, script, _source(stretch, name, planes))
+        for name, (script, formula) in formulas.items()
+    }
+    made = tensorflow_op.run(jobs, columns) if jobs else {}
+    return _together(stretch, planes | made, others, rest)
 
 
-def _handed_in(scripts: Mapping[str, Script]) -> tuple[dict[str, np.ndarray], list[Tensor]]:
+def _handed_in(scripts: Mapping[str, Script]) -> tuple[Formulas, list[Tensor]]:
     """Formulas that only copy what the graph has worked out for these scripts, and their inputs."""
     formulas = {}
     columns: list[Tensor] = []
@@ -170,7 +151,7 @@ def _handed_in(scripts: Mapping[str, Script]) -> tuple[dict[str, np.ndarray], li
             if not isinstance(cell, Real):
                 cells[place] = formula.input(len(columns), dtype="float32")
                 columns.append(ops.cast(cell, "float32"))
-        formulas[name] = formula.encoded(cells)
+        formulas[name] = script, formula.encoded(cells)
     return formulas, columns
 
 
@@ -189,7 +170,7 @@ def noting(formula: Formula, stretch: Stretch, given: Given) -> Iterator[tuple[S
     levels = {token: formula.input(n) for n, token in numbered}
 
     def seeding(*seeds: Tensor) -> Seeding:
-        return replace(stretch.seeding(*seeds), places=formula.row() // formula.input(2))
+        return replace(stretch.seeding(*seeds), places=formula.row() // formula.input(_FRAMES))
 
     with using(FormulaLibrary()):
         yield replace(stretch, seeding=seeding), Given({}, seeds, (1, 1), (height, width), levels)
@@ -212,30 +193,56 @@ def _points(stretch: Stretch, formats: Formats, rest: Given, compiled: Compiler)
     return dict(compiled(name, move, rest)) if has_points else rest.arrays
 
 
-def _scripts(stretch: Stretch, formats: Formats, rest: Given) -> tuple[dict[str, Script], Arrays]:
+def _scripts(
+    stretch: Stretch, formats: Formats, rest: Given, frames: Tensor | None = None
+) -> tuple[dict[str, Script], Arrays]:
     """Runs the layers. Gives a script for each array of pixels that changes, and all the others."""
-    assert rest.size
-    sources = {name: Script(Size.of(*rest.size), *formats[name]) for name in formats}
+    assert rest.size and rest.lead
+    size, frames = Size.of(*rest.size), rest.lead[1] if frames is None else frames
+    sources = {
+        name: Script(Size(1.0, 1.0) if name == "labels" else size, *formats[name], frames=frames)
+        for name in formats
+    }
     arrays = stretch.wanted(stretch.batch_after(rest._replace(arrays=rest.arrays | sources)))
     scripts = {name: array for name, array in arrays.items() if isinstance(array, Script)}
-    changed = {
-        name: script
-        for name, script in scripts.items()
-        if script is not sources.get(name) or _dtype(stretch, name) not in (None, script.dtype)
-    }
+    changed = {}
+    for name, script in scripts.items():
+        dtype = _dtype(stretch, name) or script.dtype
+        is_converted = stretch.plan.after.kinds[name] == IMAGE and dtype != script.dtype
+        if is_converted or script is not sources.get(name):
+            changed[name] = replace(script, dtype=dtype)
     return changed, {name: array for name, array in arrays.items() if name not in scripts}
+
+
+def _is_mixed(stretch: Stretch, name: str) -> bool:
+    """Whether these are labels that the kernel blends, as images of one pixel."""
+    return name == "labels" and stretch.training and stretch.plan.mixes
 
 
 def _apart(stretch: Stretch, packed: Given) -> tuple[Arrays, Given]:
     """The arrays of pixels, and all else. Refuses keys that are not one for each image."""
     kinds = stretch.plan.before.kinds
-    planes = {name: array for name, array in packed.arrays.items() if kinds.get(name) in PLANES}
+    planes = {
+        name: array if kinds[name] in PLANES else array[:, None, None]
+        for name, array in packed.arrays.items()
+        if kinds.get(name) in PLANES or _is_mixed(stretch, name)
+    }
     others = {name: array for name, array in packed.arrays.items() if name not in planes}
     assert packed.lead
     for seed in packed.seeds:  # a formula sees one image, so it would not notice
         keys.check_count(seed, packed.lead[0])
     size = ops.shape(planes["images"])[1:3] if "images" in planes else packed.size
     return planes, packed._replace(arrays=others, size=size)
+
+
+def _together(stretch: Stretch, planes: Arrays, others: Arrays, rest: Given) -> Arrays:
+    """Undoes `_apart`, and unpacks."""
+    wanted = {
+        name: array[:, 0, 0] if _is_mixed(stretch, name) else array
+        for name, array in planes.items()
+        if name not in stretch.unwanted
+    }
+    return stretch.unpacked(wanted | others, rest)
 
 
 def _formats(planes: Arrays) -> Formats:
@@ -253,4 +260,5 @@ def _dtype(stretch: Stretch, name: str) -> str | None:
     """The dtype in which images are to come out, if the kernel can write that one."""
     if stretch.leave is None or stretch.plan.after.kinds[name] not in (IMAGE, SNAPSHOT):
         return None
-    return "uint8" if stretch.leave.dtype(name) == "uint8" else "float32"
+    dtype = stretch.leave.dtype(name)
+    return dtype if dtype in kernel.IMAGE_DTYPES else "float32"

@@ -61,8 +61,8 @@ class Pipeline(Container):
     ) -> None:
         """Prints each step with its output shape and value range, and what is fused.
 
-        "On a CPU" says whether the native kernel or XLA runs the step when uint8 images are
-        augmented outside a model.
+        "On a CPU" says whether the native kernel or XLA runs the step when images are augmented
+        outside a model.
 
         Args:
             input_shape: An image's shape. Defaults to the one that the pipeline was built for.

@@ -66,8 +66,14 @@ class Plan:
 
     @property
     def may_refuse_sizes(self) -> bool:
-        """Whether a step checks the size while it runs, which compiled code cannot do."""
-        return any(inner.layer._refuses_sizes for step in self.steps for inner in step.walk())
+        """Whether a step checks a size that is known only while it runs, as no formula can."""
+        spec = self.before
+        for step in self.steps:
+            inside = () if step.heading or spec.has_fixed_size else step.walk()
+            if any(inner.layer._refuses_sizes for inner in inside):
+                return True
+            spec = step.spec_after(spec)
+        return False
 
     @property
     def reads_boxes(self) -> bool:

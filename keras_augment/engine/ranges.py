@@ -80,3 +80,12 @@ def as_whole_range(
     if any(number % 1 for number in (span.values if isinstance(span, Choice) else span)):
         raise refuse(name, value, "whole numbers")
     return span if isinstance(span, Choice) else Choice(range(int(span[0]), int(span[1]) + 1))
+
+
+def as_odd_range(name: str, value: Any, *, high: int) -> Choice:
+    """Checks a range of odd numbers from 1 on, and lists them. A pair holds those between its ends."""
+    values = as_whole_range(name, value, single="exact", low=1, high=high).values
+    given = values if isinstance(value, Choice) else (values[0], values[-1])
+    if any(number % 2 == 0 for number in given):
+        raise refuse(name, value, "odd, so that a pixel lies at the centre")
+    return Choice([number for number in values if number % 2])

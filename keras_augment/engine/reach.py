@@ -34,9 +34,13 @@ def _back(warp: Warp, window: Window, snap: bool) -> Window:
     )
     x, y = warp.to_input(x, y)
 
-    def ends(corners: Tensor, side: Tensor, first: Tensor, last: Tensor) -> list[Tensor]:
+    def ends(corners: Tensor, axis: int, first: Tensor, last: Tensor) -> list[Tensor]:
+        side = warp.source[axis]
         corners = ops.floor(corners + 0.5) if snap else corners
         low, high = ops.min(corners, axis=2)[..., None], ops.max(corners, axis=2)[..., None]
+        if warp.filter:  # and it reads one pixel further, of a stage that later moves blend
+            margin = warp.filter.reach(warp.steps[axis]) + warp.steps[axis]
+            low, high = low - margin, high + margin
         if not warp.linear:  # a bent edge may pass its corners
             low, high = low * 0, high * 0 + side
         elif warp.border.mode in ("reflect", "wrap"):
@@ -44,8 +48,7 @@ def _back(warp: Warp, window: Window, snap: bool) -> Window:
             low, high = ops.where(folds, 0.0, low), ops.where(folds, side, high)
         return [ops.clip(end, first, last) for end in (low, high)]
 
-    height, width = warp.source
     limits = warp.readable
-    left, right = ends(x, width, limits[0], limits[2])
-    top, bottom = ends(y, height, limits[1], limits[3])
+    left, right = ends(x, 1, limits[0], limits[2])
+    top, bottom = ends(y, 0, limits[1], limits[3])
     return left, top, right, bottom

@@ -21,7 +21,7 @@ class Runner:
                 if not (part.native and natively.takes(part, given)):
                     arrays = self.by_definition(part, given)
                 elif ops.is_traced(given.like):
-                    arrays = natively.in_dataset(part, given, self.compiled, self.by_definition)
+                    arrays = natively.in_dataset(part, given, self.compiled)
                 else:
                     arrays = natively.at_once(part, given)
                 given = given._replace(arrays=arrays, lead=lead)

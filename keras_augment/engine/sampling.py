@@ -6,27 +6,18 @@ from keras_augment.backend import Tensor, ops
 from keras_augment.engine.geometry import Trace
 
 
-def sample(
-    images: Tensor,
-    trace: Trace,
-    *,
-    blend: bool,
-    donors: Tensor | None = None,
-    filled: tuple[Tensor, Tensor] | None = None,
-) -> Tensor:
+def sample(images: Tensor, trace: Trace, *, blend: bool, donors: Tensor | None = None) -> Tensor:
     """Bilinear in float32 if `blend`, otherwise whole pixels in the dtype of `images`.
 
-    `donors` says which image each output pixel is read from, if not from its own. `filled` is the
-    height and width in use, where `images` are padded.
+    `donors` says which image each output pixel is read from, if not from its own.
     """
     count, height, width, channels = ops.shape(images)
-    padded, filled = filled is not None, filled or (height, width)
     if donors is None and trace.x.shape[1] == 1 and trace.y.shape[2] == 1:
         x, y = (ops.barrier(_for_all(a, count)) for a in (trace.x[:, 0, :], trace.y[:, :, 0]))
-        rows = _along(images, y, 1, filled[0], blend)
-        rows = ops.barrier(rows) if blend and not padded else rows  # padding is not worth blending
-        pixels = _along(rows, x, 2, filled[1], blend)
-        return _apply_fill(pixels, trace, blend)
+        rows = _along(images, y, 1, height, blend)
+        rows = ops.barrier(rows) if blend else rows
+        pixels = _along(rows, x, 2, width, blend)
+        return apply_fill(pixels, trace, blend)
 
     # Each image is a table of its own, unless its pixels come from others, maybe on other devices.
     tables = (count, height * width) if donors is None else (1, count * height * width)
@@ -40,13 +31,13 @@ def sample(
     x, y = ops.barrier(trace.x), ops.barrier(trace.y)
     if not blend:
         pixels = read(as_index(x), as_index(y))
-        return _apply_fill(ops.cast(pixels, ops.dtype(images)), trace, blend)
-    left, right, across = _taps(x, filled[1])
-    top, bottom, down = _taps(y, filled[0])
+        return apply_fill(ops.cast(pixels, ops.dtype(images)), trace, blend)
+    left, right, across = _taps(x, width)
+    top, bottom, down = _taps(y, height)
     across, down = ops.barrier(across)[..., None], ops.barrier(down)[..., None]
     upper = _lerp(read(left, top), read(right, top), across)
     lower = _lerp(read(left, bottom), read(right, bottom), across)
-    return _apply_fill(_lerp(upper, lower, down), trace, blend)
+    return apply_fill(_lerp(upper, lower, down), trace, blend)
 
 
 def sample_slots(masks: Tensor, trace: Trace, donors: Tensor | None = None) -> Tensor:
@@ -81,7 +72,7 @@ def _reader(pixels: Tensor) -> Callable[[Tensor], Tensor]:
     return read
 
 
-def _apply_fill(pixels: Tensor, trace: Trace, blend: bool) -> Tensor:
+def apply_fill(pixels: Tensor, trace: Trace, blend: bool) -> Tensor:
     if trace.keep is not None:
         keep = ops.barrier(trace.keep)[..., None]
         if blend:

@@ -33,6 +33,7 @@ class LayerHooks(Protocol):
     _moves: bool
     _native: bool
     _num_classes: int | None
+    _picks_one: bool
     _pointwise: bool
     _reads_boxes: bool
     _refuses_sizes: bool

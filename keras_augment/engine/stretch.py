@@ -10,20 +10,28 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_augment.backend import Arrays, Tensor, ops
-from keras_augment.engine.batch import Batch
+from keras_augment.engine.batch import Batch, saturate
 from keras_augment.engine.geometry import Size
 from keras_augment.engine.packing import Packing
 from keras_augment.engine.plan import Plan
 from keras_augment.engine.run import Seeding, run
+from keras_augment.engine.spec import IMAGE
+from keras_augment.engine.step import Step
 from keras_augment.engine.strengths import Levels
 from keras_augment.native.script import Script
+
+
+def _is_native(step: Step, training: bool) -> bool:
+    """The kernel mixes its sources, so nothing in a pass may touch the pixels before a mixer."""
+    mixes_late = training and step.mixes and not (step.layer._mixes or step.layer._picks_one)
+    return step.layer._native and not (step.casts or mixes_late)
 
 
 def native_passes(plan: Plan, training: bool) -> list[bool]:
     """For each pass, whether the kernel is to run it."""
     steps = [each.steps_at_work(training) for each in plan.passes]
     working = [n for n, own in enumerate(steps) if own]
-    native = {n: all(step.layer._native and not step.casts for step in steps[n]) for n in working}
+    native = {n: all(_is_native(step, training) for step in steps[n]) for n in working}
 
     # Neighbours that move pixels may resample together, as a policy does with the crop before it.
     for moving, group in itertools.groupby(
@@ -75,13 +83,17 @@ class Stretch:
     leave: Packing | None = None  # unpacks them at the end
     unwanted: frozenset[str] = frozenset()  # results that nobody is going to read
     native: bool = False
+    rounds: bool = False  # whether images that it only moves keep their unsigned dtype
 
     @functools.cached_property
     def parts(self) -> list["Stretch"]:
-        """The same work, cut wherever it changes between the kernel and XLA."""
+        """The same work, cut before each native mixer, and between the kernel and XLA."""
         parts, rest = [], self.plan
         natives = native_passes(self.plan, self.training)
-        groups = [(native, len(list(group))) for native, group in itertools.groupby(natives)]
+        mixers = itertools.accumulate(self.training and each.mixes for each in self.plan.passes)
+        # A native mixer needs the finished images of its neighbours, so it starts a part.
+        kinds = [(native, native * count) for native, count in zip(natives, mixers, strict=True)]
+        groups = [(kind[0], len(list(group))) for kind, group in itertools.groupby(kinds)]
         for number, (native, length) in enumerate(groups or [(True, 0)]):
             plan, rest = rest.cut(length)
             part = replace(self, name=(self.name, number), plan=plan, native=native)
@@ -93,11 +105,6 @@ class Stretch:
     def habits(self) -> dict[Hashable, Habit]:
         """What direct calls of the kernel keep for the next call with input of the same shapes."""
         return defaultdict(Habit)
-
-    @property
-    def core(self) -> "Stretch":
-        """Without the packing and the unpacking."""
-        return replace(self, name=(self.name, "core"), enter=None, leave=None)
 
     def packed(self, given: Given) -> Given:
         if self.enter is None:
@@ -112,7 +119,14 @@ class Stretch:
         return run(self.plan, packed.arrays, seeding, self.training, packed.lead, size)
 
     def wanted(self, batch: Batch) -> Arrays:
-        return {n: array for n, array in batch.resolved().arrays.items() if n not in self.unwanted}
+        arrays = {
+            n: array for n, array in batch.resolved().arrays.items() if n not in self.unwanted
+        }
+        dtype = str(self.plan.before.dtype)
+        if self.rounds and "images" in arrays and dtype.startswith("uint"):
+            if batch.resampler(IMAGE).fill_fits(batch.history, dtype):
+                arrays["images"] = saturate(arrays["images"], dtype)
+        return arrays
 
     def unpacked(self, arrays: Arrays, packed: Given) -> Arrays:
         if self.leave is None:

@@ -21,11 +21,8 @@ def summarize(plan: Plan) -> str:
     rows = [("Step", "Output", "Values", "On a CPU", "Resampling")]
     given = steps[0].spec_after(spec) if steps[0].heading else spec
     rows.append(("input", *facts(given), "", ""))
-    fits_bytes = given.value_range is None or 1 < given.value_range[1] <= 255
-    may_be_uint8 = fits_bytes and given.channels in (None, *kernel.CHANNELS)
     warps = 0
-    for each, covered in zip(plan.passes, native_passes(plan, True), strict=True):
-        native = covered and may_be_uint8 and spec.channels in (None, *kernel.CHANNELS)
+    for each, native in zip(plan.passes, native_passes(plan, True), strict=True):
         runs = "native" if native and kernel.is_on() else "XLA"
         sampling, group = each.sampling, each.steps
         warps += sampling is not None

@@ -8,8 +8,9 @@ from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Parameters
 from keras_augment.engine.geometric import AffineLayer
-from keras_augment.engine.geometry import Affine, Size
+from keras_augment.engine.geometry import FILL_MODES, Size
 from keras_augment.engine.keys import Rng
+from keras_augment.engine.maps import Affine
 from keras_augment.engine.ranges import RangeLike, as_range
 from keras_augment.engine.strengths import Chance
 
@@ -39,12 +40,14 @@ class RandomRotation(AffineLayer):
     Args:
         degrees: The angle: a number for plus or minus that, a `(low, high)` pair or a `Choice`.
         interpolation: "bilinear" or "nearest".
-        fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
+        fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`. "crop" zooms in
+            instead, just until no border shows.
         fill_value: The constant. One number, or one per channel.
         p: The chance that an image is turned.
     """
 
     _native = True
+    _fill_modes = (*FILL_MODES, "crop")
 
     def __init__(
         self,
@@ -66,7 +69,14 @@ class RandomRotation(AffineLayer):
 
     def _affine(self, params: Parameters, size: Size) -> Affine:
         cos, sin = _cos_and_sin(params["degrees"])
+        if self.fill_mode == "crop":  # the turned output has to fit along both of the input's axes
+            aspect = ops.maximum(size.width / size.height, size.height / size.width)
+            zoom = ops.abs(cos) + ops.abs(sin) * aspect
+            cos, sin = cos / zoom, sin / zoom
         return about_centre(size, (cos, -sin, sin, cos))
+
+    def _stays_inside(self, size: Size) -> bool:
+        return self.fill_mode == "crop"
 
 
 class RandomAffine(RandomRotation):
@@ -85,6 +95,7 @@ class RandomAffine(RandomRotation):
     """
 
     _native = True
+    _fill_modes = FILL_MODES
 
     def __init__(
         self,

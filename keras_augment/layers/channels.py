@@ -1,12 +1,13 @@
-"""Layers that recombine channels: grayscale and edges."""
+"""Layers that recombine channels: grayscale, shuffling and edges."""
 
 from dataclasses import replace
 from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Parameters
+from keras_augment.engine.batch import Batch, Parameters
 from keras_augment.engine.color import ColorLayer, SwitchLayer
+from keras_augment.engine.keys import Rng
 from keras_augment.engine.spec import Spec, ValueRange
 from keras_augment.layers.pixels import luma, neighbours
 from keras_augment.native.script import Colors, Instruction
@@ -61,6 +62,28 @@ class RandomGrayscale(SwitchLayer):
         return spec
 
 
+class RandomChannelShuffle(SwitchLayer):
+    """Puts each image's channels in a random order, which may be the one they have.
+
+    Args:
+        p: The chance that an image gets a random order.
+    """
+
+    _native = True
+    needs_range = False
+    _pointwise = True
+
+    def _draw_for(self, batch: Batch, rng: Rng) -> Parameters:
+        # Only `invert` runs without knowing the channels, and it has no use for the order.
+        return {"order": rng.order(batch.spec.channels or 1)}
+
+    def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
+        return ops.take_each(images, params["order"], 3)
+
+    def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
+        return [colors.shuffle(params["order"])]
+
+
 class Sobel(ColorLayer):
     """Replaces each channel by its Sobel edges, as `tf.image.sobel_edges` finds them.
 
@@ -71,6 +94,7 @@ class Sobel(ColorLayer):
             two: the change downwards, and the change to the right.
     """
 
+    _native = True
     needs_range = False
     _fixed_clip = False
 
@@ -90,6 +114,9 @@ class Sobel(ColorLayer):
             *lead, channels = ops.shape(images)
             return ops.reshape(ops.stack([dy, dx], axis=-1), (*lead, 2 * channels))
         return ops.sqrt(ops.maximum(dy * dy + dx * dx, 1e-20))  # 0 has no finite gradient
+
+    def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
+        return [colors.sobel(self._gradients)]
 
     def _spec_after(self, spec: Spec) -> Spec:
         channels = spec.channels and spec.channels * (2 if self._gradients else 1)

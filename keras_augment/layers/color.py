@@ -31,6 +31,11 @@ def _saturated(images: Tensor, scale: Tensor, black: float) -> Tensor:
     return ops.barrier(value - (value - images) * ops.minimum(scale, fullest))
 
 
+def _level(low: float, high: float) -> float:
+    """A chroma below this gets only a part of a shift, or rounding errors would turn into colours."""
+    return (high - low) / 255
+
+
 def _hue_turned(images: Tensor, shift: Tensor) -> Tensor:
     red, green, blue = planes(images)
     value, chroma = _extremes(images)
@@ -146,12 +151,16 @@ class RandomContrast(ScalingLayer):
         return [colors.contrast(params["scale"])]
 
 
-class RandomSaturation(ScalingLayer):
-    """Scales the HSV saturation of RGB images.
+class RandomSaturation(ColorLayer):
+    """Scales the HSV saturation of RGB images, or adds to it, or does both.
+
+    Gray pixels have no hue, so they stay gray.
 
     Args:
         scale: The factor, where 0 gives gray and 1 changes nothing: a `(low, high)` pair or a
             `Choice`.
+        shift: The amount that is then added, where saturation runs from 0 to 1: a number for plus
+            or minus that, a `(low, high)` pair or a `Choice`.
         clip: Whether to clip the result to the value range.
         p: The chance that an image is changed.
     """
@@ -159,11 +168,38 @@ class RandomSaturation(ScalingLayer):
     _native = True
     needs_rgb = True
 
+    def __init__(
+        self,
+        *,
+        scale: RangeLike | None = None,
+        shift: RangeLike | None = None,
+        clip: bool = True,
+        p: Chance = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(clip=clip, p=p, **kwargs)
+        if scale is None and shift is None:
+            raise TypeError("RandomSaturation needs `scale` or `shift`, such as scale=(0.5, 1.5).")
+        self.scale = as_range("scale", (1, 1) if scale is None else scale, single="refused", low=0)
+        self.shift = (
+            None if shift is None else as_range("shift", shift, single="plus_minus", low=-1, high=1)
+        )
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        scale = {"scale": rng.sample(self.scale)}
+        return {**scale, "shift": rng.sample(self.shift)} if self.shift else scale
+
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
-        return _saturated(images, params["scale"], value_range[0])
+        scale, (low, high) = params["scale"], value_range
+        if self.shift:
+            value, chroma = _extremes(images)
+            per_saturation = ops.maximum(value - low, 0.0) / ops.maximum(chroma, _level(low, high))
+            scale = ops.maximum(scale + params["shift"] * per_saturation, 0.0)
+        return _saturated(images, scale, low)
 
     def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
-        return [colors.saturate(params["scale"])]
+        faintest = _level(colors.low, colors.high)
+        return [colors.saturate(params["scale"], params.get("shift", 0.0), faintest)]
 
 
 class RandomHue(ColorLayer):

@@ -27,7 +27,7 @@ class OneOf(Container):
         p: The chance that an image gets one of them.
     """
 
-    _native = True
+    _native = _picks_one = True
 
     def __init__(
         self,

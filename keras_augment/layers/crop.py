@@ -7,8 +7,9 @@ from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Parameters
 from keras_augment.engine.geometric import AffineLayer
-from keras_augment.engine.geometry import Affine, Rectangle, Size
+from keras_augment.engine.geometry import Rectangle, Size
 from keras_augment.engine.keys import Rng
+from keras_augment.engine.maps import Affine
 from keras_augment.engine.strengths import Chance
 
 

@@ -1,14 +1,16 @@
 """Layers that scale an image in proportion, and place it on a canvas of a fixed size."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometry import Affine, Rectangle, Size, Warp
+from keras_augment.engine.geometry import Rectangle, Size, Warp
 from keras_augment.engine.keys import Rng
-from keras_augment.engine.ranges import RangeLike, as_range
+from keras_augment.engine.maps import Affine
+from keras_augment.engine.ranges import RangeLike, as_range, ends
 from keras_augment.engine.step import Step
 from keras_augment.engine.strengths import Chance
 from keras_augment.layers import rectangles
@@ -31,6 +33,10 @@ class _Fitting(FixedResizing):
     def _resting_layout(self, size: Size) -> Rectangle:
         return Rectangle(0.0, 0.0, *self._fitted(size))
 
+    def _smallest(self, size: Size) -> Size:
+        """The least that a drawn layout's height and width can be."""
+        return self._fitted(size)
+
     def _stays_inside(self, size: Size) -> bool:
         return False
 
@@ -42,10 +48,12 @@ class _Fitting(FixedResizing):
 
         zoom = scaling(size.width / scaled.width, size.height / scaled.height).computed_once()
         shown = None if batch.training else Rectangle(0.0, 0.0, *size)
-        first = Warp(step.name, size, scaled, zoom.apply, affine=zoom, shown=shown)
+        first = Warp(step.name, size, scaled, zoom.apply, known=zoom, shown=shown)
+        smallest = self._smallest(size) if is_drawn else None
+        first = replace(first, filter=self._filter(first, smallest))
         shift, border = Affine(to_x=layout.left, to_y=layout.top), self._border(size, step)
         second = Warp(
-            step.name, scaled, canvas, shift.apply, border, affine=shift, whole_pixels=True
+            step.name, scaled, canvas, shift.apply, border, known=shift, whole_pixels=True
         )
 
         # Even with `fuse=False` nothing resamples between the two, where the sizes may all differ.
@@ -63,6 +71,7 @@ class Letterbox(_Fitting):
         anchor: Where the image goes: "center" or "top_left".
         interpolation: "bilinear", "bicubic", "nearest" or "area".
         antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
+            By default it does so for the images that shrink by more than 2 along either axis.
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
     """
@@ -76,7 +85,7 @@ class Letterbox(_Fitting):
         *,
         anchor: str = "center",
         interpolation: str = "bilinear",
-        antialias: bool = False,
+        antialias: bool | None = None,
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
         **kwargs: Any,
@@ -103,7 +112,9 @@ class RandomScaleJitter(_Fitting):
         height: The output's height, in pixels.
         width: The output's width, in pixels.
         scale: The factor, where 1 makes the image just fit: a `(low, high)` pair or a `Choice`.
-        interpolation: "bilinear" or "nearest".
+        interpolation: "bilinear", "bicubic", "nearest" or "area".
+        antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
+            By default it does so for the images that shrink by more than 2 along either axis.
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
         p: The chance that an image gets a random scale rather than 1.
@@ -118,15 +129,14 @@ class RandomScaleJitter(_Fitting):
         *,
         scale: RangeLike = (0.1, 2),
         interpolation: str = "bilinear",
+        antialias: bool | None = None,
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
-        # A filter would need the scaled images themselves, each of which has its own size.
-        arguments.one_of("interpolation", interpolation, ("bilinear", "nearest"))
         border: dict[str, Any] = {"fill_mode": fill_mode, "fill_value": fill_value}
-        super().__init__(height, width, interpolation, False, p=p, **border, **kwargs)
+        super().__init__(height, width, interpolation, antialias, p=p, **border, **kwargs)
         self.scale = as_range("scale", scale, single="refused", low=0.01, high=100)
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
@@ -138,3 +148,10 @@ class RandomScaleJitter(_Fitting):
 
     def inference_parameters(self, size: Size) -> Parameters:
         return self._resting_layout(size)._asdict()
+
+    def _smallest(self, size: Size) -> Size:
+        return self._fitted(size, min(ends(self.scale)[0], 1.0))  # skipped images get 1
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        return super().from_config({"antialias": False, **config})  # as before it had the argument

@@ -1,4 +1,4 @@
-"""Flips and quarter turns, which rearrange pixels without changing any."""
+"""Flips, quarter turns and transposition, which rearrange pixels without changing any."""
 
 from typing import Any
 
@@ -6,8 +6,9 @@ from keras_augment import arguments
 from keras_augment.backend import ops
 from keras_augment.engine.batch import Parameters
 from keras_augment.engine.geometric import AffineLayer
-from keras_augment.engine.geometry import Affine, Size
+from keras_augment.engine.geometry import Size
 from keras_augment.engine.keys import Rng
+from keras_augment.engine.maps import Affine
 from keras_augment.engine.ranges import RangeLike, as_whole_range
 from keras_augment.engine.spec import Spec, show_shape
 from keras_augment.engine.strengths import Chance
@@ -49,7 +50,27 @@ class RandomFlip(AffineLayer):
         return True
 
 
-class RandomQuarterTurn(AffineLayer):
+class _SwappingAxes(AffineLayer):
+    """The base of layers that may turn rows into columns. A batch then needs square images."""
+
+    whole_pixels = True
+    _refuses_sizes = True
+    _refusal: str  # with a place for what the images are
+
+    def _require_square(self, size: Size) -> None:
+        if self._refuses_sizes:
+            ops.check(size.height == size.width, self._refusal.format("are not"))
+
+    def _stays_inside(self, size: Size) -> bool:
+        return True
+
+    def _spec_after(self, spec: Spec) -> Spec:
+        if self._refuses_sizes and spec.has_fixed_size and spec.height != spec.width:
+            raise ValueError(self._refusal.format(f"are {show_shape(spec.shape[:2])}"))
+        return super()._spec_after(spec)
+
+
+class RandomQuarterTurn(_SwappingAxes):
     """Turns images counter-clockwise by a multiple of 90 degrees. Odd turns need square images.
 
     Args:
@@ -58,17 +79,18 @@ class RandomQuarterTurn(AffineLayer):
     """
 
     _native = True
-    whole_pixels = True
+    _refusal = (
+        "RandomQuarterTurn needs square images for odd turns, but these {}. Crop or pad them "
+        "first, or pass turns=ka.Choice([0, 2])."
+    )
 
     def __init__(self, *, turns: RangeLike = (0, 3), p: Chance = 1.0, **kwargs: Any) -> None:
         super().__init__(p=p, **kwargs)
         self.turns = as_whole_range("turns", turns, single="refused", low=-3, high=3)
-        self._odd = any(value % 2 for value in self.turns.values)
-        self._refuses_sizes = self._odd
+        self._refuses_sizes = self._odd = any(value % 2 for value in self.turns.values)
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
-        if self._odd:
-            ops.check(size.height == size.width, self._refusal("are not"))
+        self._require_square(size)
         return {"turns": rng.sample(self.turns)}
 
     def _affine(self, params: Parameters, size: Size) -> Affine:
@@ -76,16 +98,23 @@ class RandomQuarterTurn(AffineLayer):
         cos, sin = ops.abs(turns - 2) - 1, (1 - ops.abs(turns - 1) if self._odd else 0.0)  # exactly
         return about_centre(size, (cos, -sin, sin, cos))
 
-    def _stays_inside(self, size: Size) -> bool:
-        return True
 
-    def _refusal(self, verdict: str) -> str:
-        return (
-            f"RandomQuarterTurn needs square images for odd turns, but these {verdict}. Crop or "
-            "pad them first, or pass turns=ka.Choice([0, 2])."
-        )
+class RandomTranspose(_SwappingAxes):
+    """Mirrors square images about their diagonal, so that rows become columns.
 
-    def _spec_after(self, spec: Spec) -> Spec:
-        if self._odd and spec.has_fixed_size and spec.height != spec.width:
-            raise ValueError(self._refusal(f"are {show_shape(spec.shape[:2])}"))
-        return super()._spec_after(spec)
+    Args:
+        p: The chance that an image is transposed.
+    """
+
+    _native = _mirrors = True
+    _refusal = "RandomTranspose needs square images, but these {}. Crop or pad them first."
+
+    def __init__(self, *, p: Chance = 0.5, **kwargs: Any) -> None:
+        super().__init__(p=p, **kwargs)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        self._require_square(size)
+        return {}
+
+    def _affine(self, params: Parameters, size: Size) -> Affine:
+        return Affine(x_per_x=0.0, x_per_y=1.0, y_per_x=1.0, y_per_y=0.0)

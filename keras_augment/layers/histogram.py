@@ -106,6 +106,7 @@ class RandomCLAHE(ColorLayer):
         p: The chance that an image is changed.
     """
 
+    _native = True
     _fixed_clip = True
 
     def __init__(
@@ -148,6 +149,9 @@ class RandomCLAHE(ColorLayer):
                 )
         change = (equal - ops.cast(levels, "float32")) * ((value_range[1] - value_range[0]) / 255)
         return images + ops.barrier(change)[..., None]
+
+    def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
+        return [colors.clahe(params["clip_limit"], self.num_tiles)]
 
     def _curves(self, levels: Tensor, tile: tuple[Tensor, Tensor], clip_limit: Tensor) -> Tensor:
         """The new level of each old one, with all the tiles of an image in one row."""

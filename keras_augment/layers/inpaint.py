@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometry import Size, grid, per_image
+from keras_augment.engine.geometry import Rectangle, Size, grid, per_image
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.ranges import Choice, Range, RangeLike, as_range
+from keras_augment.engine.ranges import Choice, Range, RangeLike, as_range, as_whole_range
 from keras_augment.engine.spec import HOLES, IMAGE, Spec
 from keras_augment.engine.step import Step
 from keras_augment.engine.strengths import Chance
 from keras_augment.layers import rectangles
-from keras_augment.native.script import Colors
+from keras_augment.native.script import Colors, Instruction, noise_filling, plain_filling
 
 MASKS = "inpaint_masks"
 _ASPECT = (0.3, 3.3)
@@ -34,8 +36,8 @@ class RandomInpaintMask(Augmentation):
     Args:
         area: The blanked fraction of the image: a number, a `(low, high)` pair or a `Choice`.
         shape: "square", "rectangle" or "strokes" (free-form).
-        num_holes: The number of shapes, which share the area among them. Squares and rectangles may
-            overlap, and then blank less in all.
+        num_holes: The number of shapes, up to 64: a number, a `(low, high)` pair or a `Choice`. They
+            share the area among them. Squares and rectangles may overlap, and then blank less in all.
         aspect: A rectangle's width over its height, drawn log-uniformly.
         fill_value: One number, one per channel, or "noise": uniform over the value range, or
             standard normal after a standardization.
@@ -49,7 +51,7 @@ class RandomInpaintMask(Augmentation):
         *,
         area: RangeLike,
         shape: str = "square",
-        num_holes: int = 1,
+        num_holes: RangeLike = 1,
         aspect: RangeLike = _ASPECT,
         fill_value: float | Sequence[float] | str = 0.0,
         p: Chance = 1.0,
@@ -58,8 +60,9 @@ class RandomInpaintMask(Augmentation):
         super().__init__(p=p, **kwargs)
         self.area = as_range("area", area, single="exact", low=0, high=1)
         self.shape = arguments.one_of("shape", shape, ("square", "rectangle", "strokes"))
-        self._native = self._native and shape != "strokes"
-        self.num_holes = arguments.integer("num_holes", num_holes, 1, 64)
+        counts = as_whole_range("num_holes", num_holes, single="exact", low=1, high=64)
+        self._most_holes = int(max(counts.values))
+        self.num_holes = counts if len(counts.values) > 1 else self._most_holes
         self.aspect = as_range("aspect", aspect, single="exact", low=0.01, high=100)
         if shape != "rectangle" and self.aspect != _ASPECT:
             raise arguments.refuse("aspect", aspect, "left out unless shape='rectangle'")
@@ -85,8 +88,7 @@ class RandomInpaintMask(Augmentation):
             return batch
         batch = batch.resolved()
         rng, applied = step.begin(batch)
-        draw = self._draw_strokes if self.shape == "strokes" else self._draw_rectangles
-        params = {name: ops.barrier(value) for name, value in draw(rng, batch.size).items()}
+        params = {name: ops.barrier(value) for name, value in self._draw(rng, batch).items()}
         step.record(batch, params, applied)
         if "images" not in batch.arrays:
             return batch
@@ -104,16 +106,22 @@ class RandomInpaintMask(Augmentation):
         self, batch: Batch, rng: Rng, params: Parameters, applied: Tensor | None
     ) -> Batch:
         """What `_apply` does to the pixels, for the native kernel."""
-        sides = [params[name] for name in ("top", "left", "height", "width")]
-        holes = [[side[:, hole] for side in sides] for hole in range(self.num_holes)]
         colors = Colors(*(batch.spec.value_range or (0.0, 0.0)))
+
+        def blanking(filling: Sequence[Tensor]) -> list[Instruction]:
+            if self.shape == "strokes":
+                corners = ops.stack([params["x"], params["y"]], axis=3)
+                return [colors.strokes(params["covered"], corners, filling).only(applied)]
+            holes = self._rectangles(params)
+            return [colors.erase(hole, filling).only(applied) for hole in holes]
+
+        filling = plain_filling(self.fill_value)
         if self._noise:
-            noise, key = "uniform" if batch.spec.value_range else "normal", rng._next_key()
-            fills = [colors.erase_with_noise(hole, noise, key) for hole in holes]
-        else:
-            fills = [colors.erase(hole, tuple(self.fill_value)) for hole in holes]
-        batch = batch.instructed(IMAGE, [fill.only(applied) for fill in fills])
-        return batch.instructed(HOLES, [colors.erase(hole, 1.0).only(applied) for hole in holes])
+            filling = noise_filling(
+                "uniform" if batch.spec.value_range else "normal", rng._next_key()
+            )
+        batch = batch.instructed(IMAGE, blanking(filling))
+        return batch.instructed(HOLES, blanking(plain_filling([1.0])))
 
     def _fill(self, rng: Rng, spec: Spec, shape: Sequence[Tensor]) -> Tensor:
         if not self._noise:
@@ -124,43 +132,71 @@ class RandomInpaintMask(Augmentation):
         x, y = grid(size)
         if self.shape == "strokes":
             return _squared_distance(x, y, params) < per_image(params["squared_radius"], 3)
-        holes = (
-            rectangles.covers(x, y, **{name: value[:, hole] for name, value in params.items()})
-            for hole in range(self.num_holes)
-        )
+        holes = (rectangles.covers(x, y, *hole) for hole in self._rectangles(params))
         return functools.reduce(operator.or_, holes)
 
-    def _draw_rectangles(self, rng: Rng, size: Size) -> Parameters:
+    def _rectangles(self, params: Parameters) -> list[Rectangle]:
+        sides = [params[name] for name in Rectangle._fields]
+        return [Rectangle(*(side[:, hole] for side in sides)) for hole in range(self._most_holes)]
+
+    def _draw(self, rng: Rng, batch: Batch) -> Parameters:
+        """Every image gets the most holes. Those beyond its own number blank nothing further."""
+        count = rng.sample(self.num_holes) if isinstance(self.num_holes, Choice) else None
+        counted = {} if count is None else {"num_holes": count}
+        if self.shape != "strokes":
+            return self._draw_rectangles(rng, batch.size, count) | counted
+        params = self._draw_strokes(rng, batch.size, count) | counted
+        if not batch.is_scripted:  # the kernel fits the radius itself
+            params["squared_radius"] = _squared_radius(params, params.pop("covered"), batch.size)
+        return params
+
+    def _is_used(self, count: Tensor) -> Tensor:
+        return ops.arange(self._most_holes, "float32") < count[:, None]
+
+    def _draw_rectangles(self, rng: Rng, size: Size, count: Tensor | None) -> Parameters:
+        most = self._most_holes
         area: Range
         if isinstance(self.area, Choice):
-            area = Choice([value / self.num_holes for value in self.area.values])
+            area = Choice([value / most for value in self.area.values])
         else:
-            area = (self.area[0] / self.num_holes, self.area[1] / self.num_holes)
+            area = (self.area[0] / most, self.area[1] / most)
         aspect = (1.0, 1.0) if self.shape == "square" else self.aspect
-        sides = rectangles.draw_sides(rng, size, area, aspect, (self.num_holes,))
-        return rectangles.place(rng, size, *rectangles.fit_inside(*sides, size))
+        height, width = rectangles.draw_sides(rng, size, area, aspect, (most,))
+        if count is not None:  # fewer holes are larger
+            table = np.sqrt(most / np.arange(1, most + 1))
+            growth = rectangles.look_up(ops.cast(count, "int32") - 1, table)[:, None]
+            growth = ops.where(self._is_used(count), growth, 0.0)
+            height, width = height * growth, width * growth
+        return rectangles.place(rng, size, *rectangles.fit_inside(height, width, size))
 
-    def _draw_strokes(self, rng: Rng, size: Size) -> Parameters:
+    def _draw_strokes(self, rng: Rng, size: Size, count: Tensor | None) -> Parameters:
         def wander(side: Tensor) -> Tensor:
             reach = ops.floor(side / 3)
-            steps = rng.integers(-reach, reach, (self.num_holes, _SEGMENTS + 1))
-            path = rng.integers(0.0, side - 1, (self.num_holes, 1)) + ops.cumsum(steps, axis=2)
+            steps = rng.integers(-reach, reach, (self._most_holes, _SEGMENTS + 1))
+            path = rng.integers(0.0, side - 1, (self._most_holes, 1)) + ops.cumsum(steps, axis=2)
+            if count is not None:
+                path = ops.where(self._is_used(count)[..., None], path, path[:, :1])
             period = ops.maximum(2 * side - 2, 1.0)  # bounce off the borders
             return ops.barrier(ops.minimum(path % period, period - path % period))
 
-        params = {"x": wander(size.width), "y": wander(size.height)}
-        wanted = rectangles.look_up(rng.bits(), rectangles.levels(self.area) * _SURVEY**2)
-        spots = ops.arange(_SURVEY, "float32") * 2 + 1
-        x, y = (ops.floor(spots * side / (2 * _SURVEY) + 0.001) for side in size[::-1])
-        distances = _squared_distance(x[None, None, :], y[None, :, None], params)
-        # Bisects for the radius. The odd offset keeps it off the distances that pixels can have.
-        low, high = wanted * 0, wanted * 0 + size.height + size.width
-        for _ in range(12):
-            middle = (low + high) / 2
-            inside = distances < per_image(middle * middle, 3) + 0.0137
-            enough = ops.sum(ops.cast(inside, "float32"), axis=(1, 2)) >= wanted
-            low, high = ops.where(enough, low, middle), ops.barrier(ops.where(enough, middle, high))
-        return {**params, "squared_radius": ops.where(wanted > 0, high * high + 0.0137, 0.0)}
+        x, y = wander(size.width), wander(size.height)
+        covered = rectangles.look_up(rng.bits(), rectangles.levels(self.area) * _SURVEY**2)
+        return {"x": x, "y": y, "covered": covered}
+
+
+def _squared_radius(params: Parameters, covered: Tensor, size: Size) -> Tensor:
+    """At which the strokes cover so many of the survey's points."""
+    spots = ops.arange(_SURVEY, "float32") * 2 + 1
+    x, y = (ops.floor(spots * side / (2 * _SURVEY) + 0.001) for side in size[::-1])
+    distances = _squared_distance(x[None, None, :], y[None, :, None], params)
+    # Bisects for the radius. The odd offset keeps it off the distances that pixels can have.
+    low, high = covered * 0, covered * 0 + size.height + size.width
+    for _ in range(12):
+        middle = (low + high) / 2
+        inside = distances < per_image(middle * middle, 3) + 0.0137
+        enough = ops.sum(ops.cast(inside, "float32"), axis=(1, 2)) >= covered
+        low, high = ops.where(enough, low, middle), ops.barrier(ops.where(enough, middle, high))
+    return ops.where(covered > 0, high * high + 0.0137, 0.0)
 
 
 def _squared_distance(x: Tensor, y: Tensor, params: Parameters) -> Tensor:

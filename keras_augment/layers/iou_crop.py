@@ -40,6 +40,7 @@ class RandomIoUCrop(WindowResizing):
         aspect: The `(low, high)` limits of the window's width over its height.
         interpolation: "bilinear", "bicubic", "nearest" or "area".
         antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
+            By default it does so for the images that shrink by more than 2 along either axis.
         p: The chance that an image is cropped before it is resized.
     """
 
@@ -55,7 +56,7 @@ class RandomIoUCrop(WindowResizing):
         side: RangeLike = (0.3, 1),
         aspect: Sequence[float] = (0.5, 2),
         interpolation: str = "bilinear",
-        antialias: bool = False,
+        antialias: bool | None = None,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:

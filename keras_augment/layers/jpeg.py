@@ -21,6 +21,7 @@ from keras_augment.engine.sampling import as_index
 from keras_augment.engine.spec import Spec, ValueRange
 from keras_augment.engine.strengths import Chance
 from keras_augment.layers.pixels import as_levels, from_levels, straight_through
+from keras_augment.native.script import Colors, Instruction
 
 # The first half of each row of the 8-point cosine transform, times 8192 * sqrt(8), with the
 # roundings of libjpeg's "islow" method. The second half mirrors it, and in odd rows changes sign.
@@ -49,6 +50,7 @@ class RandomJPEG(ColorLayer):
         p: The chance that an image is compressed.
     """
 
+    _native = True
     _fixed_clip = False
 
     def __init__(self, *, quality: RangeLike, p: Chance = 1.0, **kwargs: Any) -> None:
@@ -71,6 +73,10 @@ class RandomJPEG(ColorLayer):
         else:
             planes = _compressed_rgb(levels, steps)
         return straight_through(from_levels(ops.stack(planes, axis=-1), value_range), images)
+
+    def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
+        places = ops.cast(params["quality"] - 1, "int32")[:, None] * 128 + ops.arange(128)
+        return [colors.jpeg(ops.take(ops.constant(_quantization_steps().ravel()), places))]
 
 
 @functools.cache

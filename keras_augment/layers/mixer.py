@@ -7,13 +7,14 @@ from keras_augment import arguments
 from keras_augment.backend import Arrays, Tensor, ops
 from keras_augment.engine import sampling
 from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.branching import pick
 from keras_augment.engine.geometry import Size, per_image
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.points import BOXES, KEYPOINTS
+from keras_augment.engine.resampling import pick
 from keras_augment.engine.spec import INSTANCES, Spec
 from keras_augment.engine.step import Step
+from keras_augment.native.script import Script
 
 
 def ahead(batch: Batch, steps: Tensor) -> Tensor:
@@ -25,12 +26,17 @@ def ahead(batch: Batch, steps: Tensor) -> Tensor:
 
 def following(batch: Batch, name: str, steps: int = 1) -> Tensor:
     """For each image, an array of the image that is `steps` further on."""
+    if isinstance(batch.arrays[name], Script):
+        assert not steps, "The kernel reads other images only through `Script.mixed`."
+        return batch.arrays[name]
     array = sampling.indexable(batch.arrays[name])
     return ops.barrier(ops.take(array, ahead(batch, steps))) if steps else array
 
 
 def blended(batch: Batch, name: str, weight: Tensor) -> Tensor:
     """`weight` times each image's own array, and the rest from the next image's."""
+    if isinstance(batch.arrays[name], Script):
+        return batch.arrays[name].mixed(weight)
     own, other = (ops.cast(following(batch, name, steps), "float32") for steps in (0, 1))
     return other + (own - other) * per_image(weight, len(own.shape))
 

@@ -44,6 +44,8 @@ class MixUp(Mixer):
         p: The chance that an image is mixed.
     """
 
+    _native = True
+
     def __init__(
         self, *, alpha: float = 0.2, num_classes: int | None = None, p: Chance = 1.0, **kwargs: Any
     ) -> None:
@@ -85,6 +87,8 @@ class CutMix(Mixer):
         p: The chance that an image is mixed.
     """
 
+    _native = True
+
     def __init__(
         self, *, alpha: float = 1.0, num_classes: int | None = None, p: Chance = 1.0, **kwargs: Any
     ) -> None:
@@ -111,11 +115,18 @@ class CutMix(Mixer):
 
     def _mix(self, batch: Batch, params: Parameters) -> Arrays:
         window = {name: params[name] for name in ("top", "left", "height", "width")}
-        pasted = rectangles.covers(*grid(batch.size), **window)[..., None]
-        mixed = {
-            name: ops.where(pasted, following(batch, name), following(batch, name, 0))
-            for name in batch.names(IMAGE, MASK, MAP, HOLES)
-        }
+        arrays = {name: batch.arrays[name] for name in batch.names(IMAGE, MASK, MAP, HOLES)}
+        if batch.is_scripted:
+            mixed = {
+                name: replace(script.mixed(0.0, [*window.values()]), dtype=script.dtype)
+                for name, script in arrays.items()
+            }
+        else:
+            pasted = rectangles.covers(*grid(batch.size), **window)[..., None]
+            mixed = {
+                name: ops.where(pasted, following(batch, name), following(batch, name, 0))
+                for name in arrays
+            }
         if "labels" in batch.arrays:
             mixed["labels"] = blended(batch, "labels", params["weight"])
         return mixed

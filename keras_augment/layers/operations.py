@@ -6,7 +6,8 @@ import operator
 from dataclasses import dataclass
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.geometry import Affine, Size, per_image
+from keras_augment.engine.geometry import Size, per_image
+from keras_augment.engine.maps import Affine
 from keras_augment.engine.spec import ValueRange
 from keras_augment.layers.affine import RADIANS, about_centre
 from keras_augment.layers.filters import detail
@@ -18,7 +19,10 @@ from keras_augment.native.script import Colors, Instruction
 GEOMETRIC = ("rotate", "shear_x", "shear_y", "translate_x", "translate_y")
 ENHANCING = ("brightness", "color", "contrast", "sharpness")
 CURVES = ("autocontrast", "equalize", "posterize", "solarize")
-ALL = ("identity", *GEOMETRIC, *ENHANCING, *CURVES)
+COLORING = (*ENHANCING, *CURVES, "invert", "solarize_add")
+ALL = ("identity", *GEOMETRIC, *COLORING)
+
+_LIFTED_BELOW, _MOST_LIFT = 128 / 255, 110 / 255  # of the value range, for "solarize_add"
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Limits:
     shift: float  # a fraction of the side, or above 1, pixels
     enhancement: float
     bits: tuple[int, int]  # that posterizing keeps at magnitude 0 and at 1
+    floors_bits: bool = False  # whether the bits that it drops are rounded down
+    shears_about_corner: bool = False  # rather than about the centre
 
 
 @dataclass(frozen=True)
@@ -58,17 +64,20 @@ class Round:
         """One map for all the geometric operations."""
         limits, angle = self.limits, self._amount("rotate", 3) * (self.limits.degrees * RADIANS)
         cos, sin = ops.cos(angle), ops.sin(angle)
-        x_per_y = -sin - self._amount("shear_x", 3) * limits.shear
-        y_per_x = sin - self._amount("shear_y", 3) * limits.shear
-        shift = (
+        slant_x, slant_y = (self._amount(name, 3) * limits.shear for name in ("shear_x", "shear_y"))
+        right, down = (
             ops.round(self._amount(name, 3) * (limits.shift * (side if limits.shift <= 1 else 1)))
             for name, side in (("translate_x", size.width), ("translate_y", size.height))
         )
-        return about_centre(size, (cos, x_per_y, y_per_x, cos), *shift).computed_once()
+        if limits.shears_about_corner:
+            right, down = right + slant_x * (size.height / 2), down + slant_y * (size.width / 2)
+        slopes = cos, -sin - slant_x, sin - slant_y, cos
+        return about_centre(size, slopes, right, down).computed_once()
 
     def _bits(self, strength: Tensor) -> Tensor:
         most, fewest = self.limits.bits
-        return most - ops.round(strength * (most - fewest))
+        dropped = strength * (most - fewest)
+        return most - (ops.floor(dropped) if self.limits.floors_bits else ops.round(dropped))
 
     def instructions(self, value_range: ValueRange) -> list[Instruction]:
         """What `adjust` does, for the native kernel."""
@@ -83,14 +92,16 @@ class Round:
             "equalize": colors.equalize(),
             "posterize": colors.posterize(self._bits(strength)),
             "solarize": colors.solarize(solarizing_edge(1 - strength, value_range)),
+            "invert": colors.linear(gain=-1.0, offset=sum(value_range)),
+            "solarize_add": colors.lift(*_lifting(strength, value_range)),
         }
         chosen = [op.only(self._takes(n, 1)) for n, op in operations.items() if n in self.names]
         return [*chosen, Colors(*value_range, clip=True).linear().only(self.index >= 0)]
 
     def adjust(self, images: Tensor, moved: Tensor, value_range: ValueRange) -> Tensor:
-        """Compiled code does the same to every image, so the operations are folded into three.
+        """Compiled code does the same to every image, so the operations are folded together.
 
-        Six differ only in the weights of one sum, and two in the entries of one table. Those small
+        Most differ only in the weights of one sum, and two in the entries of one table. Those small
         things are chosen for each image, and only they and solarizing then meet the pixels.
         The images that take a geometric operation come from `moved`.
         """
@@ -100,6 +111,9 @@ class Round:
             threshold = 1 - ops.abs(self._amount("solarize", 4))
             threshold = ops.where(self._takes("solarize", 4), threshold, math.inf)
             result = solarized(result, ops.barrier(threshold), value_range)
+        if "solarize_add" in self.names:
+            edge, amount = _lifting(ops.abs(self._amount("solarize_add", 4)), value_range)
+            result = ops.where(result < edge, result + ops.barrier(amount), result)
         if self.offers(("equalize", "posterize")):
             by_table = ops.barrier(self._takes_any(("equalize", "posterize")))
             result = ops.where(by_table, self._looked_up(images, value_range), result)
@@ -109,8 +123,8 @@ class Round:
         return ops.barrier(ops.clip(result, value_range[0] - spare, value_range[1] + spare))
 
     def _weighted(self, images: Tensor, value_range: ValueRange) -> Tensor:
-        """Autocontrast, and the enhancements, which scale the difference from a plainer image."""
-        if not self.offers((*ENHANCING, "autocontrast")):
+        """Autocontrast, inverting, and the enhancements, which scale a difference from a plainer image."""
+        if not self.offers((*ENHANCING, "autocontrast", "invert")):
             return images
         low = value_range[0]
         change = {name: self._amount(name, 4) * self.limits.enhancement for name in ENHANCING}
@@ -127,6 +141,12 @@ class Round:
                 ops.where(chosen, stretch, gain),
                 ops.where(chosen, low - least * stretch, offset),
             )
+        if "invert" in self.names:
+            chosen = self._takes("invert", 4)
+            gain, offset = (
+                ops.where(chosen, -1.0, gain),
+                ops.where(chosen, sum(value_range), offset),
+            )
         result = images * ops.barrier(gain) + ops.barrier(offset)
         if "color" in self.names:
             result = result - luma(images) * ops.barrier(change["color"])
@@ -140,3 +160,9 @@ class Round:
         if "equalize" in self.names:
             curves = ops.where(self._takes("equalize", 3), equalizing_curves(slots), curves)
         return through_curves(images, slots, curves, value_range)
+
+
+def _lifting(strength: Tensor, value_range: ValueRange) -> tuple[Tensor, Tensor]:
+    """The edge below which "solarize_add" adds, and the amount."""
+    low, high = value_range
+    return solarizing_edge(_LIFTED_BELOW, value_range), strength * (_MOST_LIFT * (high - low))

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import NormalDist
 from typing import Any
+
+import numpy as np
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
@@ -16,14 +19,47 @@ from keras_augment.engine.ranges import Range, RangeLike, as_range, as_whole_ran
 from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, Spec
 from keras_augment.engine.step import Step
 from keras_augment.engine.strengths import Chance, Varying, refuse_lookalikes
-from keras_augment.layers.operations import ALL, CURVES, ENHANCING, GEOMETRIC, Limits, Round
+from keras_augment.layers import rectangles
+from keras_augment.layers.operations import (
+    ALL,
+    COLORING,
+    CURVES,
+    ENHANCING,
+    GEOMETRIC,
+    Limits,
+    Round,
+)
+from keras_augment.native.script import Instruction, Script, weighted_sum
+
+_FOURTEEN = ("identity", *GEOMETRIC, *ENHANCING, *CURVES)
+# RandAugment's operations and their limits, in the libraries whose names it takes as `variant`.
+_VARIANTS = {
+    "torchvision": (
+        _FOURTEEN,
+        Limits(degrees=30, shear=0.3, shift=150 / 331, enhancement=0.9, bits=(8, 4)),
+    ),
+    "timm": (
+        (*GEOMETRIC, *COLORING),
+        Limits(
+            degrees=30,
+            shear=0.3,
+            shift=0.45,
+            enhancement=0.9,
+            bits=(4, 0),
+            floors_bits=True,
+            shears_about_corner=True,
+        ),
+    ),
+}
+# Equally likely normal values. A table gives every backend the same draws.
+_NORMAL = np.array([NormalDist().inv_cdf((level + 0.5) / 1024) for level in range(1024)])
 
 
 class _Policy(GeometricLayer):
     """The base of policies. In each round every image gets one operation, with one resampling."""
 
     _limits: Limits
-    _default_operations: tuple[str, ...] = ALL
+    _default_operations: tuple[str, ...] = _FOURTEEN
 
     def __init__(
         self,
@@ -55,19 +91,18 @@ class _Policy(GeometricLayer):
         name, offered = type(self).__name__, set(self.operations)
         if offered & {"color", "contrast"}:
             spec.require_gray_or_rgb(name)
-        if offered & {*ENHANCING, *CURVES}:
+        if offered & set(COLORING):
             spec.require_range(name)
         return super()._spec_after(spec)
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
-        return self._draw_rounds(rng, (self._rounds,))
+        operations, strengths, signs = self._draw_rounds(rng, (self._rounds,))
+        return {"operations": operations, "magnitudes": strengths * signs}
 
-    def _draw_rounds(self, rng: Rng, shape: tuple[int, ...]) -> Parameters:
-        return {
-            "operations": rng.bits(shape) % len(self.operations),
-            "magnitudes": rng.sample(self.magnitude, shape)
-            * (2 * rng.integers(0.0, 1.0, shape) - 1),
-        }
+    def _draw_rounds(self, rng: Rng, shape: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
+        """Each round's operation, and the size and the sign of its magnitude."""
+        operations = rng.bits(shape) % len(self.operations)
+        return operations, rng.sample(self.magnitude, shape), 2 * rng.integers(0.0, 1.0, shape) - 1
 
     def _apply(self, batch: Batch, step: Step) -> Batch:
         if not batch.training:
@@ -94,9 +129,9 @@ class _Policy(GeometricLayer):
             before = batch
             if turn.offers(GEOMETRIC):
                 affine, border = turn.affine(size), self._border(size, step)
-                warp = Warp(step.name, size, size, affine.apply, border, affine=affine)
+                warp = Warp(step.name, size, size, affine.apply, border, known=affine)
                 batch = batch.moved(warp, size, self.interpolation, fuse=step.fuse)
-            if not turn.offers(ENHANCING + CURVES):
+            if not turn.offers(COLORING):
                 continue
             if batch.is_scripted:
                 batch = batch.instructed(IMAGE, turn.instructions(value_range))
@@ -120,7 +155,12 @@ class RandAugment(_Policy):
         magnitude: From 0 to 1: a number, a `(low, high)` pair, a `Choice`, a `Schedule` or a
             `Strength`. torchvision's magnitude is 30 times this, and the M of the authors' code and
             of timm is 10 times it.
-        operations: The names to choose from. Defaults to all fourteen.
+        magnitude_std: The deviation of normal noise that is added to each operation's magnitude.
+            The sum is clipped to lie from 0 to 1.
+        operation_p: The chance that each of the drawn operations is carried out.
+        variant: Whose operations, and whose limits at magnitude 1: "torchvision", or "timm" for
+            those that timm calls increasing.
+        operations: The names to choose from. Defaults to the variant's fourteen or fifteen.
         interpolation: "bilinear" or "nearest".
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
@@ -128,13 +168,15 @@ class RandAugment(_Policy):
     """
 
     _native = True
-    _limits = Limits(degrees=30, shear=0.3, shift=150 / 331, enhancement=0.9, bits=(8, 4))
 
     def __init__(
         self,
         *,
         num_operations: int = 2,
         magnitude: RangeLike | Varying = 0.3,
+        magnitude_std: float = 0.0,
+        operation_p: float = 1.0,
+        variant: str = "torchvision",
         operations: Sequence[str] | None = None,
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
@@ -144,15 +186,29 @@ class RandAugment(_Policy):
     ) -> None:
         rounds = arguments.integer("num_operations", num_operations, 1, 8)
         border = {"interpolation": interpolation, "fill_mode": fill_mode, "fill_value": fill_value}
+        own, limits = _VARIANTS[arguments.one_of("variant", variant, _VARIANTS)]
+        operations = own if operations is None else operations
         super().__init__(rounds, magnitude, operations, p=p, **border, **kwargs)
-        self.num_operations = rounds
+        self.num_operations, self.variant, self._limits = rounds, variant, limits
+        self.magnitude_std = arguments.number("magnitude_std", magnitude_std, 0, 1)
+        self.operation_p = arguments.number("operation_p", operation_p, 0, 1)
+
+    def draw(self, rng: Rng, size: Size) -> Parameters:
+        shape = (self._rounds,)
+        operations, strengths, signs = self._draw_rounds(rng, shape)
+        if self.magnitude_std:
+            noise = rectangles.look_up(rng.bits(shape), _NORMAL * self.magnitude_std)
+            strengths = ops.clip(strengths + noise, 0.0, 1.0)
+        if self.operation_p < 1:
+            operations = ops.where(rng.chance(self.operation_p, shape), operations, -1)
+        return {"operations": operations, "magnitudes": strengths * signs}
 
 
 class TrivialAugment(_Policy):
     """Applies one random operation to each image, at a random magnitude, over wide limits.
 
     Args:
-        operations: The names to choose from. Defaults to all fourteen.
+        operations: The names to choose from. Defaults to torchvision's fourteen.
         interpolation: "bilinear" or "nearest".
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
@@ -194,7 +250,10 @@ class AugMix(_Policy):
         p: The chance that an image is augmented.
     """
 
-    _limits = Limits(degrees=30, shear=0.3, shift=1 / 3, enhancement=0.9, bits=(4, 0))
+    _native = True
+    _limits = Limits(
+        degrees=30, shear=0.3, shift=1 / 3, enhancement=0.9, bits=(4, 0), floors_bits=True
+    )
     _default_operations = GEOMETRIC + CURVES
 
     def __init__(
@@ -228,13 +287,13 @@ class AugMix(_Policy):
         return super()._spec_after(spec)
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
-        params = self._draw_rounds(rng, (self.num_chains, self._rounds))
+        operations, strengths, signs = self._draw_rounds(rng, (self.num_chains, self._rounds))
         depths = rng.sample(self.depth, (self.num_chains, 1))
         used = ops.arange(self._rounds, "float32") < depths
         shares = 1e-9 - ops.log(rng.uniform(2.0**-24, 1.0, (self.num_chains,)))  # for Dirichlet(1)
         return {
-            **params,
-            "operations": ops.where(used, params["operations"], -1),
+            "operations": ops.where(used, operations, -1),
+            "magnitudes": strengths * signs,
             "chain_weights": shares / ops.sum(shares, axis=1, keepdims=True),
             "weight": rng.uniform(),
         }
@@ -243,6 +302,12 @@ class AugMix(_Policy):
         self, batch: Batch, step: Step, params: Parameters, applied: Tensor | None
     ) -> Batch:
         batch, chains = batch.resolved(), self.num_chains
+        own = params["weight"] if applied is None else ops.where(applied, params["weight"], 1.0)
+        weights = ops.barrier(params["chain_weights"] * (1 - own[:, None]))
+        if batch.is_scripted:
+            branches = [(self._chain(batch, step, params, n), weights[:, n]) for n in range(chains)]
+            instructions = weighted_sum([((), own), *branches])
+            return batch.instructed(IMAGE, [each.only(applied) for each in instructions])
         names = batch.names(IMAGE)
         copies = replace(batch, arrays={n: repeat_rows(batch.arrays[n], chains) for n in names})
         rounds = {
@@ -250,8 +315,6 @@ class AugMix(_Policy):
             for name in ("operations", "magnitudes")
         }
         copies = super()._augment(copies, step, rounds, None).resolved()
-        own = params["weight"] if applied is None else ops.where(applied, params["weight"], 1.0)
-        weights = ops.barrier(params["chain_weights"] * (1 - own[:, None]))
         mixed = {}
         for name in names:
             images = ops.cast(batch.arrays[name], "float32")
@@ -260,3 +323,12 @@ class AugMix(_Policy):
             parts = (results[:, chain] * per_image(weights[:, chain], 4) for chain in range(chains))
             mixed[name] = images * per_image(own, 4) + sum(parts)
         return batch.updated(mixed)
+
+    def _chain(
+        self, batch: Batch, step: Step, params: Parameters, number: int
+    ) -> tuple[Instruction, ...]:
+        """What one chain does, for the native kernel."""
+        start = replace(batch, arrays={"images": replace(batch.arrays["images"], instructions=())})
+        rounds = {name: params[name][:, number] for name in ("operations", "magnitudes")}
+        script: Script = super()._augment(start, step, rounds, None).resolved().arrays["images"]
+        return script.instructions

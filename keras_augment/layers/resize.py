@@ -1,19 +1,24 @@
 """Resizing, of whole images or of a random window."""
 
+import operator
 from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Parameters
 from keras_augment.engine.geometric import AffineLayer
-from keras_augment.engine.geometry import Affine, Rectangle, Size, Window
+from keras_augment.engine.geometry import Filter, Rectangle, Size, Warp, Window
 from keras_augment.engine.keys import Rng
+from keras_augment.engine.maps import Affine
 from keras_augment.engine.ranges import RangeLike, as_range, ends
 from keras_augment.engine.strengths import Chance
 from keras_augment.layers import rectangles
 
 _ATTEMPTS = 10  # at a window that fits, as in torchvision
 _ANTIALIASED = {"bilinear": "antialias", "bicubic": "antialiased bicubic", "area": "area"}
+_FILTERS = {"bilinear": "triangle", "bicubic": "cubic", "area": "area"}
+# Up to 2, bilinear interpolation reads every pixel. The rest allows for rounding in a division.
+_MOST_UNFILTERED = 2.00001
 
 
 def scaling(across: Tensor, down: Tensor, left: Tensor = 0.0, top: Tensor = 0.0) -> Affine:
@@ -26,27 +31,42 @@ def rounded_side(length: Tensor) -> Tensor:
     return ops.maximum(ops.floor(length + 0.5), 1.0)
 
 
+def _shrinks_much(steps: Size) -> Tensor:
+    return ops.maximum(*steps) > _MOST_UNFILTERED
+
+
 class Resizing(AffineLayer):
     """The base of layers that scale an image, or a window of it, to another size."""
 
-    def __init__(self, interpolation: str, antialias: bool, **kwargs: Any) -> None:
+    def __init__(self, interpolation: str, antialias: bool | None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.interpolation = arguments.one_of(
             "interpolation", interpolation, ("bilinear", "nearest", "area", "bicubic")
         )
-        self.antialias = arguments.flag("antialias", antialias)
+        self.antialias = None if antialias is None else arguments.flag("antialias", antialias)
         if antialias and interpolation == "nearest":
             raise arguments.refuse("antialias", antialias, "False for nearest interpolation")
 
     def _resampling(self) -> str:
         return _ANTIALIASED[self.interpolation] if self.antialias else self.interpolation
 
+    def _filter(self, warp: Warp, smallest: Size | None = None) -> Filter | None:
+        """`smallest` is the least size that any image is scaled to, if they have several."""
+        if self.interpolation == "nearest":
+            return None
+        steepest = Size(*map(operator.truediv, warp.source, smallest or warp.target))
+        widens = self.antialias
+        if widens is None:
+            widens = _shrinks_much(steepest) is not False and _shrinks_much(warp.steps)
+        how = Filter(_FILTERS[self.interpolation], widens, steepest)
+        return None if how.is_needed is False else how
+
     def _stays_inside(self, size: Size) -> bool:
         return True
 
 
 class Resize(Resizing):
-    """Resizes images, as `tf.image.resize` does, or with `antialias=True`, as Pillow does.
+    """Resizes images, as `tf.image.resize` does, or where it antialiases, as Pillow does.
 
     Args:
         height: The output's height, in pixels.
@@ -56,6 +76,7 @@ class Resize(Resizing):
         longer_side: Likewise, the new length of the longer side.
         interpolation: "bilinear", "bicubic", "nearest" or "area".
         antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
+            By default it does so for the images that shrink by more than 2 along either axis.
     """
 
     _native = True
@@ -68,7 +89,7 @@ class Resize(Resizing):
         shorter_side: int | None = None,
         longer_side: int | None = None,
         interpolation: str = "bilinear",
-        antialias: bool = False,
+        antialias: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(interpolation, antialias, **kwargs)
@@ -103,7 +124,7 @@ class FixedResizing(Resizing):
     """The base of resizing layers whose output has one size, whatever the input's."""
 
     def __init__(
-        self, height: int, width: int, interpolation: str, antialias: bool, **kwargs: Any
+        self, height: int, width: int, interpolation: str, antialias: bool | None, **kwargs: Any
     ) -> None:
         super().__init__(interpolation, antialias, **kwargs)
         self.height = arguments.integer("height", height, 1)
@@ -147,6 +168,7 @@ class RandomResizedCrop(WindowResizing):
             output's shape, or under `side`, the whole image.
         interpolation: "bilinear", "bicubic", "nearest" or "area".
         antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
+            By default it does so for the images that shrink by more than 2 along either axis.
         p: The chance that an image gets a random window rather than the centre one.
     """
 
@@ -163,7 +185,7 @@ class RandomResizedCrop(WindowResizing):
         per_axis: bool = False,
         center_fraction: float = 0.875,
         interpolation: str = "bilinear",
-        antialias: bool = False,
+        antialias: bool | None = None,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:

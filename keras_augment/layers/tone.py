@@ -37,6 +37,7 @@ class RandomGamma(ColorLayer):
         p: The chance that an image is changed.
     """
 
+    _native = True
     _pointwise = True
     _fixed_clip = True
 
@@ -52,6 +53,9 @@ class RandomGamma(ColorLayer):
         unit = (images - low) * (1 / (high - low))
         raised = ops.exp(ops.log(ops.clip(unit, 1e-12, 1.0)) * params["exponent"])
         return ops.where(unit > 0, raised * (high - low) + low, low)
+
+    def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
+        return [colors.gamma(params["exponent"])]
 
 
 class RandomInvert(SwitchLayer):

@@ -23,7 +23,7 @@ Operation = enum.IntEnum(
     "CONSTANT INPUT ROW LOOK_UP WHERE TO_FLOAT TO_INT "
     "INT_ADD INT_SUBTRACT INT_MULTIPLY INT_LESS INT_EQUAL INT_FLOOR_DIVIDE "
     "INT_BITWISE_AND INT_BITWISE_OR INT_BITWISE_XOR INT_RIGHT_SHIFT "
-    "ADD SUBTRACT MULTIPLY LESS EQUAL DIVIDE FLOOR RINT SQRT COS SIN",
+    "ADD SUBTRACT MULTIPLY LESS EQUAL DIVIDE FLOOR RINT SQRT COS SIN EXP LOG",
     start=0,
 )
 
@@ -39,6 +39,13 @@ _DERIVED: dict[str, Callable[..., Any]] = {
     "minimum": lambda a, b: np.where(a < b, a, b),
     "remainder": lambda a, b: a - b * (np.floor(a / b) if a.dtype.kind == "f" else a // b),
 }
+# How many operands are earlier operations' numbers, where that is not all three.
+_EARLIER: dict[int, int] = {
+    Operation.CONSTANT: 0,
+    Operation.INPUT: 0,
+    Operation.ROW: 0,
+    Operation.LOOK_UP: 1,
+}
 _REDUCTIONS = {np.sum: np.add, np.max: np.maximum, np.min: np.minimum}
 _REARRANGEMENTS = (np.broadcast_to, np.reshape, np.transpose)
 
@@ -48,7 +55,7 @@ class Formula:
 
     def __init__(self) -> None:
         self._numbers: dict[tuple[int, ...], int] = {}  # so nothing is computed twice
-        self._tables: list[int] = []
+        self._table_starts: dict[bytes, int] = {}
 
     def note(self, operation: Operation, *operands: Any, dtype: Any) -> "Unset":
         """Notes the operation once for each element of the operands, which broadcast."""
@@ -73,16 +80,34 @@ class Formula:
         return self.note(Operation.CONSTANT, _bits(value, dtype), dtype=dtype)
 
     def look_up(self, table: np.ndarray, index: "Unset") -> "Unset":
-        start = len(self._tables)
-        self._tables += _bits(table, table.dtype).tolist()
+        end = sum(map(len, self._table_starts)) // 4
+        start = self._table_starts.setdefault(_bits(table, table.dtype).tobytes(), end)
         return self.note(Operation.LOOK_UP, index.numbers, start, len(table), dtype=table.dtype)
 
     def encoded(self, results: Sequence[Any]) -> np.ndarray:
-        """What the kernel reads, in order to give these single values as floats."""
-        wanted = [self.lift(result, "float32").numbers.item() for result in results]
-        lengths = len(self._numbers), len(wanted)
-        operations = itertools.chain.from_iterable(self._numbers)
-        return np.array([*lengths, *operations, *wanted, *self._tables], "int32")
+        """What the kernel reads, in order to give these single values as floats.
+
+        It holds only the operations that they need.
+        """
+        wanted = [self._number_of(result) for result in results]
+        steps, needed = list(self._numbers), set(wanted)
+        for number in reversed(range(len(steps))):
+            if number in needed:
+                needed.update(steps[number][1 : 1 + _EARLIER.get(steps[number][0], 3)])
+        renumbered = {old: new for new, old in enumerate(sorted(needed))}
+        cells = [len(renumbered), len(wanted)]
+        for operation, *operands in map(steps.__getitem__, renumbered):
+            earlier = _EARLIER.get(operation, 3)
+            cells += [operation, *map(renumbered.get, operands[:earlier]), *operands[earlier:]]
+        cells += map(renumbered.__getitem__, wanted)
+        tables = np.frombuffer(b"".join(self._table_starts), "int32")
+        return np.concatenate([np.array(cells, "int32"), tables])
+
+    def _number_of(self, result: Any) -> int:
+        if isinstance(result, Unset):
+            return int(result.astype("float32").numbers.item())
+        step = Operation.CONSTANT, _bits(result, "float32").item(), 0, 0  # sooner than by `note`
+        return self._numbers.setdefault(step, len(self._numbers))
 
 
 def _bits(value: Any, dtype: Any) -> np.ndarray:
@@ -146,7 +171,11 @@ class Unset(NDArrayOperatorsMixin):
             return np.stack(list(itertools.accumulate(slices)), axis)
         if not slices:
             return function(self.numbers, axis=axis).astype(self.dtype)  # a sum of nothing
-        return functools.reduce(_REDUCTIONS[function], slices)
+        reduced = functools.reduce(_REDUCTIONS[function], slices)
+        numbers = (
+            np.expand_dims(reduced.numbers, axis) if kwargs.get("keepdims") else reduced.numbers
+        )
+        return Unset(self.formula, numbers, reduced.dtype)
 
 
 class FormulaLibrary(NumpyLibrary):

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import importlib.util
-import itertools
 import math
 import warnings
 from collections.abc import Sequence
@@ -16,8 +15,8 @@ import numpy as np
 from keras_augment import switches
 from keras_augment.native import script
 
-DTYPES = ("uint8", "float32", "int32")  # in the order of `Type` in `c/kernel.h`
-CHANNELS = (1, 3)
+IMAGE_DTYPES = ("uint8", "uint16", "int16", "float32")
+DTYPES = (*IMAGE_DTYPES, "int32", "int64")  # in the order of `Type` in `c/kernel.h`
 
 _PIXELS_PER_THREAD = 2**18  # fewer are done before a thread has started
 
@@ -33,6 +32,25 @@ class Image(ctypes.Structure):
     @classmethod
     def first_of(cls, images: np.ndarray) -> "Image":
         return cls(images.ctypes.data, *images.shape[1:], DTYPES.index(images.dtype.name))
+
+
+class Job(ctypes.Structure):
+    """The `Job` of `c/kernel.h`."""
+
+    _fields_ = (
+        ("scripts", ctypes.c_void_p),
+        *((name, ctypes.c_int64) for name in ("length", "stride", "count")),
+        ("source", Image),
+        ("target", Image),
+        ("view", ctypes.c_int32 * 3),
+    )
+
+    @classmethod
+    def of(cls, table: np.ndarray, source: np.ndarray, target: np.ndarray) -> "Job":
+        """For whole images. The caller keeps the arrays alive."""
+        sizes = table.shape[1], table.shape[1], len(source)
+        images = Image.first_of(source), Image.first_of(target)
+        return cls(table.ctypes.data, *sizes, *images, (0, 0, 1))
 
 
 def is_on() -> bool:
@@ -51,27 +69,34 @@ def warn_unusable(cause: str) -> None:
 @functools.cache
 def library() -> Any:
     """The kernel's functions, which run without the GIL, or with one warning, None."""
-    way_out = "Install a C compiler (gcc or clang), and then install keras_augment again."
+    try:
+        return load()
+    except OSError as error:
+        way_out = "Install a C compiler (gcc or clang), and then install keras_augment again."
+        return warn_unusable(f"{error}. {way_out}")
+
+
+@functools.cache
+def load() -> Any:
+    """The kernel's functions. Raises an OSError that says why, if there are none."""
     found = importlib.util.find_spec("keras_augment.native._kernel")
     if found is None:
-        return warn_unusable(f"it was not built. {way_out}")
+        raise OSError("it was not built")
     try:
         loaded: Any = ctypes.CDLL(found.origin)
     except OSError as error:
-        return warn_unusable(f"it does not load ({error}). {way_out}")
+        raise OSError(f"it does not load ({error})") from None
     if loaded.ka_script_version() != script.VERSION:
-        return warn_unusable(f"it was built from another version. {way_out}")
-    address, number, image = ctypes.c_void_p, ctypes.c_int64, ctypes.POINTER(Image)
+        raise OSError("it was built from another version")
+    address, number, word = ctypes.c_void_p, ctypes.c_int64, ctypes.c_int32
+    job, error_text = ctypes.POINTER(Job), ctypes.c_char_p
     for function, result, arguments in (
-        (loaded.ka_run, ctypes.c_char_p, [address, number, number, number, image, address, image]),
-        (
-            loaded.ka_work_out,
-            ctypes.c_char_p,
-            [address, number, address, ctypes.c_int, number, address],
-        ),
+        (loaded.ka_run, error_text, [job, number, number]),
+        (loaded.ka_work_out, error_text, [address, number, address, word, number, address]),
+        (loaded.ka_draw_and_run, error_text, [job, address, number, address, address, word, word]),
         (loaded.ka_take, address, [ctypes.c_size_t]),
         (loaded.ka_give_back, None, [address]),
-        (loaded.ka_register_with_tensorflow, ctypes.c_char_p, [ctypes.c_char_p]),
+        (loaded.ka_register_with_tensorflow, error_text, [ctypes.c_char_p]),
     ):
         function.restype, function.argtypes = result, arguments
     return loaded
@@ -109,23 +134,26 @@ def work_out(formula: np.ndarray, columns: Sequence[Any], count: int) -> np.ndar
 def run(table: np.ndarray, source: np.ndarray, shape: tuple[int, ...], dtype: str) -> np.ndarray:
     """Makes of each source image one of that shape, by following its row of the table."""
     table, source = (np.require(array, requirements=["C", "A"]) for array in (table, source))
-    count, whole_image = len(source), (ctypes.c_int32 * 3)(0, 0, 1)
+    count = len(source)
     result = np.asarray(_Block((count, *shape), dtype))
+    job = Job.of(table, source, result)
 
-    def run_rows(rows: slice) -> None:
-        scripts, first, target = table[rows], *(Image.first_of(a[rows]) for a in (source, result))
-        sizes = scripts.shape[1], scripts.shape[1], len(scripts)
-        if error := library().ka_run(scripts.ctypes.data, *sizes, first, whole_image, target):
+    def run_rows(first: int, end: int) -> None:
+        if error := library().ka_run(job, first, end):
             raise ValueError(error.decode())
 
-    threads = min(count, math.prod(result.shape[:3]) // _PIXELS_PER_THREAD, _cores())
+    threads = threads_for(count, shape)
     if threads < 2:
-        run_rows(slice(None))
+        run_rows(0, count)
         return result
     ends = [count * part // threads for part in range(threads + 1)]
-    own, *others = itertools.starmap(slice, itertools.pairwise(ends))
-    with ThreadPoolExecutor(len(others)) as pool:  # a lasting one would not survive a fork
-        helpers = pool.map(run_rows, others)
-        run_rows(own)
+    with ThreadPoolExecutor(threads - 1) as pool:  # a lasting one would not survive a fork
+        helpers = pool.map(run_rows, ends[1:-1], ends[2:])
+        run_rows(0, ends[1])
         list(helpers)
     return result
+
+
+def threads_for(count: int, shape: tuple[int, ...]) -> int:
+    """How many are worth starting, to make that many images of that shape."""
+    return int(min(count, count * shape[0] * shape[1] // _PIXELS_PER_THREAD, _cores()))

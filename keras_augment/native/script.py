@@ -5,6 +5,7 @@ their arguments is that of the headers in `c/`.
 """
 
 import enum
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,16 +14,20 @@ import numpy as np
 
 from keras_augment.backend import Tensor, ops
 
-VERSION = 2  # raised with SCRIPT_VERSION in `c/kernel.h` whenever an instruction changes
+VERSION = 3  # raised with SCRIPT_VERSION in `c/kernel.h` whenever an instruction changes
 
 Code = enum.IntEnum(
     "Code",
-    "MOVE RESAMPLE LINEAR CONTRAST GRAY_CONTRAST STANDARDIZE STRETCH EQUALIZE SATURATE TURN_HUE "
-    "COLORFULNESS GRAY POSTERIZE SOLARIZE SHARPEN ERASE",
+    "MOVE RESAMPLE FORK JOIN LINEAR SATURATE TURN_HUE COLORFULNESS GRAY SHUFFLE "
+    "POSTERIZE SOLARIZE LIFT GAMMA NOISE ERASE STROKES MIX "
+    "CONTRAST GRAY_CONTRAST STANDARDIZE STRETCH EQUALIZE CLAHE JPEG "
+    "SHARPEN BLUR STREAK MEDIAN SOBEL",
 )
 _BORDERS = ("edge", "constant", "reflect", "wrap", "wrap at the source")
-_SAMPLINGS = ("nearest", "bilinear", "area", "antialias", "bicubic", "antialiased bicubic")
+_MAPS = ("Affine", "Projective", "Spline", "Piecewise", "Radial")
+_SAMPLINGS = ("nearest", "bilinear", "triangle", "area", "cubic")
 _FILLINGS = ("plain", "uniform", "normal")
+_UNLIMITED = (-math.inf, math.inf)
 
 PerChannel = Tensor | tuple[float, ...]
 
@@ -43,18 +48,35 @@ class Instruction:
 
 
 def move(
-    matrix: Sequence[Tensor],
+    map_name: str,
+    numbers: Sequence[Tensor],
     size: Sequence[Tensor],
     border: str,
-    fill: PerChannel,
+    fill: Sequence[float],
     window: Sequence[Tensor],
 ) -> Instruction:
     """Adds one layer's geometry to what the next `resample` carries out. `size` is its input's."""
-    return Instruction(Code.MOVE, (*matrix, *size, _BORDERS.index(border), *_three(fill), *window))
+    kinds = _BORDERS.index(border), _MAPS.index(map_name)
+    return Instruction(Code.MOVE, (*size, *window, *kinds, len(fill), *fill, *numbers))
 
 
-def resample(sampling: str, size: Sequence[Tensor]) -> Instruction:
-    return Instruction(Code.RESAMPLE, (_SAMPLINGS.index(sampling), *size))
+def resample(
+    sampling: str,
+    size: Sequence[Tensor],
+    widens: Tensor = False,
+    limits: tuple[float, float] | None = None,
+) -> Instruction:
+    """A filter is for the first move, and the moves after it then take whole pixels."""
+    arguments = _SAMPLINGS.index(sampling), *size, widens, *(limits or _UNLIMITED)
+    return Instruction(Code.RESAMPLE, arguments)
+
+
+def weighted_sum(branches: Sequence[tuple[Sequence[Instruction], Tensor]]) -> list[Instruction]:
+    """Takes a copy of the image through each branch, and adds the results up by their weights."""
+    instructions = [Instruction(Code.FORK, ())]
+    for number, (branch, weight) in enumerate(branches, start=1):
+        instructions += [*branch, Instruction(Code.JOIN, (weight, number == len(branches)))]
+    return instructions
 
 
 @dataclass(frozen=True)
@@ -64,12 +86,15 @@ class Colors:
     low: float
     high: float
     clip: bool = False  # whether each result is clipped to that range
+    size: Sequence[Tensor] = ()  # the images' height and width, for the layers that need them
 
     def linear(
         self, *, centre: PerChannel = 0.0, gain: PerChannel = 1.0, offset: PerChannel = 0.0
     ) -> Instruction:
         """`(value - centre) * gain + offset`."""
-        return self._make(Code.LINEAR, *_three(centre), *_three(gain), *_three(offset))
+        terms = [each if isinstance(each, tuple) else (each,) for each in (centre, gain, offset)]
+        channels = range(max(map(len, terms)))
+        return self._make(Code.LINEAR, *(term[c % len(term)] for c in channels for term in terms))
 
     def contrast(self, scale: Tensor) -> Instruction:
         """Scales each channel about its mean."""
@@ -83,8 +108,9 @@ class Colors:
         """Scales each pixel's difference from its luma."""
         return self._make(Code.COLORFULNESS, scale)
 
-    def saturate(self, scale: Tensor) -> Instruction:
-        return self._make(Code.SATURATE, scale)
+    def saturate(self, scale: Tensor, shift: Tensor = 0.0, faintest: float = 1.0) -> Instruction:
+        """Scales the saturation, and then shifts it: fully from a chroma of `faintest` on."""
+        return self._make(Code.SATURATE, scale, shift, faintest)
 
     def turn_hue(self, turns: Tensor) -> Instruction:
         return self._make(Code.TURN_HUE, turns)
@@ -108,21 +134,65 @@ class Colors:
         """Inverts the values from `edge` up."""
         return self._make(Code.SOLARIZE, edge)
 
+    def lift(self, edge: Tensor, amount: Tensor) -> Instruction:
+        """Adds to the values below `edge`."""
+        return self._make(Code.LIFT, edge, amount)
+
+    def gamma(self, exponent: Tensor) -> Instruction:
+        return self._make(Code.GAMMA, exponent)
+
+    def shuffle(self, order: Tensor) -> Instruction:
+        """Channel c becomes what channel `order[:, c]` was."""
+        return self._make(Code.SHUFFLE, *columns(order))
+
+    def noise(self, deviation: Tensor, key: Tensor) -> Instruction:
+        """Adds the normal values that `Rng` spreads from an int32 key."""
+        return self._make(Code.NOISE, deviation, *_halves(key))
+
+    def erase(self, rectangle: Sequence[Tensor], filling: Sequence[Tensor]) -> Instruction:
+        """Fills (top, left, height, width), as `plain_filling` or `noise_filling` says."""
+        return self._make(Code.ERASE, *filling, *rectangle)
+
+    def strokes(self, covered: Tensor, corners: Tensor, filling: Sequence[Tensor]) -> Instruction:
+        """Likewise fills strokes, which are as wide as it takes to cover so much of the survey."""
+        return self._make(Code.STROKES, *filling, covered, *columns(corners))
+
+    def clahe(self, clip_limit: Tensor, tiles: Sequence[int]) -> Instruction:
+        return self._make(Code.CLAHE, clip_limit, *tiles)
+
+    def jpeg(self, steps: Tensor) -> Instruction:
+        """`steps` has 64 for luma, and then 64 for chroma."""
+        return self._make(Code.JPEG, *columns(steps))
+
     def sharpen(self, scale: Tensor) -> Instruction:
         return self._make(Code.SHARPEN, scale)
 
-    def erase(self, rectangle: Sequence[Tensor], fill: PerChannel) -> Instruction:
-        """Fills (top, left, height, width)."""
-        return self._make(Code.ERASE, *rectangle, _FILLINGS.index("plain"), *_three(fill), 0, 0)
+    def blur(self, weights: Tensor) -> Instruction:
+        """Along both axes. `weights` goes from the centre outwards."""
+        return self._make(Code.BLUR, *columns(weights))
 
-    def erase_with_noise(self, rectangle: Sequence[Tensor], noise: str, key: Tensor) -> Instruction:
-        """Fills it with the "uniform" or "normal" values that `Rng` spreads from an int32 key."""
-        halves = ops.shift_right(key, 16) & 0xFFFF, key & 0xFFFF
-        return self._make(Code.ERASE, *rectangle, _FILLINGS.index(noise), *_three(0.0), *halves)
+    def streak(self, shifts: Sequence[tuple[Tensor, Tensor]]) -> Instruction:
+        """Averages the bilinear samples at these distances to the right and down."""
+        return self._make(Code.STREAK, *itertools.chain(*shifts))
+
+    def median(self, radius: int, exchanges: Sequence[tuple[int, int]]) -> Instruction:
+        return self._make(Code.MEDIAN, radius, *itertools.chain(*exchanges))
+
+    def sobel(self, gradients: bool) -> Instruction:
+        return self._make(Code.SOBEL, gradients)
 
     def _make(self, code: Code, *arguments: Tensor) -> Instruction:
-        limits = (self.low, self.high) if self.clip else (-math.inf, math.inf)
+        limits = (self.low, self.high) if self.clip else _UNLIMITED
         return Instruction(code, (*limits, self.low, self.high, *arguments))
+
+
+def plain_filling(fill: Sequence[float]) -> tuple[Tensor, ...]:
+    return _FILLINGS.index("plain"), 0, 0, len(fill), *fill
+
+
+def noise_filling(noise: str, key: Tensor) -> tuple[Tensor, ...]:
+    """The "uniform" or "normal" values that `Rng` spreads from an int32 key."""
+    return _FILLINGS.index(noise), *_halves(key), 1, 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +203,7 @@ class Script:
     channels: int
     dtype: str
     instructions: tuple[Instruction, ...] = ()
+    frames: Tensor = 1  # the rows from one image or clip to the next
 
     @classmethod
     def blank(cls, size: tuple[Tensor, Tensor]) -> "Script":
@@ -162,6 +233,15 @@ class Script:
         changes = {"dtype": "float32", **changes}
         return replace(self, instructions=(*self.instructions, *instructions), **changes)
 
+    def mixed(self, weight: Tensor, rectangle: Sequence[Tensor] = ()) -> "Script":
+        """Keeps `weight` of each value, and takes the rest from the next image's source.
+
+        A rectangle of (top, left, height, width) confines that. Nothing may come before it.
+        """
+        assert not self.instructions, "A mixer has to start a stretch."
+        arguments = self.frames, weight, *(rectangle or (0, 0, math.inf, math.inf))
+        return self.then([Colors(0, 0)._make(Code.MIX, *arguments)])
+
     def cells(self) -> list[Tensor]:
         """What the kernel reads, in its order. Each is a number, or has one for each image."""
         cells: list[Tensor] = []
@@ -184,5 +264,13 @@ def _flat(values: Tensor) -> Tensor:
     return ops.reshape(values, (-1,)) if len(values.shape) > 1 else values
 
 
-def _three(values: PerChannel) -> tuple[Tensor, ...]:
-    return (values * 3)[:3] if isinstance(values, tuple) else (values,) * 3
+def _halves(key: Tensor) -> tuple[Tensor, Tensor]:
+    """Of an int32, which one float cannot hold."""
+    return ops.shift_right(key, 16) & 0xFFFF, key & 0xFFFF
+
+
+def columns(values: Tensor) -> list[Tensor]:
+    """An argument for each of the values that every image has."""
+    count = math.prod(values.shape[1:])
+    rows = ops.reshape(values, (-1, count))
+    return [rows[:, column] for column in range(count)]

@@ -1,24 +1,33 @@
-"""Puts the kernel into a TensorFlow graph, in a way that a process without it can still run.
+"""Puts the kernel into a TensorFlow graph.
 
-A tf.data service worker that never imported this package refuses a graph with an operation of our
-own. So the graph holds a stock one, `MapDefun`, which calls a function that does the same work in
-plain TensorFlow and XLA. It maps that function over a header of one row, whose dtype is complex128.
-For that dtype alone, this process registers the kernel as the operation's implementation, and the
-kernel ignores the function. TensorFlow itself has no use for `MapDefun`, no optimizer rewrites it,
-and it is stateless, so iterators can still be checkpointed.
+A tf.data service worker that never imported this package would refuse an operation of our own, in
+words that help nobody. So the graph holds a stock one, `MapDefun`, whose function only fails, and
+says what to do. It maps that function over a header of one row, whose dtype is complex128. For that
+dtype alone, this process registers the kernel as the operation's implementation, and the kernel
+ignores the function. TensorFlow itself has no use for `MapDefun`, no optimizer rewrites it, and it
+is stateless, so iterators can still be checkpointed.
 """
 
+import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from keras_augment import switches
 from keras_augment.backend import Tensor
 from keras_augment.native import kernel, script
+from keras_augment.native.script import Script
+
+_NO_KERNEL = (
+    "This dataset augments with the native kernel of keras_augment, which this process lacks. In "
+    "the script of each tf.data service worker, import keras_augment after tensorflow. For workers "
+    f"that have only TensorFlow, set {switches.NATIVE}=0 where the dataset is made."
+)
 
 _registering = threading.Lock()
 
@@ -26,68 +35,92 @@ _registering = threading.Lock()
 class Job(NamedTuple):
     """What the kernel needs in order to make one array.
 
-    If `source` is images, the formula gives the result's height, width and channels, and then a
-    script. If it is a vector, the result is the formula's values, a row for each element.
+    `view` is int64. Its first three numbers are the top, the left and the shrinking of a source
+    that is a window of an image. If `source` is a batch, that is all. If it is a vector that holds
+    many images, four more follow: where the one image starts, its height, width and channels.
     """
 
     formula: np.ndarray
     source: Tensor
+    view: Tensor
+    result: tf.TensorSpec
+
+    @classmethod
+    def for_images(
+        cls, formula: np.ndarray, made: Script, source: Tensor, view: Tensor = (0, 0, 1)
+    ) -> "Job":
+        """The formula gives the result's height, width and channels, and then the script."""
+        sides = (int(side) if isinstance(side, float) else None for side in made.size)
+        count = source.shape[0] if source.shape.rank == 4 else 1
+        return cls(formula, source, view, tf.TensorSpec((count, *sides, made.channels), made.dtype))
+
+    @classmethod
+    def for_table(cls, formula: np.ndarray, rows: Tensor) -> "Job":
+        """The result is the formula's values, a row for each element of the vector `rows`."""
+        return cls(formula, rows, (), tf.TensorSpec((rows.shape[0], int(formula[1]))))
 
 
 def is_registered() -> bool:
+    if cause := _refusal():
+        _warn_once(cause)
+    return not cause
+
+
+def register_quietly() -> None:
+    """For a process that may only be a service's worker, and so never makes a dataset itself."""
+    with contextlib.suppress(OSError):
+        _refusal()
+
+
+def _refusal() -> bytes | None:
     with _registering:  # a second registration would make the operation ambiguous
         return _register()
 
 
 @functools.cache
-def _register() -> bool:
+def _register() -> bytes | None:
     flag = tf.sysconfig.get_link_flags()[-1]  # names the library, as -l:FILE or on macOS as -lNAME
     name = flag[3:] if flag.startswith("-l:") else f"lib{flag[2:]}.dylib"
     path = os.fsencode(os.path.join(tf.sysconfig.get_lib(), name))
-    if error := kernel.library().ka_register_with_tensorflow(path):
-        kernel.warn_unusable(f"it cannot join this TensorFlow, since {error.decode()}.")
-    return not error
+    return kernel.load().ka_register_with_tensorflow(path)
+
+
+@functools.cache
+def _warn_once(cause: bytes) -> None:
+    kernel.warn_unusable(f"it cannot join this TensorFlow, since {cause.decode()}.")
+
+
+@functools.cache
+def _failing_function(inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> Any:
+    def fail(*tensors: Tensor) -> list[Tensor]:
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=False, data=[_NO_KERNEL])]):
+            return [tf.constant(0, dtype) for dtype in outputs]
+
+    specs = (tf.TensorSpec(None, dtype) for dtype in inputs)
+    with tf.init_scope():
+        return tf.function(fail, autograph=False).get_concrete_function(*specs)
 
 
 def _as_bits(column: Tensor) -> Tensor:
     return tf.bitcast(column, tf.int32) if column.dtype == tf.float32 else column
 
 
-def run(
-    jobs: Mapping[str, Job],
-    columns: Sequence[Tensor],
-    otherwise: Callable[..., Mapping[str, Tensor]],
-    arguments: Any,
-    view: Tensor = (0, 0, 1),
-) -> dict[str, Tensor]:
-    """The result of each job. `otherwise(*arguments)` must give the same, without the kernel.
+def run(jobs: Mapping[str, Job], columns: Sequence[Tensor]) -> dict[str, Tensor]:
+    """The result of each job.
 
-    `columns` are the formulas' inputs, each one value for all images, or one for each image or
-    clip. `view` is the top, the left and the shrinking of sources that are windows of images.
+    `columns` are the formulas' inputs, each one value for all images, or one for each image or clip.
     """
-    parts = tf.nest.flatten(arguments)
-    places = [place for place, part in enumerate(parts) if tf.is_tensor(part)]
-    columns = [_as_bits(tf.convert_to_tensor(column)) for column in columns]
-    own = [view, *columns, *(part for job in jobs.values() for part in job)]
-    inputs = [*map(tf.convert_to_tensor, own), *(parts[place] for place in places)]
-
-    def function(header: Tensor, *tensors: Tensor) -> list[Tensor]:
-        passed = dict(zip(places, tensors[len(own) :], strict=True))
-        inner = [passed.get(place, part) for place, part in enumerate(parts)]
-        results = otherwise(*tf.nest.pack_sequence_as(arguments, inner))
-        return [results[name] for name in jobs]
-
+    inputs = [_as_bits(tf.convert_to_tensor(column)) for column in columns]
+    for job in jobs.values():
+        inputs += [tf.constant(job.formula), job.source, tf.convert_to_tensor(job.view, tf.int64)]
     header = tf.constant([[script.VERSION, len(columns)]], tf.complex128)
-    specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in inputs]
-    traced = tf.function(function, autograph=False).get_concrete_function(
-        tf.TensorSpec([2], header.dtype), *specs
-    )
+    dtypes = tuple(job.result.dtype for job in jobs.values())
     outputs = tf.raw_ops.MapDefun(
         arguments=[header],
-        captured_inputs=inputs + traced.captured_inputs,
-        output_types=traced.output_dtypes,
-        output_shapes=traced.output_shapes,
-        f=traced,
+        captured_inputs=inputs,
+        output_types=dtypes,
+        output_shapes=[job.result.shape for job in jobs.values()],
+        f=_failing_function(tuple(tensor.dtype for tensor in (header, *inputs)), dtypes),
         max_intra_op_parallelism=2**30,  # no limit
     )
     return {name: tf.squeeze(output, 0) for name, output in zip(jobs, outputs, strict=True)}

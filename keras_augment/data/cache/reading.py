@@ -7,10 +7,20 @@ import numpy as np
 
 from keras_augment.backend import Tensor
 from keras_augment.data.cache.table import Stored, Table
-from keras_augment.data.columns import CLASS_MASKS, Column, Deferred, Fixed, Images, Offer, Varying
+from keras_augment.data.columns import (
+    CLASS_MASKS,
+    Column,
+    Deferred,
+    Fixed,
+    Images,
+    Locate,
+    Offer,
+    Varying,
+)
 from keras_augment.data.images.instances import class_dtype_for, with_masks
 from keras_augment.data.index import Index, ListedIndex, Sizes
 from keras_augment.data.lazy import tf
+from keras_augment.data.loops import OfRow
 from keras_augment.data.reader import Reader, on_host
 
 
@@ -65,24 +75,36 @@ class _Key:
 
     def column(self, rows: Tensor) -> Column:
         values, shapes = self._wrapped.get_value(), tf.gather(self._shapes, rows)
-        column: Column
-        if None in self._shape:
-            starts = tf.gather(self._starts, rows)
-            column = Varying(values, starts, shapes, self._shape, self._name)
-        else:
+        starts = tf.gather(self._starts, rows)
+        varying = Varying(values, starts, shapes, self._shape, self._name)
+        column: Column = varying
+        if None not in self._shape:
             whole = np.array([len(self._shapes), *self._shape], "int64")
             column = Fixed(tf.gather(tf.reshape(values, whole), rows))
-        return _Decoded(column, shapes, values.dtype.name) if self._is_image else column
+        return _Decoded(column, varying) if self._is_image else column
 
 
 class _Decoded(Images):
-    """Holds images or masks that are already decoded."""
+    """Holds images or masks that are already decoded. `places` says where they lie in the cache."""
 
-    def __init__(self, pixels: Column, shapes: Tensor, dtype: str) -> None:
-        self._pixels, self.sizes, self.dtype = pixels, tf.cast(shapes[:, -3:-1], tf.int32), dtype
+    in_memory = True
+
+    def __init__(self, pixels: Column, places: Varying) -> None:
+        self._pixels, self._places = pixels, places
+        self.sizes = tf.cast(places.shapes[:, -3:-1], tf.int32)
+        self.dtype = places.values.dtype.name
 
     def row(self, number: Tensor) -> Tensor:
-        return self._pixels.row(number)
+        return self._places.row(number)
 
     def _stacked(self, count: Tensor) -> Tensor:
         return self._pixels.stacked()
+
+    def windows(self, locate: Locate) -> list[tuple[Tensor, OfRow]]:
+        """The kernel reads the cache itself, so a patch costs the same whatever its image's size."""
+        places = self._places
+        whole = tf.ones_like(places.starts)[:, None] * [0, 0, 1]
+        views = tf.concat([whole, places.starts[:, None], places.shapes], 1)
+        return [
+            (tf.range(tf.size(places.starts)), lambda row: (places.values, tf.gather(views, row)))
+        ]

@@ -7,7 +7,7 @@ from functools import partial
 from keras_augment.arguments import option
 from keras_augment.backend import Tensor
 from keras_augment.data.checks import failing_because, require
-from keras_augment.data.columns import Images, Window
+from keras_augment.data.columns import Images, Locate, Window
 from keras_augment.data.images import png
 from keras_augment.data.images.channels import to_channels
 from keras_augment.data.images.headers import too_many_pixels
@@ -176,11 +176,11 @@ class EncodedImages(Images):
             image = tf.ensure_shape(image, (None, None, self._depth))
         return to_channels(image, self._wanted.channels)
 
-    def windows(self, boxes: Tensor, shrinks: Tensor | None) -> list[tuple[Tensor, OfRow]]:
-        direct = self._is_jpeg
+    def windows(self, locate: Locate) -> list[tuple[Tensor, OfRow]]:
+        (boxes, shrinks), direct = locate(), self._is_jpeg
         if self._orientations is not None:
             direct &= self._orientations == 1
-        ((_, cut),) = super().windows(boxes, shrinks)
+        ((_, of_whole),) = super().windows(locate)
 
         # A window is decoded without a look at the rest, where the file may be cut off. So one
         # that does not end as a JPEG should is decoded whole, which fails unless all is there.
@@ -191,7 +191,7 @@ class EncodedImages(Images):
         )
         whole = tf.pad(self.sizes, [[0, 0], [2, 0]])
         boxes = tf.where((endings == _JPEG_END)[:, None], boxes, whole)
-        kinds = [(rows_where(~direct), cut)]
+        kinds = [(rows_where(~direct), of_whole)]
         if shrinks is None:
             return [*kinds, (rows_where(direct), self._jpeg_windows(boxes, 1))]
         # Each image takes the largest ratio that does not exceed its shrinking.
@@ -209,15 +209,13 @@ class EncodedImages(Images):
         starts -= starts % [1, 16 // ratio]
         ends = tf.minimum(-(-boxes[:, 2:] // ratio) + margins, -(-self._stored_sizes // ratio))
         windows = tf.concat([starts, ends - starts], 1)
-        views = tf.pad(starts, [[0, 0], [0, 1]], constant_values=ratio)
+        views = tf.cast(tf.pad(starts, [[0, 0], [0, 1]], constant_values=ratio), tf.int64)
 
         def decode(number: Tensor) -> Window:
             data, window, view = (tf.gather(each, number) for each in (self.data, windows, views))
             depth = min(self._depth, 3)
             image = tf.io.decode_and_crop_jpeg(data, window, depth, ratio, dct_method=_EXACT)
-            return tf.ensure_shape(
-                self._converted(image), (None, None, self._wanted.channels)
-            ), view
+            return self._converted(image)[None], view
 
         return decode
 

@@ -10,12 +10,13 @@ from functools import partial
 from typing import Any
 
 from keras_augment.backend import Arrays, Tensor, library_for, ops, using
-from keras_augment.data.columns import Column, Columns, Fixed, images_in, stack
+from keras_augment.data.columns import Column, Columns, Fixed, Images, images_in, stack
 from keras_augment.data.images.instances import InstanceMasks, with_slots
 from keras_augment.data.index import Size as ImageSize
 from keras_augment.data.index import Sizes
 from keras_augment.data.lazy import tf
 from keras_augment.data.loops import for_each
+from keras_augment.data.tfdata.copies import draws_of, for_each_copy
 from keras_augment.data.tfdata.functions import dtypes_of
 from keras_augment.data.tfdata.windows import Windowed
 from keras_augment.engine import inputs as io
@@ -81,11 +82,21 @@ class _Route:
                 "Images of different sizes cannot be mixed. Put a crop or resize first."
             )
         unwanted = frozenset(self.output_keys - wanted)
-        self.head = Stretch(
+        stretch = Stretch(
             ("head", view), head, augmenting.training, augmenting.seeding, unwanted=unwanted
         )
+        # Then only the part that shows need be decoded. Its pixels are rounded, as a resize in
+        # Pillow or OpenCV would, so that a quarter as many bytes wait for their batch.
+        self.is_one_warp = (
+            [bool(each.sampling) for each in head.passes] == [True]
+            and head.after.has_fixed_size
+            and reading.signature.leading == 1
+            and all(step.fuse for step in head.steps)
+            and not head.may_refuse_sizes
+        )
+        self.head = replace(stretch, rounds=self.is_one_warp)
         self.tail = replace(
-            self.head,
+            stretch,
             name=("tail", view),
             plan=tail,
             enter=reading if reading.before.has_fixed_size else None,
@@ -102,20 +113,6 @@ class _Route:
             except ValueError as error:
                 raise ValueError(f"The images' sizes vary, and some do not fit: {error}") from None
 
-    @property
-    def reads_a_window(self) -> bool:
-        """Whether the head is a single warp, so that only the part which shows need be decoded."""
-        head = self.head.plan
-        samplings = [each.sampling for each in head.passes]
-        return (
-            samplings in (["whole"], ["nearest"], ["bilinear"])
-            and head.after.has_fixed_size
-            and self.reading.signature.leading == 1
-            and all(step.fuse for step in head.steps)
-            # That route is compiled, and compiled code cannot refuse an image.
-            and not head.may_refuse_sizes
-        )
-
 
 class Augmenter:
     """A pipeline, planned for one source's records.
@@ -131,8 +128,9 @@ class Augmenter:
         sizes: Sizes,
         wanted: set[str],
         keypoint_pairs: Sequence[tuple[int, int]] | None,
+        copies: int,
     ) -> None:
-        self._augmenting, program = augmenting, augmenting.program
+        self._augmenting, self._copies, program = augmenting, copies, augmenting.program
         handled = io.flatten(io.unflatten(element, {}), program.kinds)
         self.handled = list(handled)
         batched = {n: tf.TensorSpec((None, *spec.shape), spec.dtype) for n, spec in handled.items()}
@@ -145,9 +143,9 @@ class Augmenter:
             reading = program.packing(signature, layout, view=view, training=augmenting.training)
             self._routes[view] = _Route(augmenting, reading, settings, wanted)
         self._reading = reading  # what goes in is the same for every view
-        self._has_head = not reading.before.has_fixed_size
+        self.has_head = not reading.before.has_fixed_size
         self._runner = Runner()
-        if self._has_head and len(sizes.seen):
+        if self.has_head and len(sizes.seen):
             for route in self._routes.values():
                 route.check_extremes(sizes)
 
@@ -160,7 +158,7 @@ class Augmenter:
     @property
     def box_axis(self) -> int:
         """The axis of box slots in what `one_by_one` returns."""
-        return 2 if self._has_head else self._reading.signature.leading
+        return 2 if self.has_head else self._reading.signature.leading
 
     def box_multiple(self, view: str) -> int:
         return self._routes[view].reading.after.box_multiple
@@ -170,9 +168,10 @@ class Augmenter:
     ) -> ByView:
         """A group's arrays, stacked once each record has been through the heads.
 
-        Where there are no heads, all views share the arrays under the name "".
+        Where there are no heads, all views share the arrays under the name "". Otherwise
+        several copies of each record get an axis, after that of the records.
         """
-        if not self._has_head:
+        if not self.has_head:
             return {"": stack(columns, size)}
         # Points go through padded to one number, so that they can be stacked afterwards.
         kinds, images = self._reading.before.kinds, images_in(columns)
@@ -183,16 +182,23 @@ class Augmenter:
         slots = {n: c.most() for n, c in columns.items() if isinstance(c, InstanceMasks)}
         views: ByView = {view: {} for view in self._routes}
         with using(library_for(ids)):
+            ids = tf.reshape(draws_of(ids, self._copies), [-1]) if self._copies > 1 else ids
             group = self._augmenting.given(time, ids)
-            (view, route), *others = self._routes.items()
-            if route.reads_a_window and not others:  # several views share one whole decoding
-                del rows["images"]
-                reduced = self._augmenting.reduced_decoding
-                windowed = Windowed(route.head, self._runner.compiled, reduced)
-                views[view]["images"] = windowed(images, group)
+            heads = {view: route.head for view, route in self._routes.items()}
+            reduced = self._augmenting.reduced_decoding
+            windowed = Windowed(heads, group, images.sizes, self._copies, reduced)
+            are_warps = all(route.is_one_warp for route in self._routes.values())
+            for name, column in columns.items() if are_warps else ():
+                if isinstance(column, Images) and windowed.takes(name, column):
+                    del rows[name]
+                    channels = self._reading.channels(name) or 1
+                    for view, array in windowed(name, column, channels).items():
+                        views[view][name] = array
             if rows:
                 one = partial(self._one, rows, slots, images.sizes, group)
-                for view, arrays in for_each(one, tf.size(ids), dtypes_of(one)).items():
+                for view, arrays in for_each(
+                    one, tf.shape(images.sizes)[0], dtypes_of(one)
+                ).items():
                     views[view] |= arrays
         return views
 
@@ -212,13 +218,17 @@ class Augmenter:
         lead = self._reading.lead(flat["images"]) if "images" in flat else (1, 1)
         packed = self._reading.pack(flat, Size.of(*size), lead)
         epoch, ids = group.seeds
-        seeds = epoch, tf.gather(ids, row[None])
-        given = Given(packed, seeds, lead, None if "images" in flat else size, group.levels)
-        views = {view: self._runner(route.head, given) for view, route in self._routes.items()}
-        return {
-            view: arrays | {name: with_slots(arrays[name], count) for name, count in slots.items()}
-            for view, arrays in views.items()
-        }
+
+        def copy(place: Tensor) -> ByView:
+            seeds = epoch, tf.gather(ids, place[None])
+            given = Given(packed, seeds, lead, None if "images" in flat else size, group.levels)
+            views = {view: self._runner(route.head, given) for view, route in self._routes.items()}
+            return {
+                view: arrays | {name: with_slots(arrays[name], n) for name, n in slots.items()}
+                for view, arrays in views.items()
+            }
+
+        return for_each_copy(copy, row, self._copies)
 
     def together(self, views: ByView, time: Tensor, ids: Tensor) -> ByView:
         """Takes a batch through the tails, and lays it out as the pipeline's caller expects it."""
@@ -226,8 +236,8 @@ class Augmenter:
         with using(library_for(ids)):
             given = self._augmenting.given(time, ids)
             for view, route in self._routes.items():
-                arrays, lead = views[view if self._has_head else ""], None
-                if self._has_head:
+                arrays, lead = views[view if self.has_head else ""], None
+                if self.has_head:
                     lead = count, frames = ops.shape(arrays["images"])[:2]
                     arrays = {
                         name: ops.reshape(array, (count * frames, *ops.shape(array)[2:]))

@@ -1,5 +1,6 @@
 """Turns groups of stored records into the batches that `fit` gets."""
 
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +17,8 @@ from keras_augment.data.lazy import Dataset, tf
 from keras_augment.data.order import Order
 from keras_augment.data.reader import Reader
 from keras_augment.data.tfdata.augmenting import Augmenter, Augmenting, ByView
-from keras_augment.data.tfdata.functions import unbatched
+from keras_augment.data.tfdata.copies import records_in_turn
+from keras_augment.data.tfdata.functions import output_spec_of, unbatched
 from keras_augment.data.tfdata.slots import Slots
 from keras_augment.engine import inputs as io
 from keras_augment.engine.points import BOX_LABELS, BOXES, FLAGS, INSTANCE_MASKS
@@ -37,11 +39,11 @@ def is_small(sizes: Sizes) -> bool:
     return sizes.mean_pixels <= _SMALL_PIXELS
 
 
-def group_size_for(batch_size: int, sizes: Sizes) -> int:
+def group_size_for(batch_size: int, sizes: Sizes, copies: int = 1) -> int:
     """How many records one thread decodes at a time. The cores share a batch of larger images."""
-    if is_small(sizes):
+    if is_small(sizes) and copies == 1:
         return batch_size
-    most = max(1, min(_GROUP_RECORDS, int(_GROUP_PIXELS / sizes.mean_pixels)))
+    most = max(1, min(_GROUP_RECORDS // copies, int(_GROUP_PIXELS / sizes.mean_pixels)))
     return max(size for size in range(1, most + 1) if batch_size % size == 0)
 
 
@@ -62,7 +64,9 @@ class Batching:
         y: Keys,
         max_boxes: int | None,
         skips: bool,
+        copies: int,
     ) -> None:
+        self.copies = copies  # of each decoded record
         self._reader, self.batch_size, self.drop_remainder = reader, batch_size, drop_remainder
         self.needs_steps = bool(augmenting and augmenting.follows_a_schedule)
         offered = [name for name in reader.keys.offered if name != RUNS]
@@ -94,6 +98,9 @@ class Batching:
 
         self.size, self._augmenter = self._arrange(augmenting, wanted)
         self.group_size = group_size_for(batch_size, reader.index.sizes)
+        self.has_head = bool(self._augmenter and self._augmenter.has_head)
+        if self.has_head:  # which makes all the copies of a group at once
+            self.group_size = group_size_for(batch_size, reader.index.sizes, copies)
         # Records that would be padded twice, in their group and in their batch, go one at a time.
         lists = [spec for name, spec in element.items() if name not in ("images", CLASS_MASKS)]
         is_padded = not all(spec.shape.is_fully_defined() for spec in lists)
@@ -103,7 +110,7 @@ class Batching:
         # Epochs can share one stream only if batches can be cut where each epoch ends. Skipping
         # moves that place, and `padded_batch` cuts to one length only.
         pads_again = (is_padded or clips_vary) and self.group_size != batch_size
-        self.can_span_epochs = not (skips or pads_again)
+        self.can_span_epochs = not (skips or pads_again or copies > 1)
 
         available = set(map(_outer_key, offered))
         if augmenting and (taken := sorted(available & set(augmenting.program.views))):
@@ -129,7 +136,7 @@ class Batching:
                 return size, None
             element = reader.element_spec(size, self._kept)
             pairs = reader.index.keypoint_pairs
-            return size, Augmenter(augmenting, element, sizes, wanted, pairs)
+            return size, Augmenter(augmenting, element, sizes, wanted, pairs, self.copies)
 
         if sizes.common is None:
             if not resizes and self.batch_size > 1:
@@ -142,8 +149,15 @@ class Batching:
                 pass
         return at(sizes.common)
 
+    @functools.cached_property
+    def in_turn(self) -> int:
+        """How many records take turns to give their copies."""
+        ids, data = self._reader.group_spec
+        specs = output_spec_of(self.decode, (ids, data, ids, tf.TensorSpec([None, 2], tf.int64)))
+        return records_in_turn(specs, self.batch_size)
+
     def steps(self, order: Order) -> int:
-        whole, rest = divmod(order.count or 0, self.batch_size)
+        whole, rest = divmod((order.count or 0) * self.copies, self.batch_size)
         return whole + bool(rest and not self.drop_remainder)
 
     def decode(
@@ -171,7 +185,11 @@ class Batching:
             return groups.rebatch(lengths)  # which cycles through them
         if all(spec.shape[1:].is_fully_defined() for spec in tf.nest.flatten(groups.element_spec)):
             return groups.rebatch(self.batch_size)
-        records = unbatched(groups)
+        return self.batched(unbatched(groups))
+
+    def batched(self, records: Dataset) -> Dataset:
+        if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(records.element_spec)):
+            return records.batch(self.batch_size)
         _, _, views, others = records.element_spec
         paddings = {view: _paddings(specs) for view, specs in views.items()}, _paddings(others)
         return records.padded_batch(self.batch_size, padding_values=(None, None, *paddings))

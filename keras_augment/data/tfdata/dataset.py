@@ -1,5 +1,6 @@
 """The way from a source's files to its batches, from top to bottom."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from keras_augment.data.order import Order, epoch_numbers
 from keras_augment.data.reader import Reader
 from keras_augment.data.tfdata import guard, streams
 from keras_augment.data.tfdata.batching import Batching, group_size_for, is_small
+from keras_augment.data.tfdata.copies import spread
 from keras_augment.data.tfdata.functions import (
     filtered,
     flat_mapped,
@@ -43,44 +45,75 @@ def batches(
     # They must be whole, since a worker of a tf.data service cuts its batches by counting.
     in_one_stream = first_step is not None and batching.can_span_epochs and not skipped_steps
 
-    def stored_in(epoch: Tensor) -> Dataset:
-        start = tf.cast(epoch == first_epoch, tf.int64) * skipped_steps * size
+    copies = batching.copies
+
+    def stored_in(epoch: Tensor, start: Tensor) -> Dataset:
+        """The epoch's records from number `start` on, with what picks their draws."""
         groups = streams.groups(order, epoch, start, batching.group_size)
-
-        def timed(ids: Tensor, step: Tensor) -> Tensor:
-            return tf.broadcast_to(tf.stack([epoch, step]), (tf.size(ids), 2))
-
         if order.most_copies == 1 and not batching.needs_steps:  # then nothing has to be counted
-            return mapped(
-                groups, lambda ids, data: (ids, data, ids, timed(ids, tf.zeros_like(epoch)))
-            )
+            return mapped(groups, lambda ids, data: (ids, data, ids, _timed(ids, epoch, 0)))
 
         def placed(number: Tensor, group: tuple[Tensor, Tensor]) -> tuple[Tensor, ...]:
             ids, data = group
             first = start + number * batching.group_size
             places = first + tf.range(tf.size(ids, tf.int64))
             draws = ids if order.most_copies == 1 else ids + places * _SCATTER
-            return ids, data, draws, timed(ids, epoch * steps + first // size)
+            return ids, data, draws, _timed(ids, epoch, epoch * steps + first * copies // size)
 
         return mapped(groups.enumerate(), placed)
 
-    def batches_of(stored: Dataset) -> Dataset:
-        decoded = _guarded(stored, batching.decode, reader, order, batching.size, tally)
-        if batching.group_size != size or tally:
-            decoded = batching.regrouped(decoded, order.count if in_one_stream else None)
+    def skipped_in(epoch: Tensor) -> Tensor:
+        """The number of examples."""
+        return tf.cast(epoch == first_epoch, tf.int64) * skipped_steps * size
+
+    def decoded(stored: Dataset) -> Dataset:
+        return _guarded(stored, batching.decode, reader, order, batching.size, tally)
+
+    def regrouped(stored: Dataset) -> Dataset:
+        if batching.group_size == size and not tally:
+            return decoded(stored)
+        return batching.regrouped(decoded(stored), order.count if in_one_stream else None)
+
+    def copied_in(epoch: Tensor) -> Dataset:
+        """Records take turns in blocks, so a run resumes from the start of one."""
+        block = math.lcm(batching.in_turn, batching.group_size) if skipped_steps else 1
+        start = skipped_in(epoch) // (block * copies) * block
+        groups = decoded(stored_in(epoch, start))
+        examples = spread(groups, copies, batching.in_turn, views_differ=batching.has_head)
+        whole = batching.batched(examples.skip(skipped_in(epoch) - start * copies))
+
+        def timed(number: Tensor, batch: tuple[Any, ...]) -> tuple[Any, ...]:
+            draws, _, *arrays = batch
+            return draws, _timed(draws, epoch, epoch * steps + number), *arrays
+
+        return mapped(whole.enumerate(skipped_in(epoch) // size), timed)
+
+    def finished(whole: Dataset) -> Dataset:
         if batching.drop_remainder:
-            decoded = filtered(decoded, lambda ids, *_: tf.size(ids) == size)
-        return mapped_in_parallel(decoded, batching.finish)
+            whole = filtered(whole, lambda ids, *_: tf.size(ids) == size)
+        return mapped_in_parallel(whole, batching.finish)
+
+    def of_epoch(epoch: Tensor) -> Dataset:
+        if copies > 1:
+            return finished(copied_in(epoch))
+        return finished(regrouped(stored_in(epoch, skipped_in(epoch))))
 
     if first_step is None:
         epochs, length = epoch_numbers(), None if tally else steps
     else:
         epochs, length = tf.data.Dataset.range(first_epoch, _FOR_EVER), tf.data.INFINITE_CARDINALITY
     if in_one_stream:
-        dataset = batches_of(flat_mapped(epochs, stored_in))
+        dataset = finished(
+            regrouped(flat_mapped(epochs, lambda epoch: stored_in(epoch, epoch * 0)))
+        )
     else:
-        dataset = flat_mapped(epochs, lambda epoch: batches_of(stored_in(epoch)))
+        dataset = flat_mapped(epochs, of_epoch)
     return _handed_over(dataset.prefetch(2), reader, length, sharded)
+
+
+def _timed(ids: Tensor, epoch: Tensor, step: Tensor) -> Tensor:
+    """The epoch and the training step, for each record."""
+    return tf.broadcast_to(tf.stack([epoch, step]), (tf.size(ids), 2))
 
 
 def records(reader: Reader, tally: Tally | None) -> Dataset:

@@ -4,14 +4,12 @@
 
 #include <string.h>
 
-INLINE float between(float first, float second, float weight) {
-    return first + (second - first) * weight;
-}
+#include "vectors.h"
 
 INLINE void blend_into(Strip *first, const Strip *second, const float *restrict weight) {
     for (int c = 0, count = pixels_in(first); c < first->channels; c++) {
-        float *restrict a = first->plane[c];
-        const float *restrict b = second->plane[c];
+        float *restrict a = plane_of(first, c);
+        const float *restrict b = plane_of(second, c);
         for (int i = 0; i < count; i++) a[i] = between(a[i], b[i], weight[i]);
     }
 }
@@ -35,10 +33,9 @@ VECTORIZED static void blend_any(Strip *upper, const Image *image, float *restri
         y[i] -= top;
     }
     Strip lower = *upper, beside = *upper;
-    for (int c = 0; c < 3; c++) {
-        lower.plane[c] = scratch + (4 + c) * count;
-        beside.plane[c] = scratch + (7 + c) * count;
-    }
+    lower.first = scratch + 4 * count;
+    beside.first = lower.first + image->channels * count;
+    lower.stride = beside.stride = count;
     fetch(upper, image, top_left);
     fetch(&beside, image, top_right);
     blend_into(upper, &beside, x);
@@ -80,7 +77,7 @@ VECTORIZED static void blend_bytes(Strip *strip, const Image *image, float *rest
         memcpy(&upper[2 * i], &pairs[0], 8);
         memcpy(&lower[2 * i], &pairs[1], 8);
     }
-    float *restrict planes[3] = {strip->plane[0], strip->plane[1], strip->plane[2]};
+    float *restrict planes[3] = {plane_of(strip, 0), plane_of(strip, 1), plane_of(strip, 2)};
 #pragma omp simd
     for (size_t i = 0; i < count; i++) {
         uint32_t top_left = upper[2 * i], top_right = upper[2 * i] >> 24 | upper[2 * i + 1] << 8;
@@ -95,21 +92,39 @@ VECTORIZED static void blend_bytes(Strip *strip, const Image *image, float *rest
     }
 }
 
+/* An RGB pixel and the float after it are a single value to the processor. The last of a square is
+ * read with the float before it instead, which cannot lie outside the image. */
+INLINE Quad blend_square(const float *pixel, size_t below, float across, float down) {
+    Quad top = *(const Quad *)pixel, bottom = *(const Quad *)(pixel + below);
+    Quad ending = *(const Quad *)(pixel + below + 2);
+    top += (*(const Quad *)(pixel + 3) - top) * across;
+    bottom += ((Quad){ending[1], ending[2], ending[3], ending[0]} - bottom) * across;
+    return top + (bottom - top) * down;
+}
+
+/* Transposing eight blended pixels parts their channels. */
 VECTORIZED static void blend_floats(Strip *strip, const Image *image, float *restrict x,
                                     float *restrict y, float *scratch) {
-    size_t count = pixels_in(strip), below = (size_t)image->width * 3;
+    enum { AHEAD = 48 }; /* pixels, whose squares are asked for meanwhile */
+    size_t count = pixels_in(strip), below = (size_t)image->width * 3, stride = strip->stride;
     int32_t *restrict numbers = (int32_t *)scratch;
-    float *restrict out = scratch + count;
+    float *out = strip->first;
+    const float *in = image->data;
     find_squares(numbers, x, y, count, image);
-    for (size_t i = 0; i < count; i++) {
-        const float *pixel = (const float *)image->data + (size_t)numbers[i] * 3;
-        Pixel top = *(const Pixel *)pixel, bottom = *(const Pixel *)(pixel + below);
-        Pixel ending = *(const Pixel *)(pixel + below + 2); /* with its spare float first */
-        top += (*(const Pixel *)(pixel + 3) - top) * x[i];
-        bottom += ((Pixel){ending[1], ending[2], ending[3], ending[0]} - bottom) * x[i];
-        *(Pixel *)(out + 3 * i) = top + (bottom - top) * y[i];
+    memset(numbers + count, 0, (VECTOR + AHEAD) * sizeof *numbers);
+    for (size_t i = 0; i < count; i += VECTOR) {
+        Vector pixels[4];
+#pragma GCC unroll 4
+        for (size_t k = i; k < i + 4; k++) {
+            __builtin_prefetch(in + (size_t)numbers[2 * k - i + AHEAD] * 3 + below);
+            Quad low = blend_square(in + (size_t)numbers[k] * 3, below, x[k], y[k]);
+            Quad high = blend_square(in + (size_t)numbers[k + 4] * 3, below, x[k + 4], y[k + 4]);
+            pixels[k - i] = JOINED(low, high);
+        }
+        transpose_halves(pixels);
+#pragma GCC unroll 3
+        for (int c = 0; c < 3; c++) *(Vector *)(out + c * stride + i) = pixels[c];
     }
-    load(strip, &(Image){out, strip->rows, strip->width, 3, FLOAT32}, 0);
 }
 
 VECTORIZED static bool wraps(const float *at, int count, int side) {
@@ -118,13 +133,15 @@ VECTORIZED static bool wraps(const float *at, int count, int side) {
     return beyond;
 }
 
-void blend(Strip *strip, const Image *image, float *x, float *y, float *scratch) {
+void blend(Strip *strip, const Image *image, float *x, float *y, float *scratch, bool may_wrap) {
     int count = pixels_in(strip);
-    bool has_squares = image->channels == 3 && image->height > 1 && image->width > 1 &&
-                       !wraps(x, count, image->width) && !wraps(y, count, image->height);
+    bool has_squares = image->channels == 3 && image->height > 1 && image->width > 1;
+    if (may_wrap && (wraps(x, count, image->width) || wraps(y, count, image->height))) {
+        has_squares = false;
+    }
     if (has_squares && image->type == FLOAT32) {
         blend_floats(strip, image, x, y, scratch);
-    } else if (has_squares && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
+    } else if (has_squares && image->type == UINT8) {
         blend_bytes(strip, image, x, y, scratch);
     } else {
         blend_any(strip, image, x, y, scratch);

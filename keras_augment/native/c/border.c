@@ -4,22 +4,14 @@
 #include <math.h>
 #include <string.h>
 
-/* Writes how much of each pixel falls on a move's input. False if all of every pixel does. */
-VECTORIZED static bool find_shares(float *restrict share, const Warp *warp, const Strip *strip) {
+/* Writes how much of each pixel of a grid falls on a move's input. False if all of every one does. */
+VECTORIZED static bool find_grid_shares(float *restrict share, const Warp *warp, const Strip *strip) {
     const float *restrict across = warp->points.share_x, *restrict down = warp->points.share_y;
-    int count = pixels_in(strip), width = strip->width, partly = 0;
-    if (warp->sampler == PICK_GRID || warp->sampler == FILTER_GRID) {
-        for (int i = 0; i < width; i++) partly |= across[i] < 1;
-        for (int row = 0; row < strip->rows; row++) partly |= down[strip->top + row] < 1;
-        for (int row = 0; partly && row < strip->rows; row++) {
-            for (int i = 0; i < width; i++)
-                share[row * width + i] = across[i] * down[strip->top + row];
-        }
-        return partly;
-    }
-    for (int i = 0; i < count; i++) {
-        share[i] = across[i] * down[i];
-        partly |= share[i] < 1;
+    int width = strip->width, partly = 0;
+    for (int i = 0; i < width; i++) partly |= across[i] < 1;
+    for (int row = 0; row < strip->rows; row++) partly |= down[strip->top + row] < 1;
+    for (int row = 0; partly && row < strip->rows; row++) {
+        for (int i = 0; i < width; i++) share[row * width + i] = across[i] * down[strip->top + row];
     }
     return partly;
 }
@@ -28,12 +20,33 @@ INLINE float covered(float value, float share, float fill, bool blends) {
     return blends ? value * share + fill * (1 - share) : share > 0.5f ? value : fill;
 }
 
-VECTORIZED static void cover_planes(Warp *warp, Strip *strip, const float *fills, bool blends) {
+INLINE float fill_for(const Warp *warp, const Move *move, int channel) {
+    float value = for_channel(move->fill, channel);
+    if (warp->source.type == INT32) {
+        int32_t whole = (int32_t)clip(value, INT32_MIN, nextafterf(INT32_MAX, 0));
+        if (warp->has_pairs && channel % 2) whole = -(whole < 0);
+        memcpy(&value, &whole, sizeof value);
+    }
+    return value;
+}
+
+VECTORIZED static void cover_planes(Warp *warp, Strip *strip, const Move *move, bool blends) {
     float *restrict share = (float *)warp->numbers; /* which the sampler is done with */
-    if (!find_shares(share, warp, strip)) return;
-    for (int c = 0, count = pixels_in(strip); c < strip->channels; c++) {
-        float *restrict plane = strip->plane[c], fill = fills[c];
-        for (int i = 0; i < count; i++) plane[i] = covered(plane[i], share[i], fill, blends);
+    int count = pixels_in(strip);
+    if (warp->sampler == PICK_GRID || warp->sampler == FILTER_GRID) {
+        if (!find_grid_shares(share, warp, strip)) return;
+    } else {
+        const float *restrict across = warp->points.share_x, *restrict down = warp->points.share_y;
+        for (int i = 0; i < count; i++) share[i] = across[i] * down[i];
+    }
+    /* Most runs of pixels lie wholly inside, and are passed over. */
+    for (int first = 0; first < count; first += 2 * RUN) {
+        int end = smaller(first + 2 * RUN, count), partly = 0;
+        for (int i = first; i < end; i++) partly |= share[i] < 1;
+        for (int c = 0; partly && c < strip->channels; c++) {
+            float *restrict plane = plane_of(strip, c), fill = fill_for(warp, move, c);
+            for (int i = first; i < end; i++) plane[i] = covered(plane[i], share[i], fill, blends);
+        }
     }
 }
 
@@ -42,7 +55,8 @@ INLINE void cover_pixel(float *pixel, float share, const float *restrict fills, 
 }
 
 /* For RGB pixels that lie side by side, and so come from a grid. */
-VECTORIZED static void cover_pixels(Warp *warp, Strip *strip, const float *fills, bool blends) {
+VECTORIZED static void cover_pixels(Warp *warp, Strip *strip, const Move *move, bool blends) {
+    float fills[3] = {fill_for(warp, move, 0), fill_for(warp, move, 1), fill_for(warp, move, 2)};
     const float *restrict across = warp->points.share_x;
     int width = warp->geometry.width;
     int32_t *columns = warp->numbers, count = 0; /* that are not all inside */
@@ -50,7 +64,7 @@ VECTORIZED static void cover_pixels(Warp *warp, Strip *strip, const float *fills
         if (across[x] < 1) columns[count++] = x;
     }
     for (int y = 0; y < strip->rows; y++) {
-        float *restrict row = strip->plane[0] + y * strip->width;
+        float *restrict row = row_of(strip, 0, y);
         float down = warp->points.share_y[strip->top + y];
         if (down < 1) {
 #pragma omp simd
@@ -65,21 +79,11 @@ VECTORIZED static void cover_pixels(Warp *warp, Strip *strip, const float *fills
     }
 }
 
-static float fill_for(const Image *source, float value) {
-    if (source->type == INT32) {
-        int32_t whole = (int32_t)clip(value, INT32_MIN, nextafterf(INT32_MAX, 0));
-        memcpy(&value, &whole, sizeof value);
-    }
-    return value;
-}
-
 void cover_border(Warp *warp, Strip *strip, const Move *move) {
     bool blends = warp->geometry.sampling != NEAREST;
-    float fills[3];
-    for (int c = 0; c < 3; c++) fills[c] = fill_for(&warp->source, move->fill[c]);
     if (strip->channels == warp->source.channels) {
-        cover_planes(warp, strip, fills, blends);
+        cover_planes(warp, strip, move, blends);
     } else {
-        cover_pixels(warp, strip, fills, blends);
+        cover_pixels(warp, strip, move, blends);
     }
 }

@@ -4,77 +4,102 @@
 #include <math.h>
 #include <string.h>
 
-static const float TINY = 1e-9f; /* stands in for the chroma of gray pixels */
+#include "powers.h"
 
-/* Unlike `clip`, this lets NaN through, as the layers do. */
-INLINE float limited(float value, Range limits) {
-    value = value < limits.low ? limits.low : value;
-    return value > limits.high ? limits.high : value;
-}
+static const float TINY = 1e-9f; /* stands in for the chroma of gray pixels */
 
 INLINE float luma(float red, float green, float blue) {
     return red * LUMA[0] + green * LUMA[1] + blue * LUMA[2];
 }
 
-VECTORIZED static void follow_line(float *restrict plane, int count, Adjustment a, int c) {
-    float centre = a.line.centre[c], gain = a.line.gain[c], offset = a.line.offset[c];
+VECTORIZED static void follow_line(float *restrict plane, int count, Line line, Range limits) {
+    float centre = line.centre, gain = line.gain, offset = line.offset;
     /* Shifts and rescales are so common that they get loops without the idle arithmetic. */
     if (centre == 0 && gain == 1) {
-        for (int i = 0; i < count; i++) plane[i] = limited(plane[i] + offset, a.limits);
-    } else if (a.limits.low == -INFINITY && a.limits.high == INFINITY) {
+        for (int i = 0; i < count; i++) plane[i] = limited(plane[i] + offset, limits);
+    } else if (limits.low == -INFINITY && limits.high == INFINITY) {
         for (int i = 0; i < count; i++) plane[i] = (plane[i] - centre) * gain + offset;
     } else {
         for (int i = 0; i < count; i++) {
-            plane[i] = limited((plane[i] - centre) * gain + offset, a.limits);
+            plane[i] = limited((plane[i] - centre) * gain + offset, limits);
         }
     }
 }
 
-VECTORIZED static void follow_curve(float *restrict plane, int count, Adjustment a,
-                                    const float *restrict curve) {
-    /* Apart from the look-up, the first loop can be vectorized. Levels are exact in floats. */
-    for (int i = 0; i < count; i++) plane[i] = as_level(plane[i], a.range);
-    for (int i = 0; i < count; i++) plane[i] = limited(curve[(int32_t)plane[i]], a.limits);
+/* Apart from the look-up, the first loop can be vectorized. */
+VECTORIZED static void follow_curve(float *restrict plane, int count, Range range,
+                                    const float *restrict curve, int32_t *restrict levels) {
+    for (int i = 0; i < count; i++) levels[i] = as_level(plane[i], range);
+#pragma GCC unroll 4
+    for (int i = 0; i < count; i++) plane[i] = curve[levels[i]];
 }
 
-VECTORIZED static void posterize(float *restrict plane, int count, Adjustment a) {
-    int32_t kept = 0xFF00 >> (int)clip(a.amount, 0, 8);
+VECTORIZED static void posterize(float *restrict plane, int count, Range range, float bits) {
+    int32_t kept = 0xFF00 >> (int)clip(bits, 0, 8);
+    for (int i = 0; i < count; i++) plane[i] = from_level(as_level(plane[i], range) & kept, range);
+}
+
+VECTORIZED static void solarize(float *restrict plane, int count, Range range, float edge) {
+    float both = range.low + range.high;
+    for (int i = 0; i < count; i++) plane[i] = plane[i] >= edge ? both - plane[i] : plane[i];
+}
+
+VECTORIZED static void lift(float *restrict plane, int count, float edge, float amount) {
+    for (int i = 0; i < count; i++) plane[i] += plane[i] < edge ? amount : 0;
+}
+
+VECTORIZED static void raise_to(float *restrict plane, int count, Range range, float exponent,
+                                float *restrict powers) {
+    float span = range.high - range.low, per_span = 1 / span;
     for (int i = 0; i < count; i++) {
-        plane[i] = limited(from_level(as_level(plane[i], a.range) & kept, a.range), a.limits);
+        powers[i] = clip((plane[i] - range.low) * per_span, 1e-12f, 1);
+    }
+    for (int i = 0; i < count; i++) powers[i] = clip(logarithm(powers[i]) * exponent, -80, 0);
+    for (int i = 0; i < count; i++) {
+        plane[i] = exponential(powers[i]) * (plane[i] > range.low ? span : 0) + range.low;
     }
 }
 
-VECTORIZED static void solarize(float *restrict plane, int count, Adjustment a) {
-    float edge = a.amount, both = a.range.low + a.range.high;
-    for (int i = 0; i < count; i++) {
-        plane[i] = limited(plane[i] >= edge ? both - plane[i] : plane[i], a.limits);
-    }
+VECTORIZED static void add_noise(float *restrict plane, int count, const float *restrict noise,
+                                 float deviation, Range limits) {
+    for (int i = 0; i < count; i++) plane[i] = limited(plane[i] + noise[i] * deviation, limits);
 }
 
-VECTORIZED static void saturate(float *restrict red, float *restrict green, float *restrict blue,
-                                int count, Adjustment a) {
+INLINE void saturate_pixels(float *restrict red, float *restrict green, float *restrict blue,
+                            int count, Adjustment a, bool shifts) {
+    float factor = a.arguments.at[0], shift = a.arguments.at[1], faintest = a.arguments.at[2];
+#pragma omp simd
     for (int i = 0; i < count; i++) {
         float r = red[i], g = green[i], b = blue[i];
         float value = at_least(at_least(r, g), b), chroma = value - at_most(at_most(r, g), b);
-        float fullest = at_least(value - a.range.low, 0) / at_least(chroma, TINY);
-        float scale = at_most(a.amount, fullest);
+        float height = at_least(value - a.range.low, 0), scale = factor;
+        if (shifts) scale = at_least(factor + shift * (height / at_least(chroma, faintest)), 0);
+        scale = at_most(scale, height / at_least(chroma, TINY));
         red[i] = limited(value - (value - r) * scale, a.limits);
         green[i] = limited(value - (value - g) * scale, a.limits);
         blue[i] = limited(value - (value - b) * scale, a.limits);
     }
 }
 
+VECTORIZED static void saturate(float *red, float *green, float *blue, int count, Adjustment a) {
+    if (a.arguments.at[1] == 0) { /* a constant lets the compiler write a loop of its own */
+        saturate_pixels(red, green, blue, count, a, false);
+    } else {
+        saturate_pixels(red, green, blue, count, a, true);
+    }
+}
+
 VECTORIZED static void turn_hue(float *restrict red, float *restrict green, float *restrict blue,
-                                int count, Adjustment a) {
+                                int count, float turns, Range limits) {
     for (int i = 0; i < count; i++) {
         float r = red[i], g = green[i], b = blue[i];
         float value = at_least(at_least(r, g), b), least = at_most(at_most(r, g), b);
         float chroma = value - least;
         float not_red = value == g ? b - r + 2 * chroma : r - g + 4 * chroma;
-        float hue = (value == r ? g - b : not_red) / at_least(chroma, TINY) + 6 * a.amount;
+        float hue = (value == r ? g - b : not_red) / at_least(chroma, TINY) + 6 * turns;
         hue -= 6 * floorf(hue * (1.0f / 6)); /* in sixths of a turn, from 0 to 6 */
         /* A channel is full within a sixth of a turn of its own hue, and least beyond two. */
-        float low = limited(least, a.limits), high = limited(value, a.limits);
+        float low = limited(least, limits), high = limited(value, limits);
         red[i] = clip(value - chroma * (2 - fabsf(hue - 3)), low, high);
         green[i] = clip(value - chroma * (fabsf(hue - 2) - 1), low, high);
         blue[i] = clip(value - chroma * (fabsf(hue - 4) - 1), low, high);
@@ -82,75 +107,100 @@ VECTORIZED static void turn_hue(float *restrict red, float *restrict green, floa
 }
 
 VECTORIZED static void scale_color(float *restrict red, float *restrict green, float *restrict blue,
-                                   int count, Adjustment a) {
+                                   int count, float scale, Range limits) {
     for (int i = 0; i < count; i++) {
         float gray = luma(red[i], green[i], blue[i]);
-        red[i] = limited(gray + (red[i] - gray) * a.amount, a.limits);
-        green[i] = limited(gray + (green[i] - gray) * a.amount, a.limits);
-        blue[i] = limited(gray + (blue[i] - gray) * a.amount, a.limits);
+        red[i] = limited(gray + (red[i] - gray) * scale, limits);
+        green[i] = limited(gray + (green[i] - gray) * scale, limits);
+        blue[i] = limited(gray + (blue[i] - gray) * scale, limits);
     }
 }
 
 VECTORIZED static void make_gray(Strip *strip, int channels) {
-    float *restrict gray = strip->plane[0];
-    const float *restrict green = strip->plane[1], *restrict blue = strip->plane[2];
+    float *restrict gray = plane_of(strip, 0);
+    const float *restrict green = plane_of(strip, 1), *restrict blue = plane_of(strip, 2);
     int count = pixels_in(strip);
     for (int i = 0, end = strip->channels == 3 ? count : 0; i < end; i++) {
         gray[i] = luma(gray[i], green[i], blue[i]);
     }
-    for (int c = 1; c < channels; c++) memcpy(strip->plane[c], gray, count * sizeof(float));
+    for (int c = 1; c < channels; c++) memcpy(plane_of(strip, c), gray, count * sizeof(float));
     strip->channels = channels;
 }
 
-static bool are_equal(const float values[3]) {
-    return values[0] == values[1] && values[0] == values[2];
+static void shuffle(Strip *strip, const float *order, Strip *copy) {
+    size_t bytes = pixels_in(strip) * sizeof(float);
+    for (int c = 0; c < strip->channels; c++) memcpy(plane_of(copy, c), plane_of(strip, c), bytes);
+    for (int c = 0; c < strip->channels; c++) {
+        memcpy(plane_of(strip, c), plane_of(copy, (int)clip(order[c], 0, strip->channels - 1)), bytes);
+    }
+}
+
+/* Within a rectangle, keeps a share of each value and takes the rest from another image. */
+VECTORIZED static void mix(Strip *strip, const Adjustment *a, Strip *others) {
+    const float *at = a->arguments.at, weight = at[1];
+    int end = strip->top + strip->rows, per_pixel = strip->width / a->width;
+    int top = (int)clip(at[2], strip->top, end), bottom = (int)clip(at[2] + at[4], top, end);
+    int left = (int)clip(at[3], 0, a->width), right = (int)clip(at[3] + at[5], left, a->width);
+    Image other = per_pixel > 1 ? as_one_channel(a->other) : a->other;
+    others->rows = 1;
+    others->width = (right - left) * per_pixel;
+    for (int y = top; y < bottom; y++) {
+        load(others, &other, (int64_t)y * strip->width + left * per_pixel);
+        for (int c = 0, count = others->width; c < strip->channels; c++) {
+            float *restrict own = row_of(strip, c, y - strip->top) + left * per_pixel;
+            const float *restrict theirs = plane_of(others, c);
+            if (weight == 0) { /* which also keeps the bits of a mask */
+                memcpy(own, theirs, count * sizeof(float));
+            } else {
+                for (int i = 0; i < count; i++) own[i] = between(theirs[i], own[i], weight);
+            }
+        }
+    }
 }
 
 bool treats_values_alike(const Adjustment *a) {
-    if (a->code != LINEAR) return a->code == POSTERIZE || a->code == SOLARIZE;
-    return are_equal(a->line.centre) && are_equal(a->line.gain) && are_equal(a->line.offset);
+    Code code = a->code;
+    return (code == LINEAR && a->arguments.count == 3) || (code >= POSTERIZE && code <= NOISE) ||
+           code == MIX;
 }
 
-void adjust(Strip *strip, const Adjustment *a, const Curves *curves) {
-    float **plane = strip->plane;
+static void adjust_plane(Strip *strip, int c, const Adjustment *a, float *scratch) {
+    float *plane = plane_of(strip, c);
+    const float *at = a->arguments.at, *curves = a->tables;
+    int count = pixels_in(strip), channels = strip->channels;
+    switch (a->code) {
+    case LINEAR:
+        follow_line(plane, count, ((const Line *)at)[c % (a->arguments.count / 3)], a->limits);
+        return;
+    case NOISE:
+        normal_noise(scratch, count, at + 1, first_in(strip) * channels + c, channels);
+        add_noise(plane, count, scratch, at[0], a->limits);
+        return;
+    case GAMMA: raise_to(plane, count, a->range, at[0], scratch); return; /* always in range */
+    case POSTERIZE: posterize(plane, count, a->range, at[0]); break;
+    case SOLARIZE: solarize(plane, count, a->range, at[0]); break;
+    case LIFT: lift(plane, count, at[0], at[1]); break;
+    default: follow_curve(plane, count, a->range, curves + c * LEVELS, (int32_t *)scratch);
+    }
+    limit(plane, count, a->limits);
+}
+
+void adjust(Strip *strip, const Adjustment *a, Strip *scratch) {
+    float *red = plane_of(strip, 0), *green = plane_of(strip, 1), *blue = plane_of(strip, 2);
+    const float *at = a->arguments.at;
     int count = pixels_in(strip);
     switch (a->code) {
-    case SATURATE: saturate(plane[0], plane[1], plane[2], count, *a); return;
-    case TURN_HUE: turn_hue(plane[0], plane[1], plane[2], count, *a); return;
-    case COLORFULNESS: scale_color(plane[0], plane[1], plane[2], count, *a); return;
-    case GRAY: make_gray(strip, (int)a->amount); return;
-    case ERASE: erase(strip, &a->hole, a->range); return;
-    default: break;
-    }
-    for (int c = 0; c < strip->channels; c++) {
-        if (a->code == LINEAR) follow_line(plane[c], count, *a, c);
-        if (a->code == EQUALIZE) follow_curve(plane[c], count, *a, curves->value[c]);
-        if (a->code == POSTERIZE) posterize(plane[c], count, *a);
-        if (a->code == SOLARIZE) solarize(plane[c], count, *a);
-    }
-}
-
-VECTORIZED static void sharpen_row(float *restrict out, const float *restrict row, int width,
-                                   bool is_outermost, Adjustment a) {
-    for (int x = 0; x < width; x++) out[x] = limited(row[x], a.limits);
-    if (is_outermost) return;
-    const float *above = row - width, *below = row + width;
-    for (int x = 1; x < width - 1; x++) {
-        float left = above[x - 1] + row[x - 1] + below[x - 1];
-        float middle = above[x] + row[x] + below[x];
-        float right = above[x + 1] + row[x + 1] + below[x + 1];
-        float smooth = (left + middle + right + 4 * row[x]) * (1.0f / 13);
-        out[x] = limited(smooth + (row[x] - smooth) * a.amount, a.limits);
-    }
-}
-
-void sharpen(Strip *out, const Strip *image, const Adjustment *a) {
-    for (int c = 0; c < image->channels; c++) {
-        for (int y = 0; y < image->rows; y++) {
-            size_t start = (size_t)y * image->width;
-            bool is_outermost = y == 0 || y == image->rows - 1;
-            sharpen_row(out->plane[c] + start, image->plane[c] + start, image->width, is_outermost,
-                        *a);
-        }
+    case SATURATE: saturate(red, green, blue, count, *a); break;
+    case TURN_HUE: turn_hue(red, green, blue, count, at[0], a->limits); break;
+    case COLORFULNESS: scale_color(red, green, blue, count, at[0], a->limits); break;
+    case GRAY: make_gray(strip, (int)at[0]); break;
+    case SHUFFLE: shuffle(strip, at, scratch); break;
+    case MIX: mix(strip, a, scratch); break;
+    case ERASE:
+    case STROKES: erase(strip, a, scratch->first); break;
+    case CLAHE: equalize_by_tiles(strip, a, scratch); break;
+    case JPEG: decompress(strip, a); break;
+    default:
+        for (int c = 0; c < strip->channels; c++) adjust_plane(strip, c, a, scratch->first);
     }
 }

@@ -5,39 +5,24 @@
 
 enum { LEVELS = 256 };
 
-typedef struct {
-    float low, high;
-} Range;
-
-/* For each channel, (value - centre) * gain + offset. */
-typedef struct {
-    float centre[3], gain[3], offset[3];
-} Line;
-
-typedef enum { PLAIN, UNIFORM_NOISE, NORMAL_NOISE } Filling;
-
-typedef struct {
-    float top, left, height, width;
-    float filling, fill[3];
-    float key_high, key_low; /* the halves of a 32-bit key, which one float cannot hold */
-} Hole;
-
-/* A colour instruction: its code, and then its arguments in the order of the script. */
+/* A colour instruction. `script.Colors` says what its arguments are. */
 typedef struct {
     Code code;
     Range limits; /* that the result is clipped to */
     Range range;  /* from black to white */
-    union {
-        float amount;
-        Line line;
-        Hole hole;
+    Values arguments;
+    union { /* what was found out about the image beforehand */
+        const void *tables;
+        Image other;
+        float squared_radius;
     };
+    int height, width; /* of the whole image */
 } Adjustment;
 
-/* For EQUALIZE: the new value of each level of each channel. */
+/* The arguments of LINEAR are these: for all channels, or for each. */
 typedef struct {
-    float value[3][LEVELS];
-} Curves;
+    float centre, gain, offset;
+} Line;
 
 static const float LUMA[3] = {0.2989f, 0.5870f, 0.1140f};
 
@@ -49,23 +34,37 @@ INLINE float from_level(int32_t level, Range range) {
     return level * ((range.high - range.low) / 255) + range.low;
 }
 
-INLINE bool needs_whole_image(Code code) {
-    return code == CONTRAST || code == GRAY_CONTRAST || code == STANDARDIZE || code == STRETCH ||
-           code == EQUALIZE || code == SHARPEN;
+/* The luma of Pillow and of JPEG. */
+INLINE int32_t luma_level(int32_t red, int32_t green, int32_t blue) {
+    return (19595 * red + 38470 * green + 7471 * blue + 32768) >> 16;
 }
 
-/* color.c: whether it does the same to every value, whatever its channel and place. */
+/* Whether each value's result depends on nothing but that value and its channel. */
+INLINE bool is_a_curve(Code code) {
+    return code == LINEAR || (code >= POSTERIZE && code <= GAMMA) || code == EQUALIZE;
+}
+
+/* color.c: whether it can change channels that lie side by side in one plane. */
 bool treats_values_alike(const Adjustment *adjustment);
 
-/* color.c: changes a strip in place, each pixel by itself. */
-void adjust(Strip *strip, const Adjustment *adjustment, const Curves *curves);
+/* color.c: changes a strip in place. `scratch` has the same shape. */
+void adjust(Strip *strip, const Adjustment *adjustment, Strip *scratch);
 
-/* color.c: writes a whole image, sharpened, into planes of the same shape. */
-void sharpen(Strip *out, const Strip *image, const Adjustment *adjustment);
+/* noise.c: a key is two floats, each with 16 of its bits. `place` counts the image's values, with
+ * channels side by side, up to the first one here, and `step` is the number of channels. */
+void uniform_noise(float *out, int count, const float *key, uint32_t place, int step, Range range);
+void normal_noise(float *out, int count, const float *key, uint32_t place, int step);
 
-/* erase.c */
-void erase(Strip *strip, const Hole *hole, Range range);
+/* erase.c: `prepare_hole` is false if the arguments describe none. */
+bool prepare_hole(Adjustment *adjustment);
+void erase(Strip *strip, const Adjustment *adjustment, float *scratch);
 
-/* statistics.c: looks at a whole image, and makes of an adjustment that depends on all its pixels
- * one that `adjust` can apply: a LINEAR one, or EQUALIZE with its curves. */
-void measure(const Strip *image, Adjustment *adjustment, Curves *curves);
+/* These look at a whole image, and leave in `buffer` what it takes to adjust its strips. They return
+ * false if memory ran out. In statistics.c, all but EQUALIZE become LINEAR. */
+bool measure(const Strip *image, Adjustment *adjustment, Buffer *buffer);
+bool measure_bytes(const Image *image, Adjustment *adjustment, Buffer *buffer); /* for EQUALIZE */
+bool measure_tiles(const Strip *image, Adjustment *adjustment, Buffer *buffer); /* clahe.c */
+bool compress(const Strip *image, Adjustment *adjustment, Buffer *buffer);      /* jpeg.c */
+
+void equalize_by_tiles(Strip *strip, const Adjustment *adjustment, Strip *scratch); /* clahe.c */
+void decompress(Strip *strip, const Adjustment *adjustment);                        /* jpeg.c */

@@ -12,8 +12,8 @@
 
 enum {
     ALIGNMENT = 64,
-    SLOTS = 8,
     SMALLEST_KEPT = 1 << 18, /* malloc reuses smaller blocks by itself */
+    SMALLEST_BATCH = 1 << 23,
     LARGEST_KEPT = 1 << 28,
     HUGE_PAGE = 1 << 21,
 };
@@ -23,23 +23,34 @@ typedef struct {
     _Alignas(ALIGNMENT) char data[];
 } Block;
 
-static _Atomic(Block *) kept[SLOTS];
-static atomic_uint evictions;
+typedef struct {
+    unsigned slots;
+    atomic_uint evictions;
+    _Atomic(Block *) kept[32];
+} Pool;
+
+/* Apart, so that the many blocks for single images do not push out the few for whole batches. */
+static Pool *pool_for(size_t bytes) {
+    static Pool small = {.slots = 32}, large = {.slots = 8};
+    return bytes < SMALLEST_BATCH ? &small : &large;
+}
 
 static void keep(Block *block) {
-    for (int slot = 0; slot < SLOTS; slot++) {
+    Pool *pool = pool_for(block->bytes);
+    for (unsigned slot = 0; slot < pool->slots; slot++) {
         Block *empty = NULL;
-        if (atomic_compare_exchange_strong(&kept[slot], &empty, block)) return;
+        if (atomic_compare_exchange_strong(&pool->kept[slot], &empty, block)) return;
     }
-    free(atomic_exchange(&kept[evictions++ % SLOTS], block));
+    free(atomic_exchange(&pool->kept[pool->evictions++ % pool->slots], block));
 }
 
 static Block *find(size_t bytes) {
-    for (int slot = 0; slot < SLOTS; slot++) {
-        Block *block = atomic_exchange(&kept[slot], NULL);
+    Pool *pool = pool_for(bytes);
+    for (unsigned slot = 0; slot < pool->slots; slot++) {
+        Block *block = atomic_exchange(&pool->kept[slot], NULL);
         if (block && block->bytes >= bytes && block->bytes / 2 < bytes) return block;
         /* Another thread may have filled the slot meanwhile. */
-        if (block && (block = atomic_exchange(&kept[slot], block))) keep(block);
+        if (block && (block = atomic_exchange(&pool->kept[slot], block))) keep(block);
     }
     return NULL;
 }

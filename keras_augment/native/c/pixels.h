@@ -6,6 +6,8 @@
 
 #include "kernel.h"
 
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "Several bytes are read as one word.");
+
 /* Compiles a function once for each width of vectors. The loader picks the best that the
  * processor has. All give the same bits, since setup.py forbids fused multiply-adds. */
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(ONE_INSTRUCTION_SET)
@@ -30,18 +32,37 @@ enum { CACHE_LINE = 64 }; /* bytes */
 /* Consecutive rows of an image, with a plane of floats for each channel. Where nothing tells the
  * channels apart, they stay side by side in one plane, as those of `as_one_channel` do. */
 typedef struct {
-    float *plane[3];
+    float *first;
+    size_t stride; /* from one plane to the next, which leaves a vector to spare */
     int top, rows, width, channels;
 } Strip;
-
-/* An RGB pixel and one float to spare, which the processor handles as a single value. */
-typedef float Pixel __attribute__((vector_size(16), aligned(4), may_alias));
 
 /* Scratch memory that grows when it has to, and serves one image after another. */
 typedef struct {
     void *data;
     size_t bytes;
 } Buffer;
+
+/* Some of an instruction's arguments. */
+typedef struct {
+    const float *at;
+    int64_t count;
+} Values;
+
+typedef struct {
+    float low, high;
+} Range;
+
+/* Of values that are one for all channels, or one for each. */
+INLINE float for_channel(Values values, int channel) { return values.at[channel < values.count ? channel : 0]; }
+
+/* Takes a count, and that many values, off the front. Gives none if they are not there. */
+INLINE Values take_list(Values *rest) {
+    if (!(rest->count > 1 && rest->at[0] >= 1 && rest->at[0] < rest->count)) return (Values){0};
+    Values list = {rest->at + 1, (int64_t)rest->at[0]};
+    *rest = (Values){list.at + list.count, rest->count - 1 - list.count};
+    return list;
+}
 
 /* These three turn NaN into a bound, so their results are safe to convert to integers. */
 INLINE float at_least(float value, float low) { return value > low ? value : low; }
@@ -50,6 +71,32 @@ INLINE float clip(float value, float low, float high) {
     return at_most(at_least(value, low), high);
 }
 
+/* Unlike `clip`, this lets NaN through, as the layers do. */
+INLINE float limited(float value, Range limits) {
+    value = value < limits.low ? limits.low : value;
+    return value > limits.high ? limits.high : value;
+}
+
+INLINE int smaller(int a, int b) { return a < b ? a : b; }
+INLINE int larger(int a, int b) { return a > b ? a : b; }
+INLINE size_t rounded_up(size_t count, size_t step) { return (count + step - 1) / step * step; }
+
+INLINE float between(float first, float second, float weight) {
+    return first + (second - first) * weight;
+}
+
+/* The pixel that shows at `place` when a side is mirrored about its outermost pixels. */
+INLINE int reflected(int place, int side) {
+    int period = larger(2 * side - 2, 1), within = abs(place) % period;
+    return smaller(within, period - within);
+}
+
+INLINE float *plane_of(const Strip *strip, int channel) {
+    return strip->first + channel * strip->stride;
+}
+INLINE float *row_of(const Strip *strip, int channel, int row) {
+    return plane_of(strip, channel) + (size_t)row * strip->width;
+}
 INLINE int pixels_in(const Strip *strip) { return strip->rows * strip->width; }
 INLINE int64_t first_in(const Strip *strip) { return (int64_t)strip->top * strip->width; }
 
@@ -61,10 +108,12 @@ INLINE int32_t pixel_after(int32_t before, int side) { return before + 1 < side 
 
 INLINE int rows_per_strip(int width) { return width < STRIP_PIXELS ? STRIP_PIXELS / width : 1; }
 
-INLINE size_t bytes_per_pixel(const Image *image) {
-    return image->channels * (image->type == UINT8 ? 1 : 4);
+INLINE size_t bytes_per_value(Type type) {
+    return type == UINT8 ? 1 : type <= INT16 ? 2 : type == INT64 ? 8 : 4;
 }
-
+INLINE size_t bytes_per_pixel(const Image *image) {
+    return image->channels * bytes_per_value(image->type);
+}
 INLINE size_t bytes_in(const Image *image) {
     return (size_t)image->height * image->width * bytes_per_pixel(image);
 }
@@ -75,18 +124,15 @@ INLINE Image as_one_channel(Image image) {
 }
 
 /* Room for `floats` values, or NULL. Whatever the buffer held may be lost. */
-float *reserve(Buffer *buffer, size_t floats);
+void *reserve(Buffer *buffer, size_t floats);
 
-/* Points the planes of `strip`, whose shape is set, into `buffer`. False if memory ran out. */
+/* Points `strip`, whose shape is set, into `buffer`. There is room for at least three planes, since
+ * gray may become RGB. False if memory ran out. */
 bool lay_out(Strip *strip, Buffer *buffer);
 
 /* Pixels are numbered row by row, from 0. */
 INLINE void *pixel_at(const Image *image, int64_t number) {
     return (char *)image->data + (size_t)number * bytes_per_pixel(image);
-}
-
-INLINE float value_at(const void *data, size_t place, Type type) {
-    return type == UINT8 ? ((const uint8_t *)data)[place] : ((const float *)data)[place];
 }
 
 /* Has memory deliver these bytes to the cache while the arithmetic goes on. */
@@ -97,11 +143,21 @@ INLINE void prefetch(const char *data, size_t bytes) {
 /* Fills a strip with the pixels from number `first` on. */
 void load(Strip *strip, const Image *image, int64_t first);
 
+/* Fills a strip from its rows of an image of bytes, through a table with a plane for each channel. */
+void look_up(Strip *strip, const Image *image, const Strip *table);
+
 /* Swaps left and right. */
 void mirror(Strip *strip);
 
+/* Clips values in place. */
+void limit(float *values, size_t count, Range limits);
+
 /* Writes a strip to its rows of an image. */
 void store(const Strip *strip, const Image *image);
+
+/* Copies to memory that will not be read soon. Other threads see it after `finish_writing`. */
+void write_past_cache(char *out, const char *in, size_t bytes);
+void finish_writing(void);
 
 /* Fills a strip with the pixels that have the given numbers. */
 void fetch(Strip *strip, const Image *image, const int32_t *numbers);

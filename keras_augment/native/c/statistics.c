@@ -8,6 +8,8 @@
  * side. Their number is fixed, which makes the outcome the same on every processor. */
 enum { LANES = 32, VALUES_PER_SUM = 4096 };
 
+enum { TALLIES = 4 };
+
 INLINE float term(float value, float centre, bool squared) {
     return squared ? (value - centre) * (value - centre) : value - centre;
 }
@@ -54,19 +56,40 @@ VECTORIZED static Range extremes(const float *plane, int count) {
     return found;
 }
 
+/* Neighbours often have one level, and would each wait for the last one's count. So they take
+ * turns at several tallies. */
 VECTORIZED static void count_levels(int32_t *counts, const float *plane, int count, Range range) {
-    int32_t levels[STRIP_PIXELS];
-    memset(counts, 0, LEVELS * sizeof *counts);
+    int32_t places[STRIP_PIXELS], tallies[TALLIES * LEVELS] = {0};
     for (int length; count > 0; count -= length, plane += length) {
-        length = count < STRIP_PIXELS ? count : STRIP_PIXELS;
-        for (int i = 0; i < length; i++) levels[i] = as_level(plane[i], range);
-        for (int i = 0; i < length; i++) counts[levels[i]]++;
+        length = smaller(count, STRIP_PIXELS);
+        for (int i = 0; i < length; i++) {
+            places[i] = as_level(plane[i], range) + (i & (TALLIES - 1)) * LEVELS;
+        }
+#pragma GCC unroll 4
+        for (int i = 0; i < length; i++) tallies[places[i]]++;
+    }
+    for (int level = 0; level < LEVELS; level++) {
+        counts[level] = 0;
+        for (int k = 0; k < TALLIES; k++) counts[level] += tallies[k * LEVELS + level];
     }
 }
 
-static void equalizing_curve(float *curve, const float *plane, int count, Range range) {
-    int32_t counts[LEVELS], brightest = LEVELS - 1;
-    count_levels(counts, plane, count, range);
+/* The same for every `step`-th byte. */
+static void count_bytes(int32_t *counts, const uint8_t *bytes, int count, size_t step, Range range) {
+    int32_t tallies[TALLIES][LEVELS] = {0};
+    for (; count >= TALLIES; count -= TALLIES) {
+#pragma GCC unroll 4
+        for (int k = 0; k < TALLIES; k++, bytes += step) tallies[k][*bytes]++;
+    }
+    for (int k = 0; k < count; k++) tallies[k][bytes[k * step]]++;
+    memset(counts, 0, LEVELS * sizeof *counts);
+    for (int byte = 0; byte < LEVELS; byte++) {
+        for (int k = 0; k < TALLIES; k++) counts[as_level(byte, range)] += tallies[k][byte];
+    }
+}
+
+static void equalizing_curve(float *curve, const int32_t *counts, int count, Range range) {
+    int32_t brightest = LEVELS - 1;
     while (counts[brightest] == 0) brightest--;
     int64_t step = (count - counts[brightest]) / 255, darker = 0;
     for (int level = 0; level < LEVELS; darker += counts[level++]) {
@@ -75,61 +98,69 @@ static void equalizing_curve(float *curve, const float *plane, int count, Range 
     }
 }
 
-static void set_line(Line *line, int c, float centre, float gain, float offset) {
-    line->centre[c] = centre;
-    line->gain[c] = gain;
-    line->offset[c] = offset;
-}
-
-static Line contrasting(const Strip *image, float scale, bool about_gray) {
-    float means[3] = {0};
-    for (int c = 0; c < image->channels; c++) means[c] = mean(image->plane[c], pixels_in(image));
-    if (about_gray && image->channels == 3) {
-        float gray = means[0] * LUMA[0] + means[1] * LUMA[1] + means[2] * LUMA[2];
-        means[0] = means[1] = means[2] = gray;
+static void contrasting(Line *lines, const Strip *image, float scale, bool about_gray) {
+    for (int c = 0; c < image->channels; c++) {
+        float centre = mean(plane_of(image, c), pixels_in(image));
+        lines[c] = (Line){centre, scale, centre};
     }
-    Line line;
-    for (int c = 0; c < 3; c++) set_line(&line, c, means[c], scale, means[c]);
-    return line;
+    if (about_gray && image->channels == 3) {
+        float gray = 0;
+        for (int c = 0; c < 3; c++) gray += lines[c].centre * LUMA[c];
+        lines[0] = lines[1] = lines[2] = (Line){gray, scale, gray};
+    }
 }
 
-static Line standardizing(const Strip *image) {
+static void standardizing(Line *lines, const Strip *image) {
     int count = pixels_in(image), channels = image->channels;
     double means = 0, variances = 0;
-    for (int c = 0; c < channels; c++) means += mean(image->plane[c], count);
+    for (int c = 0; c < channels; c++) means += mean(plane_of(image, c), count);
     float centre = means / channels;
-    for (int c = 0; c < channels; c++) variances += variance(image->plane[c], count, centre);
+    for (int c = 0; c < channels; c++) variances += variance(plane_of(image, c), count, centre);
     float least = 1 / ((float)count * channels); /* keeps flat images finite */
     float gain = 1 / sqrtf(at_least(variances / channels, least));
-    Line line;
-    for (int c = 0; c < 3; c++) set_line(&line, c, centre, gain, 0);
-    return line;
+    for (int c = 0; c < channels; c++) lines[c] = (Line){centre, gain, 0};
 }
 
-static Line stretching(const Strip *image, Range range) {
+static void stretching(Line *lines, const Strip *image, Range range) {
     float span = range.high - range.low;
-    Line line = {0};
     for (int c = 0; c < image->channels; c++) {
-        Range found = extremes(image->plane[c], pixels_in(image));
+        Range found = extremes(plane_of(image, c), pixels_in(image));
         if (found.high - found.low < 1e-5f * span) found = range; /* rounding is no contrast */
-        set_line(&line, c, found.low, span / (found.high - found.low), range.low);
+        lines[c] = (Line){found.low, span / (found.high - found.low), range.low};
     }
-    return line;
 }
 
-void measure(const Strip *image, Adjustment *a, Curves *curves) {
+bool measure(const Strip *image, Adjustment *a, Buffer *buffer) {
+    float *found = reserve(buffer, (size_t)image->channels * LEVELS);
+    if (!found) return false;
     if (a->code == EQUALIZE) {
-        for (int c = 0; c < image->channels; c++) {
-            equalizing_curve(curves->value[c], image->plane[c], pixels_in(image), a->range);
+        for (size_t c = 0; c < (size_t)image->channels; c++) {
+            int32_t counts[LEVELS];
+            count_levels(counts, plane_of(image, c), pixels_in(image), a->range);
+            equalizing_curve(found + c * LEVELS, counts, pixels_in(image), a->range);
         }
-        return;
+        a->tables = found;
+        return true;
     }
     if (a->code == STANDARDIZE) {
-        a->line = standardizing(image);
+        standardizing((Line *)found, image);
     } else if (a->code == STRETCH) {
-        a->line = stretching(image, a->range);
+        stretching((Line *)found, image, a->range);
     } else {
-        a->line = contrasting(image, a->amount, a->code == GRAY_CONTRAST);
+        contrasting((Line *)found, image, a->arguments.at[0], a->code == GRAY_CONTRAST);
     }
     a->code = LINEAR;
+    a->arguments = (Values){found, 3 * image->channels};
+    return true;
+}
+
+bool measure_bytes(const Image *image, Adjustment *a, Buffer *buffer) {
+    float *curves = reserve(buffer, (size_t)image->channels * LEVELS);
+    for (size_t c = 0; curves && c < (size_t)image->channels; c++) {
+        int32_t counts[LEVELS], count = image->height * image->width;
+        count_bytes(counts, (const uint8_t *)image->data + c, count, image->channels, a->range);
+        equalizing_curve(curves + c * LEVELS, counts, count, a->range);
+    }
+    a->tables = curves;
+    return curves;
 }

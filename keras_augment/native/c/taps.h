@@ -1,29 +1,27 @@
-/* Resampling that treats rows and columns apart, as weighted sums of a few of each. */
+/* The weights with which the pixels along one axis go into a resized image. */
 #pragma once
 
 #include "pixels.h"
 
-/* Those from AREA on are filters, which weigh all the pixels within their reach. */
-typedef enum { NEAREST, BILINEAR, AREA, ANTIALIAS, BICUBIC, ANTIALIASED_BICUBIC } Sampling;
+/* Those from TRIANGLE on are filters, which weigh all the pixels within their reach. */
+typedef enum { NEAREST, BILINEAR, TRIANGLE, AREA, CUBIC } Sampling;
 
-/* For each of `length` output rows or columns, `count` of the source's, and their weights. The
- * first weight is never read: it is whatever the others leave of 1. */
+/* Each output row or column is a sum of `count` consecutive ones of the source. The arrays go on
+ * to a whole number of vectors. */
 typedef struct {
-    int32_t *index;
-    float *weight;
+    int32_t *start;
+    float *weight; /* of tap k, for output i, at `k * length + i` */
     int length, count;
-    int first, last; /* the least and the greatest index */
+    int first, last; /* the least and the greatest pixel that is read */
+    bool blends;     /* whether there are two taps, and the first has whatever the second leaves */
 } Taps;
+
+/* One axis of a filter: the pixels that may be read, and how far apart the output's pixels lie. */
+typedef struct {
+    float first, last, step;
+} Axis;
 
 /* These return false if memory ran out. `side` is the source's. */
 bool bilinear_taps(Taps *taps, Buffer *buffer, const float *positions, int length, int side);
-
-/* A filter's taps among the pixels from `first` to `last`. Output pixels lie `step` apart. */
-bool filter_taps(Taps *taps, Buffer *buffer, const float *centres, int length, int side, float step,
-                 float first, float last, Sampling sampling);
-
-size_t floats_to_filter(const Image *source, const Taps *columns);
-
-/* Fills a strip. `scratch` has room for `floats_to_filter`. */
-void filter(Strip *strip, const Image *source, const Taps *rows, const Taps *columns,
-            float *scratch);
+bool filter_taps(Taps *taps, Buffer *buffer, const float *centres, int length, int side, Axis axis,
+                 Sampling sampling, bool widens);

@@ -14,7 +14,8 @@ typedef struct Context Context;
 typedef struct Status Status;
 typedef struct Tensor Tensor;
 
-enum { TF_FLOAT = 1, TF_INT32 = 3, TF_UINT8 = 4, TF_COMPLEX128 = 18 };
+enum { TF_FLOAT = 1, TF_INT32 = 3, TF_UINT8 = 4, TF_INT16 = 5, TF_INT64 = 9, TF_UINT16 = 17 };
+enum { TF_COMPLEX128 = 18 };
 enum { TF_INVALID_ARGUMENT = 3 };
 
 #define API(F)                                                                                     \
@@ -46,15 +47,18 @@ static struct {
     API(DECLARE)
 } tf;
 
-/* The inputs are these two, the columns, and then a formula and a source for each output. The
- * header holds the version and the number of columns. Each output has a first axis of length 1. */
-enum { HEADER, VIEW, FIRST_COLUMN };
+/* The inputs are the header, the columns, and then a formula, a source and a view for each output.
+ * The header holds the version and the number of columns. Each output has a first axis of length 1.
+ */
+enum { HEADER, FIRST_COLUMN };
+
+/* The length of a view says what its source is. `Job` in `tensorflow_op.py` describes them. */
+enum { ROWS = 0, BATCH = 3, ONE_AMONG_MANY = 7 };
 
 /* What all the outputs of one call share. */
 typedef struct {
     Context *context;
     Status *status;
-    View view;
     Column *columns;
     int column_count;
 } Call;
@@ -64,7 +68,10 @@ static const char *const MISMATCH =
     "process, or set KERAS_AUGMENT_NATIVE=0 where the dataset is made.";
 
 static int type_of(int dtype) {
-    return dtype == TF_UINT8 ? UINT8 : dtype == TF_FLOAT ? FLOAT32 : dtype == TF_INT32 ? INT32 : -1;
+    static const int dtypes[] = {TF_UINT8, TF_UINT16, TF_INT16, TF_FLOAT, TF_INT32, TF_INT64};
+    int type = INT64;
+    while (type >= 0 && dtypes[type] != dtype) type--;
+    return type;
 }
 
 static int64_t size_of(const Tensor *tensor) {
@@ -97,56 +104,77 @@ static void set_output(Call *call, int output, const int64_t *shape, int rank, v
     tf.DeleteTensor(result);
 }
 
-/* Each row of the table is the height, the width and the channels of a result, and its script. */
-static const char *make_images(Call *call, int output, const Tensor *images, const float *table,
-                               int64_t stride) {
-    Image source = {tf.TensorData(images), tf.Dim(images, 1), tf.Dim(images, 2), tf.Dim(images, 3),
-                    type_of(tf.TensorType(images))};
+/* Sets the job's source, view and count. False if the tensor and the view do not fit each other. */
+static bool find_source(Job *job, const Tensor *pixels, Column view) {
+    const int64_t *at = (const int64_t *)view.data;
+    Image *source = &job->source;
+    *source = (Image){tf.TensorData(pixels), .type = type_of(tf.TensorType(pixels))};
+    if (source->type < 0 || view.length < BATCH) return false;
+    job->view = (View){at[0], at[1], at[2]};
+    if (view.length == BATCH && tf.NumDims(pixels) == 4) {
+        job->count = tf.Dim(pixels, 0);
+        source->height = tf.Dim(pixels, 1);
+        source->width = tf.Dim(pixels, 2);
+        source->channels = tf.Dim(pixels, 3);
+        return true;
+    }
+    if (view.length != ONE_AMONG_MANY || at[3] < 0) return false;
+    job->count = 1;
+    *source = (Image){source->data, at[4], at[5], at[6], source->type};
+    double end = at[3] + (double)source->height * source->width * source->channels;
+    if (end > size_of(pixels)) return false;
+    source->data = (char *)source->data + at[3] * bytes_per_value(source->type);
+    return true;
+}
+
+/* Each row of the table is the shape of a result, and its script. */
+static const char *make_images(Call *call, int output, Job job, const float *table, int64_t width) {
     int type = type_of(tf.ExpectedOutputDataType(call->context, output));
-    if (source.type < 0 || type < 0 || stride < 3) return MISMATCH;
-    Image target = {NULL, clip(table[0], 0, 1 << 24), clip(table[1], 0, 1 << 24),
-                    clip(table[2], 0, 3), type};
-    int64_t count = tf.Dim(images, 0);
-    size_t bytes;
-    bool overflows = __builtin_mul_overflow(bytes_in(&target), count, &bytes);
-    if (overflows || !(target.data = ka_take(bytes))) return NO_MEMORY;
-    const char *error = ka_run(table + 3, stride - 3, stride, count, &source, &call->view, &target);
+    if (type < 0 || width < SHAPE_CELLS) return MISMATCH;
+    job.scripts = table + SHAPE_CELLS;
+    job.length = width - SHAPE_CELLS;
+    job.stride = width;
+    Image *target = &job.target;
+    *target = (Image){NULL, clip(table[0], 0, 1 << 24), clip(table[1], 0, 1 << 24),
+                      clip(table[2], 0, 1 << 24), type};
+    double bytes = (double)job.count * target->height * target->width * bytes_per_pixel(target);
+    if (bytes > 0x1p52 || !(target->data = ka_take(bytes))) return NO_MEMORY;
+    const char *error = ka_run(&job, 0, job.count);
     if (error) {
-        ka_give_back(target.data);
+        ka_give_back(target->data);
         return error;
     }
-    int64_t shape[] = {1, count, target.height, target.width, target.channels};
-    set_output(call, output, shape, 5, target.data, bytes);
+    int64_t shape[] = {1, job.count, target->height, target->width, target->channels};
+    set_output(call, output, shape, 5, target->data, bytes);
     return NULL;
 }
 
-static const char *make_output(Call *call, int output, Column formula, const Tensor *source) {
-    int rank = tf.NumDims(source);
+static const char *make_output(Call *call, int output, Column formula, const Tensor *source,
+                               Column view) {
+    Job job = {.count = size_of(source)};
     int64_t width = ka_count_results(formula.data, formula.length);
-    if (width < 0 || (rank != 1 && rank != 4)) return MISMATCH;
-    /* An empty batch still needs one row, for the shape of its result. */
-    int64_t count = tf.Dim(source, 0), rows = count ? count : 1;
+    if (width < 0 || (view.length != ROWS && !find_source(&job, source, view))) return MISMATCH;
+    int64_t rows = job.count ? job.count : 1; /* an empty batch needs one for its result's shape */
     float *table = ka_take(rows * width * sizeof(float));
     if (!table) return NO_MEMORY;
     const char *error =
         ka_work_out(formula.data, formula.length, call->columns, call->column_count, rows, table);
-    if (!error && rank == 1) {
-        set_output(call, output, (int64_t[]){1, count, width}, 3, table,
-                   count * width * sizeof(float));
+    if (!error && view.length == ROWS) {
+        set_output(call, output, (int64_t[]){1, job.count, width}, 3, table,
+                   job.count * width * sizeof(float));
         return NULL;
     }
-    if (!error) error = make_images(call, output, source, table, width);
+    if (!error) error = make_images(call, output, job, table, width);
     ka_give_back(table);
     return error;
 }
 
 static const char *make_outputs(Call *call) {
-    Column header = values_of(call, HEADER, TF_COMPLEX128), view = values_of(call, VIEW, TF_INT32);
-    if (header.length != 2 || view.length != 3) return MISMATCH;
+    Column header = values_of(call, HEADER, TF_COMPLEX128);
+    if (header.length != 2) return MISMATCH;
     const double *parts = (const double *)header.data; /* real and imaginary ones, in turn */
     bool has_columns = parts[2] >= 0 && parts[2] <= tf.NumInputs(call->context);
     if (parts[0] != SCRIPT_VERSION || !has_columns) return MISMATCH;
-    call->view = (View){view.data[0], view.data[1], view.data[2]};
     call->column_count = (int)parts[2];
     call->columns = calloc(call->column_count + 1, sizeof(Column));
     if (!call->columns) return NO_MEMORY;
@@ -156,11 +184,12 @@ static const char *make_outputs(Call *call) {
         if (call->columns[i].length < 0) return MISMATCH;
     }
     const char *error = NULL;
-    for (int output = 0; output < tf.NumOutputs(call->context) && !error; output++) {
-        Column formula = values_of(call, input++, TF_INT32);
+    for (int output = 0; output < tf.NumOutputs(call->context) && !error; output++, input += 3) {
+        Column formula = values_of(call, input, TF_INT32);
+        Column view = values_of(call, input + 2, TF_INT64);
         Tensor *source = NULL;
-        tf.GetInput(call->context, input++, &source, call->status);
-        if (source) error = make_output(call, output, formula, source);
+        tf.GetInput(call->context, input + 1, &source, call->status);
+        if (source) error = make_output(call, output, formula, source, view);
         tf.DeleteTensor(source);
         if (tf.GetCode(call->status)) break;
     }

@@ -1,6 +1,7 @@
 /* Chooses a sampler for one image's moves, and fills strips with it. */
 #include "warp.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "bilinear.h"
@@ -9,27 +10,26 @@
 enum {
     SHORTEST_RUN = 16, /* of pixels that are copied sooner than gathered */
     CACHE_BYTES = 1 << 23,
+    MOST_PASSED_OVER = 8, /* source pixels for each of the result's, when all rows are resized */
 };
-
-static bool keeps_axes_apart(const Move *move) { return move->x_per_y == 0 && move->y_per_x == 0; }
 
 bool changes_nothing(const Geometry *geometry, int height, int width) {
     bool same = geometry->height == height && geometry->width == width;
     for (const Move *m = geometry->moves; m < geometry->moves + geometry->count; m++) {
-        same &= keeps_axes_apart(m) && m->x_per_x == 1 && m->y_per_y == 1;
-        same &= m->from_x == m->to_x && m->from_y == m->to_y;
+        const Affine *a = affine_of(m);
+        same &= a && keeps_axes_apart(m) && a->x_per_x == 1 && a->y_per_y == 1;
+        same &= a && a->from_x == a->to_x && a->from_y == a->to_y;
         same &= m->height == height && m->width == width;
         same &= m->left == 0 && m->top == 0 && m->right == width - 1 && m->bottom == height - 1;
     }
     return same;
 }
 
-static int longer_side(const Geometry *g) { return g->height > g->width ? g->height : g->width; }
+static int longer_side(const Geometry *g) { return larger(g->height, g->width); }
 
-/* The length of each array: enough for a strip, or for a side, in whole vectors. */
+/* The length of each array: enough for a strip, or for a side. */
 static size_t capacity(const Warp *warp) {
-    int longest = longer_side(&warp->geometry);
-    return ((longest > STRIP_PIXELS ? longest : STRIP_PIXELS) / 16 + 1) * 16;
+    return rounded_up(larger(longer_side(&warp->geometry), STRIP_PIXELS), RUN) + RUN;
 }
 
 static void use_shares_of(Warp *warp, int move) {
@@ -46,12 +46,27 @@ VECTORIZED static void into_view(float *restrict at, int count, int corner, int 
     for (int i = 0; i < count; i++) at[i] = clip(at[i] - corner, 0, last);
 }
 
+/* Takes the points back through the moves from number `first` on. */
+static void step_through(Warp *warp, int first, bool snap) {
+    for (int move = warp->geometry.count - 1; move >= first; move--) {
+        use_shares_of(warp, move);
+        step_back(&warp->geometry.moves[move], &warp->points, snap);
+    }
+}
+
+/* Whether the first move's window keeps all points on the source, which is a whole image. */
+static bool ends_inside(const Warp *warp) {
+    const Move *m = warp->geometry.moves;
+    View view = warp->view;
+    return warp->geometry.count && m->border != WRAP_AT_SOURCE && !view.top && !view.left &&
+           view.ratio == 1 && m->left >= 0 && m->top >= 0 && m->right >= 0 && m->bottom >= 0 &&
+           m->right < warp->source.width && m->bottom < warp->source.height;
+}
+
 static void walk_back(Warp *warp) {
     Points *points = &warp->points;
-    for (int move = warp->geometry.count - 1; move >= 0; move--) {
-        use_shares_of(warp, move);
-        step_back(&warp->geometry.moves[move], points, warp->geometry.sampling == NEAREST);
-    }
+    step_through(warp, 0, warp->geometry.sampling == NEAREST);
+    if (ends_inside(warp)) return;
     into_view(points->x, points->count, warp->view.left, warp->view.ratio, warp->source.width);
     into_view(points->y, points->count, warp->view.top, warp->view.ratio, warp->source.height);
 }
@@ -90,46 +105,68 @@ static Run find_run(const float *x, int count, int side) {
     return end - start > count / 2 ? (Run){start, end, leftmost, step < 0} : (Run){0};
 }
 
-static bool prepare_filter(Warp *warp) {
-    const Move *m = warp->geometry.moves;
-    const Points *points = &warp->points;
-    Sampling sampling = warp->geometry.sampling;
-    map_back(m, &warp->points);
-    warp->geometry.count = 0; /* there is no border left to cover */
-    return filter_taps(&warp->rows, &warp->row_taps, points->y, warp->geometry.height,
-                       warp->source.height, m->y_per_y, m->top, m->bottom, sampling) &&
-           filter_taps(&warp->columns, &warp->column_taps, points->x, warp->geometry.width,
-                       warp->source.width, m->x_per_x, m->left, m->right, sampling);
-}
-
-static bool prepare_grid(Warp *warp) {
-    const Points *points = &warp->points;
-    const Image *source = &warp->source;
-    /* With the axes apart, the points of the diagonal stand for all rows and all columns. */
-    start_on_diagonal(&warp->points, longer_side(&warp->geometry));
-    warp->sampler = FILTER_GRID;
-    if (warp->geometry.sampling >= AREA) {
-        if (!prepare_filter(warp)) return false;
-    } else {
-        walk_back(warp);
-        if (warp->geometry.sampling == NEAREST ||
-            (are_pixels(points->x, warp->geometry.width, source->width) &&
-             are_pixels(points->y, warp->geometry.height, source->height))) {
-            warp->sampler = PICK_GRID;
-            warp->run = find_run(points->x, warp->geometry.width, source->width);
-            return reserve(&warp->scratch, 3 * capacity(warp));
-        }
-        if (!bilinear_taps(&warp->rows, &warp->row_taps, points->y, warp->geometry.height,
-                           source->height) ||
-            !bilinear_taps(&warp->columns, &warp->column_taps, points->x, warp->geometry.width,
-                           source->width)) {
-            return false;
-        }
+/* Unlike `into_view`, this leaves a filter's centres where they are, even outside the pixels. */
+static Axis axis_in_view(float *centres, int count, Axis axis, float corner, float ratio) {
+    for (int i = 0; i < count; i++) {
+        centres[i] = (ratio > 1 ? (centres[i] + 0.5f) / ratio - 0.5f : centres[i]) - corner;
     }
-    return reserve(&warp->scratch, floats_to_filter(source, &warp->columns));
+    return (Axis){axis.first / ratio - corner, axis.last / ratio - corner, axis.step / ratio};
 }
 
-/* The processor does not foresee a slanted path, and would wait for each cache line in turn. */
+static bool prepare_filter(Warp *warp) {
+    const Geometry *g = &warp->geometry;
+    const Move *m = g->moves;
+    Points *p = &warp->points;
+    step_through(warp, 1, true);
+    map_back(m, p);
+    Axis down = {m->top, m->bottom, affine_of(m)->y_per_y};
+    Axis across = {m->left, m->right, affine_of(m)->x_per_x};
+    down = axis_in_view(p->y, g->height, down, warp->view.top, warp->view.ratio);
+    across = axis_in_view(p->x, g->width, across, warp->view.left, warp->view.ratio);
+    Resize *resize = &warp->resize;
+    resize->limits = g->limits;
+    warp->sampler = FILTER_GRID;
+    return filter_taps(&resize->rows, &warp->row_taps, p->y, g->height, warp->source.height, down,
+                       g->sampling, g->widens) &&
+           filter_taps(&resize->columns, &warp->column_taps, p->x, g->width, warp->source.width,
+                       across, g->sampling, g->widens) &&
+           prepare_resize(resize, &warp->scratch, &warp->source);
+}
+
+/* How many pixels lie between the outermost positions, or infinity if taps cannot blend there. */
+static float span_of(const float *at, int count, int side) {
+    float least = at[0], most = at[0];
+    for (int i = 0; i < count; i++) {
+        least = at_most(at[i], least);
+        most = at_least(at[i], most);
+    }
+    return side > 1 && most <= side - 1 ? most - least + 1 : INFINITY;
+}
+
+/* Sets the sampler of a grid, unless it is faster, or necessary, to blend each pixel by itself. */
+static bool prepare_grid(Warp *warp) {
+    const Geometry *g = &warp->geometry;
+    const Points *p = &warp->points;
+    const Image *source = &warp->source;
+    walk_back(warp);
+    if (g->sampling == NEAREST ||
+        (are_pixels(p->x, g->width, source->width) && are_pixels(p->y, g->height, source->height))) {
+        warp->sampler = PICK_GRID;
+        warp->run = find_run(p->x, g->width, source->width);
+        return reserve(&warp->scratch, source->channels * capacity(warp));
+    }
+    float read = span_of(p->x, g->width, source->width) * span_of(p->y, g->height, source->height);
+    if (read > (float)MOST_PASSED_OVER * g->height * g->width) return true;
+    Resize *resize = &warp->resize;
+    resize->limits = (Range){-INFINITY, INFINITY};
+    warp->sampler = FILTER_GRID;
+    return bilinear_taps(&resize->rows, &warp->row_taps, p->y, g->height, source->height) &&
+           bilinear_taps(&resize->columns, &warp->column_taps, p->x, g->width, source->width) &&
+           prepare_resize(resize, &warp->scratch, source);
+}
+
+/* The processor does not foresee a slanted path, and would wait for each cache line in turn.
+ * Floats mostly come from the sweep before, and so are in the cache. */
 static void bring_into_cache(const Image *image) {
     const volatile char *bytes = image->data;
     for (size_t i = 0, end = bytes_in(image); i < end && end <= CACHE_BYTES; i += CACHE_LINE)
@@ -146,13 +183,16 @@ bool prepare_warp(Warp *warp, const Geometry *geometry) {
     warp->numbers = (int32_t *)(floats + 2 * length);
     warp->shares = floats + 3 * length;
 
+    warp->sampler = geometry->sampling == NEAREST ? PICK_EACH : BLEND_EACH;
+    /* With the axes apart, the points of the diagonal stand for all rows and all columns. */
+    start_on_diagonal(&warp->points, longer_side(geometry));
+    if (geometry->sampling >= TRIANGLE) return prepare_filter(warp);
     bool is_grid = true;
-    for (int i = 0; i < warp->geometry.count; i++)
-        is_grid &= keeps_axes_apart(&warp->geometry.moves[i]);
-    if (is_grid || warp->geometry.sampling >= AREA) return prepare_grid(warp);
-    warp->sampler = warp->geometry.sampling == NEAREST ? PICK_EACH : BLEND_EACH;
-    bring_into_cache(&warp->source);
-    return reserve(&warp->scratch, floats_to_blend(length));
+    for (int i = 0; i < geometry->count; i++) is_grid &= keeps_axes_apart(&geometry->moves[i]);
+    if (is_grid && !prepare_grid(warp)) return false;
+    if (warp->sampler == PICK_GRID || warp->sampler == FILTER_GRID) return true;
+    if (!is_grid && warp->source.type != FLOAT32) bring_into_cache(&warp->source);
+    return reserve(&warp->scratch, floats_to_blend(length, warp->source.channels));
 }
 
 VECTORIZED static void gather_grid(Warp *warp, Strip *strip) {
@@ -220,9 +260,9 @@ VECTORIZED static void pick_each(Warp *warp, Strip *strip) {
     fetch(strip, &warp->source, numbers);
 }
 
-/* Later moves paint over earlier ones. */
+/* Later moves paint over earlier ones. The move of a filter reads nothing outside its input. */
 static void cover_borders(Warp *warp, Strip *strip) {
-    for (int number = 0; number < warp->geometry.count; number++) {
+    for (int number = warp->geometry.sampling >= TRIANGLE; number < warp->geometry.count; number++) {
         const Move *move = &warp->geometry.moves[number];
         if (move->border != CONSTANT) continue;
         use_shares_of(warp, number);
@@ -230,16 +270,23 @@ static void cover_borders(Warp *warp, Strip *strip) {
     }
 }
 
+static bool has_constant_border(const Warp *warp) {
+    for (int i = 0; i < warp->geometry.count; i++) {
+        if (warp->geometry.moves[i].border == CONSTANT) return true;
+    }
+    return false;
+}
+
+bool keeps_values(const Warp *warp) {
+    return (warp->sampler == PICK_GRID || warp->sampler == PICK_EACH) && !has_constant_border(warp);
+}
+
 /* A wide border is painted sooner on planes, and only planes are mirrored. */
 bool can_keep_channels_together(const Warp *warp) {
-    if (warp->sampler == PICK_GRID) {
-        int width = warp->geometry.width, beside_run = width - (warp->run.end - warp->run.start);
-        return !warp->run.backwards && beside_run < width / 8;
-    }
-    for (int i = 0; i < warp->geometry.count; i++) {
-        if (warp->geometry.moves[i].border == CONSTANT) return false;
-    }
-    return warp->sampler == FILTER_GRID;
+    if (warp->sampler != PICK_GRID) return warp->sampler == FILTER_GRID && !has_constant_border(warp);
+    int width = warp->geometry.width, beside_run = width - (warp->run.end - warp->run.start);
+    bool can_cover = warp->source.channels == 3 || !has_constant_border(warp);
+    return can_cover && !warp->run.backwards && beside_run < width / 8;
 }
 
 void warp_strip(Warp *warp, Strip *strip) {
@@ -248,14 +295,15 @@ void warp_strip(Warp *warp, Strip *strip) {
     } else if (warp->sampler == PICK_GRID) {
         gather_grid(warp, strip);
     } else if (warp->sampler == FILTER_GRID) {
-        filter(strip, &warp->source, &warp->rows, &warp->columns, warp->scratch.data);
+        resize_strip(&warp->resize, strip, &warp->source);
     } else {
         start_on_strip(&warp->points, strip);
         walk_back(warp);
         if (warp->sampler == PICK_EACH) {
             pick_each(warp, strip);
         } else {
-            blend(strip, &warp->source, warp->points.x, warp->points.y, warp->scratch.data);
+            bool may_wrap = warp->geometry.count && warp->geometry.moves->border == WRAP_AT_SOURCE;
+            blend(strip, &warp->source, warp->points.x, warp->points.y, warp->scratch.data, may_wrap);
         }
     }
     cover_borders(warp, strip);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "moves.h"
-#include "taps.h"
+#include "resize.h"
 
 /* The cheapest way that one image's moves allow. In a grid, rows stay rows and columns columns. */
 typedef enum { PICK_GRID, FILTER_GRID, PICK_EACH, BLEND_EACH } Sampler;
@@ -10,8 +10,10 @@ typedef enum { PICK_GRID, FILTER_GRID, PICK_EACH, BLEND_EACH } Sampler;
 typedef struct {
     const Move *moves;
     int count;
-    Sampling sampling;
+    Sampling sampling; /* a filter is for the first move, and the others then take whole pixels */
     int height, width; /* of the result */
+    bool widens;       /* whether a filter reaches further as it shrinks */
+    Range limits;      /* that a filter clips to */
 } Geometry;
 
 /* Output columns that show consecutive columns of the source, as a crop's and a flip's do. */
@@ -25,6 +27,7 @@ typedef struct {
     /* What the caller sets. */
     Image source;
     View view;
+    bool has_pairs; /* whether each two channels are the halves of an int64 */
 
     /* What `prepare_warp` sets. */
     Geometry geometry;
@@ -33,7 +36,7 @@ typedef struct {
     float *shares;    /* two arrays for each move, which `points` uses in turn */
     int32_t *numbers; /* of the source pixels for one strip */
     Run run;
-    Taps rows, columns;
+    Resize resize;
     Buffer arrays, row_taps, column_taps, scratch;
 } Warp;
 
@@ -42,6 +45,9 @@ bool changes_nothing(const Geometry *geometry, int height, int width);
 
 /* False if memory ran out. */
 bool prepare_warp(Warp *warp, const Geometry *geometry);
+
+/* Whether every value of the result is one of the source. */
+bool keeps_values(const Warp *warp);
 
 /* Whether the warp can fill a strip whose channels lie side by side in one plane. */
 bool can_keep_channels_together(const Warp *warp);
