@@ -56,13 +56,19 @@ def main() -> None:
         if of_keras and "keras.layers" in given.peers:
             makers["keras.layers"] = partial(_work, name, of_keras, images)
         if name in transforms and "AlbumentationsX" in given.peers:
-            makers["AlbumentationsX"] = partial(albumentations_layers.work, transforms[name], images)
+            makers["AlbumentationsX"] = partial(
+                albumentations_layers.work, transforms[name], images
+            )
         timings = timing.measure(list(makers.values()), given.rounds, given.seconds)
         row = dict(zip(makers, timings, strict=True))
         results[name], ours = {title: asdict(each) for title, each in row.items()}, timings[0]
         cells = [name, f"{ours.median:,.0f}"]
         for theirs in map(row.get, _PEERS):
-            cells += [f"{theirs.median:,.0f}", f"{ours.median / theirs.median:.1f}"] if theirs else ["", ""]
+            cells += (
+                [f"{theirs.median:,.0f}", f"{ours.median / theirs.median:.1f}"]
+                if theirs
+                else ["", ""]
+            )
         print("|", " | ".join(cells), f"| {ours.first_call_seconds:.1f} |", flush=True)
     timing.save(results, given.output)
     chart.draw(results, given.output.with_suffix(".png"))

@@ -77,9 +77,15 @@ def prepare(workload: w.Workload, scratch: Path, cached: bool = False, **options
     if workload.reads_files:
         records = ka.TFRecordSource(workload.records(scratch))
         source = records.cached(resize=256) if cached else records
-        options |= {"training": True, "repeat": True, "y": "labels" if workload.name == "deit" else None}
+        options |= {
+            "training": True,
+            "repeat": True,
+            "y": "labels" if workload.name == "deit" else None,
+        }
         size = workload.batch_size
-        return from_dataset(lambda: source.dataset(size, augment, **options), workload, prefetches=True)
+        return from_dataset(
+            lambda: source.dataset(size, augment, **options), workload, prefetches=True
+        )
     batches = tf.data.Dataset.from_tensors(workload.images()).repeat()
     return from_dataset(lambda: batches.map(augment, tf.data.AUTOTUNE), workload)
 

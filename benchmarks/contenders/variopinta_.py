@@ -37,7 +37,9 @@ def _view(side: int, area: tuple[float, float], jitter: Any, blurred: float) -> 
 def _views(workload: w.Workload) -> list[list[Any]]:
     side, rescale = workload.crop, vp.Normalize(mean=0.5, std=0.5)
     if workload.name == "colour":
-        return [[vp.RandomCrop(side, side), vp.HorizontalFlip(), _jitter(0.5, 0.5, w.HUE, 1), rescale]]
+        return [
+            [vp.RandomCrop(side, side), vp.HorizontalFlip(), _jitter(0.5, 0.5, w.HUE, 1), rescale]
+        ]
     if workload.name == "jpeg":
         return [[vp.RandomResizedCrop(side, side), vp.HorizontalFlip(), rescale]]
     if workload.name == "simclr":

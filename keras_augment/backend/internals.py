@@ -83,6 +83,22 @@ def inherited_training() -> bool | None:
     return None if context is None else context.get_value("training")
 
 
+def is_in_keras_call() -> bool:
+    """Whether a layer is being called, or Keras keeps variables from changing."""
+    return global_state.get_global_attribute("current_call_ctx") is not None or in_stateless_scope()
+
+
+def has_hooks(layer: keras.layers.Layer) -> bool:
+    """Whether torch is to run something of the user's around each call."""
+    own = vars(layer)
+    return bool(own.get("_forward_hooks") or own.get("_forward_pre_hooks"))
+
+
+def torch_device() -> str:
+    """What `keras.device` has chosen, if anything."""
+    return str(global_state.get_global_attribute("torch_device"))
+
+
 def called_by_model() -> bool:
     """Whether the outermost layer that is being called is a model, subclassed ones included."""
     context = global_state.get_global_attribute("current_call_ctx")

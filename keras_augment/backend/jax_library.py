@@ -5,15 +5,18 @@ None of them reads across the devices' shares of a batch, so a sharded batch nee
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax._src import core
 
 from keras_augment.backend.keras_library import Arrays, Library, Tensor, aligned
+
+_as_it_is = jax.jit(lambda x: x)  # which takes a sixth of the time of `jax.device_put`
 
 
 def _default_platform() -> str:
@@ -106,3 +109,9 @@ class JaxLibrary(Library):
 
     def from_numpy(self, array: np.ndarray, like: Tensor) -> Tensor:
         return jax.device_put(aligned(array), like.device if like.committed else None)
+
+    def eager_place(self) -> Hashable | None:
+        return (jax.config.jax_default_device,) if core.trace_state_clean() else None
+
+    def adopt(self, array: np.ndarray) -> Tensor:
+        return _as_it_is(array)

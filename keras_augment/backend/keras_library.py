@@ -1,6 +1,6 @@
 """The array operations that every library offers. By default they run on `keras.ops`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from numbers import Real
@@ -210,6 +210,18 @@ class Library:
     def from_numpy(self, array: np.ndarray, like: Tensor) -> Tensor:
         """A tensor on the device of `like`, which may share the array's memory."""
         return self.convert(array)
+
+    def eager_place(self) -> Hashable | None:
+        """What tells apart the devices that work may go to now, or None while it is traced."""
+        return None
+
+    def adopt(self, array: np.ndarray) -> Tensor:
+        """As `from_numpy`, at the least cost, for a small new array and the default device."""
+        return self.convert(array)
+
+    def in_place(self, variable: keras.Variable) -> np.ndarray | None:
+        """A view through which a variable's value can be changed, if there can be one."""
+        return None
 
     def next_seed(self, counter: Any) -> Tensor:
         """A SeedGenerator's seed and count, which it then advances."""

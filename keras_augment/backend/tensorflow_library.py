@@ -2,14 +2,15 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
-from tensorflow.python.eager import record
+from tensorflow.python.eager import context, record
+from tensorflow.python.framework import constant_op
 
 from keras_augment.backend import internals
 from keras_augment.backend.keras_library import ALIGNMENT, Arrays, Library, Tensor
@@ -113,7 +114,13 @@ class TensorFlowLibrary(Library):
         return str(x.dtype.name)
 
     def shape(self, x: Tensor) -> tuple[Any, ...]:
-        return tuple(tf.shape(x)[i] if side is None else side for i, side in enumerate(x.shape))
+        known = tuple(x.shape)
+        if None not in known:
+            return known
+        sides = tf.unstack(tf.shape(x), len(known))  # which is traced much sooner than slices
+        return tuple(
+            found if side is None else side for side, found in zip(known, sides, strict=True)
+        )
 
     def arange(self, count: Tensor, dtype: str = "int32") -> Tensor:
         if self.in_xla or dtype == "int32":
@@ -222,6 +229,17 @@ class TensorFlowLibrary(Library):
             return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
         return self.convert(array)
 
+    def eager_place(self) -> Hashable | None:
+        now = context.context()
+        return (
+            now.device_name
+            if now.executing_eagerly() and not tf.distribute.has_strategy()
+            else None
+        )
+
+    def adopt(self, array: np.ndarray) -> Tensor:
+        return constant_op.convert_to_eager_tensor(array, context.context())
+
     def replica(self) -> Tensor:
-        context = tf.distribute.get_replica_context() if tf.distribute.has_strategy() else None
-        return 0 if context is None else tf.cast(context.replica_id_in_sync_group, tf.int32)
+        own = tf.distribute.get_replica_context() if tf.distribute.has_strategy() else None
+        return 0 if own is None else tf.cast(own.replica_id_in_sync_group, tf.int32)

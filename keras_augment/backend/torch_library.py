@@ -4,13 +4,14 @@
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import torch
 
+from keras_augment.backend import internals
 from keras_augment.backend.keras_library import Library, Tensor
 
 _MOST_CONSTANTS = 1024
@@ -238,6 +239,20 @@ class TorchLibrary(Library):
 
     def from_numpy(self, array: np.ndarray, like: Tensor) -> Tensor:
         return torch.from_numpy(np.require(array, requirements=["C", "W"]))
+
+    def eager_place(self) -> Hashable | None:
+        return (
+            None
+            if self.is_exporting() or torch.compiler.is_compiling()
+            else internals.torch_device()
+        )
+
+    def adopt(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array)
+
+    def in_place(self, variable: keras.Variable) -> np.ndarray | None:
+        value = variable.value
+        return value.numpy() if value.is_cpu else None
 
 
 def _sum_type(x: Tensor) -> torch.dtype:

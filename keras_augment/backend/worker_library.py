@@ -23,8 +23,6 @@ class _WithNumpyMethod(np.ndarray):
 class WorkerLibrary(NumpyLibrary):
     """Whatever any layer needs, those that the kernel does not cover included."""
 
-    exp = staticmethod(np.exp)
-    log = staticmethod(np.log)
     stop_gradient = staticmethod(np.asarray)
 
     @staticmethod
@@ -58,10 +56,16 @@ class WorkerLibrary(NumpyLibrary):
     def may_leave(self, tensors: Any) -> bool:
         return True
 
+    def eager_place(self) -> str:
+        return "host"
+
+    def adopt(self, array: np.ndarray) -> Tensor:
+        return handed_back(array)
+
 
 def handed_back(array: np.ndarray) -> Any:
     """A result in the form that comes closest to the backend's tensors, on the CPU."""
-    array = np.require(array, requirements=["C", "W"])
+    array = array if array.flags.carray else array.copy()
     if keras.backend.backend() == "tensorflow":
         return array.view(_WithNumpyMethod)
     if keras.backend.backend() != "torch":

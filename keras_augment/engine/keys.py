@@ -126,9 +126,11 @@ class Rng:
         """31 random bits, as non-negative int32."""
         bits = self._next_key()
         if shape:
-            places = ops.arange(math.prod(shape)) * GOLDEN
-            bits = mix(ops.barrier(bits)[:, None] + places)
-            bits = ops.reshape(bits, (ops.shape(self._keys)[0], *shape))
+            # Counting axis by axis lets XLA work each place out where it is used, and store none.
+            places = ops.arange(shape[0])
+            for side in shape[1:]:
+                places = places[..., None] * ops.cast(side, "int32") + ops.arange(side)
+            bits = mix(ops.barrier(bits)[(slice(None), *[None] * len(shape))] + places * GOLDEN)
         return bits & 0x7FFFFFFF
 
     def uniform(

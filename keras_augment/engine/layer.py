@@ -30,6 +30,7 @@ from keras_augment.engine.batch import Batch
 from keras_augment.engine.program import Program
 from keras_augment.engine.run import Seeding
 from keras_augment.engine.seeds import Seeds, seeding_of
+from keras_augment.engine.shortcuts import Shortcuts
 from keras_augment.engine.spec import Spec
 from keras_augment.engine.step import LayerHooks, Step
 from keras_augment.engine.strengths import Chance, Strength, Varying
@@ -119,6 +120,7 @@ class Augmentation(Configured):
         )
         self._default_format = keras.config.image_data_format()
         self._cached_program: Program | None = None
+        self._cached_shortcuts: Shortcuts | None = None
         self._built_shape: io.Shape | None = None
         if "_seeds" not in vars(self):  # a layer that is constructed again keeps its draws
             # `keras.utils.set_random_seed` seeds Python's generator.
@@ -201,6 +203,17 @@ class Augmentation(Configured):
             self._cached_program = Program(self)
         return self._cached_program
 
+    @property
+    def _shortcuts(self) -> Shortcuts:
+        if self._cached_shortcuts is None or self._cached_shortcuts.program is not self._program:
+            self._cached_shortcuts = Shortcuts(self._program, self._seeds)
+        return self._cached_shortcuts
+
+    @property
+    def variables(self) -> list[Any]:
+        self._seeds.catch_up()
+        return list(super().variables)
+
     @internals.without_autograph
     def __call__(self, inputs: Any, *extra: Any, **kwargs: Any) -> Any:
         # `dataset.map(layer)` has AutoGraph rewrite this method regardless, which is slow.
@@ -221,7 +234,10 @@ class Augmentation(Configured):
             generators: list[Any] = [] if self._counter is None else [self._counter, *self._holders]
             states = [generator.state.value for generator in generators]
             return dynamo.call(self._name_in_graphs, states, inputs, **kwargs)
-        if isinstance(inputs, Mapping):
+        if type(inputs) is np.ndarray and self._native and not internals.has_hooks(self):
+            if (result := self._shortcuts(inputs, kwargs)) is not None:
+                return result
+        elif isinstance(inputs, Mapping):
             self._program.check_keys(inputs)
         if isinstance(images, keras.KerasTensor):
             # The model replays this keyword, which is how a later call knows it is in a model.
@@ -315,6 +331,7 @@ class Augmentation(Configured):
             elif self._seeds.is_in_worker(in_model=in_model) and not ops.is_traced(images):
                 seeding = self._seeds.in_worker(place_in_model or 0)
             else:
+                self._seeds.catch_up(for_good=in_model or ops.is_traced(images))
                 seeding = self._seeds.by_counter(place_in_model or 0)
             if training and self._varying:
                 step = seeding.count if step is None else strengths.as_step(step)

@@ -27,7 +27,7 @@ from keras_augment.native.script import Script
 Formats = Mapping[str, tuple[int, str]]  # the channels and dtype of each array of pixels
 Formulas = dict[str, tuple[Script, np.ndarray]]  # each array's script, and the formula for that
 
-_CALLS_BEFORE_NOTING = 8
+CALLS_BEFORE_NOTING = 8
 _FRAMES = 2  # the place of that input among a formula's
 
 
@@ -91,7 +91,7 @@ def _tables(
     count, kind = rest.lead[0] * rest.lead[1], tuple(seed.ndim for seed in rest.seeds)
     habit = stretch.habits[kind, rest.size]
     habit.calls += 1
-    if habit.calls <= _CALLS_BEFORE_NOTING or _has_points(rest):
+    if habit.calls <= CALLS_BEFORE_NOTING or _has_points(rest):
         scripts, others = _scripts(stretch, formats, rest)
         return {name: (script, script.table(count)) for name, script in scripts.items()}, others
     if habit.formulas is None:

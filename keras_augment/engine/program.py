@@ -134,9 +134,15 @@ class Program:
         in_model: bool,
         as_dict: bool,
     ) -> Arrays:
-        signature = inputs.Signature.of(flat, self.settings.data_format == "channels_first")
-        if self.mixes and training and signature.leading == 0:
+        stretch = self.stretch(flat, training, view, as_dict=as_dict)
+        if self.mixes and training and len(flat["images"].shape) == 3:
             warnings.warn("A single image can mix only with itself. Batch first.", stacklevel=2)
+        given = Given(flat, seeding.tensors(), levels=seeding.levels)
+        return self._runner(stretch, given, in_model=in_model)
+
+    def stretch(self, flat: Arrays, training: bool, view: str, *, as_dict: bool) -> Stretch:
+        """All the work of one kind of call. Raises if the layers cannot take these arrays."""
+        signature = inputs.Signature.of(flat, self.settings.data_format == "channels_first")
         kind = training, view, as_dict, self.layer.compute_dtype
         stretch = self._stretches.get((signature, kind))
         if stretch is None:
@@ -150,8 +156,7 @@ class Program:
             if len(self._stretches) >= _MOST_PLANS * len(self.views):
                 self._stretches.clear()
             self._stretches[signature, kind] = stretch
-        given = Given(flat, seeding.tensors(), levels=seeding.levels)
-        return self._runner(stretch, given, in_model=in_model)
+        return stretch
 
     def parameters(self, flat: Arrays, seeding: Seeding) -> dict[str, Parameters]:
         """What a training call draws. No pixel is touched, unless the draws depend on the boxes."""

@@ -10,7 +10,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_augment.backend import Tensor, internals, ops, processes
+from keras_augment.backend import Library, Tensor, internals, ops, processes
+from keras_augment.backend.worker_library import WorkerLibrary
 from keras_augment.engine import keys
 from keras_augment.engine.run import Seeding
 
@@ -29,20 +30,25 @@ class Seeds:
 
     The count lies in a Keras variable, so that a compiled model can advance it. Making that
     variable starts the backend, which is why a child process puts it off until it is needed.
+
+    Updating the variable takes longer than augmenting a small image. So a run of quick calls counts
+    in Python, and the variable catches up before anything else uses it.
     """
 
     def __init__(self, default: int) -> None:
         self.default = default
         self._home = None if processes.is_starting() else os.getpid()  # where the user made it
         self._counter: keras.random.SeedGenerator | None = None
-        self._calls = 0  # until there is a counter
+        self._calls = 0  # until there is a counter, and while that is behind
+        self._is_behind = False
+        self._is_shared = False  # with compiled code, which advances the counter unseen
         self._first_token: int | None = None
         self._worker_keys: dict[int, Iterator[int]] = {}  # by process
         self._map_counter: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         kept = {"_counter": None, "_calls": int(self.state[1]), "_map_counter": None}
-        return vars(self) | kept | {"_worker_keys": {}}
+        return vars(self) | kept | {"_worker_keys": {}, "_is_behind": False, "_is_shared": False}
 
     def counter(self) -> keras.random.SeedGenerator:
         with _counting:
@@ -51,17 +57,28 @@ class Seeds:
                     self._counter = keras.random.SeedGenerator(self.default)
                     if self._calls:
                         self.state = np.array([self.default, self._calls])
+            self.catch_up()
             return self._counter
+
+    def catch_up(self, *, for_good: bool = False) -> None:
+        """Has the counter hold the count. With `for_good`, it is never left behind again."""
+        with _counting:
+            self._is_shared |= for_good
+            if self._is_behind:
+                with internals.outside_traces():
+                    self.state = self.state
 
     @property
     def state(self) -> np.ndarray:
         """The default seed and the count, as a saved model holds them."""
-        known = self._counter.state.numpy() if self._counter else (self.default, self._calls)
-        return np.asarray(known, "int64")
+        if self._counter and not self._is_behind:
+            return np.asarray(self._counter.state.numpy(), "int64")
+        return np.array([self.default, self._calls], "int64")
 
     @state.setter
     def state(self, state: np.ndarray) -> None:
         self.default, self._calls = map(int, state)
+        self._is_behind = False
         if self._counter:
             self._counter.state.assign(state.astype(self._counter.state.dtype))
 
@@ -79,6 +96,24 @@ class Seeds:
             raise ValueError("Under jax.jit every call would draw the same. Pass `key=`.")
         with _counting:
             return seeding_of(ops.next_seed(self.counter()), place)
+
+    def next_on_host(self, library: Library) -> tuple[int, int] | None:
+        """The key and the seed of the next direct call, unless the counter has to give them."""
+        if isinstance(library, WorkerLibrary):
+            return keys.fold(self._next_in_worker(0)), self.default
+        with _counting:
+            if self._counter is None:
+                return None
+            if (state := library.in_place(self._counter.state)) is not None:
+                seed, count = state.tolist()
+                state[1] += 1
+                return count, seed
+            if self._is_shared:
+                return None
+            if not self._is_behind:
+                self.default, self._calls = self.state.tolist()
+            self._is_behind, self._calls = True, self._calls + 1
+            return self._calls - 1, self.default
 
     def in_map(self) -> Seeding:
         """For each element of a user's own dataset, where Keras's counter would race or freeze."""
@@ -100,8 +135,11 @@ class Seeds:
 
     def in_worker(self, place: int) -> Seeding:
         """For the next call. Each worker counts on from a key of its own."""
+        key = keys.as_key(self._next_in_worker(place))
+        return Seeding(key, ops.constant(self.default, "int32"))
+
+    def _next_in_worker(self, place: int) -> int:
         if os.getpid() not in self._worker_keys:
             start = random.Random(processes.loader_seed()).getrandbits(32)  # None asks for entropy
             self._worker_keys.setdefault(os.getpid(), itertools.count(start))
-        key = next(self._worker_keys[os.getpid()]) + 4099 * place * keys.GOLDEN
-        return Seeding(keys.as_key(key % 2**32), ops.constant(self.default, "int32"))
+        return (next(self._worker_keys[os.getpid()]) + 4099 * place * keys.GOLDEN) % 2**32

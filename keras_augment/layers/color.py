@@ -1,5 +1,6 @@
 """Brightness, contrast, saturation and hue, as `tf.image` defines them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,20 +16,25 @@ from keras_augment.layers.pixels import channel_means, planes
 from keras_augment.native.script import Colors, Instruction
 
 _TINY = 1e-9  # stands in for the chroma of gray pixels
+_FAR = 1e20  # a limit that no value reaches
 
 
-def _extremes(images: Tensor) -> tuple[Tensor, Tensor]:
+# Red, green and blue, each with a channel axis. XLA keeps work on these in one pass over the pixels,
+# while it would store each result that has all three and is then taken apart.
+Planes = Sequence[Tensor]
+
+
+def _extremes(rgb: Planes) -> tuple[Tensor, Tensor]:
     """Each pixel's value, which is its largest channel, and its chroma."""
-    red, green, blue = planes(images)
+    red, green, blue = rgb
     value = ops.maximum(ops.maximum(red, green), blue)
     return value, value - ops.minimum(ops.minimum(red, green), blue)
 
 
-def _saturated(images: Tensor, scale: Tensor, black: float) -> Tensor:
-    # With hue and value fixed, each channel's distance from the value scales with saturation.
-    value, chroma = _extremes(images)
-    fullest = ops.maximum(value - black, 0.0) / ops.maximum(chroma, _TINY)
-    return ops.barrier(value - (value - images) * ops.minimum(scale, fullest))
+def _saturation_factor(rgb: Planes, scale: Tensor, black: Tensor) -> Tensor:
+    """With hue and value fixed, each channel's distance from the value scales with saturation."""
+    value, chroma = _extremes(rgb)
+    return ops.minimum(scale, ops.maximum(value - black, 0.0) / ops.maximum(chroma, _TINY))
 
 
 def _level(low: float, high: float) -> float:
@@ -36,15 +42,24 @@ def _level(low: float, high: float) -> float:
     return (high - low) / 255
 
 
-def _hue_turned(images: Tensor, shift: Tensor) -> Tensor:
-    red, green, blue = planes(images)
-    value, chroma = _extremes(images)
+def _hue_turned(rgb: Planes, shift: Tensor, factor: Tensor = 1.0) -> Planes:
+    """It also scales the saturation by `factor`, which costs next to nothing here."""
+    (red, green, blue), (value, chroma) = rgb, _extremes(rgb)
     not_red = ops.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
-    sixths = ops.where(value == red, green - blue, not_red) / ops.maximum(chroma, _TINY)
-    # A channel is full within a sixth of a turn of its own hue, and empty beyond two sixths.
-    offset = sixths + 6 * shift - 2 * ops.arange(3, "float32")
-    distance = ops.abs(offset - 6 * ops.floor(offset / 6 + 0.5))
-    return value - chroma * ops.clip(distance - 1, 0.0, 1.0)
+    # Hues are measured in units in which a sixth of a turn is the chroma, so nothing is divided.
+    hue = ops.where(value == red, green - blue, not_red) + 6 * shift * chroma
+    hue = hue + ops.where(hue < 0, 6 * chroma, ops.where(hue > 6 * chroma, -6 * chroma, 0.0))
+    # A channel is full within a sixth of a turn of its own hue, and least beyond two sixths.
+    lacking = (
+        2 * chroma - ops.abs(hue - 3 * chroma),
+        ops.abs(hue - 2 * chroma) - chroma,
+        ops.abs(hue - 4 * chroma) - chroma,
+    )
+    return [value - ops.clip(amount, 0.0, chroma) * factor for amount in lacking]
+
+
+def _joined(rgb: Planes) -> Tensor:
+    return ops.barrier(ops.concatenate(list(rgb), axis=3))
 
 
 def _brightening(
@@ -190,12 +205,12 @@ class RandomSaturation(ColorLayer):
         return {**scale, "shift": rng.sample(self.shift)} if self.shift else scale
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
-        scale, (low, high) = params["scale"], value_range
+        rgb, scale, (low, high) = planes(images), params["scale"], value_range
+        value, chroma = _extremes(rgb)
         if self.shift:
-            value, chroma = _extremes(images)
             per_saturation = ops.maximum(value - low, 0.0) / ops.maximum(chroma, _level(low, high))
             scale = ops.maximum(scale + params["shift"] * per_saturation, 0.0)
-        return _saturated(images, scale, low)
+        return ops.barrier(value - (value - images) * _saturation_factor(rgb, scale, low))
 
     def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
         faintest = _level(colors.low, colors.high)
@@ -226,7 +241,7 @@ class RandomHue(ColorLayer):
         return {"shift": rng.sample(self.shift)}
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
-        return _hue_turned(images, params["shift"])
+        return _joined(_hue_turned(planes(images), params["shift"]))
 
     def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
         return [colors.turn_hue(params["shift"])]
@@ -292,22 +307,34 @@ class RandomColorJitter(ColorLayer):
         return _brightening(params.get("brightness_scale"), params["brightness_shift"], low, high)
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
-        # Unused slots get neutral amounts.
         first, saturation_slot, hue_slot = (per_image(each, 4) for each in _slots(params["places"]))
         low, high = value_range
         gain, lift = self._brightening(params, low, high)
-        for slot, brightens in enumerate((first, ~first, None)):
-            if self.needs_rgb:
-                scale = ops.where(saturation_slot == slot, params["saturation_scale"], 1.0)
-                shift = ops.where(hue_slot == slot, params["hue_shift"], 0.0)
-                images = _saturated(images, ops.barrier(scale), low)
-                images = ops.barrier(_hue_turned(images, ops.barrier(shift)))
-            if brightens is not None:
-                scale = ops.barrier(ops.where(brightens, gain, params["contrast_scale"]))
-                about_mean = channel_means(images) * (1 - scale)
-                offset = ops.barrier(ops.where(brightens, lift, about_mean))
-                images = ops.barrier(ops.clip(images * scale + offset, low, high))
-        return images
+
+        def drawn(is_turn: Tensor, amount: Tensor, neutral: float) -> Tensor:
+            return ops.barrier(ops.where(is_turn, ops.cast(amount, "float32"), neutral))
+
+        def in_slot(parts: Planes, slot: int, gate: Tensor = True) -> Planes:
+            if not self.needs_rgb:
+                return parts
+            saturates, turns = (saturation_slot == slot) & gate, (hue_slot == slot) & gate
+            scale = drawn(saturates, params["saturation_scale"], 1.0)
+            factor = _saturation_factor(parts, scale, drawn(saturates, low, -_FAR))
+            turned = _hue_turned(parts, drawn(turns, params["hue_shift"], 0.0), factor)
+            return list(map(ops.barrier, turned))
+
+        def brightened(parts: Planes, gate: Tensor) -> Planes:
+            scale, offset = drawn(gate, gain, 1.0), drawn(gate, lift, 0.0)
+            limits = drawn(gate, low, -_FAR), drawn(gate, high, _FAR)
+            return [ops.clip(part * scale + offset, *limits) for part in parts]
+
+        # Each side of the contrast has room for the brightness and the middle slot, which get neutral
+        # amounts on the other side. So the pixels wait for one mean only.
+        apart: Callable[[Tensor], Planes] = planes if self.needs_rgb else lambda x: [x]
+        images = _joined(in_slot(brightened(in_slot(apart(images), 0), first), 1, first))
+        means = channel_means(images)
+        images = ops.clip((images - means) * params["contrast_scale"] + means, low, high)
+        return _joined(in_slot(brightened(in_slot(apart(images), 1, ~first), ~first), 2))
 
     def _instructions(self, params: Parameters, colors: Colors) -> list[Instruction]:
         first, saturation_slot, hue_slot = _slots(params["places"])
@@ -319,16 +346,15 @@ class RandomColorJitter(ColorLayer):
             return [before, contrast, after]
         scale, shift = params["saturation_scale"], params["hue_shift"]
 
+        loose = replace(colors, clip=False)  # they keep values in range, if those were
+
         def in_slot(slot: int, gate: Tensor | None = None) -> list[Instruction]:
-            saturate = colors.saturate(scale).only(saturation_slot == slot)
-            turn_hue = colors.turn_hue(shift).only(hue_slot == slot)
+            saturate = loose.saturate(scale).only(saturation_slot == slot)
+            turn_hue = loose.turn_hue(shift).only(hue_slot == slot)
             return [saturate.only(gate), turn_hue.only(gate)]
 
-        # As in `adjust`, values from outside the range pass a neutral saturation, unclipped.
-        loose = replace(colors, clip=False)
         return [
-            loose.saturate(ops.where(saturation_slot == 0, scale, 1.0)),
-            loose.turn_hue(shift).only(hue_slot == 0),
+            *in_slot(0),
             before,
             *in_slot(1, first),  # the middle slot lies on the same side of contrast as brightness
             contrast,

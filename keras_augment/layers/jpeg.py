@@ -17,10 +17,9 @@ from keras_augment.engine.color import ColorLayer
 from keras_augment.engine.geometry import Size
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.ranges import RangeLike, as_whole_range
-from keras_augment.engine.sampling import as_index
 from keras_augment.engine.spec import Spec, ValueRange
 from keras_augment.engine.strengths import Chance
-from keras_augment.layers.pixels import as_levels, from_levels, straight_through
+from keras_augment.layers.pixels import as_levels, at, from_levels, repeated, straight_through
 from keras_augment.native.script import Colors, Instruction
 
 # The first half of each row of the 8-point cosine transform, times 8192 * sqrt(8), with the
@@ -113,21 +112,13 @@ def _compressed_rgb(levels: Tensor, steps: Tensor) -> list[Tensor]:
     return [ops.clip(luma + _descaled(change, 16), 0, 255) for change in changes]
 
 
-def _at(plane: Tensor, places: Tensor, axis: int) -> Tensor:
-    """The rows or columns at these places, where the outermost ones go on for ever."""
-    shape = ops.shape(plane)
-    places = ops.clip(places, 0, as_index(shape[axis] - 1))
-    places = ops.broadcast_to(places[None], (shape[0], ops.shape(places)[0]))
-    return ops.barrier(ops.take_each(ops.barrier(plane), ops.barrier(places), axis))
-
-
 def _filled_up(plane: Tensor, down: int, across: int) -> Tensor:
     """With its last row and column repeated, until its sides are multiples of these numbers."""
     for axis, multiple in ((1, down), (2, across)):
         side = ops.shape(plane)[axis]
         if not isinstance(side, int) or side % multiple:
             length = (side + multiple - 1) // multiple * multiple
-            plane = _at(plane, ops.arange(length, ops.index_dtype), axis)
+            plane = repeated(plane, 0, length, axis)
     return plane
 
 
@@ -143,7 +134,7 @@ def _doubled(plane: Tensor) -> Tensor:
     for axis in (1, 2):
         places = ops.arange(2 * ops.shape(plane)[axis], ops.index_dtype)
         nearest = ops.shift_right(places, 1)
-        plane = 3 * _at(plane, nearest, axis) + _at(plane, nearest + 2 * (places & 1) - 1, axis)
+        plane = 3 * at(plane, nearest, axis) + at(plane, nearest + 2 * (places & 1) - 1, axis)
     return ops.shift_right(plane + 8 - (ops.arange(ops.shape(plane)[2]) & 1), 4)
 
 

@@ -12,6 +12,7 @@ from keras_augment.engine.keys import Rng
 from keras_augment.engine.ranges import RangeLike, as_odd_range
 from keras_augment.engine.spec import ValueRange
 from keras_augment.engine.strengths import Chance
+from keras_augment.layers.pixels import repeated
 from keras_augment.native.script import Colors, Instruction
 
 Exchange = tuple[int, int]  # the places that get the lower and the higher of their two values
@@ -57,12 +58,12 @@ class RandomMedianBlur(ColorLayer):
 
 
 def _median(images: Tensor, side: int) -> Tensor:
+    _, height, width, _ = ops.shape(images)
     radius = side // 2
-    padded = ops.concatenate(
-        [images[:, :, :1]] * radius + [images] + [images[:, :, -1:]] * radius, 2
+    padded = repeated(
+        repeated(images, -radius, height + 2 * radius, 1), -radius, width + 2 * radius, 2
     )
-    padded = ops.concatenate([padded[:, :1]] * radius + [padded] + [padded[:, -1:]] * radius, 1)
-    padded, runs = ops.barrier(padded), [slice(i, i - 2 * radius or None) for i in range(side)]
+    runs = [slice(i, i - 2 * radius or None) for i in range(side)]
     values = [padded[:, rows, columns] for rows in runs for columns in runs]
     for lower, higher in _exchanges(len(values)):
         pair = values[lower], values[higher]

@@ -50,9 +50,20 @@ def reflected(images: Tensor, start: int, length: Tensor, axis: int) -> Tensor:
     """`length` rows or columns from `start` on, reflected where they lie outside."""
     period = as_index(ops.maximum(2 * ops.shape(images)[axis] - 2, 1))
     index = (ops.arange(length, ops.index_dtype) + start) % period
-    index = ops.minimum(index, period - index)
-    index = ops.broadcast_to(index[None], (ops.shape(images)[0], length))
-    return ops.barrier(ops.take_each(ops.barrier(images), ops.barrier(index), axis))
+    return at(images, ops.minimum(index, period - index), axis)
+
+
+def repeated(images: Tensor, start: int, length: Tensor, axis: int) -> Tensor:
+    """`length` rows or columns from `start` on, where the outermost ones go on for ever."""
+    return at(images, ops.arange(length, ops.index_dtype) + start, axis)
+
+
+def at(images: Tensor, places: Tensor, axis: int) -> Tensor:
+    """The rows or columns at these places, or for places outside, the nearest ones."""
+    shape = ops.shape(images)
+    places = ops.clip(places, 0, as_index(shape[axis] - 1))
+    places = ops.broadcast_to(places[None], (shape[0], ops.shape(places)[0]))
+    return ops.barrier(ops.take_each(ops.barrier(images), ops.barrier(places), axis))
 
 
 def neighbours(images: Tensor, radius: int, axis: int) -> list[Tensor]:

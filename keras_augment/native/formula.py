@@ -46,6 +46,7 @@ _EARLIER: dict[int, int] = {
     Operation.ROW: 0,
     Operation.LOOK_UP: 1,
 }
+_KINDS: dict[type, str] = {bool: "b", int: "i", float: "f"}
 _REDUCTIONS = {np.sum: np.add, np.max: np.maximum, np.min: np.minimum}
 _REARRANGEMENTS = (np.broadcast_to, np.reshape, np.transpose)
 
@@ -55,14 +56,14 @@ class Formula:
 
     def __init__(self) -> None:
         self._numbers: dict[tuple[int, ...], int] = {}  # so nothing is computed twice
+        self._constants: dict[tuple[float, Any], Unset] = {}
         self._table_starts: dict[bytes, int] = {}
 
     def note(self, operation: Operation, *operands: Any, dtype: Any) -> "Unset":
         """Notes the operation once for each element of the operands, which broadcast."""
-        elements = np.broadcast(*operands, *[0] * (3 - len(operands)))
-        numbers = [
-            self._numbers.setdefault((operation, *each), len(self._numbers)) for each in elements
-        ]
+        elements, known = np.broadcast(*operands, *[0] * (3 - len(operands))), self._numbers
+        steps = ((operation, int(a), int(b), int(c)) for a, b, c in elements)
+        numbers = [known.setdefault(step, len(known)) for step in steps]
         return Unset(self, np.array(numbers, int).reshape(elements.shape), np.dtype(dtype))
 
     def input(self, column: int, shape: Sequence[int] = (), dtype: str = "int32") -> "Unset":
@@ -77,7 +78,12 @@ class Formula:
         """Numbers, arrays or `Unset` arrays, as an `Unset` array of that dtype."""
         if isinstance(value, Unset):
             return value.astype(dtype)
-        return self.note(Operation.CONSTANT, _bits(value, dtype), dtype=dtype)
+        if isinstance(value, np.ndarray):
+            return self.note(Operation.CONSTANT, _bits(value, dtype), dtype=dtype)
+        key = value, dtype
+        if key not in self._constants:  # most are met again and again, as the hash's are
+            self._constants[key] = self.note(Operation.CONSTANT, _bits(value, dtype), dtype=dtype)
+        return self._constants[key]
 
     def look_up(self, table: np.ndarray, index: "Unset") -> "Unset":
         end = sum(map(len, self._table_starts)) // 4
@@ -89,25 +95,20 @@ class Formula:
 
         It holds only the operations that they need.
         """
-        wanted = [self._number_of(result) for result in results]
-        steps, needed = list(self._numbers), set(wanted)
-        for number in reversed(range(len(steps))):
-            if number in needed:
-                needed.update(steps[number][1 : 1 + _EARLIER.get(steps[number][0], 3)])
+        wanted = [self.lift(result, "float32").numbers.item() for result in results]
+        steps, needed, waiting = list(self._numbers), set[int](), set(wanted)
+        while waiting:
+            needed.add(number := waiting.pop())
+            operation, *operands = steps[number]
+            waiting |= set(operands[: _EARLIER.get(operation, 3)]) - needed
         renumbered = {old: new for new, old in enumerate(sorted(needed))}
         cells = [len(renumbered), len(wanted)]
         for operation, *operands in map(steps.__getitem__, renumbered):
             earlier = _EARLIER.get(operation, 3)
-            cells += [operation, *map(renumbered.get, operands[:earlier]), *operands[earlier:]]
+            cells += [operation, *(renumbered[n] for n in operands[:earlier]), *operands[earlier:]]
         cells += map(renumbered.__getitem__, wanted)
         tables = np.frombuffer(b"".join(self._table_starts), "int32")
         return np.concatenate([np.array(cells, "int32"), tables])
-
-    def _number_of(self, result: Any) -> int:
-        if isinstance(result, Unset):
-            return int(result.astype("float32").numbers.item())
-        step = Operation.CONSTANT, _bits(result, "float32").item(), 0, 0  # sooner than by `note`
-        return self._numbers.setdefault(step, len(self._numbers))
 
 
 def _bits(value: Any, dtype: Any) -> np.ndarray:
@@ -128,6 +129,8 @@ class Unset(NDArrayOperatorsMixin):
         raise TypeError("A value that is yet to be drawn is neither true nor false.")
 
     def astype(self, dtype: Any) -> "Unset":
+        if self.dtype == dtype:
+            return self
         is_float = np.dtype(dtype).kind == "f"
         if is_float == (self.dtype.kind == "f"):
             return Unset(self.formula, self.numbers, np.dtype(dtype))
@@ -136,7 +139,7 @@ class Unset(NDArrayOperatorsMixin):
 
     def _alike(self, values: Sequence[Any]) -> list["Unset"]:
         """All in the widest of their dtypes."""
-        kinds = {np.dtype(getattr(value, "dtype", type(value))).kind for value in values}
+        kinds = {_KINDS.get(type(value)) or value.dtype.kind for value in values}
         dtype = "float32" if "f" in kinds else "int32" if "i" in kinds else "bool"
         return [self.formula.lift(value, dtype) for value in values]
 
@@ -172,10 +175,9 @@ class Unset(NDArrayOperatorsMixin):
         if not slices:
             return function(self.numbers, axis=axis).astype(self.dtype)  # a sum of nothing
         reduced = functools.reduce(_REDUCTIONS[function], slices)
-        numbers = (
-            np.expand_dims(reduced.numbers, axis) if kwargs.get("keepdims") else reduced.numbers
-        )
-        return Unset(self.formula, numbers, reduced.dtype)
+        if kwargs.get("keepdims"):
+            return Unset(self.formula, np.expand_dims(reduced.numbers, axis), reduced.dtype)
+        return reduced
 
 
 class FormulaLibrary(NumpyLibrary):

@@ -157,3 +157,29 @@ def run(table: np.ndarray, source: np.ndarray, shape: tuple[int, ...], dtype: st
 def threads_for(count: int, shape: tuple[int, ...]) -> int:
     """How many are worth starting, to make that many images of that shape."""
     return int(min(count, count * shape[0] * shape[1] // _PIXELS_PER_THREAD, _cores()))
+
+
+class Routine:
+    """A formula that is ready to run on images like those given: one, or a batch."""
+
+    def __init__(
+        self, formula: np.ndarray, like: np.ndarray, shape: tuple[Any, ...], dtype: str
+    ) -> None:
+        batch = like.reshape(-1, *like.shape[-3:])
+        self._shape, self._dtype = (len(batch), *shape), np.dtype(dtype)
+        job = Job.of(np.empty((0, 0)), batch, np.empty(self._shape, dtype))
+        self._formula = formula  # which has to stay alive
+        fixed = ctypes.pointer(job), formula.ctypes.data, formula.size
+        self._run = functools.partial(library().ka_draw_and_run, *fixed)
+
+    def __call__(self, images: np.ndarray, key: int, seed: int) -> np.ndarray:
+        source = images if images.flags.carray else images.copy()
+        result = np.empty(self._shape, self._dtype)
+        if error := self._run(_address_of(source), _address_of(result), key, seed):
+            raise ValueError(error.decode())
+        return result
+
+
+def _address_of(array: np.ndarray) -> int:
+    """Of a writable array. This takes a third of the time of `array.ctypes.data`."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array))

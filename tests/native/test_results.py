@@ -170,7 +170,7 @@ def test_random_pipelines_agree_to_rounding_with_their_targets_in_step(calls, de
 def test_a_call_gives_the_same_bits_once_its_draws_come_from_a_formula(
     monkeypatch, in_worker, case, key
 ):
-    monkeypatch.setattr(natively, "_CALLS_BEFORE_NOTING", 1)
+    monkeypatch.setattr(natively, "CALLS_BEFORE_NOTING", 1)
     build, inputs = case
     augment, planes = build(), {name: inputs[name] for name in ("images", "segmentation_masks")}
     for given_key in (key, np.arange(5) + key):

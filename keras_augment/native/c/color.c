@@ -96,13 +96,14 @@ VECTORIZED static void turn_hue(float *restrict red, float *restrict green, floa
         float value = at_least(at_least(r, g), b), least = at_most(at_most(r, g), b);
         float chroma = value - least;
         float not_red = value == g ? b - r + 2 * chroma : r - g + 4 * chroma;
-        float hue = (value == r ? g - b : not_red) / at_least(chroma, TINY) + 6 * turns;
-        hue -= 6 * floorf(hue * (1.0f / 6)); /* in sixths of a turn, from 0 to 6 */
+        /* In units in which a sixth of a turn is the chroma, so that nothing is divided. */
+        float hue = (value == r ? g - b : not_red) + 6 * turns * chroma, turn = 6 * chroma;
+        hue += (hue < 0 ? turn : 0) - (hue > turn ? turn : 0);
         /* A channel is full within a sixth of a turn of its own hue, and least beyond two. */
         float low = limited(least, limits), high = limited(value, limits);
-        red[i] = clip(value - chroma * (2 - fabsf(hue - 3)), low, high);
-        green[i] = clip(value - chroma * (fabsf(hue - 2) - 1), low, high);
-        blue[i] = clip(value - chroma * (fabsf(hue - 4) - 1), low, high);
+        red[i] = clip(value - 2 * chroma + fabsf(hue - 3 * chroma), low, high);
+        green[i] = clip(value + chroma - fabsf(hue - 2 * chroma), low, high);
+        blue[i] = clip(value + chroma - fabsf(hue - 4 * chroma), low, high);
     }
 }
 
