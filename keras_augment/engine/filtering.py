@@ -9,7 +9,7 @@ from keras_augment.engine.spec import ValueRange
 
 
 def resize(images: Tensor, warp: Warp, x: Tensor, y: Tensor, limits: ValueRange | None) -> Tensor:
-    """The pixels of the warp's output in columns `x` and rows `y`, each pass clipped to `limits`."""
+    """Columns `x` and rows `y` of the warp's output. A cubic's passes are clipped to `limits`."""
     how = warp.filter
     assert how
     x, y = warp.to_input(x, y)

@@ -48,7 +48,7 @@ class Affine(NamedTuple):
 
 
 class Projective(NamedTuple):
-    """A map that keeps lines straight. `matrix` is (images, 9), and acts on (x, y, 1) row by row."""
+    """A map that keeps lines straight. `matrix` is (images, 9): three rows for (x, y, 1)."""
 
     matrix: Tensor
 

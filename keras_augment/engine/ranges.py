@@ -83,7 +83,7 @@ def as_whole_range(
 
 
 def as_odd_range(name: str, value: Any, *, high: int) -> Choice:
-    """Checks a range of odd numbers from 1 on, and lists them. A pair holds those between its ends."""
+    """Checks a range of odd numbers from 1 on, and lists them."""
     values = as_whole_range(name, value, single="exact", low=1, high=high).values
     given = values if isinstance(value, Choice) else (values[0], values[-1])
     if any(number % 2 == 0 for number in given):

@@ -44,7 +44,7 @@ class Resampler:
         if needed is False:
             return self._sampled(array, moves, size)
         staged = self._in_stages(array, moves, size)
-        # Where no other move blends, the stages give what sampling would, and XLA is spared one way.
+        # Where no other move blends, the stages give what sampling would, so XLA needs only them.
         is_alone = sum(not warp.whole_pixels for warp in warps_in(moves)) == 1
         if needed is True or (is_alone and not isinstance(array, Script)):
             return staged

@@ -90,7 +90,7 @@ class Shortcuts:
     def _shortcut(
         self, library: Library, images: np.ndarray, keyless: bool, training: bool
     ) -> Shortcut | None:
-        """None unless the kernel makes the whole result, in the layout and the dtype that it has."""
+        """None unless the kernel makes the whole result, in its final layout and dtype."""
         program = self.program
         is_plain = program.views == ("",) and program.settings.data_format == "channels_last"
         is_readable = images.dtype.isnative and images.dtype.name in kernel.IMAGE_DTYPES

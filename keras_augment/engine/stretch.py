@@ -123,9 +123,9 @@ class Stretch:
             n: array for n, array in batch.resolved().arrays.items() if n not in self.unwanted
         }
         dtype = str(self.plan.before.dtype)
-        if self.rounds and "images" in arrays and dtype.startswith("uint"):
-            if batch.resampler(IMAGE).fill_fits(batch.history, dtype):
-                arrays["images"] = saturate(arrays["images"], dtype)
+        may_round = self.rounds and "images" in arrays and dtype.startswith("uint")
+        if may_round and batch.resampler(IMAGE).fill_fits(batch.history, dtype):
+            arrays["images"] = saturate(arrays["images"], dtype)
         return arrays
 
     def unpacked(self, arrays: Arrays, packed: Given) -> Arrays:

@@ -47,7 +47,7 @@ class RandomRotation(AffineLayer):
     """
 
     _native = True
-    _fill_modes = (*FILL_MODES, "crop")
+    _fill_modes: tuple[str, ...] = (*FILL_MODES, "crop")
 
     def __init__(
         self,

@@ -69,7 +69,7 @@ class RandomGaussianBlur(_SeparableBlur):
 
 
 class RandomBoxBlur(_SeparableBlur):
-    """Gives each pixel the mean of a square around it, reflecting at the border, as `cv2.blur` does.
+    """Gives each pixel the mean of a square around it, as `cv2.blur` does. The border reflects.
 
     Args:
         size: The square's side in pixels, which is odd and at most 63: a number, a `(low, high)`

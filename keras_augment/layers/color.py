@@ -19,8 +19,8 @@ _TINY = 1e-9  # stands in for the chroma of gray pixels
 _FAR = 1e20  # a limit that no value reaches
 
 
-# Red, green and blue, each with a channel axis. XLA keeps work on these in one pass over the pixels,
-# while it would store each result that has all three and is then taken apart.
+# Red, green and blue, each with a channel axis. XLA keeps work on these in one pass, while it
+# would store each result that has all three and is then taken apart.
 Planes = Sequence[Tensor]
 
 
@@ -38,7 +38,7 @@ def _saturation_factor(rgb: Planes, scale: Tensor, black: Tensor) -> Tensor:
 
 
 def _level(low: float, high: float) -> float:
-    """A chroma below this gets only a part of a shift, or rounding errors would turn into colours."""
+    """A chroma below this gets only part of a shift, or rounding errors would become colours."""
     return (high - low) / 255
 
 
@@ -328,8 +328,8 @@ class RandomColorJitter(ColorLayer):
             limits = drawn(gate, low, -_FAR), drawn(gate, high, _FAR)
             return [ops.clip(part * scale + offset, *limits) for part in parts]
 
-        # Each side of the contrast has room for the brightness and the middle slot, which get neutral
-        # amounts on the other side. So the pixels wait for one mean only.
+        # Each side of the contrast has room for the brightness and the middle slot, which get
+        # neutral amounts on the other side. So the pixels wait for one mean only.
         apart: Callable[[Tensor], Planes] = planes if self.needs_rgb else lambda x: [x]
         images = _joined(in_slot(brightened(in_slot(apart(images), 0), first), 1, first))
         means = channel_means(images)

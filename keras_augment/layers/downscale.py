@@ -20,7 +20,7 @@ from keras_augment.native.script import Colors, Instruction, Script
 
 
 class RandomDownscale(ColorLayer):
-    """Shrinks images and enlarges them again, as two of Pillow's resizes do. Targets stay as they are.
+    """Shrinks images and enlarges them again, as two of Pillow's resizes do. Masks stay sharp.
 
     Args:
         scale: The smaller size, as a fraction of each side: a number, a `(low, high)` pair or a

@@ -17,6 +17,7 @@ from keras_augment.layers import pixels
 from keras_augment.native.script import Colors, Instruction
 
 _LEVELS = 256
+_MOST_NATIVE_TILES = 256  # along a side. The kernel keeps a kilobyte for each tile.
 
 
 def stretching(images: Tensor, value_range: ValueRange) -> tuple[Tensor, Tensor]:
@@ -120,6 +121,7 @@ class RandomCLAHE(ColorLayer):
         super().__init__(p=p, **kwargs)
         self.clip_limit = as_range("clip_limit", clip_limit, single="exact", low=0.01, high=256)
         self.num_tiles = arguments.height_and_width("num_tiles", num_tiles)
+        self._native = self._native and max(self.num_tiles) <= _MOST_NATIVE_TILES
 
     def _spec_after(self, spec: Spec) -> Spec:
         spec.require_gray_or_rgb("RandomCLAHE")

@@ -24,8 +24,8 @@ class RandomMedianBlur(ColorLayer):
     That removes specks, and keeps edges sharp. The outermost pixels repeat beyond the border.
 
     Args:
-        size: The square's side in pixels, which is 1, 3, 5 or 7: a number, a `(low, high)` pair or a
-            `Choice`.
+        size: The square's side in pixels, which is 1, 3, 5 or 7: a number, a `(low, high)` pair or
+            a `Choice`.
         p: The chance that an image is blurred.
     """
 

@@ -123,7 +123,7 @@ class Round:
         return ops.barrier(ops.clip(result, value_range[0] - spare, value_range[1] + spare))
 
     def _weighted(self, images: Tensor, value_range: ValueRange) -> Tensor:
-        """Autocontrast, inverting, and the enhancements, which scale a difference from a plainer image."""
+        """Autocontrast, inverting, and the enhancements, which all scale a difference."""
         if not self.offers((*ENHANCING, "autocontrast", "invert")):
             return images
         low = value_range[0]

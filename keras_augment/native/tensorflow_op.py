@@ -21,6 +21,7 @@ import tensorflow as tf
 from keras_augment import switches
 from keras_augment.backend import Tensor
 from keras_augment.native import kernel, script
+from keras_augment.native.formula import Formula
 from keras_augment.native.script import Script
 
 _NO_KERNEL = (
@@ -108,7 +109,7 @@ def _as_bits(column: Tensor) -> Tensor:
 def run(jobs: Mapping[str, Job], columns: Sequence[Tensor]) -> dict[str, Tensor]:
     """The result of each job.
 
-    `columns` are the formulas' inputs, each one value for all images, or one for each image or clip.
+    `columns` are the formulas' inputs, each with one value for all, or one for each image or clip.
     """
     inputs = [_as_bits(tf.convert_to_tensor(column)) for column in columns]
     for job in jobs.values():
@@ -124,3 +125,10 @@ def run(jobs: Mapping[str, Job], columns: Sequence[Tensor]) -> dict[str, Tensor]
         max_intra_op_parallelism=2**30,  # no limit
     )
     return {name: tf.squeeze(output, 0) for name, output in zip(jobs, outputs, strict=True)}
+
+
+def if_present(value: Tensor) -> Tensor:
+    """`value`, which fails in a process that lacks the kernel."""
+    probe = run({"": Job.for_table(Formula().encoded([0.0]), tf.reshape(value, [-1]))}, [])
+    with tf.control_dependencies(list(probe.values())):
+        return tf.identity(value)

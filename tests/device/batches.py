@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.helpers import noise, smooth
-from tests.layers.examples import NEED_TARGETS, REPRESENTATIVES
+from tests.layers.examples import NEED_TARGETS, REPRESENTATIVES, fitting
 
 _REFUSED = {
     "AugMix": {"segmentation_masks", "bounding_boxes", "keypoints"},
@@ -35,4 +35,5 @@ def targets_for(name, count=8, height=16, width=20, *, points=False):
 
 
 def batch_for(name, **options):
-    return {"images": smooth(8, 16, 20), **targets_for(name, **options)}
+    images = fitting(name, smooth(8, 16, 20))
+    return {"images": images, **targets_for(name, *images.shape[:3], **options)}

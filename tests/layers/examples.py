@@ -84,13 +84,21 @@ ARGUMENTS = {
     "RandomDownscale": {"scale": (0.3, 0.7)},
     "RandomGridDistortion": {"num_cells": 3},
     "RandomLensDistortion": {"shift": 0.3},
-    "RandomMedianBlur": {"size": 3},
+    "RandomMedianBlur": {"size": (1, 3)},
     "RandomTranspose": {},
     "Views": lambda: {"views": {"a": ka.RandomCrop(8, 10), "b": ka.RandomBrightness(shift=0.3)}},
     "RandomRipple": {"shift": 0.1},
     "RandomTint": {"shift": 0.2},
 }
 NEED_RGB = {"RandomColorJitter", "RandomHue", "RandomSaturation"}
+NEED_GRAY_OR_RGB = {
+    "Grayscale",
+    "RandAugment",
+    "RandomCLAHE",
+    "RandomGrayscale",
+    "RandomJPEG",
+    "TrivialAugment",
+}
 MIXING = {"CopyPaste", "CutMix", "MixUp", "Mosaic"}
 NEED_TARGETS = {*MIXING, "RandomIoUCrop"}
 NOT_AUGMENTATIONS = {"AugmentedModel", "ColorLayer", "GeometricLayer", "TFRecordSource"}
@@ -126,6 +134,12 @@ def make(name, **more):
     return CLASSES[name](
         **{"value_range": (0, 255), **(given() if callable(given) else given), **more}
     )
+
+
+def fitting(name, images):
+    """Channels-last images, cut to a square for the layer that needs one."""
+    side = min(images.shape[-3:-1])
+    return images[..., :side, :side, :] if name == "RandomTranspose" else images
 
 
 def needed_targets(name, lead, height, width):

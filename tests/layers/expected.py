@@ -5,7 +5,7 @@ import functools
 import keras
 
 from tests.helpers import run, smooth
-from tests.layers.examples import make, needed_targets
+from tests.layers.examples import fitting, make, needed_targets
 from tests.routes import on_numpy
 
 IMAGES = smooth(6, 16, 20)  # not square
@@ -14,7 +14,7 @@ ROUNDING = 0.02  # of 255
 
 def batch(name, images):
     targets = needed_targets(name, images.shape[:-3], *IMAGES.shape[1:3])
-    return {"images": images, **targets} if targets else images
+    return {"images": images, **targets} if targets else fitting(name, images)
 
 
 def floats(inputs):

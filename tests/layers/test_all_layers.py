@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from tests.helpers import BACKEND, close, equal, numpy, smooth
-from tests.layers.examples import CLASSES, REPRESENTATIVES, make, needed_targets, pixels
+from tests.layers.examples import CLASSES, REPRESENTATIVES, fitting, make, needed_targets, pixels
 from tests.layers.expected import IMAGES, ROUNDING, batch, expected, floats
 from tests.routes import on_numpy
 
@@ -71,6 +71,7 @@ def test_an_onnx_export_takes_any_batch_and_size(tmp_path):
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
     outputs = session.run(None, {session.get_inputs()[0].name: given})
     right = {name: pixels(expected(name, training=False)) for name in CLASSES}
+    right["RandomTranspose"] = given  # whose usual images are cut to a square
     close(dict(zip(CLASSES, outputs, strict=True)), right, ROUNDING)
 
 
@@ -85,7 +86,10 @@ def test_a_dataset_need_not_know_the_batch_size_or_the_sides():
     """The kernel runs the native layers, and the others run uncompiled."""
     layers = {name: make(name) for name in CLASSES}
     batches = [
-        {n: {"images": smooth(count, *size), **needed_targets(n, (count,), *size)} for n in layers}
+        {
+            n: {"images": fitting(n, smooth(count, *size)), **needed_targets(n, (count,), *size)}
+            for n in layers
+        }
         for count, size in ((3, (11, 19)), (2, (30, 8)))
     ]
     specs = [without_sizes(*each) for each in keras.tree.flatten_with_path(batches[0])]

@@ -25,6 +25,7 @@ from tests.layers.examples import (
     RANDOM,
     REPRESENTATIVES,
     WITH_P,
+    fitting,
     make,
     pixels,
 )
@@ -79,7 +80,7 @@ def test_xla_on_bytes_and_targets_equals_the_definition(name, without_kernel):
 @pytest.mark.parametrize("name", by_backend(jax=REPRESENTATIVES[:6]))
 def test_float_input_under_the_callers_compiler_has_gradients(name):
     """On TensorFlow, this is the check that compiles every layer."""
-    layer, images = make(name), keras.ops.convert_to_tensor(IMAGES.astype("float32"))
+    layer, images = make(name), keras.ops.convert_to_tensor(floats(fitting(name, IMAGES)))
     right = pixels(expected(name))
     weights = np.random.default_rng(0).normal(size=right.shape).astype("float32")
 
@@ -96,7 +97,7 @@ def test_float_input_under_the_callers_compiler_has_gradients(name):
         value, output = loss(images.requires_grad_())
         value.backward()
         gradient = images.grad
-        equal(images, IMAGES)
+        equal(images, fitting(name, IMAGES))
     else:
 
         @tf.function(jit_compile=True, autograph=False)

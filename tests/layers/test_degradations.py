@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("many_shapes")
 @pytest.mark.slow(quick_cases=1)
 @pytest.mark.every_backend
 @pytest.mark.parametrize("shape", [(32, 16, 3), (21, 38, 3), (10, 7, 3), (13, 18, 1)])
-def test_jpeg_is_what_pillow_saves_and_opens_to_the_last_bit(shape):
+def test_jpeg_is_what_pillow_saves_and_opens_to_the_last_bit(shape, route):
     images = np.concatenate([noise(6, *shape), smooth(6, *shape)])
     output, params = drawn(ka.RandomJPEG(quality=(1, 100)), images)
 
@@ -26,20 +26,20 @@ def test_jpeg_is_what_pillow_saves_and_opens_to_the_last_bit(shape):
     equal(output, each(saved, images, params["quality"]))
 
 
-def test_jpeg_follows_the_value_range():
+def test_jpeg_follows_the_value_range(route):
     images = noise(2, 8, 8, 3)
     output = run(ka.RandomJPEG(quality=30, value_range=(-1, 1)), np.float32(images / 127.5 - 1))
     close(output, run(ka.RandomJPEG(quality=30), images) / 127.5 - 1)
 
 
 @pytest.mark.parametrize(("degrees", "kernel"), [(0, (5, 1)), (90, (1, 5))])
-def test_motion_blur_along_an_axis_is_opencvs_box_filter(degrees, kernel):
+def test_motion_blur_along_an_axis_is_opencvs_box_filter(degrees, kernel, route):
     images = np.float32(noise(2, 9, 12, 3))
     output = run(ka.RandomMotionBlur(length=5, degrees=(degrees, degrees)), images)
     close(output, each(lambda image: cv2.blur(image, kernel), images), 0.01)
 
 
-def test_motion_blur_averages_along_the_drawn_line():
+def test_motion_blur_averages_along_the_drawn_line(route):
     images = np.float32(noise(5, 9, 12, 1))
     output, params = drawn(ka.RandomMotionBlur(length=(1, 4)), images)
 

@@ -101,8 +101,8 @@ def test_summary_shows_shapes_ranges_and_what_is_fused():
         "input 32x32x3 (0, 255)",
         "turn (RandomRotation, p=0.5) 32x32x3 (0, 255) native warp 1: bilinear, 2 layers fused",
         "crop (RandomCrop) 24x20x3 (0, 255) native warp 1: bilinear, 2 layers fused",
-        "shrink (Resize) 12x10x3 (0, 255) native warp 2: area",
-        "flip (RandomFlip, p=0.5) 12x10x3 (0, 255) native warp 3: whole pixels",
+        "shrink (Resize) 12x10x3 (0, 255) native warp 2: area, 2 layers fused",
+        "flip (RandomFlip, p=0.5) 12x10x3 (0, 255) native warp 2: area, 2 layers fused",
         "scale (Rescale) 12x10x3 (-1, 1) native",
         "level (PerImageStandardization) 12x10x3 no fixed range native",
     ]

@@ -7,7 +7,7 @@ import pytest
 import keras_augment as ka
 from tests.helpers import equal, noise, run
 from tests.layers.chains import SCALING, TURNING, chains, on_both_routes, pipeline, whole_pixel
-from tests.layers.examples import EXPORTED, NEED_TARGETS, make
+from tests.layers.examples import EXPORTED, NEED_TARGETS, fitting, make
 
 BOXES = np.float32([[2, 3, 9, 12], [14, 2, 22, 9], [0, 0, 0, 0]])
 
@@ -34,8 +34,8 @@ def test_each_moves_as_a_segmentation_mask_does(route, chain, key):
 
 @pytest.mark.parametrize("name", sorted(set(EXPORTED) - {*NEED_TARGETS, "AugMix", "Views"}))
 def test_no_layer_leaves_them_behind(name, in_worker):
-    masks = scene()["instance_masks"]
-    inputs = {"images": scene()["images"], "instance_masks": masks}
+    masks = np.moveaxis(fitting(name, np.moveaxis(scene()["instance_masks"], 1, -1)), -1, 1)
+    inputs = {"images": fitting(name, scene()["images"]), "instance_masks": masks}
     output = run(make(name), inputs | {"segmentation_masks": np.moveaxis(masks, 1, -1)}, 3)
     equal(output["instance_masks"], np.moveaxis(output["segmentation_masks"], -1, 1))
 

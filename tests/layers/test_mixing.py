@@ -19,7 +19,7 @@ def shares(images):
 
 
 @pytest.mark.parametrize("labels", [LABELS, LABELS[:, None], ONE_HOT])
-def test_mix_up_blends_images_and_labels_alike(labels):
+def test_mix_up_blends_images_and_labels_alike(labels, route):
     images, layer = noise(8, 4, 5, 3), ka.MixUp(alpha=1, num_classes=8)
     output, params = drawn(layer, {"images": images, "labels": labels})
     weights = params["weight"][:, None]
@@ -57,7 +57,7 @@ def test_what_cannot_raise_does_not_pass_unseen():
         layer({"images": FLAT[0], "labels": LABELS[0]})
 
 
-def test_clips_mix_with_other_clips():
+def test_clips_mix_with_other_clips(route):
     output = run(ka.CutMix(num_classes=8), {"images": np.stack([FLAT, FLAT], 1), "labels": LABELS})
     equal(output["images"][:, 0], output["images"][:, 1])
     close(output["labels"], shares(output["images"][:, 0]), 1e-5)

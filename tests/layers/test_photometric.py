@@ -55,7 +55,7 @@ def blur(image, sigma):
         (ka.RandomGaussianBlur, {"sigma": (0, 2)}, blur, 0),
     ],
 )
-def test_reference(layer, arguments, reference, tolerance, value_range, dtype):
+def test_reference(layer, arguments, reference, tolerance, value_range, dtype, route):
     """Of the two dtypes, the kernel takes only uint8."""
     low, high = value_range
     images = (IMAGES * ((high - low) / 255) + low).astype(dtype)
@@ -65,7 +65,7 @@ def test_reference(layer, arguments, reference, tolerance, value_range, dtype):
 
 
 @pytest.mark.parametrize("tiles", [(4, 4), (3, 4), (1, 7)])
-def test_clahe_equals_opencv_on_the_luma(tiles):
+def test_clahe_equals_opencv_on_the_luma(tiles, route):
     def reference(image, limit):
         luma = np.asarray(Image.fromarray(image).convert("L"))
         change = cv2.createCLAHE(float(limit), tiles[::-1]).apply(luma) - luma.astype(int)
@@ -77,7 +77,7 @@ def test_clahe_equals_opencv_on_the_luma(tiles):
     assert np.abs(output - each(reference, IMAGES, params["clip_limit"])).mean() < 0.3
 
 
-def test_noise_is_normal_and_independent():
+def test_noise_is_normal_and_independent(route):
     output = run(ka.RandomGaussianNoise(sigma=0.1, clip=False), IMAGES)
     added = (output - IMAGES) / 25.5
     assert stats.kstest(added.ravel(), "norm").pvalue > 0.001
@@ -110,7 +110,7 @@ def test_color_jitter_is_the_four_layers_in_the_order_drawn(route):
     equal(gray.round(), np.minimum(images[..., :1] + 51.0, 255))
 
 
-def test_perspective_equals_opencv():
+def test_perspective_equals_opencv(route):
     def reference(image, shifts):
         corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
         before, after = (np.float32(c * [48, 40] - 0.5) for c in (corners, corners + shifts))
@@ -123,7 +123,7 @@ def test_perspective_equals_opencv():
     assert np.abs(output - expected).mean() < 0.1
 
 
-def test_elastic_equals_a_scipy_spline():
+def test_elastic_equals_a_scipy_spline(route):
     def reference(image, shifts_x, shifts_y):
         y, x = np.mgrid[:40, :48]
         places = [(y + 0.5) / 40 * 3 + 1, (x + 0.5) / 48 * 3 + 1]

@@ -40,7 +40,8 @@ def operation(pixels, name, amount, limits):
         return np.where(pixels >= 255 * (1 - abs(amount)), 255 - pixels, pixels)
     image = Image.fromarray((pixels + 0.5).astype("uint8"))
     if name == "posterize":
-        return np.asarray(ImageOps.posterize(image, most - round(abs(amount) * (most - fewest))))
+        whole = int if limits is MIX else round  # as the code of each one's authors does
+        return np.asarray(ImageOps.posterize(image, most - whole(abs(amount) * (most - fewest))))
     if name in ("autocontrast", "equalize"):
         return np.asarray(getattr(ImageOps, name)(image))
     if name == "identity":
@@ -76,7 +77,7 @@ def test_rand_augment_runs_its_operations_in_order(route):
     assert len(np.unique(params["operations"], axis=0)) > 12
 
 
-def test_aug_mix_follows_the_paper():
+def test_aug_mix_follows_the_paper(route):
     names = ["rotate", "shear_y", "translate_y", "posterize"]
     output, params = drawn(ka.AugMix(operations=names), IMAGES[:60])
     for row, image in enumerate(IMAGES[:6]):
@@ -87,6 +88,51 @@ def test_aug_mix_follows_the_paper():
         assert np.abs(output[row] - expected).mean() < 0.1
     assert stats.kstest(params["chain_weights"][:, 0], "beta", (1, 2)).pvalue > 0.001
     assert set((params["operations"] >= 0).sum(2).ravel()) == {1, 2, 3}
+
+
+def test_aug_mix_keeps_three_bits_in_a_sixth_of_its_draws(route):
+    ramp = np.tile(np.arange(256, dtype="uint8")[:, None], (3000, 1, 1, 1))
+    output, params = drawn(ka.AugMix(operations=["posterize"], num_chains=1, depth=1), ramp)
+    lost, share = 255 - output[:, 0, 255, 0], 1 - params["weight"]
+    steps = np.round(lost[share > 0.01] / share[share > 0.01])
+    assert set(steps) == {15, 31} and (steps == 31).mean() == pytest.approx(0.05 / 0.29, abs=0.02)
+
+
+def as_in_timm(pixels, name, amount):
+    """The operations that timm calls increasing, by the calls of Pillow that it makes."""
+    image, (height, width), size = Image.fromarray(pixels), pixels.shape[:2], abs(amount)
+    matrices = {
+        "shear_x": (1, -0.3 * amount, 0, 0, 1, 0),
+        "shear_y": (1, 0, 0, -0.3 * amount, 1, 0),
+        "translate_x": (1, 0, -round(0.45 * amount * width), 0, 1, 0),
+        "translate_y": (1, 0, 0, 0, 1, -round(0.45 * amount * height)),
+    }
+    if name in matrices:
+        return image.transform(image.size, Image.AFFINE, matrices[name], Image.BILINEAR)
+    if name == "rotate":
+        return image.rotate(30 * amount, Image.BILINEAR)
+    if name == "posterize":
+        return pixels & (0xFF00 >> 4 - int(4 * size)) % 256
+    if name == "solarize":
+        return ImageOps.solarize(image, 256 - int(256 * size))
+    if name == "solarize_add":
+        return np.where(pixels < 128, pixels + int(110 * size), pixels)
+    return ImageOps.invert(image) if name == "invert" else operation(pixels, name, amount, RAND)
+
+
+def test_each_of_timms_operations(route):
+    layer = ka.RandAugment(num_operations=1, magnitude=(0, 1), variant="timm")
+    output, params = drawn(layer, IMAGES)
+    assert set(params["operations"][:, 0]) == set(range(15))
+    for image, found, (number,), (amount,) in zip(
+        IMAGES, output, *map(params.get, ("operations", "magnitudes")), strict=True
+    ):
+        name = layer.operations[number]
+        wrong = np.abs(found - np.asarray(as_in_timm(image, name, float(amount)))) > 1.51
+        # Pillow's border is hard, and a threshold may differ by a level.
+        assert wrong.mean() <= (0.12 if name in GEOMETRIC[:3] else 0.05 * (name == "solarize")), (
+            name
+        )
 
 
 def test_a_round_resamples_once_whatever_is_on_offer(monkeypatch, without_kernel):

@@ -55,7 +55,11 @@ def test_a_map_never_overshoots(route):
 
 def test_longer_sides_and_multiples(route):
     images = smooth(1, 30, 50)
-    close(run(ka.Resize(longer_side=21), images)[0], by_opencv(images[0], 13, 21), 0.01)
+    close(
+        run(ka.Resize(longer_side=21, antialias=False), images)[0],
+        by_opencv(images[0], 13, 21),
+        0.01,
+    )
     assert ka.Resize(longer_side=4).compute_output_shape((1, 1, 90, 3)) == (1, 1, 4, 3)
     padded = run(ka.Pad(multiple=(3, 16), anchor="top_left", fill_value=9), images)
     equal(padded, np.pad(images, [(0, 0), (0, 0), (0, 14), (0, 0)], constant_values=9))
@@ -69,7 +73,9 @@ def test_a_letterbox_is_opencvs_resize_and_border_with_the_targets_in_step(route
         "segmentation_masks": np.ones((1, 30, 50, 1), "uint8"),
         "bounding_boxes": {"boxes": boxes, "labels": np.int32([[3]])},
     }
-    layer = ka.Letterbox(25, 20, fill_value=114, mask_fill_value=255, box_format="center_xywh")
+    layer = ka.Letterbox(
+        25, 20, antialias=False, fill_value=114, mask_fill_value=255, box_format="center_xywh"
+    )
     output, small = run(layer, inputs), by_opencv(images[0], 12, 20)
     right = cv2.copyMakeBorder(small, 6, 7, 0, 0, cv2.BORDER_CONSTANT, value=(114,) * 3)
     close(output["images"][0], right, 0.01)
@@ -81,7 +87,10 @@ def test_a_letterbox_is_opencvs_resize_and_border_with_the_targets_in_step(route
 
 @pytest.mark.parametrize("fuse", [True, False])
 def test_scale_jitter_is_a_resize_and_then_a_crop_or_a_pad(fuse, route):
-    images, layer = smooth(12, 30, 50), ka.RandomScaleJitter(20, 24, fill_value=5, name="jitter")
+    images, layer = (
+        smooth(12, 30, 50),
+        ka.RandomScaleJitter(20, 24, antialias=False, fill_value=5, name="jitter"),
+    )
     augment = ka.Pipeline([layer], fuse=fuse)
     at = {n: np.int32(v) for n, v in augment.parameters(images, key=0)["jitter"].items()}
     for n, output in enumerate(run(augment, images)):
@@ -91,7 +100,7 @@ def test_scale_jitter_is_a_resize_and_then_a_crop_or_a_pad(fuse, route):
     assert np.abs(at["height"] - 0.6 * at["width"]).max() < 1
     assert 2 <= at["width"].min() < 20 and 30 < at["width"].max() <= 48 and at["left"].any()
     assert (at["left"] <= np.maximum(at["width"] - 24, 0)).all()
-    resting = ka.Letterbox(20, 24, anchor="top_left", fill_value=5)
+    resting = ka.Letterbox(20, 24, anchor="top_left", antialias=False, fill_value=5)
     close(run(augment, images, training=False), run(resting, images))
 
 
@@ -117,7 +126,7 @@ def exported(model, folder, images):
 EXPORTS = {
     "imagenet": (lambda: ka.recipes.imagenet(16), (37, 50)),
     "bicubic": (lambda: ka.recipes.imagenet(16, **PILLOWS), (37, 50)),
-    "any size": (lambda: ka.Resize(20, 24), (None, None)),
+    "any size": (lambda: ka.Resize(20, 24, antialias=False), (None, None)),
     "crop": (lambda: ka.Pipeline([ka.Resize(shorter_side=20), ka.CenterCrop(16, 16)]), (37, 50)),
 }
 
@@ -137,3 +146,15 @@ def test_an_export_resizes_with_the_runtimes_own_operation(case, tmp_path):
     gathers = sum(name in ("GatherV2", "GatherElements", "GatherND") for name in names)
     assert gathers == (2 if (case, BACKEND) == ("crop", "torch") else 0)
     close(np.asarray(output), run(make(), STARK, training=False), 0.01)
+
+
+@pytest.mark.every_backend
+@pytest.mark.slow
+@pytest.mark.skipif(BACKEND == "jax", reason="its exports need the sizes, for the filter's length")
+@pytest.mark.filterwarnings("ignore")
+def test_an_export_for_any_size_filters_what_shrinks_much(tmp_path):
+    model = keras.Sequential([keras.Input((None, None, 3), dtype="uint8"), ka.Resize(12, 16)])
+    for number, images in enumerate((STARK, STARK[:, :20, :30])):
+        (tmp_path / str(number)).mkdir()
+        output = exported(model, tmp_path / str(number), images)[1]
+        close(np.asarray(output), tf.image.resize(images, (12, 16), antialias=not number), 0.01)

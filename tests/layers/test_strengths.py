@@ -12,7 +12,7 @@ import keras_augment as ka
 from keras_augment import switches
 from tests.data.files import pack
 from tests.helpers import BACKEND, close, equal, numpy, run, smooth
-from tests.layers.examples import WITH_P, make, needed_targets
+from tests.layers.examples import WITH_P, fitting, make, needed_targets
 from tests.routes import on_numpy
 
 IMAGES = smooth(12, 16, 20)
@@ -22,7 +22,7 @@ every_backend = pytest.mark.every_backend
 
 @pytest.mark.parametrize("name", WITH_P)
 def test_every_layers_p_may_vary(name, in_worker):
-    inputs = {"images": IMAGES, **needed_targets(name, (12,), 16, 20)}
+    inputs = {"images": fitting(name, IMAGES), **needed_targets(name, (12,), 16, 20)}
     strength = ka.Strength(0.9)
     layer = make(name, p=strength)
     strength.assign(0.4)

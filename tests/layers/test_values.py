@@ -125,7 +125,7 @@ def test_floats_of_unknown_range_are_not_rounded_to_integers():
 
 @pytest.mark.oldest
 @pytest.mark.every_backend
-def test_a_dropped_pipeline_is_freed_and_an_equal_one_compiles_nothing_new():
+def test_a_dropped_pipeline_is_freed_and_an_equal_one_compiles_nothing_new(without_kernel):
     def use():
         augment = ka.Pipeline([ka.RandomRotation(degrees=10), ka.RandomCrop(3, 3)])
         augment(np.zeros((2, 4, 4, 3), "float32"))

@@ -1,6 +1,6 @@
 """The cookbook's entry for each preset from a paper gives batches of the right form.
 
-The datasets of views take long to trace, so CI calls those pipelines directly.
+Its draws are held to the figures in the code of the paper's authors.
 """
 
 import re
@@ -9,9 +9,11 @@ import keras
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import stats
 
 import keras_augment as ka
-from tests.helpers import close, noise, run, smooth
+from keras_augment.backend.worker_library import WorkerLibrary
+from tests.helpers import close, noise, run
 from tests.manual.test_cookbook import ENTRIES
 from tests.routes import on_numpy
 
@@ -33,7 +35,7 @@ def test_deit(users_folder):
     close(labels.sum(1), np.ones(4))
 
 
-@pytest.mark.parametrize("in_dataset", [False, pytest.param(True, marks=pytest.mark.long)])
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sides"),
     [
@@ -41,14 +43,8 @@ def test_deit(users_folder):
         ("DINO", {"global_0": 32, "global_1": 32, "local_0": 96, "local_1": 96}),
     ],
 )
-def test_each_image_has_views_that_differ(name, sides, in_dataset, request):
-    if in_dataset:
-        request.getfixturevalue("users_folder")
-        views = next(dataset_of(name).as_numpy_iterator())
-    else:
-        (call,) = re.findall(r"ka\.recipes\.\w+\(.*?\)", smaller(name))
-        with on_numpy():
-            views = run(eval(call), smooth(4, 120, 130))
+def test_each_image_has_views_that_differ(name, sides, users_folder):
+    views = next(dataset_of(name).as_numpy_iterator())
     assert {view: images.shape for view, images in views.items()} == {
         view: (4, side, side, 3) for view, side in sides.items()
     }
@@ -78,3 +74,74 @@ def test_imagenet_evaluates_as_pillow_does_when_asked(route):
     resized = Image.fromarray(image[4:60, 12:68]).resize((20, 20), Image.Resampling.BICUBIC)
     right = (np.asarray(resized) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     close(run(augment, image, training=False), right, 1.2 / 255 / 0.224)
+
+
+def draws_of(pipeline, targets=()):
+    """What each layer draws for many images of 400 by 400, in the order of the layers."""
+    inputs = {"images": np.broadcast_to(np.uint8(0), (4000, 400, 400, 3)), **dict(targets)}
+    with on_numpy(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(WorkerLibrary, "convert", lambda self, x: np.asarray(x))  # copies no image
+        return list(pipeline.parameters(inputs, key=0).values())
+
+
+def check_uniform(values, low, high):
+    assert stats.kstest(np.ravel(values), "uniform", (low, high - low)).pvalue > 1e-4
+
+
+def check_chance(drawn, p):
+    assert drawn["applied"].mean() == pytest.approx(p, abs=0.025)
+
+
+def check_crop(crop, least, most):
+    """torchvision's rule, drawn again here: the first window that fits."""
+    rng = np.random.default_rng(0)
+    area, aspect = rng.uniform(least, most, 9000), (4 / 3) ** rng.uniform(-1, 1, 9000)
+    fits = np.round(400 * np.sqrt(area * np.maximum(aspect, 1 / aspect))) <= 400
+    assert stats.ks_2samp(crop["height"] * crop["width"] / 400**2, area[fits]).pvalue > 1e-4
+
+
+def test_deit_draws_as_timm_does():
+    labels = {"labels": np.zeros(4000, "int32")}
+    crop, flip, policy, erasing, mix_up, cut_mix, _ = draws_of(ka.recipes.deit(), labels)
+    check_crop(crop, 0.08, 1)
+    for drawn, p in ((flip, 0.5), (erasing, 0.25), (mix_up, 0.5), (cut_mix, 0.5)):
+        check_chance(drawn, p)
+    chosen, sizes = policy["operations"], np.abs(policy["magnitudes"])
+    counts = np.bincount(chosen.ravel() + 1)
+    assert len(counts) == 16 and stats.chisquare(counts, [4000] + [4000 / 15] * 15).pvalue > 1e-3
+    assert (chosen < 0).all(1).mean() == pytest.approx(0.25, abs=0.025)
+    assert stats.kstest(sizes[sizes < 1], "truncnorm", (-18, 2, 0.9, 0.05)).pvalue > 1e-4
+    assert (sizes == 1).mean() == pytest.approx(0.023, abs=0.008)
+    check_uniform(erasing["height"] * erasing["width"] / 224**2, 0.02, 1 / 3)
+    assert stats.kstest(mix_up["weight"], "beta", (0.8, 0.8)).pvalue > 1e-4
+
+
+def test_deits_policy_leaves_over_a_quarter_of_the_images_untouched():
+    """Beside those that skip both operations, some get an autocontrast that has nothing to do."""
+    images = np.tile(
+        noise(1, 40, 40, 3) // 8 * 8 + noise(1, 40, 40, 3, seed=1) % 2 * 7, (4000, 1, 1, 1)
+    )
+    output = run(ka.recipes.deit().layers[2], images)
+    assert (np.abs(output - images).max((1, 2, 3)) < 0.01).mean() == pytest.approx(0.28, abs=0.025)
+
+
+@pytest.mark.parametrize(
+    ("make", "view", "area", "changes", "blurred"),
+    [
+        (ka.recipes.simclr, 1, (0.08, 1), (0.8, 0.8, 0.2), 0.5),
+        (ka.recipes.dino, 0, (0.4, 1), (0.4, 0.2, 0.1), 1),
+        (ka.recipes.dino, 1, (0.4, 1), (0.4, 0.2, 0.1), 0.1),
+        (ka.recipes.dino, 9, (0.05, 0.4), (0.4, 0.2, 0.1), 0.5),
+    ],
+)
+def test_each_view_draws_as_its_source_does(make, view, area, changes, blurred):
+    crop, flip, jitter, gray, blur, *solarize = draws_of(make().layers[0].layers[view])
+    tone, saturation, hue = changes
+    check_crop(crop, *area)
+    for drawn, p in ((flip, 0.5), (jitter, 0.8), (gray, 0.2), (blur, blurred)):
+        check_chance(drawn, p)
+    for name, change in (("brightness", tone), ("contrast", tone), ("saturation", saturation)):
+        check_uniform(jitter[f"{name}_scale"], 1 - change, 1 + change)
+    check_uniform(jitter["hue_shift"], -hue, hue)
+    check_uniform(blur["sigma"], 0.1, 2)
+    assert [round(drawn["applied"].mean(), 1) for drawn in solarize] == [0.2] * (blurred == 0.1)

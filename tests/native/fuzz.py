@@ -12,13 +12,16 @@ import zlib
 
 import numpy as np
 
-MOVE, RESAMPLE, LINEAR, GRAY, ERASE = 1, 2, 3, 12, 16
-ARGUMENTS = {LINEAR: 9, 6: 0, 7: 0, 8: 0}  # after the two ranges; the others take one
+CODES = """SKIP MOVE RESAMPLE FORK JOIN LINEAR SATURATE TURN_HUE COLORFULNESS GRAY SHUFFLE POSTERIZE
+SOLARIZE LIFT GAMMA NOISE ERASE STROKES MIX CONTRAST GRAY_CONTRAST STANDARDIZE STRETCH EQUALIZE CLAHE
+JPEG SHARPEN BLUR STREAK MEDIAN SOBEL""".split()  # noqa: SIM905
+COLORS = CODES[CODES.index("LINEAR") :]
 WILD = [np.nan, np.inf, -np.inf, 1e30, -1e30, 2.0**31, -(2.0**31), 1e6, -1e6, 1e-40, 0, -1, 0.5]
 SIDES = [1, 1, 2, 3, 5, 16, 17, 63, 64, 65, 130]
-DTYPES = ["uint8", "float32", "int32"]
+DTYPES = ["uint8", "uint16", "int16", "float32", "int32", "int64"]
 
 kernel, rng = ctypes.CDLL(sys.argv[1]), random.Random(0)
+used, finished = set(), set()  # the instructions of one script, and of all that ran to their end
 kernel.ka_run.restype = kernel.ka_work_out.restype = ctypes.c_char_p
 
 
@@ -26,54 +29,98 @@ class Image(ctypes.Structure):
     _fields_ = (("data", ctypes.c_void_p), *((name, ctypes.c_int32) for name in "hwct"))
 
 
+class Job(ctypes.Structure):
+    _fields_ = (
+        ("scripts", ctypes.c_void_p),
+        *((name, ctypes.c_int64) for name in ("length", "stride", "count")),
+        *((name, Image) for name in ("source", "target")),
+        ("view", ctypes.c_int32 * 3),
+    )
+
+
 def address(array):
     return ctypes.c_void_p(array.ctypes.data)
 
 
 def image(array):
-    return ctypes.byref(Image(array.ctypes.data, *array.shape[1:], DTYPES.index(array.dtype.name)))
+    return Image(array.ctypes.data, *array.shape[1:], DTYPES.index(array.dtype.name))
 
 
 def size():
     return rng.choice([(rng.choice(SIDES), rng.choice(SIDES))] * 20 + [(2, 1100), (1100, 1)])
 
 
-def move(height, width):
-    turned = [rng.uniform(-2, 2) for _ in range(4)]
+def numbers(count, low=-3, high=9):
+    return [rng.uniform(low, high) for _ in range(count)]
+
+
+def listed(channels):
+    values = numbers(rng.choice([1, channels]))
+    return [len(values), *values]
+
+
+def move(height, width, channels, is_affine):
+    turned = numbers(4, -2, 2)
     slopes = rng.choice([turned, [turned[0], 0, 0, turned[3]], [rng.choice([1, -1]), 0, 0, 1]])
     points = [rng.choice([0, -0.5, 3, -3, width - 1, rng.uniform(-99, 99)]) for _ in range(4)]
+    kind = 0 if is_affine else rng.choice([0, 0, 0, 0, 1, 2, 3, 4])
+    others = [9, 2 * rng.choice([4, 7, 19]) ** 2, 6 * rng.randrange(4), 4]
+    entries = numbers(others[kind - 1], -1, 1) if kind else [*slopes, *points]
     window = [0, 0, width - 1, height - 1]
-    return [*slopes, *points, height, width, rng.randrange(5), 1, 2, 3, *window]
+    return [height, width, *window, rng.randrange(5), kind, *listed(channels), *entries]
+
+
+def color_arguments(code, channels):
+    filling = [rng.randrange(3), 77, 99, *listed(channels)]
+    rectangle, radius = [rng.randint(-5, 70) for _ in range(4)], rng.randrange(4)
+    places = [rng.randrange((2 * radius + 1) ** 2) for _ in range(2 * rng.randrange(9))]
+    special = {
+        "LINEAR": numbers(3 * rng.choice([1, channels])),
+        "SHUFFLE": numbers(channels),
+        "ERASE": [*filling, *rectangle],
+        "STROKES": [*filling, 500, *numbers(12 * rng.randint(1, 2), -5, 70)],
+        "MIX": [rng.randrange(3), rng.choice([0, 0.3]), *rectangle],
+        "CLAHE": [rng.uniform(0, 9), rng.randint(1, 9), rng.randint(1, 9)],
+        "JPEG": numbers(128, 0, 300),
+        "BLUR": numbers(rng.choice([1, 2, 7, 65]), 0, 0.3),
+        "STREAK": numbers(2 * rng.randint(1, 5), -9, 9),
+        "MEDIAN": [radius, *places],
+    }
+    counts = {"SATURATE": 3, "LIFT": 2, "NOISE": 3, "STANDARDIZE": 0, "STRETCH": 0, "EQUALIZE": 0}
+    return special.get(code, numbers(counts.get(code, 1)))
 
 
 def script(height, width, channels, is_mask):
     """Returns its cells, and the shape that it gives."""
     cells, wildness = [], rng.choice([0, 0, 0.05, 0.5])
 
-    def add(code, arguments, tame=False):
-        wild = [rng.choice(WILD) if rng.random() < wildness else a for a in arguments]
-        cells.extend([code, len(arguments), *(arguments if tame else wild)])
+    def add(code, arguments, tame=0):
+        """The first `tame` arguments stay as they are."""
+        wild = [rng.choice(WILD) if rng.random() < wildness else a for a in arguments[tame:]]
+        cells.extend([CODES.index(code), len(arguments), *arguments[:tame], *wild])
+        used.add(code)
 
     for _ in range(rng.randrange(5)):
-        code = RESAMPLE if is_mask or rng.random() < 0.5 else rng.randrange(LINEAR, ERASE + 1)
-        if code == RESAMPLE:
-            sampling = 0 if is_mask else rng.choice([0, 1, 1, 2, 3, 4, 5])
-            for _ in range(1 if sampling > 1 else rng.randrange(4)):
-                add(MOVE, move(height, width))
+        code = "RESAMPLE" if is_mask or rng.random() < 0.35 else rng.choice([*COLORS, "FORK"])
+        if code == "RESAMPLE":
+            sampling = 0 if is_mask else rng.choice([0, 1, 1, 2, 3, 4])
+            for place in range(rng.randrange(sampling > 1, 4)):
+                is_affine = sampling > 1 and place == 0
+                add("MOVE", move(height, width, channels, is_affine), rng.choice([0, 9]))
             height, width = size()
-            add(RESAMPLE, [sampling, height, width], tame=True)
-        elif code == GRAY:
-            channels = rng.choice([1, 3])
-            add(GRAY, [0, 255, 0, 255, channels], tame=True)
-        elif code == ERASE:
-            rectangle = [rng.randint(-5, 70) for _ in range(4)]
-            add(ERASE, [0, 255, 0, 255, *rectangle, rng.choice([0, 1, 2]), 1, 2, 3, 77, 99])
-        elif code == LINEAR and rng.random() < 0.5:  # the same for all channels
-            add(LINEAR, [0, 255, 0, 255, *np.repeat([rng.uniform(-3, 9) for _ in range(3)], 3)])
+            add("RESAMPLE", [sampling, height, width, rng.randrange(2), 0, 255], tame=3)
+        elif code == "FORK":
+            add("FORK", [])
+            for is_last in (0, 1):
+                inner = rng.choice(["LINEAR", "EQUALIZE", "BLUR"])
+                add(inner, [0, 255, 0, 255, *color_arguments(inner, channels)])
+                add("JOIN", [0.5, is_last])
+        elif code in ("GRAY", "SOBEL"):
+            choice = rng.choice([1, 3] if code == "GRAY" else [0, 1])
+            channels = choice if code == "GRAY" else channels * (1 + choice)
+            add(code, [0, 255, 0, 255, choice], tame=5)
         else:
-            add(
-                code, [0, 255, 0, 255, *(rng.uniform(-3, 9) for _ in range(ARGUMENTS.get(code, 1)))]
-            )
+            add(code, [0, 255, 0, 255, *color_arguments(code, channels)])
     if cells and rng.random() < 0.05:  # damages the script's very structure
         cells[rng.randrange(len(cells))] = rng.choice([np.nan, -1, 1e30, 3, 17])
         cells = cells[: rng.choice([len(cells), rng.randrange(len(cells))])]
@@ -81,19 +128,23 @@ def script(height, width, channels, is_mask):
 
 
 def run_script(noise):
-    count, channels = rng.choice([0, 1, 1, 2, 3]), rng.choice([1, 3, 3])
+    count, channels = rng.choice([0, 1, 1, 2, 3]), rng.choice([1, 3, 3, 3, 2, 7])
     height, width = (0, 4) if rng.random() < 0.01 else size()
-    dtype = rng.choice(["uint8", "uint8", "float32", "int32"])
+    dtype = rng.choice(["uint8", "uint8", "uint8", "float32", *DTYPES])
+    is_mask = dtype in ("int32", "int64")
     source = noise.integers(0, 256, (count, height, width, channels)).astype(dtype)
-    cells, shape, sane = script(height, width, channels, dtype == "int32")
+    used.clear()
+    cells, shape, sane = script(height, width, channels, is_mask)
     if not sane and dtype == "float32" and source.size:
         source.flat[rng.randrange(source.size)] = rng.choice(WILD)
     table = np.tile(np.float32(cells), (count, 1))
-    target = np.zeros((count, *shape), dtype if dtype == "int32" else rng.choice(DTYPES[:2]))
-    view = np.int32(rng.choice([(0, 0, 1)] * 5 + [(3, 2, 2), (-(2**31), 2**31 - 1, 0)]))
-    sizes = map(ctypes.c_int64, (len(cells), len(cells), count))
-    error = kernel.ka_run(address(table), *sizes, image(source), address(view), image(target))
-    return error, np.nan_to_num(target) + 0 if sane else b""  # NaNs and zeros differ in their signs
+    target = np.zeros((count, *shape), dtype if is_mask else rng.choice(DTYPES[:4]))
+    view = rng.choice([(0, 0, 1)] * 5 + [(3, 2, 2), (-(2**31), 2**31 - 1, 0)])
+    job = Job(table.ctypes.data, len(cells), len(cells), count, image(source), image(target), view)
+    error = kernel.ka_run(ctypes.byref(job), ctypes.c_int64(0), ctypes.c_int64(count))
+    finished.update(() if error or not count else used)
+    # NaNs differ in their signs, and so in the integers that they round to.
+    return error, np.nan_to_num(target) + 0 if sane and target.dtype == "float32" else b""
 
 
 def run_formula(noise):
@@ -102,7 +153,7 @@ def run_formula(noise):
     cells = [steps, results]
     for step in range(steps):
         operands = (rng.choice([rng.randint(0, step), rng.choice(extremes)]) for _ in range(3))
-        cells += [rng.choice([0, rng.randrange(-1, 30)]), *operands]
+        cells += [rng.choice([0, rng.randrange(-1, 32)]), *operands]
     cells += [rng.randint(-1, steps) for _ in range(results + rng.randrange(4))]
     encoded = np.int32(cells[: rng.choice([len(cells)] * 9 + [rng.randrange(len(cells))])])
     values = [np.int32(noise.integers(-9, 9, length)) for length in (1, rows, rows // 2, 0)]
@@ -121,4 +172,4 @@ for case in range(int(sys.argv[2])):
     counts["hash"] = zlib.crc32(result, counts["hash"])
     run_formula(np.random.default_rng(case))
     counts["formulas"] += 1
-print(json.dumps(counts))
+print(json.dumps(counts | {"untried": sorted({*CODES[1:]} - finished)}))

@@ -64,6 +64,7 @@ def test_a_fuzz_under_the_sanitizers(tmp_path):
     runtime = call("gcc", "-print-file-name=libasan.so").strip()
     counts = fuzz(library, 6000, LD_PRELOAD=runtime, ASAN_OPTIONS="detect_leaks=0")
     assert counts["done"] > 4000 and counts["refused"] > 200 and counts["formulas"] == 6000
+    assert counts["untried"] == []
 
 
 @pytest.fixture(scope="module")

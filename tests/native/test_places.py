@@ -15,6 +15,7 @@ from keras_augment.native import kernel, tensorflow_op
 from keras_augment.native.formula import Formula
 from tests.data.files import pack
 from tests.helpers import BACKEND, close, equal, noise, numpy, python, run, smooth
+from tests.layers.examples import make
 from tests.routes import by_definition
 
 IMAGES = noise(4, 10, 12, 3)
@@ -87,8 +88,7 @@ def test_mixed_sizes_compile_nothing_with_the_kernel_and_little_without(tmp_path
     printed = python("-c", MIXED_SIZES, tmp_path / "set", tmp_path / "dump", XLA_FLAGS=flags)
     *counts, compilations = map(int, printed.split())
     assert counts == [90, 0, 135]
-    # One to find windows, one for each of up to four padded sizes, and one for each batch size.
-    assert 3 <= compilations <= 7
+    assert compilations == 2  # one for each batch size
 
 
 def resized_crop():
@@ -102,6 +102,11 @@ def warps_with_borders():
     return [ka.OneOf([ka.Pipeline(turn), ka.Pipeline(shift), crop])]
 
 
+def filter_between_warps():
+    resize = ka.Resize(shorter_side=12, interpolation="bicubic", antialias=True)
+    return [ka.RandomFlip("both"), resize, ka.RandomCrop(9, 9), ka.RandomTranspose()]
+
+
 def batch_of_jpegs(folder, layers, **options):
     images = [smooth(1, 30 + 40 * n, 260 - 30 * n, seed=n)[0] for n in range(8)] * 4
     source = pack(images, folder / "set", encoding="jpeg", overwrite=True)
@@ -110,7 +115,7 @@ def batch_of_jpegs(folder, layers, **options):
 
 
 @pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("head", [resized_crop, warps_with_borders])
+@pytest.mark.parametrize("head", [resized_crop, warps_with_borders, filter_between_warps])
 def test_decoded_windows_give_what_whole_images_do(tmp_path, head):
     # A colour layer in the head has the whole image decoded, and nothing rounded.
     whole = batch_of_jpegs(tmp_path, [ka.RandomInvert(p=0), *head()])
@@ -118,10 +123,12 @@ def test_decoded_windows_give_what_whole_images_do(tmp_path, head):
 
 
 @pytest.mark.slow
-def test_reduced_windows_are_the_same_without_the_kernel(tmp_path, monkeypatch):
-    native = batch_of_jpegs(tmp_path, resized_crop(), reduced_decoding=True)
+def test_windows_are_the_same_without_the_kernel_and_close_when_reduced(tmp_path, monkeypatch):
+    native = batch_of_jpegs(tmp_path, resized_crop())
+    reduced = batch_of_jpegs(tmp_path, resized_crop(), reduced_decoding=True)
+    assert 0 < np.abs(reduced - native).mean() < 6
     monkeypatch.setenv(switches.NATIVE, "0")
-    close(native, batch_of_jpegs(tmp_path, resized_crop(), reduced_decoding=True), 1)
+    close(native, batch_of_jpegs(tmp_path, resized_crop()), 1)
 
 
 @pytest.mark.oldest
@@ -131,8 +138,7 @@ def test_the_operation_runs_the_kernel_and_not_its_function():
     assert tensorflow_op.is_registered()
 
     def doubled(numbers):
-        jobs = {"a": tensorflow_op.Job(job, numbers)}
-        return tensorflow_op.run(jobs, [numbers], lambda: {"a": tf.zeros((3, 2))}, [])["a"]
+        return tensorflow_op.run({"a": tensorflow_op.Job.for_table(job, numbers)}, [numbers])["a"]
 
     dataset = tf.data.Dataset.from_tensors([5, 6, 7])
     found = dataset.map(tf.autograph.experimental.do_not_convert(doubled)).get_single_element()
@@ -271,10 +277,9 @@ def test_it_stays_out_of_gradients(calls):
 @pytest.mark.parametrize(
     "inputs",
     [
-        IMAGES.astype("float32"),
-        IMAGES.astype("uint16"),
-        noise(4, 10, 12, 4),
-        {"images": IMAGES, "segmentation_masks": IMAGES[..., 0].astype("int64")},
+        IMAGES.astype("float16"),
+        IMAGES.astype("int32"),
+        {"images": IMAGES, "segmentation_masks": IMAGES[..., 0] > 9},
     ],
 )
 def test_other_input_is_left_to_xla(calls, without_xla, inputs):
@@ -283,15 +288,14 @@ def test_other_input_is_left_to_xla(calls, without_xla, inputs):
 
 
 def test_the_switch_and_the_summary(calls, monkeypatch):
-    augment = ka.Pipeline([ka.RandomFlip(), ka.RandomGamma(exponent=2), ka.Rescale(to=(0, 1))])
+    augment = ka.Pipeline([ka.RandomFlip(), make("RandomTint"), ka.Rescale(to=(0, 1))])
 
-    def runs(shape=(8, 8, 3)):
+    def runs():
         printed = []
-        augment.summary(shape, print_fn=printed.append)
+        augment.summary((8, 8, 3), print_fn=printed.append)
         return [word for word in printed[0].split() if word in ("native", "XLA")]
 
     assert runs() == ["native", "XLA", "native"]
-    assert runs((8, 8, 4)) == ["XLA"] * 3
     with by_definition():
         assert runs() == ["XLA"] * 3
         augment(IMAGES)
@@ -305,12 +309,10 @@ def test_python_runs_while_the_kernel_does(monkeypatch):
     """The kernel writes the first image before the last. A thread sees that only if it may run."""
     source = np.full((300, 200, 200, 3), 7, "uint8")
     target, table = np.zeros_like(source), np.zeros((len(source), 0), "float32")
-    images = kernel.Image.first_of(source), kernel.Image.first_of(target)
-    view = np.int32([0, 0, 1])
+    arguments = kernel.Job.of(table, source, target), 0, len(source)
     seen_half_done = False
     for _ in range(50):  # a busy machine may not schedule this thread in time
         target[:] = 0
-        arguments = table.ctypes.data, 0, 0, len(source), images[0], view.ctypes.data, images[1]
         worker = threading.Thread(target=kernel.library().ka_run, args=arguments)
         worker.start()
         while worker.is_alive():

@@ -14,9 +14,17 @@ from benchmarks import workloads
 from benchmarks.contenders.ours import pipeline as workload
 from keras_augment.engine import natively
 from keras_augment.layers.operations import ALL
-from tests.helpers import close, equal, noise, numpy, run, smooth
+from tests.helpers import BACKEND, close, equal, noise, numpy, run, smooth
 from tests.layers.chains import CHANCES, SCALING, SIDES, TURNING, chains, layers, whole_pixel
-from tests.layers.examples import CLASSES, NATIVE, NEED_RGB, make, needed_targets
+from tests.layers.examples import (
+    CLASSES,
+    NATIVE,
+    NEED_GRAY_OR_RGB,
+    NEED_RGB,
+    fitting,
+    make,
+    needed_targets,
+)
 from tests.routes import by_definition, on_numpy
 
 KEYS = st.integers(0, 2**31)
@@ -41,6 +49,9 @@ def warps(borders):
         layers(ka.RandomRotation, degrees=st.just(180), **how),
         layers(ka.RandomAffine, shift=st.just(0.6), scale=st.just((0.3, 2)), **how),
         layers(ka.Pad, padding=st.just(2), fill_value=FILLS),
+        layers(ka.RandomPerspective, shift=st.just(0.2), **how),
+        layers(ka.RandomLensDistortion, shift=st.just(0.3), **how),
+        layers(ka.RandomGridDistortion, p=CHANCES),
         *(
             layers(partial(kind, **how), height=SIDES, width=SIDES)
             for kind in (ka.Resize, ka.RandomResizedCrop, ka.Letterbox)
@@ -57,7 +68,9 @@ def warps(borders):
 
 def colors(rgb):
     options = {"p": CHANCES, "clip": st.booleans()}
-    smooth_operations = sorted(set(ALL) - {"equalize", "posterize", "solarize", "autocontrast"})
+    smooth_operations = sorted(
+        set(ALL) - {"equalize", "posterize", "solarize", "solarize_add", "autocontrast"}
+    )
     kinds = [
         layers(ka.RandomBrightness, shift=st.just(0.4), **options),
         layers(ka.RandomBrightness, scale=SPAN, **options),
@@ -67,11 +80,18 @@ def colors(rgb):
         layers(ka.RandomColorJitter, brightness_shift=st.just(0.3), contrast_scale=SPAN),
         layers(ka.RandomGrayscale, p=CHANCES),
         layers(ka.RandomInvert, p=CHANCES),
+        layers(ka.RandomChannelShuffle, p=CHANCES),
+        layers(ka.RandomGaussianNoise, sigma=st.just(0.1), **options),
+        layers(ka.RandomGaussianBlur, sigma=st.just((0, 2)), p=CHANCES),
+        layers(ka.RandomBoxBlur, p=CHANCES),
+        layers(ka.RandomMedianBlur, size=st.just(3), p=CHANCES),
+        layers(ka.RandomMotionBlur, length=st.just((1, 4)), p=CHANCES),
+        layers(ka.RandomDownscale, p=CHANCES),
         layers(
             ka.RandomInpaintMask,
             area=st.just((0, 0.6)),
-            shape=st.sampled_from(["square", "rectangle"]),
-            num_holes=st.integers(1, 3),
+            shape=st.sampled_from(["square", "rectangle", "strokes"]),
+            num_holes=st.sampled_from([1, 2, (1, 3)]),
             fill_value=st.sampled_from([9, "noise"]),
             p=CHANCES,
         ),
@@ -258,23 +278,83 @@ def test_wrapping_around_one_axis_of_an_oblong_image_agrees(size):
 
 def test_the_kernel_covers_all_but_these():
     assert set(CLASSES) - set(NATIVE) == {
-        *("AugMix", "CutMix", "MixUp", "Mosaic", "RandomCLAHE", "RandomElastic", "RandomGamma"),
-        *("RandomGaussianBlur", "RandomGaussianNoise", "RandomPerspective", "Sobel"),
-        *("CopyPaste", "RandomJPEG", "RandomMotionBlur"),
+        *("CopyPaste", "Mosaic"),
         *("RandomRipple", "RandomTint"),  # the manual's examples of a user's own
     }
 
 
 @pytest.mark.parametrize("name", [name for name in NATIVE if name != "RandAugment"])
 def test_each_layer_agrees_on_images_of_several_strips(calls, name):
-    for channels in (3,) if name in NEED_RGB else (1, 3):
-        images = noise(8, 45, 61, channels) // 2 + 30
+    kinds = [
+        (3, "uint8"),
+        (1, "uint8"),
+        (3, "float32"),
+        (3, "int16"),
+        (4, "uint16"),
+        (13, "float32"),
+    ]
+    for channels, dtype in kinds:
+        if channels != 3 and (name in NEED_RGB or (channels > 1 and name in NEED_GRAY_OR_RGB)):
+            continue
+        images = fitting(name, noise(8, 45, 61, channels) // 2 + 30).astype(dtype)
         targets = needed_targets(name, (8,), 45, 61)
-        inputs = {"images": images, **targets} if targets else images
-        native = run(make(name), inputs)
+        inputs = {"images": images + (dtype == "float32") * images.dtype.type(0.3), **targets}
+        calls.clear()
+        native = run(make(name), inputs if targets else inputs["images"])
+        assert calls or (name, dtype) == ("Snapshot", "float32")
         with on_numpy():
-            assert_alike(native, run(make(name), inputs), 0.02)
-    assert calls
+            assert_alike(native, run(make(name), inputs if targets else inputs["images"]), 0.02)
+
+
+@pytest.mark.every_backend
+@pytest.mark.parametrize("dtype", ["uint16", "int16", "float32"])
+def test_deep_images_with_many_bands_keep_every_bit_beside_wide_masks(calls, dtype):
+    limits = np.iinfo("uint16" if dtype == "uint16" else "int16")
+    images = np.random.default_rng(0).integers(limits.min, limits.max + 1, (3, 20, 40, 6))
+    masks = images[..., :1] * (1 if BACKEND == "jax" else 2**40)  # which has no int64 by default
+    border = {"fill_value": [1, 2, 3, 4, 5, 6], "mask_fill_value": -7}
+    layers = [ka.RandomFlip(p=1), ka.Pad(2, **border)]
+    augment = ka.Pipeline(layers, output_dtype="input", value_range=(limits.min, limits.max))
+    output = run(augment, {"images": images.astype(dtype), "segmentation_masks": masks})
+    right = np.tile(np.arange(1, 7), (3, 24, 44, 1))
+    right[:, 2:-2, 2:-2] = images[:, :, ::-1]
+    equal(output["images"], right)
+    padding = [(0, 0), (2, 2), (2, 2), (0, 0)]
+    assert (
+        output["segmentation_masks"] == np.pad(masks[:, :, ::-1], padding, constant_values=-7)
+    ).all()
+    assert len(calls) == 2 and output["images"].dtype == dtype
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_batch_that_is_written_past_the_cache_and_by_several_threads_agrees(dtype, channels):
+    def result():
+        layers = [ka.RandomFlip(), ka.CutMix(num_classes=7), ka.RandomInvert(p=0.5)]
+        inputs = {"images": noise(7, 601, 503, channels), "labels": np.arange(7, dtype="int32")}
+        return run(ka.Pipeline(layers, output_dtype=dtype), inputs)
+
+    native = result()
+    with on_numpy():
+        assert_alike(native, result(), 1e-6)
+
+
+@pytest.mark.slow
+def test_mixers_take_clips_in_a_dataset_and_leave_nested_work_to_the_definition(calls, without_xla):
+    def mixers(*first):
+        nested = (
+            ka.Pipeline([*first, ka.MixUp(num_classes=5)]) if first else ka.MixUp(num_classes=5)
+        )
+        either = ka.OneOf([nested, ka.CutMix(num_classes=5)], p=0.8)
+        return ka.Pipeline([ka.RandomFlip(), either, ka.CutMix(num_classes=5, p=0.5)])
+
+    inputs = {"images": noise(5, 2, 8, 9, 3), "labels": np.arange(5, dtype="int32")}
+    augment = mixers()
+    mapped = tf.data.Dataset.from_tensors(inputs).map(as_written(lambda x: augment(x, key=0)))
+    found = next(mapped.as_numpy_iterator()), run(mixers(ka.RandomInvert(p=0.5)), inputs)
+    assert len(calls) == 3  # the flip, and the last mixer's images and labels
+    with on_numpy():
+        close(found, (run(mixers(), inputs), run(mixers(ka.RandomInvert(p=0.5)), inputs)))
 
 
 @pytest.mark.parametrize("operation", ALL)
@@ -290,7 +370,7 @@ def test_each_operation_of_the_policies_agrees(operation, value_range):
 
 
 @pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("name", workloads.NAMES)
+@pytest.mark.parametrize("name", workloads.SHORT)
 def test_the_workloads_agree(name):
     images = smooth(12, *((32, 32) if name == "small" else (256, 256)))
     native = run(workload(name), images, 3)
@@ -335,7 +415,7 @@ def test_other_layers_run_between_native_ones(calls):
 
     inputs = {"images": smooth(6, 20, 24), "labels": np.arange(6, dtype="int32")}
     augment, native = build(), run(build(), inputs)
-    assert calls == [(12, 14, 3)] * 2
+    assert calls == [(12, 14, 3), (12, 14, 3), (1, 1, 6)]  # the last are the labels
     mapped = tf.data.Dataset.from_tensor_slices(inputs).batch(6).map(lambda x: augment(x, key=0))
     served = next(mapped.as_numpy_iterator())
     with on_numpy():
@@ -348,7 +428,7 @@ def test_other_layers_run_between_native_ones(calls):
 def test_geometry_that_shares_a_resampling_is_not_cut_apart(training, many_shapes):
     def result():
         steps = [ka.Resize(9, 9), ka.RandomGaussianBlur(sigma=1), ka.Resize(20, 20)]
-        steps += [ka.RandomInvert(), ka.RandomPerspective(shift=0.2)]
+        steps += [ka.RandomInvert(), make("RandomRipple")]
         steps += [ka.RandAugment(operations=["rotate"])]
         return run(ka.Pipeline(steps), noise(3, 16, 16, 3), training=training)
 

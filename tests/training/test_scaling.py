@@ -1,5 +1,6 @@
 """Several devices, workers and machines, all on loopback."""
 
+import contextlib
 import json
 import socket
 import subprocess
@@ -97,6 +98,8 @@ def test_service_workers_end_their_batches_with_each_epoch(tmp_path, two_workers
 
 BARE_WORKER = """
 import sys, tensorflow as tf
+if sys.argv[2] == "with the package":
+    import keras_augment
 tf.config.threading.set_inter_op_parallelism_threads(1)  # where waiting for a thread would hang
 service = tf.data.experimental.service
 worker = service.WorkerServer(service.WorkerConfig(sys.argv[1]))
@@ -104,40 +107,60 @@ sys.stdin.read()
 """
 
 
-@pytest.mark.slow
-def test_a_worker_without_the_package_serves_a_dataset_and_names_damage(tmp_path):
-    def served(source):
-        dataset = source.dataset(8, ka.RandomFlip(), training=False)
-        return files.labels_of(
-            dataset.apply(service.distribute("parallel_epochs", dispatcher.target))
-        )
-
-    service, records = tf.data.experimental.service, files.numbered(80)
-    sound = ka.TFRecordSource(files.write(tmp_path / "a.tfrecord", records))
-    records[70] = b"\xff"
-    damaged = ka.TFRecordSource(files.write(tmp_path / "b.tfrecord", records))
-    mixed = [{"images": smooth(1, 20 + 9 * n, 90 - 5 * n)[0], "labels": n} for n in range(12)]
-    mixed = [{**record, "segmentation_masks": record["images"][..., 0]} for record in mixed]
-    ka.write_tfrecords(mixed, tmp_path / "mixed", encoding="jpeg", progress=False)
-    augment, y = ka.recipes.imagenet(16), "segmentation_masks"
-    native = [
-        ka.TFRecordSource(tmp_path / "mixed")
-        .dataset(4, augment, training=True, seed=0, y=y, repeat=True)
-        .take(3),
-        tf.data.Dataset.from_tensors(smooth(4, 20, 24)).map(lambda x: augment(x, key=1)),
-    ]
+@contextlib.contextmanager
+def served_by(kind, folder):
+    """Gives a function that has a worker in another process serve a dataset."""
+    service = tf.data.experimental.service
     dispatcher = service.DispatchServer()
-    command = [sys.executable, "-c", BARE_WORKER, dispatcher.target.split("://")[1]]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, cwd=tmp_path, env=light_environment()
-    ) as worker:
+    command = [sys.executable, "-c", BARE_WORKER, dispatcher.target.split("://")[1], kind]
+    environment = light_environment()
+    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=folder, env=environment) as worker:
         try:
-            assert served(sound) == served(sound.cached()) == list(range(80))
-            for dataset in native:  # which the kernel augments here, and XLA there
-                there = dataset.apply(service.distribute("parallel_epochs", dispatcher.target))
-                close(list(there), list(dataset), 0.02)  # a level, where a pixel rounds otherwise
-            with pytest.raises(tf.errors.OpError, match="b.tfrecord, at or near record 70"):
-                served(damaged)
+            yield lambda dataset: dataset.apply(
+                service.distribute("parallel_epochs", dispatcher.target)
+            )
         finally:
             worker.kill()
     dispatcher.stop()
+
+
+def augmented_datasets(folder):
+    mixed = [{"images": smooth(1, 20 + 9 * n, 90 - 5 * n)[0], "labels": n} for n in range(12)]
+    mixed = [{**record, "segmentation_masks": record["images"][..., 0]} for record in mixed]
+    source = files.pack(mixed, folder / "mixed", encoding="jpeg", overwrite=True)
+    augment, y = ka.recipes.imagenet(16), "segmentation_masks"
+    return [
+        source.dataset(4, augment, training=True, seed=0, y=y, repeat=True).take(3),
+        tf.data.Dataset.from_tensors(smooth(4, 20, 24)).map(lambda x: augment(x, key=1)),
+    ]
+
+
+@pytest.mark.slow
+def test_a_worker_that_has_only_imported_the_package_runs_the_kernel(tmp_path):
+    with served_by("with the package", tmp_path) as served:
+        for dataset in augmented_datasets(tmp_path):
+            close(list(served(dataset)), list(dataset), 0)
+
+
+@pytest.mark.slow
+def test_a_worker_without_the_package_serves_a_dataset_and_names_damage(tmp_path, monkeypatch):
+    def labels_of(source):
+        return files.labels_of(served(source.dataset(8, ka.RandomFlip(), training=False)))
+
+    records = files.numbered(80)
+    sound = ka.TFRecordSource(files.write(tmp_path / "a.tfrecord", records))
+    records[70] = b"\xff"
+    damaged = ka.TFRecordSource(files.write(tmp_path / "b.tfrecord", records))
+    with served_by("bare", tmp_path) as served:
+        native = augmented_datasets(tmp_path)
+        for dataset in native:  # and no record is blamed for it
+            with pytest.raises(tf.errors.OpError, match="set KERAS_AUGMENT_NATIVE=0 where the"):
+                list(served(dataset))
+        monkeypatch.setenv("KERAS_AUGMENT_NATIVE", "0")
+        for dataset, here in zip(augmented_datasets(tmp_path), native, strict=True):
+            close(
+                list(served(dataset)), list(here), 0.02
+            )  # a level, where a pixel rounds otherwise
+        assert labels_of(sound) == labels_of(sound.cached()) == list(range(80))
+        with pytest.raises(tf.errors.OpError, match="b.tfrecord, at or near record 70"):
+            labels_of(damaged)

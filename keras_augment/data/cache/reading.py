@@ -101,7 +101,7 @@ class _Decoded(Images):
         return self._pixels.stacked()
 
     def windows(self, locate: Locate) -> list[tuple[Tensor, OfRow]]:
-        """The kernel reads the cache itself, so a patch costs the same whatever its image's size."""
+        """The kernel reads the cache itself, so a patch of any image costs the same."""
         places = self._places
         whole = tf.ones_like(places.starts)[:, None] * [0, 0, 1]
         views = tf.concat([whole, places.starts[:, None], places.shapes], 1)

@@ -30,6 +30,7 @@ from keras_augment.engine.settings import Settings
 from keras_augment.engine.spec import INSTANCES, PLANES, Spec
 from keras_augment.engine.strengths import Schedule
 from keras_augment.engine.stretch import Given, Stretch
+from keras_augment.native import kernel
 
 ByView = dict[str, Arrays]
 
@@ -159,6 +160,18 @@ class Augmenter:
     def box_axis(self) -> int:
         """The axis of box slots in what `one_by_one` returns."""
         return 2 if self.has_head else self._reading.signature.leading
+
+    def checked(self, value: Tensor) -> Tensor:
+        """`value`, which fails in a process that lacks a kernel that the heads need.
+
+        The heads run while records are decoded, where a failure would pass for damage.
+        """
+        parts = (part for route in self._routes.values() for part in route.head.parts)
+        if not (self.has_head and any(part.native for part in parts) and kernel.is_on()):
+            return value
+        from keras_augment.native import tensorflow_op
+
+        return tensorflow_op.if_present(value) if tensorflow_op.is_registered() else value
 
     def box_multiple(self, view: str) -> int:
         return self._routes[view].reading.after.box_multiple

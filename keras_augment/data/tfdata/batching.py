@@ -156,6 +156,10 @@ class Batching:
         specs = output_spec_of(self.decode, (ids, data, ids, tf.TensorSpec([None, 2], tf.int64)))
         return records_in_turn(specs, self.batch_size)
 
+    def checked(self, epoch: Tensor) -> Tensor:
+        """The epoch, unless this process cannot augment it."""
+        return self._augmenter.checked(epoch) if self._augmenter else epoch
+
     def steps(self, order: Order) -> int:
         whole, rest = divmod((order.count or 0) * self.copies, self.batch_size)
         return whole + bool(rest and not self.drop_remainder)

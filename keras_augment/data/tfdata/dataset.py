@@ -49,7 +49,7 @@ def batches(
 
     def stored_in(epoch: Tensor, start: Tensor) -> Dataset:
         """The epoch's records from number `start` on, with what picks their draws."""
-        groups = streams.groups(order, epoch, start, batching.group_size)
+        groups = streams.groups(order, batching.checked(epoch), start, batching.group_size)
         if order.most_copies == 1 and not batching.needs_steps:  # then nothing has to be counted
             return mapped(groups, lambda ids, data: (ids, data, ids, _timed(ids, epoch, 0)))
 

@@ -4,8 +4,10 @@
 #include <math.h>
 #include <string.h>
 
-/* Writes how much of each pixel of a grid falls on a move's input. False if all of every one does. */
-VECTORIZED static bool find_grid_shares(float *restrict share, const Warp *warp, const Strip *strip) {
+/* Writes how much of each pixel of a grid falls on a move's input. False if all of every one does.
+ */
+VECTORIZED static bool find_grid_shares(float *restrict share, const Warp *warp,
+                                        const Strip *strip) {
     const float *restrict across = warp->points.share_x, *restrict down = warp->points.share_y;
     int width = strip->width, partly = 0;
     for (int i = 0; i < width; i++) partly |= across[i] < 1;

@@ -4,15 +4,16 @@
 
 #include "color.h"
 
-enum { MOST_TILES = 1 << 14 }; /* along a side */
+enum { MOST_TILES = 256 }; /* along a side, as in layers/histogram.py */
 
-/* A cell lies between the centres of four tiles. For each level, it has their four new levels in one
- * word, so that a pixel needs a single look-up. */
+/* A cell lies between the centres of four tiles. For each level, it has their four new levels in
+ * one word, so that a pixel needs a single look-up. */
 typedef struct {
     int down, across;            /* the numbers of tiles */
     int tile_height, tile_width; /* in pixels */
     uint32_t *cells;
-    int32_t *cell_starts; /* for each column of pixels, where its cell's words start in a row of cells */
+    int32_t *
+        cell_starts; /* for each column of pixels, where its cell's words start in a row of cells */
     float *right_weights; /* and the weight of that cell's right tiles */
     uint8_t *levels;      /* of each pixel's luma */
 } Tiles;
@@ -126,7 +127,8 @@ VECTORIZED void equalize_by_tiles(Strip *strip, const Adjustment *a, Strip *scra
     Tiles t = *(const Tiles *)a->tables;
     Range limits = a->limits;
     uint32_t *restrict words = (uint32_t *)plane_of(scratch, 0);
-    float *restrict changes = plane_of(scratch, 1), per_level = (a->range.high - a->range.low) / 255;
+    float *restrict changes = plane_of(scratch, 1),
+                    per_level = (a->range.high - a->range.low) / 255;
     for (int row = 0, width = strip->width; row < strip->rows; row++) {
         float lower_weight;
         size_t cell_row = cell_of(strip->top + row, t.tile_height, t.down, &lower_weight);

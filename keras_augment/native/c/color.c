@@ -132,7 +132,8 @@ static void shuffle(Strip *strip, const float *order, Strip *copy) {
     size_t bytes = pixels_in(strip) * sizeof(float);
     for (int c = 0; c < strip->channels; c++) memcpy(plane_of(copy, c), plane_of(strip, c), bytes);
     for (int c = 0; c < strip->channels; c++) {
-        memcpy(plane_of(strip, c), plane_of(copy, (int)clip(order[c], 0, strip->channels - 1)), bytes);
+        memcpy(plane_of(strip, c), plane_of(copy, (int)clip(order[c], 0, strip->channels - 1)),
+               bytes);
     }
 }
 

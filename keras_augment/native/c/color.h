@@ -59,8 +59,8 @@ void normal_noise(float *out, int count, const float *key, uint32_t place, int s
 bool prepare_hole(Adjustment *adjustment);
 void erase(Strip *strip, const Adjustment *adjustment, float *scratch);
 
-/* These look at a whole image, and leave in `buffer` what it takes to adjust its strips. They return
- * false if memory ran out. In statistics.c, all but EQUALIZE become LINEAR. */
+/* These look at a whole image, and leave in `buffer` what it takes to adjust its strips. They
+ * return false if memory ran out. In statistics.c, all but EQUALIZE become LINEAR. */
 bool measure(const Strip *image, Adjustment *adjustment, Buffer *buffer);
 bool measure_bytes(const Image *image, Adjustment *adjustment, Buffer *buffer); /* for EQUALIZE */
 bool measure_tiles(const Strip *image, Adjustment *adjustment, Buffer *buffer); /* clahe.c */

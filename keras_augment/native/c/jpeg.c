@@ -8,9 +8,9 @@ enum { BLOCK = 8, STEPS = BLOCK * BLOCK };
 
 /* The first half of each row of the cosine transform. */
 static const int32_t HALVES[BLOCK][4] = {
-    {8192, 8192, 8192, 8192},      {11363, 9633, 6437, 2260},    {10703, 4433, -4433, -10703},
-    {9633, -2259, -11362, -6436},  {8192, -8192, -8192, 8192},   {6437, -11362, 2261, 9633},
-    {4433, -10704, 10704, -4433},  {2260, -6436, 9633, -11363},
+    {8192, 8192, 8192, 8192},     {11363, 9633, 6437, 2260},   {10703, 4433, -4433, -10703},
+    {9633, -2259, -11362, -6436}, {8192, -8192, -8192, 8192},  {6437, -11362, 2261, 9633},
+    {4433, -10704, 10704, -4433}, {2260, -6436, 9633, -11363},
 };
 
 /* Levels less 128. The last row and column repeat up to whole blocks. */
@@ -165,7 +165,8 @@ bool compress(const Strip *image, Adjustment *a, Buffer *buffer) {
 
 INLINE int32_t in_range(int32_t centred) { return smaller(larger(centred, -128), 127); }
 
-/* Row `y` of a plane at twice its size. `sums` has room for one of its rows, and two values more. */
+/* Row `y` of a plane at twice its size. `sums` has room for one of its rows, and two values more.
+ */
 INLINE void double_row(int32_t *restrict out, const Plane *plane, int y, int32_t *restrict sums) {
     int width = plane->width, next = smaller(larger(y / 2 + y % 2 * 2 - 1, 0), plane->height - 1);
     const int32_t *restrict near = plane_row(plane, y / 2), *restrict far = plane_row(plane, next);

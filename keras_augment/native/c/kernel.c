@@ -11,7 +11,7 @@ static const char *const BAD_SCRIPT = "The kernel got a script that does not fit
 enum {
     LONGEST_SIDE = (1 << 24) - 1,
     MOST_CACHED = 1 << 21, /* bytes. A larger batch would leave the cache before it is read. */
-    RANGE_CELLS = 4,           /* with which a colour instruction starts */
+    RANGE_CELLS = 4,       /* with which a colour instruction starts */
 };
 
 /* The arguments of a RESAMPLE instruction. */
@@ -93,7 +93,8 @@ static bool is_sound(Adjustment *a, int channels) {
 static Image image_number(const Image *first, int64_t number) {
     Image image = *first;
     image.data = (char *)first->data + number * bytes_in(first);
-    if (image.type == INT64) image = (Image){image.data, image.height, image.width, 2 * image.channels, INT32};
+    if (image.type == INT64)
+        image = (Image){image.data, image.height, image.width, 2 * image.channels, INT32};
     return image;
 }
 
@@ -137,9 +138,12 @@ static const char *obey(Work *work, Code code, Values arguments, const Job *job,
         return join_branch(work, at[0], at[1] != 0) ? NULL : NO_MEMORY;
     default:
         if (arguments.count < RANGE_CELLS) return BAD_SCRIPT;
-        Adjustment adjustment = {code, {at[0], at[1]}, {at[2], at[3]},
+        Adjustment adjustment = {code,
+                                 {at[0], at[1]},
+                                 {at[2], at[3]},
                                  {at + RANGE_CELLS, arguments.count - RANGE_CELLS},
-                                 .height = work->whole.rows, .width = work->whole.width};
+                                 .height = work->whole.rows,
+                                 .width = work->whole.width};
         return change_colors(work, adjustment, job, number);
     }
 }

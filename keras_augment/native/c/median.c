@@ -1,5 +1,5 @@
-/* Medians, for many pixels side by side. Floats go through the exchanges that layers/median.py lists.
- * An image of whole numbers from 0 to 255 has a faster way. */
+/* Medians, for many pixels side by side. Floats go through the exchanges that layers/median.py
+ * lists. An image of whole numbers from 0 to 255 has a faster way. */
 #include <string.h>
 
 #include "neighbours.h"
@@ -53,13 +53,14 @@ INLINE void medians_of_bytes(float *out, const int8_t *corner, size_t pitch, int
         }
         uint8_t medians[sizeof found];
         memcpy(medians, &found, sizeof found);
-        for (int i = 0, end = smaller(width - x, sizeof found); i < end; i++) out[x + i] = medians[i];
+        for (int i = 0, end = smaller(width - x, sizeof found); i < end; i++)
+            out[x + i] = medians[i];
     }
 }
 
 INLINE void medians_of_floats(float *out, const float *corner, const Neighbours *n, int side) {
     Values exchanges = {n->filter.arguments.at + 1, n->filter.arguments.count - 1};
-    float(*slots)[MEDIAN_RUN] = (void *)n->scratch;
+    float (*slots)[MEDIAN_RUN] = (void *)n->scratch;
     for (int x = 0, width = n->filter.width; x < width; x += MEDIAN_RUN) {
         for (int dy = 0; dy < side; dy++) {
             for (int dx = 0; dx < side; dx++) {

@@ -104,8 +104,9 @@ INLINE void blend_rows(float blended[2][MOST_SPLINE_POINTS], const float *grids,
     }
 }
 
-/* Neighbouring points lie in the same cell or two, so a run of them needs no look-up for each. Unless
- * a later move has turned them, most runs also lie along one row, which saves most of the work. */
+/* Neighbouring points lie in the same cell or two, so a run of them needs no look-up for each.
+ * Unless a later move has turned them, most runs also lie along one row, which saves most of the
+ * work. */
 VECTORIZED static void map_spline(const Move *move, Points *points) {
     int lines = points_along(move);
     float blended_y = NAN, blended[2][MOST_SPLINE_POINTS];

@@ -14,7 +14,7 @@ typedef struct {
 
 /* One layer's geometry. The floats are the first arguments of a MOVE instruction. */
 typedef struct {
-    float height, width; /* of the move's input */
+    float height, width;            /* of the move's input */
     float left, top, right, bottom; /* the last pixels that may be read */
     float border, map;
     Values fill, numbers;

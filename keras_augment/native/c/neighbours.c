@@ -68,7 +68,8 @@ void copy_between_margins(const Strip *strip, void *neighbours) {
     }
 }
 
-/* Spreads each of a streak's samples over the four pixels around it, and lists those that got any. */
+/* Spreads each of a streak's samples over the four pixels around it, and lists those that got any.
+ */
 static void find_streak_terms(Neighbours *n) {
     Values shifts = n->filter.arguments;
     int radius = n->radius, side = 2 * radius + 1;

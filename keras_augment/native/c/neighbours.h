@@ -9,10 +9,11 @@ typedef struct {
     int radius; /* of the margins */
 
     /* What `lay_out_margins` sets. */
-    float *corner;          /* the image's first pixel */
+    float *corner;           /* the image's first pixel */
     ptrdiff_t pitch, stride; /* from row to row, and from plane to plane */
     int channels;
-    bool has_bytes; /* whether each row starts with its values as bytes, which a median sorts sooner */
+    bool has_bytes; /* whether each row starts with its values as bytes, which a median sorts sooner
+                     */
     Term *terms;
     int term_count;
     float *scratch;
@@ -21,7 +22,8 @@ typedef struct {
 /* Sets the radius. False if the filter's arguments make no sense. */
 bool find_radius(Neighbours *neighbours);
 
-/* Makes room for the image, and for the terms and the scratch, in `buffer`. False if memory ran out. */
+/* Makes room for the image, and for the terms and the scratch, in `buffer`. False if memory ran
+ * out. */
 bool lay_out_margins(Neighbours *neighbours, Buffer *buffer, int channels);
 
 /* Copies a strip in, for `sweep`. Once all are in, `fill_margins` completes the copy. */

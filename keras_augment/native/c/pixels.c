@@ -93,7 +93,8 @@ void look_up(Strip *strip, const Image *image, const Strip *table) {
     size_t count = (size_t)strip->rows * image->width, channels = image->channels;
     bool side_by_side = strip->channels != image->channels;
     for (size_t c = 0, step = side_by_side ? channels : 1; c < channels; c++) {
-        const uint8_t *in = (const uint8_t *)pixel_at(image, (int64_t)strip->top * image->width) + c;
+        const uint8_t *in =
+            (const uint8_t *)pixel_at(image, (int64_t)strip->top * image->width) + c;
         const float *restrict curve = plane_of(table, c);
         float *restrict out = side_by_side ? strip->first + c : plane_of(strip, c);
 #pragma GCC unroll 4
@@ -105,9 +106,11 @@ void look_up(Strip *strip, const Image *image, const Strip *table) {
 INLINE size_t join_rgb(Strip strip, void *out, Type type) {
     size_t i = 0;
     for (size_t count = pixels_in(&strip); i + VECTOR + 2 <= count; i += VECTOR) {
-        const float *red = strip.first + i, *green = red + strip.stride, *blue = green + strip.stride;
+        const float *red = strip.first + i, *green = red + strip.stride,
+                    *blue = green + strip.stride;
         if (type == FLOAT32) {
-            join_rgb_floats((float *)out + 3 * i, (Vector[]){*(Vector *)red, *(Vector *)green, *(Vector *)blue});
+            join_rgb_floats((float *)out + 3 * i,
+                            (Vector[]){*(Vector *)red, *(Vector *)green, *(Vector *)blue});
             continue;
         }
         uint32_t words[VECTOR];
@@ -140,7 +143,8 @@ VECTORIZED void store(const Strip *strip, const Image *image) {
     BY_TYPE(image->type, join, strip, pixel_at(image, first_in(strip)))
 }
 
-/* An ordinary store first reads the line that it is about to overwrite, which doubles the traffic. */
+/* An ordinary store first reads the line that it is about to overwrite, which doubles the traffic.
+ */
 void write_past_cache(char *out, const char *in, size_t bytes) {
     size_t done = 0;
 #ifdef __SSE2__

@@ -54,7 +54,9 @@ typedef struct {
 } Range;
 
 /* Of values that are one for all channels, or one for each. */
-INLINE float for_channel(Values values, int channel) { return values.at[channel < values.count ? channel : 0]; }
+INLINE float for_channel(Values values, int channel) {
+    return values.at[channel < values.count ? channel : 0];
+}
 
 /* Takes a count, and that many values, off the front. Gives none if they are not there. */
 INLINE Values take_list(Values *rest) {
@@ -143,7 +145,8 @@ INLINE void prefetch(const char *data, size_t bytes) {
 /* Fills a strip with the pixels from number `first` on. */
 void load(Strip *strip, const Image *image, int64_t first);
 
-/* Fills a strip from its rows of an image of bytes, through a table with a plane for each channel. */
+/* Fills a strip from its rows of an image of bytes, through a table with a plane for each channel.
+ */
 void look_up(Strip *strip, const Image *image, const Strip *table);
 
 /* Swaps left and right. */

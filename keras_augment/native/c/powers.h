@@ -8,7 +8,8 @@
 
 static const float LOG_OF_2 = 0.69314718f;
 
-/* For positive values. It takes the power of two out, and sums the series of artanh for the rest. */
+/* For positive values. It takes the power of two out, and sums the series of artanh for the rest.
+ */
 INLINE float logarithm(float value) {
     uint32_t bits, root_of_half = 0x3F3504F3;
     memcpy(&bits, &value, sizeof bits);
@@ -20,7 +21,8 @@ INLINE float logarithm(float value) {
     return power * LOG_OF_2 + ratio * series;
 }
 
-/* For values from -80 to 0. It takes the power of two out, and sums Taylor's series for the rest. */
+/* For values from -80 to 0. It takes the power of two out, and sums Taylor's series for the rest.
+ */
 INLINE float exponential(float value) {
     int32_t power = (int32_t)(value * (1 / LOG_OF_2) - 0.5f), bits = (power + 127) << 23;
     float rest = value - power * LOG_OF_2, series = 1.0f / 720, scale;

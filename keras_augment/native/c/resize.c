@@ -134,7 +134,8 @@ VECTORIZED static void make_band(float *band, const Resize *r, int channels, boo
     } else {
         blend_across(band, *r, channels, side_by_side);
     }
-    for (int row = 0; row < VECTOR; row++) limit(band + row * r->pitch, r->pitch - VECTOR, r->limits);
+    for (int row = 0; row < VECTOR; row++)
+        limit(band + row * r->pitch, r->pitch - VECTOR, r->limits);
 }
 
 /* Row `y` of the source, resized across. */
@@ -176,5 +177,6 @@ void resize_strip(Resize *r, Strip *strip, const Image *source) {
             for (int k = 0; k < count; k++) r->terms[k].row += r->columns.length;
         }
     }
-    for (int c = 0; c < strip->channels; c++) limit(plane_of(strip, c), pixels_in(strip), r->limits);
+    for (int c = 0; c < strip->channels; c++)
+        limit(plane_of(strip, c), pixels_in(strip), r->limits);
 }

@@ -19,8 +19,9 @@ INLINE void split_rgb_bytes(Vector rgb[3], const uint8_t *in) {
 }
 
 #define RGB_OF(word) word, word + 1, word + 2
-#define PACKED(first) RGB_OF(first), RGB_OF(first + 4), RGB_OF(first + 8), RGB_OF(first + 12), \
-                      first, first, first, first
+#define PACKED(first)                                                                              \
+    RGB_OF(first), RGB_OF(first + 4), RGB_OF(first + 8), RGB_OF(first + 12), first, first, first,  \
+        first
 
 /* From a word for each pixel. It writes four bytes too many. */
 INLINE void join_rgb_bytes(uint8_t *out, const Bytes *words) {

@@ -75,7 +75,8 @@ VECTORIZED static void count_levels(int32_t *counts, const float *plane, int cou
 }
 
 /* The same for every `step`-th byte. */
-static void count_bytes(int32_t *counts, const uint8_t *bytes, int count, size_t step, Range range) {
+static void count_bytes(int32_t *counts, const uint8_t *bytes, int count, size_t step,
+                        Range range) {
     int32_t tallies[TALLIES][LEVELS] = {0};
     for (; count >= TALLIES; count -= TALLIES) {
 #pragma GCC unroll 4

@@ -51,7 +51,9 @@ VECTORIZED bool filter_taps(Taps *taps, Buffer *buffer, const float *centres, in
     float first = floorf(clip(axis.first, 0, side - 1));
     float last = floorf(clip(axis.last, first, side - 1));
     float stretch = widens ? at_least(axis.step, 1) : 1;
-    float reach = sampling == AREA ? (axis.step + 1) / 2 : sampling == CUBIC ? 2 * stretch : stretch;
+    float reach = sampling == AREA    ? (axis.step + 1) / 2
+                  : sampling == CUBIC ? 2 * stretch
+                                      : stretch;
     float heaviest = sampling == AREA ? at_most(axis.step, 1) : INFINITY;
     int count = (int)clip(ceilf(2 * reach), 1, last - first + 1);
     if (!make_room(taps, buffer, length, count)) return false;

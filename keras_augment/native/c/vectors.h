@@ -15,7 +15,8 @@ typedef uint8_t Bytes __attribute__((vector_size(32), aligned(1), may_alias));
 #define JOINED(low, high) SHUFFLED(low, high, 0, 1, 2, 3, 4, 5, 6, 7)
 #else /* gcc before version 12 */
 #define SHUFFLED(a, b, ...) __builtin_shuffle(a, b, (__typeof__((a) == (b))){__VA_ARGS__})
-#define JOINED(l, h) (Vector){(l)[0], (l)[1], (l)[2], (l)[3], (h)[0], (h)[1], (h)[2], (h)[3]}
+#define JOINED(l, h)                                                                               \
+    (Vector) { (l)[0], (l)[1], (l)[2], (l)[3], (h)[0], (h)[1], (h)[2], (h)[3] }
 #endif
 
 INLINE void read_halves(Vector *both, const void *low, const void *high) {

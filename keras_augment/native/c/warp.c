@@ -149,8 +149,8 @@ static bool prepare_grid(Warp *warp) {
     const Points *p = &warp->points;
     const Image *source = &warp->source;
     walk_back(warp);
-    if (g->sampling == NEAREST ||
-        (are_pixels(p->x, g->width, source->width) && are_pixels(p->y, g->height, source->height))) {
+    if (g->sampling == NEAREST || (are_pixels(p->x, g->width, source->width) &&
+                                   are_pixels(p->y, g->height, source->height))) {
         warp->sampler = PICK_GRID;
         warp->run = find_run(p->x, g->width, source->width);
         return reserve(&warp->scratch, source->channels * capacity(warp));
@@ -262,7 +262,8 @@ VECTORIZED static void pick_each(Warp *warp, Strip *strip) {
 
 /* Later moves paint over earlier ones. The move of a filter reads nothing outside its input. */
 static void cover_borders(Warp *warp, Strip *strip) {
-    for (int number = warp->geometry.sampling >= TRIANGLE; number < warp->geometry.count; number++) {
+    for (int number = warp->geometry.sampling >= TRIANGLE; number < warp->geometry.count;
+         number++) {
         const Move *move = &warp->geometry.moves[number];
         if (move->border != CONSTANT) continue;
         use_shares_of(warp, number);
@@ -283,7 +284,8 @@ bool keeps_values(const Warp *warp) {
 
 /* A wide border is painted sooner on planes, and only planes are mirrored. */
 bool can_keep_channels_together(const Warp *warp) {
-    if (warp->sampler != PICK_GRID) return warp->sampler == FILTER_GRID && !has_constant_border(warp);
+    if (warp->sampler != PICK_GRID)
+        return warp->sampler == FILTER_GRID && !has_constant_border(warp);
     int width = warp->geometry.width, beside_run = width - (warp->run.end - warp->run.start);
     bool can_cover = warp->source.channels == 3 || !has_constant_border(warp);
     return can_cover && !warp->run.backwards && beside_run < width / 8;
@@ -303,7 +305,8 @@ void warp_strip(Warp *warp, Strip *strip) {
             pick_each(warp, strip);
         } else {
             bool may_wrap = warp->geometry.count && warp->geometry.moves->border == WRAP_AT_SOURCE;
-            blend(strip, &warp->source, warp->points.x, warp->points.y, warp->scratch.data, may_wrap);
+            blend(strip, &warp->source, warp->points.x, warp->points.y, warp->scratch.data,
+                  may_wrap);
         }
     }
     cover_borders(warp, strip);

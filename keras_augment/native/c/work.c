@@ -24,8 +24,8 @@ bool has_plain_bytes(const Work *work) {
     return work->place == IN_IMAGE && work->warp.source.type == UINT8;
 }
 
-/* Bytes have only 256 values. If the first adjustments take each value by itself, and one of them is
- * costly, they are applied to those values alone. The sweep then looks the results up. */
+/* Bytes have only 256 values. If the first adjustments take each value by itself, and one of them
+ * is costly, they are applied to those values alone. The sweep then looks the results up. */
 static bool tabulate(Work *work) {
     int count = 0;
     bool gains = false;
@@ -42,7 +42,8 @@ static bool tabulate(Work *work) {
     }
     for (int i = 0; i < count; i++) adjust(&table, &work->adjustments[i], &scratch);
     work->adjustments_waiting -= count;
-    memmove(work->adjustments, work->adjustments + count, work->adjustments_waiting * sizeof(Adjustment));
+    memmove(work->adjustments, work->adjustments + count,
+            work->adjustments_waiting * sizeof(Adjustment));
     work->table = table;
     work->place = BEHIND_TABLE;
     return true;
@@ -190,8 +191,8 @@ bool join_branch(Work *work, float weight, bool is_last) {
 }
 
 void release_work(Work *work) {
-    Buffer all[] = {work->held,     work->spare,  work->strip, work->scratch,
-                    work->measured, work->forked, work->summed, work->staged, work->tabulated};
+    Buffer all[] = {work->held,   work->spare,  work->strip,  work->scratch,  work->measured,
+                    work->forked, work->summed, work->staged, work->tabulated};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) ka_give_back(all[i].data);
     release_warp(&work->warp);
 }

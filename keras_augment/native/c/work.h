@@ -10,8 +10,14 @@
 #include "warp.h"
 
 typedef struct {
-    enum { IN_IMAGE, BEHIND_TABLE, BEHIND_WARP, BEHIND_FILTER, IN_PLANES } place; /* before the adjustments */
-    Warp warp; /* whose `source` is that image */
+    enum {
+        IN_IMAGE,
+        BEHIND_TABLE,
+        BEHIND_WARP,
+        BEHIND_FILTER,
+        IN_PLANES
+    } place;     /* before the adjustments */
+    Warp warp;   /* whose `source` is that image */
     Strip table; /* of what each byte becomes, with a plane for each channel */
     Neighbours neighbours;
     Strip whole;  /* the shape before the adjustments, and the planes if there are any */
