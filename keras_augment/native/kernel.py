@@ -182,4 +182,4 @@ class Routine:
 
 def _address_of(array: np.ndarray) -> int:
     """Of a writable array. This takes a third of the time of `array.ctypes.data`."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))

@@ -1,4 +1,4 @@
-"""Blurs, bends and the other layers of albumentations' recipes, against OpenCV, SciPy and Pillow."""
+"""Blurs, bends and other layers of albumentations' recipes, against OpenCV, SciPy and Pillow."""
 
 import colorsys
 
