@@ -56,7 +56,7 @@ from keras_augment.training import AugmentedModel
 from keras_augment.viz.browse import browse
 from keras_augment.viz.preview import preview
 
-if "tensorflow" in sys.modules:  # which is all that a worker of a tf.data service has to do
+if sys.modules.get("tensorflow"):  # which is all that a worker of a tf.data service has to do
     from keras_augment.native import tensorflow_op
 
     tensorflow_op.register_quietly()

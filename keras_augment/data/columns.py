@@ -141,7 +141,7 @@ class Images(Column):
     sizes: Tensor  # an int32 height and width for each
     dtype: str
     on_grid = True  # whether they have the sizes of the records' main images
-    in_memory = False  # whether `windows` copies nothing
+    in_memory: Varying | None = None  # where they lie, if they are decoded already
 
     def stacked(self, size: Size | None = None) -> Tensor:
         """With `size`, the result has that static size, and an image of any other is an error."""

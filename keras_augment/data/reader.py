@@ -63,7 +63,7 @@ class Reader:
     index: Index
     decode: Decoder
     identity: Identity
-    can_fail: bool = True
+    is_cache: bool = False  # whether all is decoded already, so that reading cannot fail
     as_files: AsFiles | None = None
     all_sizes: Sizes | None = None  # set by `survey.all_sizes`, if the index has only a sample
 

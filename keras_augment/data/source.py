@@ -263,7 +263,7 @@ class Source:
             _warn_if_unmixed(order)
         if pipeline is not None:
             reader = with_pixels(reader, dict(pipeline._program.settings.targets))
-        if copies > 1 and not reader.can_fail:  # a cache, from which reading again costs nothing
+        if copies > 1 and reader.is_cache:  # from which reading again costs nothing
             order, copies = order.repeated(copies), 1
 
         augmenting, reduced = None, arguments.flag("reduced_decoding", reduced_decoding)

@@ -36,9 +36,9 @@ _registering = threading.Lock()
 class Job(NamedTuple):
     """What the kernel needs in order to make one array.
 
-    `view` is int64. Its first three numbers are the top, the left and the shrinking of a source
-    that is a window of an image. If `source` is a batch, that is all. If it is a vector that holds
-    many images, four more follow: where the one image starts, its height, width and channels.
+    `view` is int64. If `source` is a batch, it holds the top, the left and the shrinking of the
+    window that the batch shows of its images. If `source` is a vector that holds many images, the
+    view has a row for each that is wanted: where it starts, its height, width and channels.
     """
 
     formula: np.ndarray
@@ -52,7 +52,7 @@ class Job(NamedTuple):
     ) -> "Job":
         """The formula gives the result's height, width and channels, and then the script."""
         sides = (int(side) if isinstance(side, float) else None for side in made.size)
-        count = source.shape[0] if source.shape.rank == 4 else 1
+        count = source.shape[0] if source.shape.rank == 4 else view.shape[0]
         return cls(formula, source, view, tf.TensorSpec((count, *sides, made.channels), made.dtype))
 
     @classmethod

@@ -7,8 +7,9 @@ import pytest
 import tensorflow as tf
 
 import keras_augment as ka
+from keras_augment.data.tfdata.windows import Windowed
 from tests.data import files
-from tests.helpers import close, equal, smooth
+from tests.helpers import close, equal, noise, smooth
 
 pytestmark = pytest.mark.slow(quick_cases=1)
 
@@ -55,6 +56,28 @@ def test_each_copy_is_another_patch_of_its_record_with_its_own_targets(source, c
     assert {label: len(set(own)) for label, own in corners.items()} == dict.fromkeys(range(22), 5)
     distinct = [len(set(y["labels"])) / len(y["labels"]) for _, y in batches]
     assert np.mean(distinct) > 0.9 if cached else min(distinct) == 1
+
+
+def test_patches_of_large_cached_images_of_one_size_are_read_in_place(tmp_path, monkeypatch):
+    read, call = set(), Windowed.__call__
+    monkeypatch.setattr(
+        Windowed, "__call__", lambda s, name, *a: read.add(name) or call(s, name, *a)
+    )
+    image = noise(800, 700, 3)
+    image[..., 0], image[..., 1] = np.mgrid[:800, :700] // 4
+    source = files.pack(
+        [{"images": image, "segmentation_masks": image[..., 2]}] * 2, tmp_path / "a"
+    )
+    augment = ka.Pipeline([ka.RandomCrop(24, 24), ka.RandomFlip("both")])
+    options = {"training": True, "seed": 0, "y": "segmentation_masks", "copies_per_image": 6}
+    ((patches, masks),) = source.cached().dataset(12, augment, **options).as_numpy_iterator()
+    assert read == {"images", "segmentation_masks"}
+    equal(masks, patches[..., 2:])
+    for patch in patches:
+        top, left = np.int32(patch[..., :2].min((0, 1))) * 4
+        windows = [image[top + y :, left + x :][:24, :24] for y, x in np.ndindex(4, 4)]
+        flips = [np.flip(patch, axes) for axes in ((), 0, 1, (0, 1))]
+        assert any(np.array_equal(flip, window) for flip in flips for window in windows)
 
 
 def test_a_record_is_decoded_once_for_all_its_copies_and_views(tmp_path, monkeypatch):

@@ -64,14 +64,14 @@ def test_an_onnx_export_takes_any_batch_and_size(tmp_path):
     import onnxruntime
 
     inputs, given = keras.Input((None, None, 3)), floats(IMAGES)
-    model = keras.Model(inputs, [pixels(make(name)(inputs, training=False)) for name in CLASSES])
+    taken = dict.fromkeys(CLASSES, inputs) | {"RandomTranspose": inputs[:, :16, :16]}
+    model = keras.Model(inputs, [pixels(make(n)(x, training=False)) for n, x in taken.items()])
     model(given)
     signature = [keras.InputSpec("float32", inputs.shape)]
     model.export(tmp_path / "a.onnx", "onnx", verbose=False, input_signature=signature)
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
     outputs = session.run(None, {session.get_inputs()[0].name: given})
     right = {name: pixels(expected(name, training=False)) for name in CLASSES}
-    right["RandomTranspose"] = given  # whose usual images are cut to a square
     close(dict(zip(CLASSES, outputs, strict=True)), right, ROUNDING)
 
 

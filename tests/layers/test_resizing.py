@@ -123,11 +123,16 @@ def exported(model, folder, images):
     return names, served.serve(images)
 
 
+# torch's tracer hides the size, so there a default resize has to be ready to filter.
+PLAIN = {"antialias": False} if BACKEND == "torch" else {}
 EXPORTS = {
-    "imagenet": (lambda: ka.recipes.imagenet(16), (37, 50)),
+    "imagenet": (lambda: ka.recipes.imagenet(16, **PLAIN), (37, 50)),
     "bicubic": (lambda: ka.recipes.imagenet(16, **PILLOWS), (37, 50)),
     "any size": (lambda: ka.Resize(20, 24, antialias=False), (None, None)),
-    "crop": (lambda: ka.Pipeline([ka.Resize(shorter_side=20), ka.CenterCrop(16, 16)]), (37, 50)),
+    "crop": (
+        lambda: ka.Pipeline([ka.Resize(shorter_side=20, **PLAIN), ka.CenterCrop(16, 16)]),
+        (37, 50),
+    ),
 }
 
 

@@ -65,9 +65,10 @@ def test_the_global_data_format_is_the_default_and_is_saved(route):
 @pytest.mark.parametrize("backend", long_except([BACKEND], ["jax"]))
 def test_an_empty_batch_compiles_through_every_layer(backend, without_kernel):
     names = sorted(set(CLASSES) - NEED_TARGETS - {"Rescale", "Snapshot", "Views"})
+    names.sort(key=lambda name: name != "RandomTranspose")  # first, while the images are square
     last = ["Grayscale", "Sobel", "Normalize", "PerImageStandardization"]
     layers = [make(n, value_range=None) for n in [*(n for n in names if n not in last), *last]]
-    assert run(ka.Pipeline(layers), IMAGES[:0]).shape[::3] == (0, 1)
+    assert run(ka.Pipeline(layers), IMAGES[:0, :, :6]).shape[::3] == (0, 1)
 
 
 def test_output_shapes_need_no_range():

@@ -45,7 +45,7 @@ def cached(
         table = _on_disk(origin, tally, folder, resize)
     identity = replace(origin.identity, settings=(origin.identity.settings, resize))
     decoder = CacheDecoder(table, origin)
-    return Reader(CacheIndex(table, origin.index), decoder, identity, can_fail=False)
+    return Reader(CacheIndex(table, origin.index), decoder, identity, is_cache=True)
 
 
 def _on_disk(

@@ -13,14 +13,12 @@ from keras_augment.data.columns import (
     Deferred,
     Fixed,
     Images,
-    Locate,
     Offer,
     Varying,
 )
 from keras_augment.data.images.instances import class_dtype_for, with_masks
 from keras_augment.data.index import Index, ListedIndex, Sizes
 from keras_augment.data.lazy import tf
-from keras_augment.data.loops import OfRow
 from keras_augment.data.reader import Reader, on_host
 
 
@@ -87,10 +85,9 @@ class _Key:
 class _Decoded(Images):
     """Holds images or masks that are already decoded. `places` says where they lie in the cache."""
 
-    in_memory = True
-
     def __init__(self, pixels: Column, places: Varying) -> None:
         self._pixels, self._places = pixels, places
+        self.in_memory = places
         self.sizes = tf.cast(places.shapes[:, -3:-1], tf.int32)
         self.dtype = places.values.dtype.name
 
@@ -99,12 +96,3 @@ class _Decoded(Images):
 
     def _stacked(self, count: Tensor) -> Tensor:
         return self._pixels.stacked()
-
-    def windows(self, locate: Locate) -> list[tuple[Tensor, OfRow]]:
-        """The kernel reads the cache itself, so a patch of any image costs the same."""
-        places = self._places
-        whole = tf.ones_like(places.starts)[:, None] * [0, 0, 1]
-        views = tf.concat([whole, places.starts[:, None], places.shapes], 1)
-        return [
-            (tf.range(tf.size(places.starts)), lambda row: (places.values, tf.gather(views, row)))
-        ]

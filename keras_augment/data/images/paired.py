@@ -44,4 +44,4 @@ def with_pixels(reader: Reader, targets: Mapping[str, str]) -> Reader:
         offer = reader.decode(data)
         return offer | {n: Deferred(functools.partial(decoded, offer, n)) for n in encoded}
 
-    return replace(reader, decode=decode, can_fail=True)
+    return replace(reader, decode=decode, is_cache=False)

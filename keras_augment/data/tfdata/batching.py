@@ -39,11 +39,15 @@ def is_small(sizes: Sizes) -> bool:
     return sizes.mean_pixels <= _SMALL_PIXELS
 
 
-def group_size_for(batch_size: int, sizes: Sizes, copies: int = 1) -> int:
-    """How many records one thread decodes at a time. The cores share a batch of larger images."""
+def group_size_for(batch_size: int, sizes: Sizes, copies: int = 1, in_place: bool = False) -> int:
+    """How many records one thread decodes at a time. The cores share a batch of larger images.
+
+    Images that are read `in_place` take no memory, however large they are.
+    """
     if is_small(sizes) and copies == 1:
         return batch_size
-    most = max(1, min(_GROUP_RECORDS // copies, int(_GROUP_PIXELS / sizes.mean_pixels)))
+    fitting = _GROUP_RECORDS if in_place else int(_GROUP_PIXELS / sizes.mean_pixels)
+    most = max(1, min(_GROUP_RECORDS // copies, fitting))
     return max(size for size in range(1, most + 1) if batch_size % size == 0)
 
 
@@ -100,7 +104,9 @@ class Batching:
         self.group_size = group_size_for(batch_size, reader.index.sizes)
         self.has_head = bool(self._augmenter and self._augmenter.has_head)
         if self.has_head:  # which makes all the copies of a group at once
-            self.group_size = group_size_for(batch_size, reader.index.sizes, copies)
+            self.group_size = group_size_for(
+                batch_size, reader.index.sizes, copies, reader.is_cache
+            )
         # Records that would be padded twice, in their group and in their batch, go one at a time.
         lists = [spec for name, spec in element.items() if name not in ("images", CLASS_MASKS)]
         is_padded = not all(spec.shape.is_fully_defined() for spec in lists)
@@ -134,7 +140,11 @@ class Batching:
         def at(size: Size | None) -> tuple[Size | None, Augmenter | None]:
             if augmenting is None:
                 return size, None
-            element = reader.element_spec(size, self._kept)
+            element = dict(reader.element_spec(size, self._kept))
+            if size is None:  # even if the format states one, as a cache or raw records may
+                *frames, _, _, channels = element["images"].shape
+                shape = (*frames, None, None, channels)
+                element["images"] = tf.TensorSpec(shape, element["images"].dtype)
             pairs = reader.index.keypoint_pairs
             return size, Augmenter(augmenting, element, sizes, wanted, pairs, self.copies)
 

@@ -162,7 +162,7 @@ def _guarded(
             ids = tf.identity(ids)
         return decode(ids, *rest)
 
-    if not reader.can_fail:
+    if reader.is_cache:
         return mapped_in_parallel(stored, decode)
     if tally is None:
         return guard.raising(stored, work, reader, size)

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_augment.backend import Arrays, Tensor, ops
 from keras_augment.data.checks import require
-from keras_augment.data.columns import Images
+from keras_augment.data.columns import Images, Window
 from keras_augment.data.lazy import tf
 from keras_augment.data.loops import OfRow, for_each_kind
 from keras_augment.data.tfdata.copies import for_each_copy
@@ -44,7 +44,7 @@ class Windowed:
         heads = self.heads.values()
         is_mask = all(head.plan.before.kinds[name] == MASK for head in heads)
         return (
-            (name == "images" or (is_mask and images.in_memory))
+            (name == "images" or (is_mask and images.in_memory is not None))
             and images.dtype in (kernel.DTYPES if is_mask else kernel.IMAGE_DTYPES)
             and all(
                 head.parts[0].native and natively.is_possible(head, self._given) for head in heads
@@ -79,11 +79,20 @@ class Windowed:
             ids = require(ids, tf.reduce_all(images.sizes == self.sizes, 1), cause)
         dtypes = {view: script.dtype for view, script in scripts.items()}
 
-        def warped(read: OfRow, row: Tensor) -> Arrays:
-            window, size = read(row), tf.unstack(tf.gather(self.sizes, row), 2)
-            jobs = {
+        def jobs_for(window: Window) -> dict[str, Job]:
+            return {
                 view: Job.for_images(formulas[view], scripts[view], *window) for view in scripts
             }
+
+        if held := images.in_memory:  # the kernel reads a cache itself, a whole group at a time
+            places = tf.repeat(tf.concat([held.starts[:, None], held.shapes], 1), self.copies, 0)
+            columns = natively.columns_of(given._replace(seeds=(epoch, ids)))
+            lead = (-1, 1) if self.copies == 1 else (-1, self.copies, 1)
+            results = run(jobs_for((held.values, places)), columns)
+            return {view: tf.reshape(x, (*lead, *x.shape[1:])) for view, x in results.items()}
+
+        def warped(read: OfRow, row: Tensor) -> Arrays:
+            jobs, size = jobs_for(read(row)), tf.unstack(tf.gather(self.sizes, row), 2)
 
             def copy(place: Tensor) -> Arrays:
                 one = given._replace(seeds=(epoch, tf.gather(ids, place)), size=tuple(size))

@@ -179,6 +179,26 @@ VECTORIZED void mirror(Strip *strip) {
     }
 }
 
+VECTORIZED void mirror_bytes(char *restrict out, const char *restrict in, const Strip *strip,
+                             size_t pixel_bytes) {
+    ptrdiff_t width = strip->width, row_bytes = width * pixel_bytes;
+    for (int row = 0; row < strip->rows; row++, out += row_bytes, in += row_bytes) {
+        const char *last = in + row_bytes - pixel_bytes;
+        ptrdiff_t i = 0;
+        if (pixel_bytes == 1) {
+            for (; i < width; i++) out[i] = last[-i];
+        }
+        /* Five pixels at a time. The sixteenth byte is read from the sixth, and then overwritten.
+         */
+        for (; i + 6 <= width; i += 5) {
+            Sixteen five = *(const Sixteen *)(last - 3 * i - 13);
+            *(Sixteen *)(out + 3 * i) =
+                SHUFFLED(five, five, 13, 14, 15, 10, 11, 12, 7, 8, 9, 4, 5, 6, 1, 2, 3, 0);
+        }
+        for (; i < width; i++) memcpy(out + 3 * i, last - 3 * i, 3);
+    }
+}
+
 VECTORIZED void limit(float *restrict values, size_t count, Range limits) {
     if (limits.low == -INFINITY && limits.high == INFINITY) return;
     for (size_t i = 0; i < count; i++) values[i] = limited(values[i], limits);

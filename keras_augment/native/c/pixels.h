@@ -152,6 +152,9 @@ void look_up(Strip *strip, const Image *image, const Strip *table);
 /* Swaps left and right. */
 void mirror(Strip *strip);
 
+/* Copies a strip's rows of pixels of one or three bytes, and swaps left and right. */
+void mirror_bytes(char *out, const char *in, const Strip *strip, size_t pixel_bytes);
+
 /* Clips values in place. */
 void limit(float *values, size_t count, Range limits);
 

@@ -52,8 +52,13 @@ static struct {
  */
 enum { HEADER, FIRST_COLUMN };
 
-/* The length of a view says what its source is. `Job` in `tensorflow_op.py` describes them. */
-enum { ROWS = 0, BATCH = 3, ONE_AMONG_MANY = 7 };
+/* The length of the view of a table and of a batch. `Job` in `tensorflow_op.py` describes views. */
+enum { ROWS = 0, BATCH = 3 };
+
+/* Where one image lies in a vector that holds many. */
+typedef struct {
+    int64_t start, height, width, channels;
+} Place;
 
 /* What all the outputs of one call share. */
 typedef struct {
@@ -104,31 +109,51 @@ static void set_output(Call *call, int output, const int64_t *shape, int rank, v
     tf.DeleteTensor(result);
 }
 
-/* Sets the job's source, view and count. False if the tensor and the view do not fit each other. */
-static bool find_source(Job *job, const Tensor *pixels, Column view) {
-    const int64_t *at = (const int64_t *)view.data;
+/* Sets the job's source, view and count, and the places if the source is a vector. False if the
+ * tensor and the view do not fit each other. */
+static bool find_source(Job *job, const Place **places, const Tensor *pixels, Column view) {
     Image *source = &job->source;
     *source = (Image){tf.TensorData(pixels), .type = type_of(tf.TensorType(pixels))};
     if (source->type < 0 || view.length < BATCH) return false;
-    job->view = (View){at[0], at[1], at[2]};
     if (view.length == BATCH && tf.NumDims(pixels) == 4) {
+        const int64_t *at = (const int64_t *)view.data;
+        job->view = (View){at[0], at[1], at[2]};
         job->count = tf.Dim(pixels, 0);
         source->height = tf.Dim(pixels, 1);
         source->width = tf.Dim(pixels, 2);
         source->channels = tf.Dim(pixels, 3);
         return true;
     }
-    if (view.length != ONE_AMONG_MANY || at[3] < 0) return false;
-    job->count = 1;
-    *source = (Image){source->data, at[4], at[5], at[6], source->type};
-    double end = at[3] + (double)source->height * source->width * source->channels;
-    if (end > size_of(pixels)) return false;
-    source->data = (char *)source->data + at[3] * bytes_per_value(source->type);
-    return true;
+    job->view = (View){0, 0, 1};
+    job->count = view.length * sizeof(int64_t) / sizeof(Place);
+    *places = (const Place *)view.data;
+    for (const Place *at = *places; at < *places + job->count; at++) {
+        double end = at->start + (double)at->height * at->width * at->channels;
+        if (at->start < 0 || end > size_of(pixels)) return false;
+    }
+    return job->count > 0;
+}
+
+/* Each image is a batch of its own, since their sizes differ. */
+static const char *run_at(const Place *places, const Job *job) {
+    const char *error = NULL;
+    for (int64_t number = 0; number < job->count && !error; number++) {
+        Place at = places[number];
+        Job one = *job;
+        one.count = 1;
+        one.scripts += number * job->stride;
+        one.source =
+            (Image){(char *)job->source.data + at.start * bytes_per_value(job->source.type),
+                    at.height, at.width, at.channels, job->source.type};
+        one.target.data = (char *)job->target.data + number * bytes_in(&job->target);
+        error = ka_run(&one, 0, 1);
+    }
+    return error;
 }
 
 /* Each row of the table is the shape of a result, and its script. */
-static const char *make_images(Call *call, int output, Job job, const float *table, int64_t width) {
+static const char *make_images(Call *call, int output, Job job, const Place *places,
+                               const float *table, int64_t width) {
     int type = type_of(tf.ExpectedOutputDataType(call->context, output));
     if (type < 0 || width < SHAPE_CELLS) return MISMATCH;
     job.scripts = table + SHAPE_CELLS;
@@ -139,7 +164,7 @@ static const char *make_images(Call *call, int output, Job job, const float *tab
                       clip(table[2], 0, 1 << 24), type};
     double bytes = (double)job.count * target->height * target->width * bytes_per_pixel(target);
     if (bytes > 0x1p52 || !(target->data = ka_take(bytes))) return NO_MEMORY;
-    const char *error = ka_run(&job, 0, job.count);
+    const char *error = places ? run_at(places, &job) : ka_run(&job, 0, job.count);
     if (error) {
         ka_give_back(target->data);
         return error;
@@ -152,8 +177,10 @@ static const char *make_images(Call *call, int output, Job job, const float *tab
 static const char *make_output(Call *call, int output, Column formula, const Tensor *source,
                                Column view) {
     Job job = {.count = size_of(source)};
+    const Place *places = NULL;
     int64_t width = ka_count_results(formula.data, formula.length);
-    if (width < 0 || (view.length != ROWS && !find_source(&job, source, view))) return MISMATCH;
+    if (width < 0 || (view.length != ROWS && !find_source(&job, &places, source, view)))
+        return MISMATCH;
     int64_t rows = job.count ? job.count : 1; /* an empty batch needs one for its result's shape */
     float *table = ka_take(rows * width * sizeof(float));
     if (!table) return NO_MEMORY;
@@ -164,7 +191,7 @@ static const char *make_output(Call *call, int output, Column formula, const Ten
                    job.count * width * sizeof(float));
         return NULL;
     }
-    if (!error) error = make_images(call, output, job, table, width);
+    if (!error) error = make_images(call, output, job, places, table, width);
     ka_give_back(table);
     return error;
 }

@@ -9,6 +9,7 @@ typedef float Vector __attribute__((vector_size(32), aligned(1), may_alias));
 typedef int32_t Integers __attribute__((vector_size(32), aligned(1), may_alias));
 typedef float Quad __attribute__((vector_size(16), aligned(1), may_alias)); /* half a vector */
 typedef uint8_t Bytes __attribute__((vector_size(32), aligned(1), may_alias));
+typedef uint8_t Sixteen __attribute__((vector_size(16), aligned(1), may_alias));
 
 #if __has_builtin(__builtin_shufflevector)
 #define SHUFFLED __builtin_shufflevector

@@ -173,7 +173,7 @@ static void bring_into_cache(const Image *image) {
         (void)bytes[i];
 }
 
-bool prepare_warp(Warp *warp, const Geometry *geometry) {
+static bool choose_sampler(Warp *warp, const Geometry *geometry) {
     warp->geometry = *geometry;
     size_t length = capacity(warp);
     float *floats = reserve(&warp->arrays, (3 + 2 * (size_t)warp->geometry.count) * length);
@@ -193,6 +193,31 @@ bool prepare_warp(Warp *warp, const Geometry *geometry) {
     if (warp->sampler == PICK_GRID || warp->sampler == FILTER_GRID) return true;
     if (!is_grid && warp->source.type != FLOAT32) bring_into_cache(&warp->source);
     return reserve(&warp->scratch, floats_to_blend(length, warp->source.channels));
+}
+
+VECTORIZED static bool are_ones(const float *shares, int count) {
+    int others = 0;
+    for (int i = 0; i < count; i++) others |= shares[i] != 1;
+    return !others;
+}
+
+/* The move of a filter reads nothing outside its input. A grid's shares are all known by now. */
+static bool may_show_border(Warp *warp) {
+    const Geometry *g = &warp->geometry;
+    const Points *p = &warp->points;
+    for (int number = g->sampling >= TRIANGLE; number < g->count; number++) {
+        if (g->moves[number].border != CONSTANT) continue;
+        if (warp->sampler != PICK_GRID && warp->sampler != FILTER_GRID) return true;
+        use_shares_of(warp, number);
+        if (!are_ones(p->share_x, g->width) || !are_ones(p->share_y, g->height)) return true;
+    }
+    return false;
+}
+
+bool prepare_warp(Warp *warp, const Geometry *geometry) {
+    if (!choose_sampler(warp, geometry)) return false;
+    warp->shows_border = may_show_border(warp);
+    return true;
 }
 
 VECTORIZED static void gather_grid(Warp *warp, Strip *strip) {
@@ -237,17 +262,40 @@ INLINE void line_up(char *out, const Warp *warp, const Strip *strip, size_t pixe
     }
 }
 
+static void line_up_strip(char *out, const Warp *warp, const Strip *strip) {
+    if (bytes_per_pixel(&warp->source) == 3) { /* a constant size spares each pixel a call */
+        line_up(out, warp, strip, 3);
+    } else {
+        line_up(out, warp, strip, bytes_per_pixel(&warp->source));
+    }
+}
+
 static void copy_grid(const Warp *warp, Strip *strip) {
     Image lined_up = warp->source;
     lined_up.data = warp->scratch.data;
-    if (bytes_per_pixel(&lined_up) == 3) { /* a constant size spares each pixel a call */
-        line_up(lined_up.data, warp, strip, 3);
-    } else {
-        line_up(lined_up.data, warp, strip, bytes_per_pixel(&lined_up));
-    }
+    line_up_strip(lined_up.data, warp, strip);
     lined_up.channels = strip->channels; /* which is 1 if they stay side by side */
     load(strip, &lined_up, 0);
     if (warp->run.backwards) mirror(strip);
+}
+
+bool only_copies(const Warp *warp) {
+    size_t pixel_bytes = bytes_per_pixel(&warp->source);
+    bool can_mirror = pixel_bytes == 1 || pixel_bytes == 3;
+    return warp->sampler == PICK_GRID && warp->run.end && !warp->shows_border &&
+           (can_mirror || !warp->run.backwards);
+}
+
+void copy_warped(const Warp *warp, const Image *target) {
+    for (Strip strip = {.width = target->width}; strip.top < target->height;) {
+        strip.rows = smaller(rows_per_strip(strip.width), target->height - strip.top);
+        char *out = pixel_at(target, first_in(&strip));
+        line_up_strip(warp->run.backwards ? warp->scratch.data : out, warp, &strip);
+        if (warp->run.backwards) {
+            mirror_bytes(out, warp->scratch.data, &strip, bytes_per_pixel(target));
+        }
+        strip.top += strip.rows;
+    }
 }
 
 VECTORIZED static void pick_each(Warp *warp, Strip *strip) {
@@ -260,7 +308,7 @@ VECTORIZED static void pick_each(Warp *warp, Strip *strip) {
     fetch(strip, &warp->source, numbers);
 }
 
-/* Later moves paint over earlier ones. The move of a filter reads nothing outside its input. */
+/* Later moves paint over earlier ones. */
 static void cover_borders(Warp *warp, Strip *strip) {
     for (int number = warp->geometry.sampling >= TRIANGLE; number < warp->geometry.count;
          number++) {
@@ -271,23 +319,15 @@ static void cover_borders(Warp *warp, Strip *strip) {
     }
 }
 
-static bool has_constant_border(const Warp *warp) {
-    for (int i = 0; i < warp->geometry.count; i++) {
-        if (warp->geometry.moves[i].border == CONSTANT) return true;
-    }
-    return false;
-}
-
 bool keeps_values(const Warp *warp) {
-    return (warp->sampler == PICK_GRID || warp->sampler == PICK_EACH) && !has_constant_border(warp);
+    return (warp->sampler == PICK_GRID || warp->sampler == PICK_EACH) && !warp->shows_border;
 }
 
 /* A wide border is painted sooner on planes, and only planes are mirrored. */
 bool can_keep_channels_together(const Warp *warp) {
-    if (warp->sampler != PICK_GRID)
-        return warp->sampler == FILTER_GRID && !has_constant_border(warp);
+    if (warp->sampler != PICK_GRID) return warp->sampler == FILTER_GRID && !warp->shows_border;
     int width = warp->geometry.width, beside_run = width - (warp->run.end - warp->run.start);
-    bool can_cover = warp->source.channels == 3 || !has_constant_border(warp);
+    bool can_cover = warp->source.channels == 3 || !warp->shows_border;
     return can_cover && !warp->run.backwards && beside_run < width / 8;
 }
 
@@ -309,7 +349,7 @@ void warp_strip(Warp *warp, Strip *strip) {
                   may_wrap);
         }
     }
-    cover_borders(warp, strip);
+    if (warp->shows_border) cover_borders(warp, strip);
 }
 
 void release_warp(Warp *warp) {

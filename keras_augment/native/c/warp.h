@@ -32,9 +32,10 @@ typedef struct {
     /* What `prepare_warp` sets. */
     Geometry geometry;
     Sampler sampler;
-    Points points;    /* for a grid, x of each column and y of each row; else those of one strip */
-    float *shares;    /* two arrays for each move, which `points` uses in turn */
-    int32_t *numbers; /* of the source pixels for one strip */
+    bool shows_border; /* whether a constant border may show in the result */
+    Points points;     /* for a grid, x of each column and y of each row; else those of one strip */
+    float *shares;     /* two arrays for each move, which `points` uses in turn */
+    int32_t *numbers;  /* of the source pixels for one strip */
     Run run;
     Resize resize;
     Buffer arrays, row_taps, column_taps, scratch;
@@ -53,5 +54,10 @@ bool keeps_values(const Warp *warp);
 bool can_keep_channels_together(const Warp *warp);
 
 void warp_strip(Warp *warp, Strip *strip);
+
+/* Whether the result is just runs of the source's bytes, which `copy_warped` then writes to an
+ * image of the source's type. */
+bool only_copies(const Warp *warp);
+void copy_warped(const Warp *warp, const Image *target);
 
 void release_warp(Warp *warp);

@@ -112,6 +112,11 @@ static void store_past_cache(const Strip *strip, void *destination) {
 }
 
 bool sweep_to_image(Work *work, const Image *target, bool past_cache) {
+    if (work->place == BEHIND_WARP && !work->adjustments_waiting &&
+        target->type == work->warp.source.type && only_copies(&work->warp)) {
+        copy_warped(&work->warp, target);
+        return true;
+    }
     if (!tabulate(work)) return false; /* first, since a table keeps channels together */
     bool together = keeps_channels_together(work);
     Distant to = {together ? as_one_channel(*target) : *target, NULL};
