@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.eager import context, record
-from tensorflow.python.framework import constant_op
+from tensorflow.python.framework.ops import EagerTensor
 
 from keras_augment.backend import internals
 from keras_augment.backend.keras_library import ALIGNMENT, Arrays, Library, Tensor
@@ -238,7 +238,8 @@ class TensorFlowLibrary(Library):
         )
 
     def adopt(self, array: np.ndarray) -> Tensor:
-        return constant_op.convert_to_eager_tensor(array, context.context())
+        # On the host. `tf.constant` would run an operation to place it, which takes far longer.
+        return EagerTensor(array, None)
 
     def replica(self) -> Tensor:
         own = tf.distribute.get_replica_context() if tf.distribute.has_strategy() else None

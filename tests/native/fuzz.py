@@ -61,7 +61,8 @@ def listed(channels):
 
 def move(height, width, channels, is_affine):
     turned = numbers(4, -2, 2)
-    slopes = rng.choice([turned, [turned[0], 0, 0, turned[3]], [rng.choice([1, -1]), 0, 0, 1]])
+    sign = rng.choice([1, -1])
+    slopes = rng.choice([turned, [turned[0], 0, 0, turned[3]], [sign, 0, 0, 1], [0, sign, 1, 0]])
     points = [rng.choice([0, -0.5, 3, -3, width - 1, rng.uniform(-99, 99)]) for _ in range(4)]
     kind = 0 if is_affine else rng.choice([0, 0, 0, 0, 1, 2, 3, 4])
     others = [9, 2 * rng.choice([4, 7, 19]) ** 2, 6 * rng.randrange(4), 4]

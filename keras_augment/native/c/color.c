@@ -34,9 +34,17 @@ VECTORIZED static void follow_curve(float *restrict plane, int count, Range rang
     for (int i = 0; i < count; i++) plane[i] = curve[levels[i]];
 }
 
-VECTORIZED static void posterize(float *restrict plane, int count, Range range, float bits) {
-    int32_t kept = 0xFF00 >> (int)clip(bits, 0, 8);
+INLINE void keep_bits(float *restrict plane, int count, Range range, int32_t kept) {
     for (int i = 0; i < count; i++) plane[i] = from_level(as_level(plane[i], range) & kept, range);
+}
+
+VECTORIZED static void posterize(float *plane, int count, Range range, float bits) {
+    int32_t kept = 0xFF00 >> (int)clip(bits, 0, 8);
+    if (range.low == 0 && range.high == 255) { /* constants let the compiler drop the scaling */
+        keep_bits(plane, count, (Range){0, 255}, kept);
+    } else {
+        keep_bits(plane, count, range, kept);
+    }
 }
 
 VECTORIZED static void solarize(float *restrict plane, int count, Range range, float edge) {

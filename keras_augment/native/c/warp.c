@@ -173,6 +173,20 @@ static void bring_into_cache(const Image *image) {
         (void)bytes[i];
 }
 
+/* Whether the moves together swap the axes, and paint no border. */
+static bool is_turned_grid(const Geometry *geometry) {
+    bool is_turned = false;
+    for (const Move *m = geometry->moves; m < geometry->moves + geometry->count; m++) {
+        const Affine *a = affine_of(m);
+        bool swaps = !keeps_axes_apart(m);
+        if (m->border == CONSTANT || (swaps && !(a && a->x_per_x == 0 && a->y_per_y == 0))) {
+            return false;
+        }
+        is_turned ^= swaps;
+    }
+    return is_turned;
+}
+
 static bool choose_sampler(Warp *warp, const Geometry *geometry) {
     warp->geometry = *geometry;
     size_t length = capacity(warp);
@@ -191,6 +205,10 @@ static bool choose_sampler(Warp *warp, const Geometry *geometry) {
     for (int i = 0; i < geometry->count; i++) is_grid &= keeps_axes_apart(&geometry->moves[i]);
     if (is_grid && !prepare_grid(warp)) return false;
     if (warp->sampler == PICK_GRID || warp->sampler == FILTER_GRID) return true;
+    if (geometry->sampling == NEAREST && is_turned_grid(geometry)) {
+        warp->sampler = PICK_TURNED;
+        walk_back(warp);
+    }
     if (!is_grid && warp->source.type != FLOAT32) bring_into_cache(&warp->source);
     return reserve(&warp->scratch, floats_to_blend(length, warp->source.channels));
 }
@@ -227,6 +245,17 @@ VECTORIZED static void gather_grid(Warp *warp, Strip *strip) {
         int32_t *restrict numbers = warp->numbers + row * count;
         int32_t first = pixel_before(y[row], height) * width;
         for (int i = 0; i < count; i++) numbers[i] = first + pixel_before(x[i], width);
+    }
+    fetch(strip, &warp->source, warp->numbers);
+}
+
+VECTORIZED static void gather_turned(Warp *warp, Strip *strip) {
+    const float *x = warp->points.x + strip->top, *restrict y = warp->points.y;
+    int height = warp->source.height, width = warp->source.width, count = strip->width;
+    for (int row = 0; row < strip->rows; row++) {
+        int32_t *restrict numbers = warp->numbers + row * count;
+        int32_t column = pixel_before(x[row], width);
+        for (int i = 0; i < count; i++) numbers[i] = pixel_before(y[i], height) * width + column;
     }
     fetch(strip, &warp->source, warp->numbers);
 }
@@ -320,7 +349,7 @@ static void cover_borders(Warp *warp, Strip *strip) {
 }
 
 bool keeps_values(const Warp *warp) {
-    return (warp->sampler == PICK_GRID || warp->sampler == PICK_EACH) && !warp->shows_border;
+    return warp->sampler != FILTER_GRID && warp->sampler != BLEND_EACH && !warp->shows_border;
 }
 
 /* A wide border is painted sooner on planes, and only planes are mirrored. */
@@ -336,6 +365,8 @@ void warp_strip(Warp *warp, Strip *strip) {
         copy_grid(warp, strip);
     } else if (warp->sampler == PICK_GRID) {
         gather_grid(warp, strip);
+    } else if (warp->sampler == PICK_TURNED) {
+        gather_turned(warp, strip);
     } else if (warp->sampler == FILTER_GRID) {
         resize_strip(&warp->resize, strip, &warp->source);
     } else {

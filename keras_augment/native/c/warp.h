@@ -4,8 +4,9 @@
 #include "moves.h"
 #include "resize.h"
 
-/* The cheapest way that one image's moves allow. In a grid, rows stay rows and columns columns. */
-typedef enum { PICK_GRID, FILTER_GRID, PICK_EACH, BLEND_EACH } Sampler;
+/* The cheapest way that one image's moves allow. In a grid, rows stay rows and columns columns.
+ * In a turned one they change places. */
+typedef enum { PICK_GRID, FILTER_GRID, PICK_TURNED, PICK_EACH, BLEND_EACH } Sampler;
 
 typedef struct {
     const Move *moves;
