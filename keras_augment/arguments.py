@@ -86,6 +86,12 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def optional_flag(name: str, value: Any) -> bool | None:
+    if not isinstance(value, bool | np.bool_ | None):
+        raise refuse(name, value, "True, False or None")
+    return None if value is None else bool(value)
+
+
 def one_of(name: str, value: T, options: Collection[T]) -> T:
     if is_sequence(value) or value not in list(options):
         raise refuse(name, value, "one of " + ", ".join(map(repr, options)))

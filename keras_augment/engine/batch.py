@@ -24,7 +24,7 @@ from keras_augment.engine.points import (
     KEYPOINTS,
     move_points,
 )
-from keras_augment.engine.resampling import Resampler, dtype_of
+from keras_augment.engine.resampling import Resampler, dtype_of, kept_from_aliasing
 from keras_augment.engine.settings import Settings
 from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, Spec
 from keras_augment.engine.strengths import Levels
@@ -126,7 +126,7 @@ class Batch:
         batch = replace(
             batch,
             size=size,
-            pending=(*batch.pending, move),
+            pending=kept_from_aliasing((*batch.pending, move)),
             sampling=joined or how,
             history=(*batch.history, move),
         )

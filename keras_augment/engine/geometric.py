@@ -9,7 +9,6 @@ from keras_augment.engine.batch import Batch, Parameters
 from keras_augment.engine.geometry import (
     FILL_MODES,
     Border,
-    Filter,
     Map,
     Rectangle,
     Size,
@@ -111,9 +110,9 @@ class GeometricLayer(Augmentation):
         """What `to_input` is, for a `MappedLayer`."""
         raise NotImplementedError
 
-    def _filter(self, warp: Warp) -> Filter | None:
-        """How the layer's warp weighs pixels, if that may be more than the nearest four."""
-        return None
+    def _with_scaling(self, warp: Warp, params: Parameters) -> Warp:
+        """The warp, with its `shrinking` and its `filter` if the layer scales images."""
+        return warp
 
     def _draws(self) -> bool:
         return type(self).draw is not GeometricLayer.draw
@@ -205,7 +204,7 @@ class GeometricLayer(Augmentation):
             # A user's subclass, which is never native, may have changed the map.
             self._shown(size) if self._native and not batch.training else None,
         )
-        warp = replace(warp, filter=self._filter(warp))
+        warp = self._with_scaling(warp, params)
         return batch.moved(warp, target, self._resampling(), fuse=step.fuse)
 
     def _border(self, size: Size, step: Step) -> Border:

@@ -5,6 +5,8 @@ them have three axes, and keep a 1 wherever they do not vary: that tells the sam
 columns can be gathered apart.
 """
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -17,6 +19,8 @@ Map = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 Window = tuple[Tensor, Tensor, Tensor, Tensor]  # left, top, right, bottom; the last pixels inside
 
 FILL_MODES = ("constant", "reflect", "edge", "wrap")
+# Up to 2, bilinear interpolation reads every pixel. The rest allows for rounding in a division.
+_MOST_UNFILTERED = 2.00001
 _NEWTON_STEPS = 6
 
 
@@ -57,6 +61,26 @@ def fused(first: str | None, second: str | None) -> str | None:
     return first if first == second and first in ("nearest", "bilinear") else None
 
 
+def any_of(conditions: Sequence[Tensor]) -> Tensor:
+    """Each is True, False, or one of those for each image. So is the result."""
+    if any(condition is True for condition in conditions):
+        return True
+    open_ones = [condition for condition in conditions if condition is not False]
+    return functools.reduce(operator.or_, open_ones) if open_ones else False
+
+
+class Shrinking(NamedTuple):
+    """How many of the input's pixels lie between two of the output's, along the steeper axis."""
+
+    each: Tensor  # in each image
+    most: Tensor  # in any that could be drawn
+
+    @property
+    def skips_pixels(self) -> Tensor:
+        """Whether bilinear interpolation would. It is False, not a tensor, if that is certain."""
+        return (self.most > _MOST_UNFILTERED) is not False and self.each > _MOST_UNFILTERED
+
+
 @dataclass(frozen=True)
 class Filter:
     """How a warp that scales the axes weighs all the pixels within its reach."""
@@ -64,11 +88,12 @@ class Filter:
     kind: str  # "triangle", "cubic" or "area"
     widens: Tensor  # whether the reach grows with the shrinking: True, False, or one for each image
     steepest: Size  # the most input pixels that any image has for each of the output's
+    stands_apart: Tensor = False  # whether, fused with its neighbours, the warp would skip pixels
 
     @property
     def is_needed(self) -> Tensor:
-        """A triangle that does not widen is plain bilinear interpolation."""
-        return self.kind != "triangle" or self.widens
+        """A triangle that does not widen is plain bilinear interpolation, which can be fused."""
+        return self.kind != "triangle" or any_of([self.widens, self.stands_apart])
 
     def reach(self, step: Tensor) -> Tensor:
         """How far from an output pixel's centre the weights end, if those lie `step` apart."""
@@ -105,6 +130,7 @@ class Warp:
     whole_pixels: bool = False
     shown: Rectangle | None = None  # set if it only scales this part of every image to the target
     filter: Filter | None = None
+    shrinking: Shrinking | None = None  # set if it may shrink
 
     @property
     def readable(self) -> Window:

@@ -62,9 +62,10 @@ def as_range(
     elif is_number(value) and single == "plus_minus" and value >= 0:
         span = (-float(value), float(value))
     if span is None or ends(span)[0] < low or ends(span)[1] > high:
-        lone = {"plus_minus": "a number x >= 0 for (-x, x), ", "exact": "a number, ", "refused": ""}
+        reach = f"from 0 to {-low:g}" if -low < high else ">= 0"
+        lone = {"plus_minus": f"a number x {reach} for (-x, x), ", "exact": "a number, "}
         limits = describe_limits(low, high)
-        allowed = f"{lone[single]}a (low, high) pair with low <= high, or a Choice"
+        allowed = f"{lone.get(single, '')}a (low, high) pair with low <= high, or a Choice"
         allowed += f", with values{limits}" if limits else ""
         if isinstance(value, Varying):
             allowed += ". Only `p` and `magnitude` can change during training"

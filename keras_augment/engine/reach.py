@@ -38,7 +38,8 @@ def _back(warp: Warp, window: Window, snap: bool) -> Window:
         side = warp.source[axis]
         corners = ops.floor(corners + 0.5) if snap else corners
         low, high = ops.min(corners, axis=2)[..., None], ops.max(corners, axis=2)[..., None]
-        if warp.filter:  # and it reads one pixel further, of a stage that later moves blend
+        if warp.filter and warp.filter.is_needed is not False:
+            # It also reads one pixel further, of a stage that later moves blend.
             margin = warp.filter.reach(warp.steps[axis]) + warp.steps[axis]
             low, high = low - margin, high + margin
         if not warp.linear:  # a bent edge may pass its corners

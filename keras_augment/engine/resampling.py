@@ -4,9 +4,7 @@ Moves share one resampling, except in the images for which one of them needs a f
 stages: the moves before that one, the filter, and the moves after it.
 """
 
-import functools
 import itertools
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,11 +13,13 @@ from keras_augment.engine import filtering, sampling, scripting
 from keras_augment.engine.geometry import (
     FillOf,
     Move,
+    Shrinking,
     Size,
     Switch,
     Trace,
     Walk,
     Warp,
+    any_of,
     grid,
     select,
     warps_in,
@@ -109,10 +109,38 @@ def _needs_filter(moves: Sequence[Move]) -> Tensor:
             if need is not False:
                 taken = move.index[:, None, None] == number
                 needs.append(taken if need is True else taken & need)
-    if any(need is True for need in needs):
-        return True
-    needs = [need for need in needs if need is not False]
-    return functools.reduce(operator.or_, needs) if needs else False
+    return any_of(needs)
+
+
+def kept_from_aliasing(moves: tuple[Move, ...]) -> tuple[Move, ...]:
+    """Has resizes stand apart where the moves shrink too much together, though none does alone."""
+    if sum(warp.shrinking is not None for warp in warps_in(moves)) < 2:
+        return moves
+    skips_pixels = _shrinking(moves).skips_pixels
+
+    def marked(move: Move) -> Move:
+        if isinstance(move, Switch):
+            return replace(move, branches=tuple(tuple(map(marked, own)) for own in move.branches))
+        if move.filter is None:
+            return move
+        return replace(move, filter=replace(move.filter, stands_apart=skips_pixels))
+
+    return tuple(map(marked, moves))
+
+
+def _shrinking(moves: Sequence[Move]) -> Shrinking:
+    """Of all the moves together."""
+    each = most = 1.0
+    for move in moves:
+        if isinstance(move, Warp):
+            own = move.shrinking or Shrinking(1.0, 1.0)
+        else:
+            own, *others = map(_shrinking, move.branches)
+            for number, other in enumerate(others, start=1):
+                taken = ops.where(move.index[:, None, None] == number, other.each, own.each)
+                own = Shrinking(taken, ops.maximum(other.most, own.most))
+        each, most = each * own.each, most * own.most
+    return Shrinking(each, most)
 
 
 def _takes_rows_and_columns(move: Move) -> bool:

@@ -101,7 +101,8 @@ class Spec:
                 f"{layer} needs the value range of its {self.dtype} input. Pass "
                 "value_range=(0, 255) or value_range=(0, 1), whichever your images use, to the "
                 "Pipeline or to a lone layer. uint8 images need none, but a keras.Input turns "
-                'them into floats unless it has dtype="uint8".'
+                'them into floats unless it has dtype="uint8", and so does each of our layers '
+                "unless they stand in one Pipeline."
             )
 
     def require_rgb(self, layer: str) -> None:

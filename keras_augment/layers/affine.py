@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Parameters
 from keras_augment.engine.geometric import AffineLayer
-from keras_augment.engine.geometry import FILL_MODES, Size
+from keras_augment.engine.geometry import FILL_MODES, Shrinking, Size, Warp
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.maps import Affine
-from keras_augment.engine.ranges import RangeLike, as_range
+from keras_augment.engine.ranges import RangeLike, as_range, ends
 from keras_augment.engine.strengths import Chance
 
 RADIANS = math.pi / 180
@@ -148,3 +149,7 @@ class RandomAffine(RandomRotation):
         y_per_x, y_per_y = sin - slant_y * cos, cos + slant_y * sin
         slopes = cos - slant_x * y_per_x, -sin - slant_x * y_per_y, y_per_x, y_per_y
         return about_centre(size, [slope * shrink for slope in slopes], *shift)
+
+    def _with_scaling(self, warp: Warp, params: Parameters) -> Warp:
+        most = 1 / ends(self.scale)[0]
+        return replace(warp, shrinking=Shrinking(1 / params["scale"], most)) if most > 1 else warp

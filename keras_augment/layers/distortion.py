@@ -149,6 +149,7 @@ class RandomGridDistortion(MappedLayer):
     """
 
     _native = True
+    _fill_modes = ("constant",)  # it shows no border
 
     def __init__(
         self,
@@ -201,8 +202,8 @@ class RandomLensDistortion(MappedLayer):
     A pixel at r half diagonals from the centre shows what lay at `r * (1 + shift * r * r)`.
 
     Args:
-        shift: From -0.3 to 1: a number for plus or minus that, a `(low, high)` pair or a `Choice`.
-            Above 0 gives a barrel, with a border around it, and below 0 a pincushion.
+        shift: A `(low, high)` pair or a `Choice`, from -0.3 to 1, or a number up to 0.3 for plus or
+            minus that. Above 0 gives a barrel, with a border around it, and below 0 a pincushion.
         interpolation: "bilinear" or "nearest".
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.

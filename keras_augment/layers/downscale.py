@@ -22,6 +22,8 @@ from keras_augment.native.script import Colors, Instruction, Script
 class RandomDownscale(ColorLayer):
     """Shrinks images and enlarges them again, as two of Pillow's resizes do. Masks stay sharp.
 
+    Its drawn parameters are the smaller `height` and `width`.
+
     Args:
         scale: The smaller size, as a fraction of each side: a number, a `(low, high)` pair or a
             `Choice`.
@@ -64,12 +66,15 @@ class RandomDownscale(ColorLayer):
         return script.instructions
 
     def _there_and_back(self, images: Tensor, size: Size, small: Size, canvas: Size) -> Tensor:
+        resample = Resampler(self.interpolation == "bilinear", lambda border: border.value)
+
         def resizing(source: Size, target: Size) -> Warp:
-            zoom = scaling(source.width / target.width, source.height / target.height)
+            # A centre between two pixels takes the later one, whichever way float32 rounds.
+            nudges = [0.0 if resample.blends else 0.25 / side for side in target[::-1]]
+            zoom = scaling(source.width / target.width, source.height / target.height, *nudges)
             return Warp(self.name, source, target, zoom.apply, known=zoom)
 
         shrink, enlarge = resizing(size, small), resizing(small, size)
-        resample = Resampler(self.interpolation == "bilinear", lambda border: border.value)
         if not resample.blends:
             return resample(images, [shrink, enlarge], size)
         smallest = _scaled(size, ends(self.scale)[0] * (1 - 1e-6))

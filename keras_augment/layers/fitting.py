@@ -1,7 +1,6 @@
 """Layers that scale an image in proportion, and place it on a canvas of a fixed size."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 from keras_augment import arguments
@@ -50,7 +49,7 @@ class _Fitting(FixedResizing):
         shown = None if batch.training else Rectangle(0.0, 0.0, *size)
         first = Warp(step.name, size, scaled, zoom.apply, known=zoom, shown=shown)
         smallest = self._smallest(size) if is_drawn else None
-        first = replace(first, filter=self._filter(first, smallest))
+        first = self._with_scaling(first, params, smallest)
         shift, border = Affine(to_x=layout.left, to_y=layout.top), self._border(size, step)
         second = Warp(
             step.name, scaled, canvas, shift.apply, border, known=shift, whole_pixels=True

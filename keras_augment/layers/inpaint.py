@@ -36,7 +36,7 @@ class RandomInpaintMask(Augmentation):
     Args:
         area: The blanked fraction of the image: a number, a `(low, high)` pair or a `Choice`.
         shape: "square", "rectangle" or "strokes" (free-form).
-        num_holes: The number of shapes, up to 64: a number, a `(low, high)` pair or a `Choice`.
+        num_holes: How many shapes, from 1 to 64: a number, a `(low, high)` pair or a `Choice`.
             They share the area. Squares and rectangles may overlap, and then blank less in all.
         aspect: A rectangle's width over its height, drawn log-uniformly.
         fill_value: One number, one per channel, or "noise": uniform over the value range, or

@@ -1,13 +1,14 @@
 """Resizing, of whole images or of a random window."""
 
 import operator
+from dataclasses import replace
 from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Parameters
 from keras_augment.engine.geometric import AffineLayer
-from keras_augment.engine.geometry import Filter, Rectangle, Size, Warp, Window
+from keras_augment.engine.geometry import Filter, Rectangle, Shrinking, Size, Warp, Window
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.maps import Affine
 from keras_augment.engine.ranges import RangeLike, as_range, ends
@@ -17,8 +18,6 @@ from keras_augment.layers import rectangles
 _ATTEMPTS = 10  # at a window that fits, as in torchvision
 _ANTIALIASED = {"bilinear": "antialias", "bicubic": "antialiased bicubic", "area": "area"}
 _FILTERS = {"bilinear": "triangle", "bicubic": "cubic", "area": "area"}
-# Up to 2, bilinear interpolation reads every pixel. The rest allows for rounding in a division.
-_MOST_UNFILTERED = 2.00001
 
 
 def scaling(across: Tensor, down: Tensor, left: Tensor = 0.0, top: Tensor = 0.0) -> Affine:
@@ -31,10 +30,6 @@ def rounded_side(length: Tensor) -> Tensor:
     return ops.maximum(ops.floor(length + 0.5), 1.0)
 
 
-def _shrinks_much(steps: Size) -> Tensor:
-    return ops.maximum(*steps) > _MOST_UNFILTERED
-
-
 class Resizing(AffineLayer):
     """The base of layers that scale an image, or a window of it, to another size."""
 
@@ -43,23 +38,23 @@ class Resizing(AffineLayer):
         self.interpolation = arguments.one_of(
             "interpolation", interpolation, ("bilinear", "nearest", "area", "bicubic")
         )
-        self.antialias = None if antialias is None else arguments.flag("antialias", antialias)
+        self.antialias = arguments.optional_flag("antialias", antialias)
         if antialias and interpolation == "nearest":
             raise arguments.refuse("antialias", antialias, "False for nearest interpolation")
 
     def _resampling(self) -> str:
         return _ANTIALIASED[self.interpolation] if self.antialias else self.interpolation
 
-    def _filter(self, warp: Warp, smallest: Size | None = None) -> Filter | None:
+    def _with_scaling(self, warp: Warp, params: Parameters, smallest: Size | None = None) -> Warp:
         """`smallest` is the least size that any image is scaled to, if they have several."""
-        if self.interpolation == "nearest":
-            return None
         steepest = Size(*map(operator.truediv, warp.source, smallest or warp.target))
-        widens = self.antialias
-        if widens is None:
-            widens = _shrinks_much(steepest) is not False and _shrinks_much(warp.steps)
+        shrinking = Shrinking(ops.maximum(*warp.steps), ops.maximum(*steepest))
+        is_plain = self.interpolation == "bilinear" and self.antialias is False
+        if is_plain or self.interpolation == "nearest":
+            return replace(warp, shrinking=shrinking)
+        widens = shrinking.skips_pixels if self.antialias is None else self.antialias
         how = Filter(_FILTERS[self.interpolation], widens, steepest)
-        return None if how.is_needed is False else how
+        return replace(warp, shrinking=shrinking, filter=how)
 
     def _stays_inside(self, size: Size) -> bool:
         return True

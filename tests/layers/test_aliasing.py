@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import keras_augment as ka
+from tests.data import files
 from tests.helpers import close, drawn, equal, noise, run
 from tests.layers.examples import needed_targets
 
@@ -107,3 +108,37 @@ def test_a_config_keeps_the_rule_and_one_from_before_it_keeps_its_pixels(route):
     del config["config"]["antialias"]
     plain = run(ka.RandomScaleJitter(16, 16, antialias=False), images)
     equal(run(keras.saving.deserialize_keras_object(config), images), plain)
+
+
+SECOND_SHRINKERS = {
+    "a resize": lambda: ka.Resize(26, 26),
+    "a resized crop": lambda: ka.RandomResizedCrop(26, 26, area=(0.9, 1)),
+    "a zoom": lambda: ka.RandomAffine(scale=(0.52, 0.6), fill_mode="edge"),
+    "a choice": lambda: ka.OneOf([ka.Resize(26, 26), ka.RandomResizedCrop(26, 26, area=(0.9, 1))]),
+}
+
+
+@pytest.mark.every_backend
+@pytest.mark.parametrize("second", SECOND_SHRINKERS)
+def test_layers_that_shrink_much_only_together_do_not_alias_by_fusing(second, route):
+    stripes = np.tile(np.uint8([0, 255])[:, None], (4, 100, 50, 1))
+    default, plain = (
+        run(ka.Pipeline([ka.Resize(50, 50, **how), SECOND_SHRINKERS[second]()]), stripes)
+        for how in ({}, {"antialias": False})
+    )
+    close(default, np.full_like(default, 127.5), 0.01)
+    assert second != "a zoom" or plain.std() > 50  # the other resizes stand apart by themselves
+
+
+def test_resizes_that_shrink_little_together_stay_fused(route):
+    images = noise(4, 40, 40, 3)
+    both = ka.Pipeline([ka.Resize(30, 30), ka.Resize(21, 21)])
+    close(run(both, images), tf.image.resize(images, (21, 21)), 0.01)
+
+
+def test_two_resizes_do_not_alias_in_a_dataset_of_mixed_sizes(tmp_path):
+    stripes = [np.tile(np.uint8([0, 255])[:, None], (90 + n, 50, 3)) for n in range(4)]
+    source = files.pack(stripes, tmp_path / "set", encoding="png")
+    both = ka.Pipeline([ka.Resize(50, 50), ka.RandomResizedCrop(26, 26, area=(0.9, 1))])
+    (batch,) = source.dataset(4, both, training=True, y=None).as_numpy_iterator()
+    close(batch, np.full_like(batch, 127.5), 0.51)

@@ -55,6 +55,14 @@ def test_downscale_is_two_of_pillows_resizes_and_leaves_masks_alone(interpolatio
     assert set(params["height"] / 32) == set(scale.values)
 
 
+def test_a_blocky_downscale_settles_every_tie_for_the_later_pixel(route):
+    places = np.arange(100)
+    image = np.float32(places[:, None] * 100 + places)[..., None]
+    taken = (2 * ((2 * places + 1) * 40 // 200) + 1) * 100 // 80  # in exact arithmetic
+    layer = ka.RandomDownscale(scale=0.4, interpolation="nearest")
+    equal(run(layer, image), image[taken][:, taken])
+
+
 def test_grid_distortion_stretches_each_cell_by_its_factor(route):
     images = smooth(4, 30, 44)
     output, params = drawn(ka.RandomGridDistortion(scale=(0.5, 2), num_cells=4), images)
@@ -196,7 +204,8 @@ def test_each_image_has_its_own_number_of_holes_which_share_the_area(shape, rout
         (lambda: ka.RandomDownscale(interpolation="area"), "`interpolation` must be"),
         (lambda: ka.RandomGridDistortion(scale=0.3), r"`scale` must be a \(low, high\) pair"),
         (lambda: ka.RandomGridDistortion(num_cells=1), "`num_cells` must be .* from 2"),
-        (lambda: ka.RandomLensDistortion(shift=0.5), "`shift` must be .* from -0.3 to 1"),
+        (lambda: ka.RandomLensDistortion(shift=0.5), "`shift` must be .* 0 to 0.3 .* -0.3 to 1"),
+        (lambda: ka.RandomGridDistortion(fill_mode="wrap"), "`fill_mode` must be"),
         (lambda: ka.RandomAffine(fill_mode="crop"), "`fill_mode` must be"),
         (lambda: ka.RandomSaturation(shift=30), "`shift` must be .* from -1 to 1"),
         (lambda: ka.RandomSaturation(), "needs `scale` or `shift`"),
