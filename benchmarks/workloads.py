@@ -62,6 +62,8 @@ def resized(photos: list[Path], count: int, side: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Workload:
+    """One of the workloads above, and the photos that it runs on."""
+
     name: str
     photos: list[Path]
     side: int = 224  # of the result, in all but "small" and "heavy"

@@ -6,7 +6,7 @@ up.
 
 from typing import NamedTuple
 
-from benchmarks.workloads import NAMES, SHORT
+from benchmarks.workloads import NAMES, RECIPES, SHORT
 
 _PLAIN = ("small", "colour", "full")
 _BICUBIC = ("deit", "simclr", "dino")
@@ -22,6 +22,7 @@ class Contender(NamedTuple):
 
 CONTENDERS = {
     "keras_augment": Contender("ours", "tensorflow", NAMES),
+    "keras_augment, records": Contender("ours:prepare_records", "tensorflow", RECIPES),
     "keras_augment, cached": Contender("ours:prepare_cached", "tensorflow", ("jpeg",)),
     "keras_augment, reduced decoding": Contender("ours:prepare_reduced", "tensorflow", ("jpeg",)),
     "keras_augment, no kernel": Contender("ours:prepare_without_kernel", "tensorflow"),

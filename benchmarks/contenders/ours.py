@@ -1,6 +1,7 @@
 """keras_augment, in tf.data."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -70,32 +71,41 @@ def pipeline(name: str, side: int = 224, **options: Any) -> ka.Pipeline:
     return ka.Pipeline(layers[name], **options)
 
 
-def prepare(workload: w.Workload, scratch: Path, cached: bool = False, **options: Any) -> Setup:
+def _records(workload: w.Workload, scratch: Path) -> Any:
+    return ka.TFRecordSource(workload.records(scratch))
+
+
+def _from_source(source: Any, workload: w.Workload, **options: Any) -> Setup:
+    augment, y = pipeline(workload.name), "labels" if workload.name == "deit" else None
+    make = partial(source.dataset, workload.batch_size, augment, training=True, repeat=True, y=y)
+    return from_dataset(partial(make, **options), workload, prefetches=True)
+
+
+def prepare(workload: w.Workload, scratch: Path) -> Setup:
+    """The recipes read the same files as the peers."""
     import tensorflow as tf
 
-    augment = pipeline(workload.name)
+    if workload.name in w.RECIPES:
+        files = workload.files()
+        labels = [n % w.CLASSES for n in range(len(files))]
+        return _from_source(ka.ImageFolderSource(files, labels=labels), workload)
     if workload.reads_files:
-        records = ka.TFRecordSource(workload.records(scratch))
-        source = records.cached(resize=256) if cached else records
-        options |= {
-            "training": True,
-            "repeat": True,
-            "y": "labels" if workload.name == "deit" else None,
-        }
-        size = workload.batch_size
-        return from_dataset(
-            lambda: source.dataset(size, augment, **options), workload, prefetches=True
-        )
+        return prepare_records(workload, scratch)
+    augment = pipeline(workload.name)
     batches = tf.data.Dataset.from_tensors(workload.images()).repeat()
     return from_dataset(lambda: batches.map(augment, tf.data.AUTOTUNE), workload)
 
 
+def prepare_records(workload: w.Workload, scratch: Path) -> Setup:
+    return _from_source(_records(workload, scratch), workload)
+
+
 def prepare_reduced(workload: w.Workload, scratch: Path) -> Setup:
-    return prepare(workload, scratch, reduced_decoding=True)
+    return _from_source(_records(workload, scratch), workload, reduced_decoding=True)
 
 
 def prepare_cached(workload: w.Workload, scratch: Path) -> Setup:
-    return prepare(workload, scratch, cached=True)
+    return _from_source(_records(workload, scratch).cached(resize=256), workload)
 
 
 def prepare_without_kernel(workload: w.Workload, scratch: Path) -> Setup:

@@ -229,7 +229,7 @@ class Source:
                 records of a rare class repeat in it, each time with draws of their own.
             copies_per_image: How many examples each record gives in an epoch, which is that many
                 times as long. It is decoded once. Its copies get draws of their own, and are spread
-                over the batches.
+                over the batches, or from a cache, shuffled among all the others.
         """
         batch_size = arguments.integer("batch_size", batch_size, 1)
         training, repeat = arguments.flag("training", training), arguments.flag("repeat", repeat)

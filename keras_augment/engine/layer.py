@@ -211,7 +211,7 @@ class Augmentation(Configured):
 
     @property
     def variables(self) -> list[Any]:
-        self._seeds.catch_up()
+        self._seeds.catch_up(for_good=True)  # since the caller may keep them, to read or assign
         return list(super().variables)
 
     @internals.without_autograph

@@ -119,6 +119,27 @@ def test_a_resumed_run_goes_on_as_the_unbroken_one_does(source, cached):
     assert Counter(np.concatenate([y for _, y in whole[22:44]])) == dict.fromkeys(range(22), 4)
 
 
+def test_no_batch_holds_a_record_twice_even_if_few_are_left_at_the_end(source):
+    dataset = source.subset(range(17)).dataset(
+        4, ka.RandomCrop(8, 8), training=True, seed=0, copies_per_image=16
+    )
+    assert [len(set(labels)) for _, labels in dataset.as_numpy_iterator()] == [4] * 68
+
+
+def test_a_schedule_is_refused_where_the_steps_of_the_copies_are_not_known(source):
+    later = {"p": ka.Schedule({4: 0.0, 5: 1.0}), "name": "later"}
+    options = {"training": True, "repeat": True, "copies_per_image": 2}
+    early = ka.Pipeline([ka.RandomInvert(**later), ka.RandomCrop(8, 8)])
+    with pytest.raises(ValueError, match=r"later follows a Schedule.*cached\(\)"):
+        source.dataset(4, early, **options)
+    turning = ka.Pipeline([ka.RandomCrop(8, 8), ka.RandomFlip(**later)], fuse=False)
+    for dataset, changed in (
+        (source.cached().dataset(4, early, **options), lambda x: x.mean() > 127),
+        (source.dataset(4, turning, **options), lambda x: x[0, 0, 0, 1] > x[0, 0, 1, 1]),
+    ):
+        assert [changed(x) for x, _ in dataset.take(7).as_numpy_iterator()] == [0] * 5 + [1] * 2
+
+
 def test_images_of_one_size_are_repeated_for_the_model_and_damage_is_counted_once(tmp_path):
     records = files.numbered(20)
     records[7] = b"\xff"

@@ -56,7 +56,6 @@ def blur(image, sigma):
     ],
 )
 def test_reference(layer, arguments, reference, tolerance, value_range, dtype, route):
-    """Of the two dtypes, the kernel takes only uint8."""
     low, high = value_range
     images = (IMAGES * ((high - low) / 255) + low).astype(dtype)
     output, params = drawn(layer(**arguments, value_range=value_range), images)

@@ -131,6 +131,20 @@ def test_windows_are_the_same_without_the_kernel_and_close_when_reduced(tmp_path
     close(native, batch_of_jpegs(tmp_path, resized_crop()), 1)
 
 
+@pytest.mark.slow
+def test_reduced_windows_lie_where_the_exact_ones_do(tmp_path):
+    y, x = np.mgrid[:250, :240]  # each source pixel is one level, so a shift shows as a bias
+    ramps = [np.uint8(np.stack([y, x, 0 * x], -1))[n:] for n in range(8)]
+    source = pack(ramps, tmp_path / "set", encoding="jpeg")
+    exact, reduced = (
+        next(iter(source.dataset(8, ka.RandomResizedCrop(24, 24), y=None, **options)))
+        for choice in (False, True)
+        for options in [{"training": True, "seed": 0, "reduced_decoding": choice}]
+    )
+    bias = np.mean(reduced - exact, axis=(1, 2))
+    assert 0 < np.abs(bias).max() < 0.5
+
+
 @pytest.mark.oldest
 def test_the_operation_runs_the_kernel_and_not_its_function():
     formula = Formula()

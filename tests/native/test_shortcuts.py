@@ -102,3 +102,14 @@ def test_it_is_not_taken_under_a_compiler_or_once_the_kernel_is_off(monkeypatch,
     monkeypatch.setenv(switches.NATIVE, "0")
     monkeypatch.setattr("keras_augment.native.kernel.Routine.__call__", None)
     assert augment(IMAGE).shape == (8, 8, 3)
+
+
+def test_a_variable_that_the_caller_holds_can_be_read_and_assigned():
+    augment = augmentation()
+    augment(IMAGE)
+    counter = augment.variables[0]
+    start = np.array(numpy(counter.value))
+    first = [numpy(augment(IMAGE)) for _ in range(CALLS)]
+    equal(numpy(counter.value), start + np.array([0, CALLS], start.dtype))
+    counter.assign(start)
+    equal([numpy(augment(IMAGE)) for _ in range(CALLS)], first)

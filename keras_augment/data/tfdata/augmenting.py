@@ -4,6 +4,7 @@ Images of one size are stacked first. Otherwise they go one by one through the h
 pipeline, which is the passes that bring them to a fixed size, and together through the tail.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,11 +29,16 @@ from keras_augment.engine.run import Seeding
 from keras_augment.engine.runner import Runner
 from keras_augment.engine.settings import Settings
 from keras_augment.engine.spec import INSTANCES, PLANES, Spec
+from keras_augment.engine.step import LayerHooks
 from keras_augment.engine.strengths import Schedule
 from keras_augment.engine.stretch import Given, Stretch
 from keras_augment.native import kernel
 
 ByView = dict[str, Arrays]
+
+
+def _follows_a_schedule(layer: LayerHooks) -> bool:
+    return any(isinstance(each, Schedule) for each in layer._varying)
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Augmenting:
 
     @property
     def follows_a_schedule(self) -> bool:
-        return self.training and any(isinstance(v, Schedule) for v in self.program.layer._varying)
+        return self.training and _follows_a_schedule(self.program.layer)
 
     def given(self, time: Tensor, ids: Tensor) -> Given:
         """What the draws of these records depend on. `time` holds the epoch and the step."""
@@ -146,6 +152,14 @@ class Augmenter:
         self._reading = reading  # what goes in is the same for every view
         self.has_head = not reading.before.has_fixed_size
         self._runner = Runner()
+        heads = (route.head.plan.steps for route in self._routes.values())
+        for step in itertools.chain(*heads) if copies > 1 else ():
+            if not step.heading and _follows_a_schedule(step.layer):
+                raise ValueError(
+                    f"{step.name} follows a Schedule, but it runs for all copies of a record at "
+                    "once, before their steps are known. Move it behind the crop or resize, with "
+                    "fuse=False if it is geometric. Or read from source.cached()."
+                )
         if self.has_head and len(sizes.seen):
             for route in self._routes.values():
                 route.check_extremes(sizes)

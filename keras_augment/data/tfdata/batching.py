@@ -1,6 +1,5 @@
 """Turns groups of stored records into the batches that `fit` gets."""
 
-import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -159,12 +158,11 @@ class Batching:
                 pass
         return at(sizes.common)
 
-    @functools.cached_property
-    def in_turn(self) -> int:
+    def in_turn(self, order: Order) -> int:
         """How many records take turns to give their copies."""
         ids, data = self._reader.group_spec
         specs = output_spec_of(self.decode, (ids, data, ids, tf.TensorSpec([None, 2], tf.int64)))
-        return records_in_turn(specs, self.batch_size)
+        return records_in_turn(specs, self.batch_size, order.count or 0)
 
     def checked(self, epoch: Tensor) -> Tensor:
         """The epoch, unless this process cannot augment it."""

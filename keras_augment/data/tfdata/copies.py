@@ -37,14 +37,16 @@ def for_each_copy(
     return tf.nest.map_structure(lambda x: tf.ensure_shape(x, (copies, *x.shape[1:])), stacks)
 
 
-def records_in_turn(group_specs: Any, batch_size: int) -> int:
-    """How many records take turns to give a copy, if groups of them have these specs."""
+def records_in_turn(group_specs: Any, batch_size: int, count: int) -> int:
+    """How many of `count` records take turns to give a copy, if groups of them have these specs."""
     each = sum(
         spec.dtype.size * math.prod(side or _USUAL_LENGTH for side in spec.shape[1:])
         for spec in tf.nest.flatten(group_specs)
     )
     most = max(1, min(_MOST_WAITING_BYTES // each, _MOST_BATCHES_APART * batch_size))
-    return most - most % batch_size or most  # whole batches never hold a record twice
+    # Enough should be left for the epoch's last turn, or its batches would show only those few.
+    numbers = range(most, min(most, batch_size) - 1, -1)
+    return max(numbers, key=lambda number: min(count % number or number, batch_size))
 
 
 def spread(groups: Dataset, copies: int, in_turn: int, *, views_differ: bool) -> Dataset:

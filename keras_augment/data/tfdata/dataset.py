@@ -1,6 +1,5 @@
 """The way from a source's files to its batches, from top to bottom."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -58,7 +57,7 @@ def batches(
             first = start + number * batching.group_size
             places = first + tf.range(tf.size(ids, tf.int64))
             draws = ids if order.most_copies == 1 else ids + places * _SCATTER
-            return ids, data, draws, _timed(ids, epoch, epoch * steps + first * copies // size)
+            return ids, data, draws, _timed(ids, epoch, epoch * steps + first // size)
 
         return mapped(groups.enumerate(), placed)
 
@@ -76,10 +75,10 @@ def batches(
 
     def copied_in(epoch: Tensor) -> Dataset:
         """Records take turns in blocks, so a run resumes from the start of one."""
-        block = math.lcm(batching.in_turn, batching.group_size) if skipped_steps else 1
+        block = batching.in_turn(order)
         start = skipped_in(epoch) // (block * copies) * block
         groups = decoded(stored_in(epoch, start))
-        examples = spread(groups, copies, batching.in_turn, views_differ=batching.has_head)
+        examples = spread(groups, copies, block, views_differ=batching.has_head)
         whole = batching.batched(examples.skip(skipped_in(epoch) - start * copies))
 
         def timed(number: Tensor, batch: tuple[Any, ...]) -> tuple[Any, ...]:
