@@ -50,6 +50,9 @@ def _along(
     how: Filter,
 ) -> Tensor:
     furthest = replace(how, widens=how.widens is not False).reach(how.steepest[axis - 1])
+    if not isinstance(furthest, int | float) and ops.in_dataset(images):
+        # Open sizes are not compiled there, so the shapes are free to follow the draws.
+        furthest = ops.maximum(ops.max(ops.reshape(how.reach(step), (-1,)), axis=0), 1.0)
     taps = whole(-ops.floor(-2 * furthest))
     positions = ops.floor(centres - how.reach(step)) + 1 + ops.arange(taps, "float32")
     weights = _weights(how, ops.abs(positions - centres), step)
