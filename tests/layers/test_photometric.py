@@ -28,6 +28,15 @@ def blur(image, sigma):
     return ndimage.gaussian_filter(image / 1.0, float(sigma), mode="mirror", radius=6, axes=(0, 1))
 
 
+@pytest.mark.parametrize("channels", [1, 2, 4, 5, 12, 13])
+def test_each_of_any_number_of_channels_is_equalized_by_itself(channels):
+    images = noise(2, 37, 41, channels) // np.arange(1, channels + 1, dtype="uint8")
+    bands = images.transpose(0, 3, 1, 2).reshape(-1, 37, 41)
+    expected = np.stack(list(map(pillow(ImageOps.equalize), bands)))
+    found = run(ka.RandomEqualize(), images)
+    close(found.transpose(0, 3, 1, 2).reshape(-1, 37, 41), expected, 1e-4)
+
+
 @pytest.mark.parametrize(
     ("value_range", "dtype"), [((0, 255), "uint8"), ((0, 255), "float32"), ((-1, 1), "float32")]
 )

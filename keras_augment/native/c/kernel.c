@@ -109,7 +109,8 @@ static const char *change_colors(Work *work, Adjustment a, const Job *job, int64
         a.other = image_number(&job->source, (number + ahead) % job->count);
         if (!has_shape_of(work, &a.other)) return BAD_SCRIPT;
     }
-    if (a.code == EQUALIZE && has_plain_bytes(work) && !work->adjustments_waiting) {
+    if (a.code == EQUALIZE && has_plain_bytes(work) && !work->adjustments_waiting &&
+        BYTE_TALLIES % work->channels == 0) {
         if (!measure_bytes(&work->warp.source, &a, &work->measured)) return NO_MEMORY;
     } else if (a.code >= CONTRAST) {
         bool (*look)(const Strip *, Adjustment *, Buffer *) = measure;

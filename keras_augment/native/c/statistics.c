@@ -74,21 +74,6 @@ VECTORIZED static void count_levels(int32_t *counts, const float *plane, int cou
     }
 }
 
-/* The same for every `step`-th byte. */
-static void count_bytes(int32_t *counts, const uint8_t *bytes, int count, size_t step,
-                        Range range) {
-    int32_t tallies[TALLIES][LEVELS] = {0};
-    for (; count >= TALLIES; count -= TALLIES) {
-#pragma GCC unroll 4
-        for (int k = 0; k < TALLIES; k++, bytes += step) tallies[k][*bytes]++;
-    }
-    for (int k = 0; k < count; k++) tallies[k][bytes[k * step]]++;
-    memset(counts, 0, LEVELS * sizeof *counts);
-    for (int byte = 0; byte < LEVELS; byte++) {
-        for (int k = 0; k < TALLIES; k++) counts[as_level(byte, range)] += tallies[k][byte];
-    }
-}
-
 static void equalizing_curve(float *curve, const int32_t *counts, int count, Range range) {
     int32_t brightest = LEVELS - 1;
     while (counts[brightest] == 0) brightest--;
@@ -156,11 +141,24 @@ bool measure(const Strip *image, Adjustment *a, Buffer *buffer) {
 }
 
 bool measure_bytes(const Image *image, Adjustment *a, Buffer *buffer) {
-    float *curves = reserve(buffer, (size_t)image->channels * LEVELS);
-    for (size_t c = 0; curves && c < (size_t)image->channels; c++) {
-        int32_t counts[LEVELS], count = image->height * image->width;
-        count_bytes(counts, (const uint8_t *)image->data + c, count, image->channels, a->range);
-        equalizing_curve(curves + c * LEVELS, counts, count, a->range);
+    /* The padding keeps tallies from lying 4 KB apart, which a processor takes for one address. */
+    int32_t tallies[BYTE_TALLIES][LEVELS + 16] = {0};
+    const uint8_t *bytes = image->data;
+    size_t left = bytes_in(image), channels = image->channels;
+    for (; left >= BYTE_TALLIES; left -= BYTE_TALLIES, bytes += BYTE_TALLIES) {
+#pragma GCC unroll 12
+        for (int k = 0; k < BYTE_TALLIES; k++) tallies[k][bytes[k]]++;
+    }
+    for (size_t k = 0; k < left; k++) tallies[k][bytes[k]]++;
+
+    float *curves = reserve(buffer, channels * LEVELS);
+    for (size_t c = 0; curves && c < channels; c++) {
+        int32_t counts[LEVELS] = {0};
+        for (int byte = 0; byte < LEVELS; byte++) {
+            int32_t *count = &counts[as_level(byte, a->range)];
+            for (size_t k = c; k < BYTE_TALLIES; k += channels) *count += tallies[k][byte];
+        }
+        equalizing_curve(curves + c * LEVELS, counts, image->height * image->width, a->range);
     }
     a->tables = curves;
     return curves;
