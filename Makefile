@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Tests of torch.compile are much slower if pytest collects its logs.
 PYTEST := pytest -q -p no:logging
-OLDEST := tensorflow==2.19.* keras==3.10.* keras-hub==0.25.*
+OLDEST := "tensorflow==2.19.*" "keras==3.10.*" "keras-hub==0.25.*"
 BUILD := setup.cfg setup.py $(wildcard keras_augment/native/c/*)
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 unexport PYTHONDONTWRITEBYTECODE  # without cached bytecode, each import of Keras takes 20 s
@@ -75,10 +75,14 @@ $(BIN)/uv:
 	$(BIN)/pip install -q --no-compile torch==2.13.0
 	touch $@
 
-# This waits for .venv, since both build the kernel in the same place.
-.venv-oldest/installed: $(BUILD) | .venv/with-tools
+.venv-oldest/libraries: | $(BIN)/uv
 	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-oldest
-	$(BIN)/uv pip install -q --python .venv-oldest/bin/python --reinstall-package keras-augment \
-		-e ".[test]" $(foreach package,$(OLDEST),"$(package)")
+	$(BIN)/uv pip install -q --python .venv-oldest/bin/python $(OLDEST)
 	.venv-oldest/bin/python -c "import keras_hub"  # or its test would skip
+	touch $@
+
+# Both environments load the one kernel in this tree, so CC=false spares this one from building it.
+.venv-oldest/installed: $(BUILD) .venv-oldest/libraries | .venv/with-tools
+	CC=false $(BIN)/uv pip install -q --python .venv-oldest/bin/python \
+		--reinstall-package keras-augment -e ".[test]" $(OLDEST)
 	touch $@

@@ -8,6 +8,7 @@ SOURCES = Path("keras_augment/native/c")
 FLAGS = [
     "-std=gnu11",
     "-O3",
+    "-g0",  # undoes the -g among Python's flags, which slows the build
     "-fopenmp-simd",  # the pragmas alone, with no OpenMP runtime
     "-fvisibility=hidden",
     "-fstrict-overflow",  # undoes the -fwrapv among Python's flags, which stops loops vectorizing
