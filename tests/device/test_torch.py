@@ -64,7 +64,16 @@ class Graphs(list):
 
 @pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize(
-    "names", [["Pipeline"], sorted(set(CLASSES) - {"Pipeline"})], ids=["one", "the others"]
+    "names",
+    [
+        pytest.param(["Pipeline"], id="one"),
+        pytest.param(sorted(set(REPRESENTATIVES) - {"Pipeline"}), id="one of each family"),
+        pytest.param(
+            sorted(set(CLASSES) - {"Pipeline", *REPRESENTATIVES}),
+            id="the others",
+            marks=pytest.mark.long,
+        ),
+    ],
 )
 def test_layers_make_one_graph_that_draws_as_they_do_uncompiled(names):
     batches = {name: keras.tree.map_structure(torch.from_numpy, batch_for(name)) for name in names}

@@ -45,11 +45,14 @@ def fuzz(library, cases, **variables):
     return json.loads(python(ROOT / "tests/native/fuzz.py", library, cases, **variables))
 
 
-@pytest.mark.slow
+def installed():
+    return importlib.util.find_spec("keras_augment.native._kernel").origin
+
+
+@pytest.mark.long
 def test_it_compiles_without_warnings_and_all_instruction_sets_give_the_same_bits(tmp_path):
-    installed = importlib.util.find_spec("keras_augment.native._kernel").origin
     plain = build(tmp_path / "plain.so", "-DONE_INSTRUCTION_SET")
-    assert fuzz(installed, 1500) == fuzz(plain, 1500)
+    assert fuzz(installed(), 1500) == fuzz(plain, 1500)
 
 
 @pytest.mark.long
@@ -59,12 +62,13 @@ def test_the_build_for_all_instruction_sets_has_no_warning_either(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it preloads the sanitizer as Linux does")
-def test_a_fuzz_under_the_sanitizers(tmp_path):
+def test_a_fuzz_under_the_sanitizers_gives_the_bits_of_the_installed_kernel(tmp_path):
     library = build(tmp_path / "checked.so", "-DONE_INSTRUCTION_SET", "-O1", "-g", *SANITIZERS)
     runtime = call("gcc", "-print-file-name=libasan.so").strip()
     counts = fuzz(library, 6000, LD_PRELOAD=runtime, ASAN_OPTIONS="detect_leaks=0")
     assert counts["done"] > 4000 and counts["refused"] > 200 and counts["formulas"] == 6000
     assert counts["untried"] == []
+    assert counts == fuzz(installed(), 6000)  # which has wider vectors, and is optimized further
 
 
 @pytest.fixture(scope="module")
