@@ -4,7 +4,6 @@ Images of one size are stacked first. Otherwise they go one by one through the h
 pipeline, which is the passes that bring them to a fixed size, and together through the tail.
 """
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -110,6 +109,16 @@ class _Route:
             leave=replace(reading, settings=augmenting.program.settings),
         )
 
+    def check_head_has_no_schedule(self) -> None:
+        """For a head that is to make several copies of each record."""
+        for step in self.head.plan.steps:
+            if not step.heading and _follows_a_schedule(step.layer):
+                raise ValueError(
+                    f"{step.name} follows a Schedule, but it runs for all copies of a record at "
+                    "once, before their steps are known. Move it behind the crop or resize, with "
+                    "fuse=False if it is geometric. Or read from source.cached()."
+                )
+
     def check_extremes(self, sizes: Sizes) -> None:
         """Refuses now what the tallest or the widest image would fail on later."""
         aspects = sizes.seen[:, 0] / sizes.seen[:, 1]
@@ -152,14 +161,9 @@ class Augmenter:
         self._reading = reading  # what goes in is the same for every view
         self.has_head = not reading.before.has_fixed_size
         self._runner = Runner()
-        heads = (route.head.plan.steps for route in self._routes.values())
-        for step in itertools.chain(*heads) if copies > 1 else ():
-            if not step.heading and _follows_a_schedule(step.layer):
-                raise ValueError(
-                    f"{step.name} follows a Schedule, but it runs for all copies of a record at "
-                    "once, before their steps are known. Move it behind the crop or resize, with "
-                    "fuse=False if it is geometric. Or read from source.cached()."
-                )
+        if copies > 1:
+            for route in self._routes.values():
+                route.check_head_has_no_schedule()
         if self.has_head and len(sizes.seen):
             for route in self._routes.values():
                 route.check_extremes(sizes)

@@ -62,13 +62,13 @@ void erase(Strip *strip, const Adjustment *adjustment, float *scratch);
 /* These look at a whole image, and leave in `buffer` what it takes to adjust its strips. They
  * return false if memory ran out. In statistics.c, all but EQUALIZE become LINEAR. */
 bool measure(const Strip *image, Adjustment *adjustment, Buffer *buffer);
-
-/* The same for EQUALIZE, straight from bytes. They take turns at this many tallies, so the number
- * of channels must divide it. */
-enum { BYTE_TALLIES = 12 };
-bool measure_bytes(const Image *image, Adjustment *adjustment, Buffer *buffer);
 bool measure_tiles(const Strip *image, Adjustment *adjustment, Buffer *buffer); /* clahe.c */
 bool compress(const Strip *image, Adjustment *adjustment, Buffer *buffer);      /* jpeg.c */
+
+/* Does what `measure` does for EQUALIZE, straight from bytes. They take turns at this many
+ * tallies, so the number of channels must divide it. */
+enum { BYTE_TALLIES = 12 };
+bool measure_bytes(const Image *image, Adjustment *adjustment, Buffer *buffer);
 
 void equalize_by_tiles(Strip *strip, const Adjustment *adjustment, Strip *scratch); /* clahe.c */
 void decompress(Strip *strip, const Adjustment *adjustment);                        /* jpeg.c */

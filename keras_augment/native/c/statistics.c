@@ -1,6 +1,5 @@
 /* Means, extremes and histograms of a whole image, and the adjustments that follow from them. */
 #include <math.h>
-#include <string.h>
 
 #include "color.h"
 
