@@ -1,14 +1,17 @@
-"""Argument checks. Every refusal names the argument, its value and what is allowed."""
+"""Argument checks. Every refusal names the argument, what it was given and what is allowed."""
 
 import contextlib
 import math
+import os
 from collections.abc import Collection, Iterable, Iterator
-from numbers import Integral, Real
+from numbers import Integral, Number, Real
 from typing import Any, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
+
+_MOST_QUOTED_ITEMS, _MOST_QUOTED_LETTERS = 6, 300
 
 _flags: set[str] = set()  # the arguments that a running command takes as flags
 
@@ -40,7 +43,36 @@ def option(name: str, value: Any = ..., *, as_typed: str | None = None) -> str:
 
 
 def refuse(name: str, value: Any, allowed: str) -> ValueError:
-    return ValueError(f"{option(name)} must be {allowed}. Received: {option(name, repr(value))}")
+    received = option(name, repr(value)) if _is_setting(value) else describe(value)
+    return ValueError(f"{option(name)} must be {allowed}. Received: {received}")
+
+
+def describe(value: Any) -> str:
+    """A value for a message. A short setting is quoted, but of data it gives only kind and size."""
+    if _is_setting(value):
+        return repr(value)
+    kind = "array" if isinstance(value, np.ndarray) else type(value).__name__
+    kind = f"{'an' if kind[0] in 'aeiouAEIOU' else 'a'} {kind}"
+    if hasattr(value, "iloc"):
+        return f"{kind} of {len(value)} rows"
+    if hasattr(value, "shape"):
+        return f"{kind} of shape {tuple(value.shape)}"
+    if isinstance(value, str | bytes):
+        return (
+            f"{len(value)} characters of text" if isinstance(value, str) else f"{len(value)} bytes"
+        )
+    return f"{kind} of {len(value)} items" if isinstance(value, Collection) else kind
+
+
+def _is_setting(value: Any, depth: int = 2) -> bool:
+    """Whether it is a plain value, or a few of them, as a user would type it into a call."""
+    if isinstance(value, list | tuple | set | dict):
+        items = [*value, *value.values()] if isinstance(value, dict) else value
+        is_plain = depth > 0 and len(value) <= _MOST_QUOTED_ITEMS
+        is_plain = is_plain and all(_is_setting(item, depth - 1) for item in items)
+    else:
+        is_plain = isinstance(value, Number | np.bool_ | str | os.PathLike | range | slice | None)
+    return is_plain and len(repr(value)) <= _MOST_QUOTED_LETTERS
 
 
 def is_number(value: Any) -> bool:

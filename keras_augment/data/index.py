@@ -48,6 +48,7 @@ class Index:
     per_object: frozenset[str] = frozenset()  # the further keys that have a row for each box
     keypoint_pairs: list[tuple[int, int]] | None = None
     category_ids: list[int] | None = None
+    ignored_class: int | None = None  # of mask pixels that have no class, if the format has one
     ids_per_file = FILE
     most_copies = 1  # how often one record is listed, since a subset may repeat it
     _origin: "Index | None" = None
@@ -59,7 +60,7 @@ class Index:
         self.files, self.ids_per_file = origin.files, origin.ids_per_file
         self.labelled, self.max_boxes = origin.labelled, origin.max_boxes
         self.per_object, self.keypoint_pairs = origin.per_object, origin.keypoint_pairs
-        self.category_ids = origin.category_ids
+        self.category_ids, self.ignored_class = origin.category_ids, origin.ignored_class
 
     def count(self) -> int:
         raise NotImplementedError
