@@ -310,14 +310,3 @@ def test_a_second_writer_of_one_prefix_is_refused(tmp_path):
 
     write(records(), tmp_path / "set")
     assert ka.TFRecordSource(tmp_path / "set").num_records == 2
-
-
-@pytest.mark.slow
-def test_many_arrays_sorted_by_class_get_a_warning(tmp_path, recwarn):
-    images, labels = np.zeros((10_100, 1, 1, 1), "uint8"), np.arange(10_100) // 1010
-    write((images, labels), tmp_path / "shuffled", encoding="raw", shuffle=True)
-    write((images, np.arange(10_100) % 10), tmp_path / "mixed", encoding="raw")
-    write((images[::10], labels[::10]), tmp_path / "few", encoding="raw")
-    assert not [w for w in recwarn if "sorted" in str(w.message)]
-    with pytest.warns(UserWarning, match="sorted by class.*shuffle=True"):
-        write((images, labels), tmp_path / "set", encoding="raw")

@@ -130,6 +130,8 @@ class Examples:
             "channels": headers.common_channels(list(self.depths)),
             "dtype": headers.common_dtype(self.dtypes),
         }
+        if self.origin and self.origin.ignored_class is not None:
+            image["ignored_class"] = self.origin.ignored_class
         features = {n: {**f, "dtype": f["dtype"] or "float32"} for n, f in self.features.items()}
         self._objects.describe(features, self.origin, self.class_names)
         if self._has_resized:

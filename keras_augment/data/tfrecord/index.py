@@ -54,6 +54,7 @@ class TFRecordIndex(StreamedIndex):
         if catalog.manifest:
             self.keypoint_pairs = catalog.manifest.keypoint_pairs
             self.category_ids = catalog.manifest.category_ids
+            self.ignored_class = catalog.manifest.ignored_class
         self.files, self.sizes, self.record_bytes = catalog.files, sizes, sample.mean_bytes
         self.max_boxes = catalog.manifest.max_boxes if catalog.manifest else None
         self.labelled = schema.label is None or set(sample.firsts(schema.label.key)) != {-1}

@@ -26,7 +26,8 @@ class Manifest:
     shards: list[dict[str, Any]]  # name, records, bytes
     compression: str
     largest_record: int
-    image: dict[str, Any]  # height and width (null if mixed), channels, dtype
+    # The height and width (null if mixed), channels, dtype, and any "ignored_class" of the masks.
+    image: dict[str, Any]
     mask_dtype: str | None = None
     max_boxes: int | None = None
     class_names: list[str] | None = None
@@ -44,6 +45,10 @@ class Manifest:
     def category_ids(self) -> list[int] | None:
         ids = self.features.get(IMAGE_IDS, {}).get("category_ids")
         return list(map(int, ids)) if ids else None
+
+    @property
+    def ignored_class(self) -> int | None:
+        return self.image.get("ignored_class")
 
     def save(self, path: Path) -> None:
         content = {"format": _FORMAT, "version": VERSION, **asdict(self)}
@@ -79,7 +84,7 @@ class Manifest:
         numbers = [shard[key] for shard in self.shards for key in ("records", "bytes")]
         numbers += [self.largest_record, self.image["channels"] - 1]
         numbers += [size for size in sizes if size is not None]
-        numbers += map(abs, self.category_ids or ())
+        numbers += map(abs, [*(self.category_ids or ()), self.ignored_class or 0])
         numbers += [number for pair in self.keypoint_pairs or () for number in pair]
         texts = [shard["name"] for shard in self.shards] + (self.class_names or [])
         dtypes = [self.image["dtype"], *(feature["dtype"] for feature in self.features.values())]

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
@@ -20,7 +19,6 @@ from keras_augment.data.tfrecord import destinations, intake, renumbering
 from keras_augment.data.tfrecord.encoding import Encoding, Undecodable, encode
 from keras_augment.data.tfrecord.examples import Examples
 from keras_augment.data.tfrecord.shards import Shards
-from keras_augment.data.tfrecord.sorting import LabelRuns
 
 
 def write_tfrecords(
@@ -96,21 +94,13 @@ def write_tfrecords(
         if names and isinstance(data, Source):
             given = map(renumbering.renumberer(data, names), given)
         records = (intake.plain(number, record) for number, record in enumerate(given))
-        shards, runs = Shards(destination, compression, num_shards, count), LabelRuns()
+        shards = Shards(destination, compression, num_shards, count)
         with (
-            contextlib.closing(_serialized(records, how, examples, runs, on_error)) as serialized,
+            contextlib.closing(_serialized(records, how, examples, on_error)) as serialized,
             tqdm(serialized, f"Writing {stem}", count, unit="image", disable=not progress) as shown,
         ):
             listed = shards.write(shown)
         destination.publish(examples.manifest(listed, compression, shards.largest))
-    if shuffle is None and runs.too_long_to_shuffle():
-        warnings.warn(
-            f"The records in {folder / stem} are sorted by class, and too many for the shuffle "
-            "buffer, so each training batch would hold only a few classes. Write them with "
-            "shuffle=True, or shuffle a stream before it is written. shuffle=False keeps this "
-            "order without a warning.",
-            stacklevel=2,
-        )
     return [str(folder / shard["name"]) for shard in listed]
 
 
@@ -118,7 +108,6 @@ def _serialized(
     records: Iterable[tuple[str, intake.Record]],
     how: Encoding,
     examples: Examples,
-    runs: LabelRuns,
     on_error: str,
 ) -> Generator[bytes, None, None]:
     """Yields each serialized record.
@@ -147,7 +136,6 @@ def _serialized(
                 continue
             except ValueError as error:
                 raise ValueError(f"{place}: {error}") from None
-            runs.add(record.get("labels"), len(serialized))
             written += 1
             yield serialized
     if not written:
