@@ -97,12 +97,6 @@ def test_a_colour_that_is_not_listed_is_named_with_its_file(tmp_path):
         ka.ImageFolderSource(images, masks=masks, mask_classes={0: 0, (1, 2, 3): 1})
 
 
-def test_masks_of_0_and_255_get_a_warning(tmp_path):
-    files = [save(tmp_path / "a.png", flat(0))], [save(tmp_path / "m.png", CLASSES % 2 * 255)]
-    with pytest.warns(UserWarning, match=r"only 0 and 255.*mask_classes=\{0: 0, 255: 1\}"):
-        equal(masks_of(ka.ImageFolderSource(files[0], masks=files[1])), [CLASSES % 2 * 255])
-
-
 RIGHT = ["haze", "road", "water"], [[1, 1, 0], [0, 1, 0], [0, 0, 1]]
 ONE_HOT = "file,haze,road,water\na.jpg,1,1,0\nb.jpg,0,1,0\nc.jpg,0,0,1\n"
 TAGS = "image_name,tags\na,haze road\nb,road\nc,water\n"

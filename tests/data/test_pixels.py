@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageFilter, ImageOps
 
 import keras_augment as ka
 from tests.data.files import declare, decoded, encoded, pack, peek, read, save, write
@@ -225,3 +225,45 @@ def test_arrays_that_look_channels_first_get_one_warning(tmp_path):
         pack(noise(5, 3, 32, 32), tmp_path / "first")
     assert len(caught) == 1
     pack(noise(5, 32, 32, 13), tmp_path / "bands")
+
+
+def masked(folder, masks, **options):
+    image = save(folder / "image.png", np.zeros(masks[0].shape, "uint8"))
+    paths = [save(folder / f"mask{number}.png", mask) for number, mask in enumerate(masks)]
+    return ka.ImageFolderSource([image] * len(masks), masks=paths, **options)
+
+
+SQUARE = np.pad(np.ones((8, 8), "uint8"), 6)
+
+
+@pytest.mark.parametrize("white", [np.uint8(255), np.uint16(255), np.uint16(65535)])
+def test_black_and_white_masks_have_two_classes(tmp_path, white):
+    source = masked(tmp_path, [SQUARE * 0] * 19 + [SQUARE * white])
+    equal(source._peek(1, start=19)[0]["segmentation_masks"][..., 0], SQUARE)
+    assert source._reader.index.ignored_class is None
+
+
+def test_255_beside_class_numbers_marks_ignored_pixels(tmp_path):
+    outlined = np.pad(np.pad(np.full((8, 8), 3, "uint8"), 1, constant_values=255), 5)
+    for masks in ([SQUARE * 255] * 19 + [outlined], [SQUARE * 255, SQUARE * 181, outlined]):
+        source = masked(tmp_path, masks)
+        equal(peek(source, 1)[0]["segmentation_masks"][..., 0], SQUARE * 255)
+        assert source._reader.index.ignored_class == 255
+    assert masked(tmp_path, [SQUARE])._reader.index.ignored_class is None
+
+
+@pytest.mark.parametrize(
+    "soften",
+    [
+        lambda image: image.resize((40, 40), Image.BILINEAR),
+        lambda image: image.resize((160, 160), Image.NEAREST).filter(ImageFilter.GaussianBlur(6)),
+        lambda image: Image.fromarray(np.hstack([image, SQUARE * 128])),
+    ],
+    ids=["resized", "blurred", "three levels"],
+)
+def test_masks_of_gray_levels_need_their_classes(tmp_path, soften):
+    mask = np.asarray(soften(Image.fromarray(SQUARE * 255)))
+    with pytest.raises(ValueError, match="mask0.png hold .* gray levels.*`mask_classes`"):
+        masked(tmp_path, [mask])
+    source = masked(tmp_path, [mask], mask_classes={v: int(v > 127) for v in range(256)})
+    equal(peek(source)[0]["segmentation_masks"][..., 0], mask // 128)

@@ -16,6 +16,7 @@ from keras_augment.data.folder.index import FolderIndex
 from keras_augment.data.folder.listing import Listing
 from keras_augment.data.images.headers import Limits
 from keras_augment.data.images.instances import class_dtype_for, with_masks
+from keras_augment.data.images.mask_classes import IGNORED_CLASS
 from keras_augment.data.problems import Problem, report
 from keras_augment.data.reader import AsFiles, Identity, Reader
 from keras_augment.data.source import Source
@@ -105,6 +106,8 @@ class _AnnotatedIndex(FolderIndex):
         self.max_boxes = int(self.objects.counts.max(initial=1))
         self.per_object, self.keypoint_pairs = self.objects.per_object, found.keypoint_pairs
         self.category_ids = found.category_ids
+        if any(masks):
+            self.ignored_class = IGNORED_CLASS
 
     def problems(self) -> list[Problem]:
         return super().problems() + self._faulty_objects

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from keras_augment import arguments
 from keras_augment.data.arrays import by_position, check_row_order
-from keras_augment.data.folder import finding, opening
+from keras_augment.data.folder import finding, mask_values, opening
 from keras_augment.data.folder.decoder import FolderDecoder
 from keras_augment.data.folder.index import FolderIndex
 from keras_augment.data.folder.label_lookup import Labels
@@ -77,7 +77,7 @@ class ImageFolderSource(Source):
             check_row_order(column, found.images, from_folder=not arguments.is_sequence(images))
         self._index = index = FolderIndex(found, limits)
         opening.report_problems(index, on_error)
-        opening.check_masks(index, on_error)
+        mask_values.settle(index, on_error)
         decoder = FolderDecoder(index, limits)
         pixel_format = decoder.pixel_format
         labels_read = None if index.labels is None else (index.labels.dtype, index.labels.tobytes())
