@@ -221,7 +221,8 @@ class _Targets:
         if not program.moves:
             return
         size = io.size_of(images, program.settings)
-        unmoved = {name: target for name, target in targets.items() if name not in self._moved}
+        settled = {*self._moved, *program.settings.unchanged}
+        unmoved = {name: target for name, target in targets.items() if name not in settled}
         for (name, *inner), array in keras.tree.flatten_with_path(unmoved):
             shape = tuple(getattr(array, "shape", ()))
             if name == "labels":

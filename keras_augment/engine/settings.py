@@ -19,6 +19,7 @@ RESERVED_KEYS = (
 )
 # Programs for 0.1.0 may declare "instance_masks" in `targets`, and it then is what they say.
 KNOWN_KEYS = (*RESERVED_KEYS, INSTANCE_MASKS)
+_KINDS = "image", "mask", "map", "unchanged"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Settings:
     box_format: str = "xyxy"
     min_box_visibility: float = 0.0
     keypoint_pairs: tuple[tuple[int, int], ...] = ()
-    targets: tuple[tuple[str, str], ...] = ()
+    targets: tuple[tuple[str, str], ...] = ()  # the further keys that move, with their kinds
+    unchanged: tuple[str, ...] = ()  # the further keys that are declared to stay as they are
 
     def for_sources(self) -> "Settings":
         """The same, in the layout that every source gives."""
@@ -49,10 +51,11 @@ def _pairs(name: str, value: Any) -> tuple[tuple[int, int], ...]:
 
 def _targets(name: str, value: Any) -> tuple[tuple[str, str], ...]:
     if not isinstance(value, Mapping) or not all(
-        isinstance(key, str) and key not in RESERVED_KEYS and kind in ("image", "mask", "map")
+        isinstance(key, str) and key not in RESERVED_KEYS and kind in _KINDS
         for key, kind in value.items()
     ):
-        raise refuse(name, value, "a dict from your own keys to 'image', 'mask' or 'map'")
+        allowed = "a dict from your own keys to 'image', 'mask', 'map' or 'unchanged'"
+        raise refuse(name, value, allowed)
     return tuple(sorted(value.items()))
 
 
@@ -79,4 +82,7 @@ def merged(given: Iterable[tuple[str, Any]], data_format: str) -> Settings:
                 f"`{name}` holds for a whole pipeline, but it is given as both "
                 f"{values[name]!r} and {value!r}. Give it once, to the outermost Pipeline."
             )
+    declared = values.get("targets", ())
+    values["targets"] = tuple((key, kind) for key, kind in declared if kind != "unchanged")
+    values["unchanged"] = tuple(key for key, kind in declared if kind == "unchanged")
     return Settings(**{"data_format": data_format, **values})

@@ -82,7 +82,8 @@ class Spec:
                 f"{layer} has value_range={show_range(value_range)}, but the images that reach it "
                 f"span {show_range(self.value_range)}. Give `value_range` once, to the Pipeline."
             )
-        if self.value_range and not self.range_stated and value_range[1] <= 1:
+        of_dtype = None if self.range_stated else self.value_range
+        if of_dtype and not 1 < value_range[1] < 2 * of_dtype[1]:
             raise ValueError(
                 f"{layer} has value_range={show_range(value_range)}, but its input is "
                 f"{self.dtype}. `value_range` describes the input: leave it out, and add "

@@ -96,7 +96,7 @@ class Batching:
             io.check_keys(
                 dict.fromkeys(offered) | element | images,
                 augmenting.program.settings.for_sources(),
-                moves=augmenting.program.moves,
+                moves=augmenting.program.moves or mixes,
             )
 
         self.size, self._augmenter = self._arrange(augmenting, wanted)
