@@ -1,19 +1,23 @@
 """Turns labels into numbers, by rules that every source and the writer share."""
 
-import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from keras_augment.arguments import is_integer, option
+from keras_augment.arguments import describe, is_integer, option
 from keras_augment.data.arrays import as_array
-from keras_augment.data.paths import as_written, natural_order
+from keras_augment.data.paths import as_written, numeric_order
 
 _LARGEST = np.iinfo("int64").max
+_LARGEST_FLOAT = np.finfo("float32").max
+NO_GAPS = (
+    "Leave images without a label out, as with frame.dropna(), or give them one in `labels` that "
+    "your loss ignores, such as -1."
+)
 
 
 class Numbering:
@@ -26,8 +30,10 @@ class Numbering:
 
     def __call__(self, labels: Sequence[str]) -> np.ndarray:
         if unknown := set(labels) - self._numbers.keys():
-            listed = option("class_names", self.names) if self.names else option("class_names")
-            raise ValueError(f"The labels {sorted(unknown)[:5]} are not among {listed}.")
+            raise ValueError(
+                f"The labels {sorted(unknown)[:5]} are not among {option('class_names')}, which "
+                f"is {describe(self.names)}."
+            )
         if repeated := set(labels) & self._repeated:
             raise ValueError(
                 f"{option('class_names')} lists {min(repeated)!r} more than once, so that label "
@@ -57,28 +63,48 @@ def as_numbers(labels: Any) -> np.ndarray | None:
         array = np.array(exact.tolist())  # such as a data frame's columns of several types
     if array.dtype.kind not in "biuf":
         return None
-    if array.dtype.kind == "f" and np.isnan(array).any():  # kept, since a loss may mask it
-        warnings.warn(
-            "A label is NaN, which is how a data frame marks a missing value. Leave such images "
-            "out, as with frame.dropna(), unless your loss handles them.",
-            stacklevel=2,
+    if array.dtype.kind != "f":
+        return array.astype("int64")
+    if not (usable := np.abs(array) <= _LARGEST_FLOAT).all():
+        raise ValueError(
+            f"A label is {array[~usable][0]}, which would make the loss NaN. {NO_GAPS}"
         )
-    return array.astype("float32" if array.dtype.kind == "f" else "int64")
+    return array.astype("float32")
 
 
-def alphabetical(labels: Sequence[str]) -> list[str]:
-    """Returns the distinct labels, sorted. Warns if that puts "10" before "2"."""
-    names = sorted(set(labels))
-    numbered = len({re.sub(r"\d+", "0", name) for name in names}) == 1
-    if numbered and names != (by_number := sorted(names, key=natural_order)):
-        misplaced = next(a for a, b in zip(names, by_number, strict=True) if a != b)
-        warnings.warn(
-            f"The classes are numbered alphabetically, so {misplaced!r} has the label "
-            f"{names.index(misplaced)}. Pass {option('class_names', by_number)} for the order of "
-            "their numbers.",
-            stacklevel=2,
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Returns the distinct labels in alphabetical order, but with "2" before "10"."""
+    return sorted(set(labels), key=numeric_order)
+
+
+alphabetical = in_order
+
+
+def categories(column: Any) -> list[str] | None:
+    """Returns the classes of a pandas categorical of text, used or not, in its own order."""
+    dtype: Any = getattr(column, "dtype", None)
+    names = list(getattr(dtype, "categories", ()))
+    if not names or not all(isinstance(name, str) for name in names):
+        return None
+    # Where nobody gave an order, pandas has sorted them as text, with "10" before "2".
+    return names if dtype.ordered or names != sorted(names) else in_order(names)
+
+
+def check_named(labels: Any, names: Sequence[str] | None) -> None:
+    """Raises if a class number has no name. `labels` has a row for each record, and -1 is none.
+
+    Fractions, and vectors with an entry for each name, are no class numbers.
+    """
+    numbers = np.asarray(labels)
+    if not names or not numbers.size or numbers.shape[1:] == (len(names),):
+        return
+    if numbers.dtype.kind == "f" and (numbers.ndim > 1 or len(names) < 2 or (numbers % 1).any()):
+        return
+    if len(unnamed := numbers[(numbers < -1) | (numbers >= len(names))]):
+        raise ValueError(
+            f"There is a label {int(unnamed[0])}, but {option('class_names')} names only 0 to "
+            f"{len(names) - 1}. If the labels count from 1, subtract 1 or put a name for 0 in front."
         )
-    return names
 
 
 def moved_name(given: Sequence[str], own: Sequence[str]) -> str | None:

@@ -14,7 +14,8 @@ from keras_augment.data.remote import Listings, RemotePath
 
 PathLike = str | os.PathLike[str]
 
-SPLITS = ("train", "training", "test", "testing", "val", "valid", "validation", "eval", "dev")
+_TRAINING = ("train", "training")
+SPLITS = (*_TRAINING, "test", "testing", "val", "valid", "validation", "eval", "dev")
 IMAGE_SUFFIX = re.compile(
     r"\.(jpe?g|jpe|jfif|png|webp|gif|bmp|tiff?|p[bgpn]m|jp2|avif|hei[cf])", re.IGNORECASE
 )
@@ -65,10 +66,29 @@ def words_of(path: Path) -> list[str]:
 
 
 def split_among(split: str, names: Sequence[str]) -> str | None:
-    """Returns the name that `split` means, if any. "val", "valid" and "validation" match."""
+    """Returns the name that `split` means, in any case. "val", "valid" and "validation" match."""
     alike = ("val", "valid", "validation")
-    meant = [split, *(alike if split in alike else ())]
-    return next((name for name in meant if name in names), None)
+    meant = [split.lower(), *(alike if split.lower() in alike else ())]
+    found = (name for word in meant for name in names if name.lower() == word)
+    return split if split in names else next(found, None)
+
+
+def training_twin(path: Path, levels: int = 3) -> Path | None:
+    """Returns the training split's file or folder, where `path` is that of another split.
+
+    It has "train" in place of that split's name, in any case and in any of the last `levels` parts
+    of its path: "Train" for "Test", "train.csv" for "val.csv", "train/x.csv" for "val/x.csv".
+    """
+    path = Path(os.path.abspath(path))
+    name = path.name.lower()
+    others = [split for split in SPLITS if split not in _TRAINING and split in name]
+    renamed = [name.replace(split, training) for split in others for training in _TRAINING]
+    above = training_twin(path.parent, levels - 1) if levels > 1 else None
+    for folder, names in ((above, [*renamed, name]), (path.parent, renamed)):
+        for twin in sorted(folder.glob("*")) if folder and names else ():
+            if twin.name.lower() in names and twin.is_dir() == path.is_dir():
+                return twin
+    return None
 
 
 def chosen_split(split: str | None, names: Sequence[str], place: Path) -> str:
@@ -97,6 +117,14 @@ def as_written(name: str) -> str:
 def natural_order(path: Path | str) -> list[Any]:
     """Returns a sort key under which "2" comes before "10"."""
     return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", str(path)))]
+
+
+def numeric_order(name: str) -> tuple[str, str]:
+    """Returns a sort key that keeps alphabetical order, except that numbers go by their size.
+
+    Unlike `natural_order`, it leaves "0.25" before "0.5", and "a-b" before "a1".
+    """
+    return re.sub(r"(\d+)(\.\d+)?", lambda n: n[1].zfill(40) + (n[2] or ""), name), name
 
 
 def is_hidden(name: str) -> bool:
