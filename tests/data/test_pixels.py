@@ -15,6 +15,7 @@ from tests.helpers import equal, noise
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 DEEP, SHALLOW = np.full((4, 4, 1), 4004, "uint16"), np.full((4, 4, 1), 15, "uint8")
+SQUARE = np.pad(np.ones((8, 8), "uint8"), 6)
 
 
 def images(source):
@@ -35,22 +36,90 @@ def low_png(levels, bits, kind=0, before=b""):
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + before + ending
 
 
-def test_one_8_bit_image_among_16_bit_ones_is_named(tmp_path):
-    for name, pixels in (("a", DEEP), ("odd", SHALLOW), ("z", DEEP)):
-        save(tmp_path / f"images/{name}.png", pixels)
+def test_8_bit_images_among_16_bit_ones_take_their_scale(tmp_path):
+    paths = [save(tmp_path / f"{n}.png", pixels) for n, pixels in enumerate((DEEP, SHALLOW))]
     path = write(tmp_path / "a/a.tfrecord", [{"image": encoded(p)} for p in (DEEP, SHALLOW)])
-    for attempt, name in (
-        (lambda: ka.ImageFolderSource(tmp_path / "images"), "odd.png"),
-        (lambda: pack([DEEP, SHALLOW], tmp_path / "set"), "Record 1"),
-        (lambda: ka.TFRecordSource(path), "record 1"),
-    ):
-        with pytest.warns(UserWarning, match=f"{name} is uint8.*image_dtype='uint16'"):
-            equal(images(attempt())[0], SHALLOW)
+    folder = ka.ImageFolderSource(paths)
     for source in (
-        ka.ImageFolderSource(tmp_path / "images", image_dtype="uint16"),
-        ka.TFRecordSource(tmp_path / "set", image_dtype="uint16"),
+        folder,
+        pack(folder, tmp_path / "raw", encoding="raw", shuffle=False),
+        pack([DEEP, SHALLOW], tmp_path / "set", shuffle=False),
+        ka.TFRecordSource(path),
     ):
-        equal(images(source)[:2], [DEEP, SHALLOW.astype("uint16") * 257])
+        equal(images(source), [DEEP, SHALLOW.astype("uint16") * 257])
+    equal(images(ka.ImageFolderSource(paths, image_dtype="uint8")), [SHALLOW] * 2)
+    tifffile.imwrite(tmp_path / "a.tif", DEEP.repeat(3, 2), photometric="rgb")
+    colored = ka.ImageFolderSource([tmp_path / "a.tif", save(paths[1], SHALLOW.repeat(3, 2))])
+    assert [image[0, 0].tolist() for image in images(colored)] == [[4004] * 3, [15 * 257] * 3]
+
+
+def over_white(image):
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
+def logos(folder):
+    """Files with a dark square on a transparent black ground, in every form that has one."""
+    rgba = np.dstack([SQUARE * 40] * 3 + [SQUARE * 255])
+    soft, deep = noise(20, 20, 4), rgba.astype("uint16") * 257
+    palette = Image.fromarray(SQUARE).convert("P")
+    palette.putpalette([0, 0, 0, 40, 40, 40])
+    for name in ("palette.png", "palette.gif"):
+        palette.save(folder / name, transparency=0)
+    (folder / "deep.png").write_bytes(tf.io.encode_png(deep).numpy())
+    return [
+        save(folder / "soft.png", soft),
+        save(folder / "la.png", rgba[..., 2:]),
+        save(folder / "rgb.png", rgba[..., :3], transparency=(0, 0, 0)),
+        save(folder / "gray.png", rgba[..., 0], transparency=0),
+        save(folder / "opaque.png", rgba[..., :3]),
+        save(folder / "soft.webp", soft, "WEBP", lossless=True),
+        *(folder / name for name in ("deep.png", "palette.png", "palette.gif")),
+    ]
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_an_image_that_loses_its_alpha_lies_over_white(tmp_path, mode):
+    paths, options = logos(tmp_path), {"channels": len(mode), "image_dtype": "uint8"}
+    right = [np.atleast_3d(over_white(Image.open(path)).convert(mode)) for path in paths]
+    assert right[1][0, 0, 0] == 255 and right[1][10, 10, 0] == 40
+    source = ka.ImageFolderSource(paths, **options)
+    equal([record["images"] for record in (read if mode == "RGB" else peek)(source)], right)
+    equal(images(pack(source, tmp_path / "set", shuffle=False)), right)
+    pngs = [{"image": path.read_bytes()} for path in paths[:5]]
+    equal(images(ka.TFRecordSource(write(tmp_path / "a/a.tfrecord", pngs), **options)), right[:5])
+
+
+def test_a_further_band_is_not_taken_for_alpha(tmp_path):
+    pixels = noise(4, 4, 4).astype("uint16") * 200
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", extrasamples=[0])
+    source = ka.ImageFolderSource([tmp_path / "a.tif"], channels=3)
+    equal(images(source) + images(pack(source, tmp_path / "set")), [pixels[..., :3]] * 2)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bands"), [("uint8", 1), ("uint8", 3), ("uint16", 1), ("uint16", 3), ("float32", 1)]
+)
+def test_an_uncompressed_tiff_is_turned_upright(tmp_path, dtype, bands):
+    stored = (np.arange(24).reshape(4, 6, 1) * 10).repeat(bands, 2).astype(dtype)
+    across = stored.swapaxes(0, 1)
+    right = [stored, stored[:, ::-1], stored[::-1, ::-1], stored[::-1]]
+    right += [across, across[:, ::-1], across[::-1, ::-1], across[::-1]]
+    assert right[5][0, :, 0].tolist() == [180, 120, 60, 0]
+    paths = [tmp_path / f"{turn}.tif" for turn in range(1, 9)]
+    for turn, path in enumerate(paths, start=1):
+        tifffile.imwrite(path, stored.squeeze(), extratags=[(274, "H", 1, turn)])
+    records = peek(ka.ImageFolderSource(paths, masks=paths if bands == 1 else None))
+    equal([record["images"] for record in records], right)
+    if bands == 1:
+        equal([record["segmentation_masks"] for record in records], right)
+
+
+@pytest.mark.parametrize(("dtype", "order"), [("uint8", "<"), ("uint16", "<"), ("uint16", ">")])
+def test_a_tiff_in_which_white_is_zero_is_inverted(tmp_path, dtype, order):
+    stored = np.arange(24, dtype=dtype).reshape(4, 6)
+    tifffile.imwrite(path := tmp_path / "a.tif", stored, photometric="miniswhite", byteorder=order)
+    right = np.iinfo(dtype).max - stored[..., None]
+    equal(images(ka.ImageFolderSource([path])) + images(pack([path], tmp_path / "a")), [right] * 2)
 
 
 @pytest.mark.slow
@@ -231,9 +300,6 @@ def masked(folder, masks, **options):
     image = save(folder / "image.png", np.zeros(masks[0].shape, "uint8"))
     paths = [save(folder / f"mask{number}.png", mask) for number, mask in enumerate(masks)]
     return ka.ImageFolderSource([image] * len(masks), masks=paths, **options)
-
-
-SQUARE = np.pad(np.ones((8, 8), "uint8"), 6)
 
 
 @pytest.mark.parametrize("white", [np.uint8(255), np.uint16(255), np.uint16(65535)])

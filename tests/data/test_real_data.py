@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 
 import keras_augment as ka
 from tests.data.files import peek, read
+from tests.data.test_pixels import over_white
 from tests.helpers import close, equal
 
 pytestmark = pytest.mark.filterwarnings("ignore:Only . of the . shards")
@@ -82,7 +83,7 @@ def as_pillow_shows(path):
     image = ImageOps.exif_transpose(Image.open(path))
     if image.mode == "I;16":
         image = Image.fromarray((np.asarray(image) >> 8).astype("uint8"))
-    return np.asarray(image.convert("RGBA").convert("RGB"))
+    return np.asarray(over_white(image).convert("RGB"))
 
 
 @pytest.mark.slow
@@ -94,7 +95,7 @@ def test_every_image_file_equals_pillow(real_data, tmp_path, packing):
     paths = sorted(p for p in (real_data / "images").rglob("*.*") if p.suffix != ".txt")
     if packing:  # photographs are slow to compress without loss, so only two stay
         paths = [path for path in paths if path.parent.name != "exif" or "_6" in path.name]
-    source = ka.ImageFolderSource(paths)
+    source = ka.ImageFolderSource(paths, image_dtype="uint8")
     if packing is not None:
         ka.write_tfrecords(source, tmp_path / "all", shuffle=False, progress=False, **packing)
         source = ka.TFRecordSource(tmp_path)

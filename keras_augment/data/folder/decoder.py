@@ -1,7 +1,6 @@
 """Reads and decodes a group of a folder's files, inside a graph."""
 
 import functools
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,9 +34,10 @@ class FolderDecoder:
         self._is_raw = _needs_raw(index.entries, limits)
         self.pixel_format = PixelFormat(
             limits.channels or headers.common_channels([e.header.channels for e in self._entries]),
-            limits.dtype or headers.common_dtype({e.header.dtype: e.image for e in self._entries}),
+            limits.dtype or headers.common_dtype(e.header.dtype for e in self._entries),
             limits.max_pixels,
             may_drop_color=limits.channels is not None,
+            over_white=any(entry.header.has_alpha for entry in self._entries),
         )
         self.has_masks = any(entry.mask for entry in index.entries)
 
@@ -119,12 +119,6 @@ class FolderDecoder:
     def _blank_masks(self) -> dict[tuple[int, int], str]:
         """The stand-ins for missing masks, by size: files in which every pixel is ignored."""
         bare = [entry for entry in self._entries if not entry.mask]
-        warnings.warn(
-            f"{len(bare)} of the {len(self._entries)} images, such as {bare[0].image}, have no "
-            f"mask, so all their pixels get the class {IGNORED_CLASS}. To leave them out, pass "
-            f"{option('segmented', True)}.",
-            stacklevel=2,
-        )
         folder, paths = scratch_folder(self), {}
         for size in {entry.header.upright_size for entry in bare}:
             path = folder / f"{size[0]}x{size[1]}.png"
@@ -169,10 +163,12 @@ def _needs_raw(entries: Sequence[Entry], limits: headers.Limits) -> bool:
     """Returns whether the images reach the graph as raw numbers, unconverted, rather than as PNGs.
 
     They must if no PNG can hold one of them. TIFFs that only tifffile reads do so too, unless the
-    user has asked for a conversion.
+    user has asked for a conversion, or 8 and 16 bits have to be brought to one scale.
     """
     raw = next((e for e in entries if not _fits_png(e.header)), None)
-    if raw is None and not (limits.channels or limits.dtype):
+    kinds = {(entry.header.channels, entry.header.dtype) for entry in entries}
+    only_bits_differ = len(kinds) > 1 and len({channels for channels, _ in kinds}) == 1
+    if raw is None and not (limits.channels or limits.dtype or only_bits_differ):
         raw = next((e for e in entries if e.header.format == bands.FORMAT), None)
     if raw is not None:
         _require_alike(raw, entries, limits)

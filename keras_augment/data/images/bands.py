@@ -15,7 +15,8 @@ FORMAT = "BANDS"  # in the `Header` of such a file
 
 _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ORIENTATION = 0x0112
-_GRAY, _RGB = 1, 2  # the photometric interpretations whose numbers mean just what they say
+_WHITE_IS_ZERO, _GRAY, _RGB = 0, 1, 2  # photometric interpretations
+_ALPHAS = (1, 2)  # the kinds of extra sample that are not further bands
 
 
 def whole_header(source: bytes | Path, limits: headers.Limits) -> headers.Header:
@@ -42,7 +43,8 @@ def probe(source: bytes | Path, max_pixels: int) -> headers.Header:
             "frames or slices. Split it, or load it with tifffile and pass arrays to "
             "write_tfrecords."
         )
-    if dtype not in headers.DTYPES or page.photometric not in (_GRAY, _RGB):
+    can_invert = page.photometric == _WHITE_IS_ZERO and len(shape) == 2 and dtype[0] == "u"
+    if dtype not in headers.DTYPES or not (page.photometric in (_GRAY, _RGB) or can_invert):
         raise ValueError(
             f"its pixels are {dtype} in the colour space {page.photometric!r}. Save it as gray or "
             f"RGB, with a dtype among {headers.DTYPES}."
@@ -57,13 +59,16 @@ def probe(source: bytes | Path, max_pixels: int) -> headers.Header:
             f"{option('max_pixels', max_pixels)}. Raise that if it is right."
         )
     turn = int(orientation) if orientation in range(1, 9) else 1
-    return headers.Header(FORMAT, height, width, bands, dtype, turn, plain=False)
+    has_alpha = any(kind in _ALPHAS for kind in page.extrasamples)
+    return headers.Header(FORMAT, height, width, bands, dtype, turn, False, has_alpha=has_alpha)
 
 
 def stored_pixels(source: bytes | Path, header: headers.Header) -> np.ndarray:
     """Returns the pixels as (height, width, bands), not yet turned upright."""
     with _opened(source) as series:
         pixels, axis = series.asarray(), _band_axis(series)
+        if series.keyframe.photometric == _WHITE_IS_ZERO:
+            pixels = 2**series.keyframe.bitspersample - 1 - pixels
     pixels = pixels[..., None] if axis is None else np.moveaxis(pixels, axis, -1)
     return np.ascontiguousarray(pixels, header.dtype)
 

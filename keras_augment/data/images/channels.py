@@ -4,12 +4,19 @@ from keras_augment.backend import Tensor
 from keras_augment.data.lazy import tf
 
 
-def to_channels(image: Tensor, channels: int) -> Tensor:
-    """Converts between gray, gray with alpha, RGB and RGBA, as Pillow does."""
+def to_channels(image: Tensor, channels: int, *, over_white: bool = False) -> Tensor:
+    """Converts between gray, gray with alpha, RGB and RGBA, as Pillow does.
+
+    With `over_white`, an image that loses its alpha is first laid over white.
+    """
     stored = image.shape[-1]
     if stored == channels:
         return image
     color = image[..., : 3 if stored > 2 else 1]
+    if over_white and stored in (2, 4) and channels in (1, 3) and image.dtype.is_unsigned:
+        white, alpha = image.dtype.max, tf.cast(image[..., -1:], tf.int64)
+        darkness = ((white - tf.cast(color, tf.int64)) * alpha + white // 2) // white
+        color = tf.cast(white - darkness, image.dtype)
     if channels > 2 and stored < 3:
         color = tf.concat([color] * 3, -1)
     elif channels < 3 and stored > 2:

@@ -30,6 +30,7 @@ class PixelFormat:
     max_pixels: int
     may_drop_color: bool = False
     may_drop_bits: bool = True
+    over_white: bool = True  # whether an image that loses its alpha is first laid over white
 
 
 def reads_webp() -> bool:
@@ -130,6 +131,9 @@ class EncodedImages(Images):
             self.sizes = tf.where(orientations[:, None] > 4, self.sizes[:, ::-1], self.sizes)
         gray = wanted.channels == 1 and not wanted.may_drop_color
         self._depth = 1 if gray else 4 if wanted.channels in (2, 4) else 3
+        self._is_transparent = None  # which PNGs must be decoded with an alpha that they lose
+        if wanted.over_white and self._depth < 4:
+            self._is_transparent = png.are_transparent(data, heads, self._is_png)
 
     def _formats(self) -> list[tuple[Tensor, Callable[[Tensor], Tensor]]]:
         """For each format: which images have it, and a function that decodes one of those."""
@@ -138,7 +142,17 @@ class EncodedImages(Images):
         def other(data: Tensor) -> Tensor:
             image = tf.raw_ops.DecodeImage(contents=data, expand_animations=False)
             image = tf.ensure_shape(image, (None, None, None))
-            return tf.pad(image, [[0, 0], [0, 0], [0, 4]], constant_values=255)[..., :depth]
+            image = tf.pad(image, [[0, 0], [0, 0], [0, 4]], constant_values=255)
+            if self._is_transparent is None:
+                return image[..., :depth]
+            # Only WebP's fourth channel is alpha. BMP's is padding, and often 0.
+            is_webp = tf.strings.substr(data, 0, 4) == b"RIFF"
+            rgba = _with_depth(image[..., :4], 4)
+            return when(
+                is_webp & tf.reduce_any(rgba[..., 3] < 255),
+                lambda: to_channels(rgba, 3, over_white=True)[..., :depth],
+                image[..., :depth],
+            )
 
         def of_row(decode: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
             def upright_pixels(number: Tensor) -> Tensor:
@@ -150,13 +164,17 @@ class EncodedImages(Images):
 
             return upright_pixels
 
+        is_png, is_other = self._is_png, ~self._is_png & ~self._is_jpeg
+        jpeg = of_row(lambda data: tf.io.decode_jpeg(data, min(depth, 3), dct_method=_EXACT))
+        formats = [(self._is_jpeg, jpeg)]
+        if self._is_transparent is not None:
+            with_alpha = of_row(lambda data: tf.io.decode_png(data, 4, self.dtype))
+            formats.append((self._is_transparent, with_alpha))
+            is_png &= ~self._is_transparent
         return [
-            (self._is_png, of_row(lambda data: _decode_png(data, depth, self.dtype))),
-            (
-                self._is_jpeg,
-                of_row(lambda x: tf.io.decode_jpeg(x, min(depth, 3), dct_method=_EXACT)),
-            ),
-            (~self._is_png & ~self._is_jpeg, of_row(other)),
+            *formats,
+            (is_png, of_row(lambda data: _decode_png(data, depth, self.dtype))),
+            (is_other, of_row(other)),
         ]
 
     def row(self, number: Tensor) -> Tensor:
@@ -173,8 +191,8 @@ class EncodedImages(Images):
         if image.dtype != self.dtype:
             image = tf.cast(tf.cast(image, tf.int32) * 257, self.dtype)
         if image.shape[2] is None:
-            image = tf.ensure_shape(image, (None, None, self._depth))
-        return to_channels(image, self._wanted.channels)
+            image = _with_depth(image, self._depth)
+        return to_channels(image, self._wanted.channels, over_white=self._wanted.over_white)
 
     def windows(self, locate: Locate) -> list[tuple[Tensor, OfRow]]:
         (boxes, shrinks), direct = locate(), self._is_jpeg
@@ -218,6 +236,10 @@ class EncodedImages(Images):
             return self._converted(image)[None], view
 
         return decode
+
+
+def _with_depth(image: Tensor, depth: int) -> Tensor:
+    return tf.ensure_shape(image, (None, None, depth))
 
 
 def _upright(image: Tensor, orientation: Tensor) -> Tensor:

@@ -4,11 +4,10 @@ import contextlib
 import io
 import re
 import threading
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from PIL import Image
 
@@ -40,6 +39,7 @@ class Header:
     loses_bits: bool = False  # whether Pillow reads it with fewer than it has
     loses_bands: bool = False
     has_pages: bool = False
+    has_alpha: bool = False  # as its last channel, or as one colour that stands for transparent
 
     @property
     def upright_size(self) -> tuple[int, int]:
@@ -63,13 +63,8 @@ def too_many_pixels(height: object, width: object, max_pixels: int) -> list[obje
 def opened(source: bytes | Path, max_pixels: int) -> Iterator[Image.Image]:
     """Opens an image with Pillow. Any failure becomes a ValueError that gives the cause."""
     try:
-        with _limit_lock:  # the caller's limit stands in for Pillow's
-            default, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-            try:
-                image = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source)
-            finally:
-                Image.MAX_IMAGE_PIXELS = default
-        with image:
+        # Given a path, Pillow maps an uncompressed TIFF to memory, and scrambles a turned one.
+        with _as_file(source) as file, _without_limit(file) as image:
             if image.height * image.width > max_pixels:
                 raise _Refused(
                     "".join(map(str, too_many_pixels(image.height, image.width, max_pixels)))
@@ -84,8 +79,21 @@ def opened(source: bytes | Path, max_pixels: int) -> Iterator[Image.Image]:
         raise ValueError(f"the image cannot be decoded ({error}).") from None
 
 
+def _without_limit(file: BinaryIO) -> Image.Image:
+    with _limit_lock:  # the caller's limit stands in for Pillow's
+        default, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return Image.open(file)
+        finally:
+            Image.MAX_IMAGE_PIXELS = default
+
+
+def _as_file(source: bytes | Path) -> BinaryIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")
+
+
 def head_of(source: bytes | Path) -> bytes:
-    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+    with _as_file(source) as file:
         return file.read(foreign.HEAD_BYTES)
 
 
@@ -116,7 +124,8 @@ def probe(source: bytes | Path, max_pixels: int) -> Header:
         height, width = image.height, image.width
         if kind == "TIFF" or orientation not in range(1, 9):  # Pillow turns a TIFF by itself
             orientation = 1
-        return Header(kind, height, width, channels, dtype, int(orientation or 1), plain, *losses)
+        facts = kind, height, width, channels, dtype, int(orientation or 1), plain
+        return Header(*facts, *losses, channels in (2, 4) or "transparency" in image.info)
 
 
 def _png_exif(image: Any) -> Image.Exif:
@@ -191,16 +200,7 @@ def common_channels(counts: Sequence[int]) -> int:
     return counts[0] if len(set(counts)) == 1 else 3
 
 
-def common_dtype(examples: Mapping[str, str]) -> str:
-    """Returns the images' dtype if they agree, and else warns and returns uint8.
-
-    `examples` names an image of each dtype.
-    """
-    if len(examples) > 1:
-        named = " and ".join(f"{name} is {dtype}" for dtype, name in sorted(examples.items()))
-        warnings.warn(
-            f"{named}, so all the images are read with 8 bits. Save them all alike, or give the "
-            f"source {option('image_dtype', repr('uint16'), as_typed='uint16')} to keep 16.",
-            stacklevel=2,
-        )
-    return next(iter(examples)) if len(examples) == 1 else "uint8"
+def common_dtype(dtypes: Iterable[str]) -> str:
+    """Returns the images' dtype if they agree, and else uint16, which holds 8 bits as well."""
+    distinct = set(dtypes)
+    return distinct.pop() if len(distinct) == 1 else "uint16" if distinct else "uint8"

@@ -4,7 +4,7 @@ The writer's workers run this, so it imports TensorFlow only for what Pillow can
 """
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,6 +20,7 @@ COLOR_MASK = (
     "colour as `mask_classes`, or save it as a gray or palette PNG."
 )
 _JPEG_QUALITY = 95
+_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0  # a TIFF tag, and one of its values
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
@@ -46,20 +47,37 @@ def _image_of(pixels: np.ndarray) -> Image.Image:
 
 
 def upright_pixels(source: bytes | Path, header: Header, *, as_indices: bool = False) -> np.ndarray:
-    """Decodes to (height, width, channels). With `as_indices`, a palette is not looked up."""
+    """Decodes to (height, width, channels). With `as_indices`, values stay as they are stored."""
     if header.format == bands.FORMAT:
         return _upright(bands.stored_pixels(source, header), header.orientation)
     with opened(source, header.height * header.width) as image:
-        if header.format == "PNG" and not _pillow_holds(header.channels, header.dtype):
-            from keras_augment.data.lazy import tf
+        pixels = _decoded(source, image, header, as_indices)
+        if as_indices:
+            return pixels
+        tags = getattr(image, "tag_v2", {})
+        if header.dtype == "uint16" and tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO:
+            return ~pixels  # which Pillow does by itself only up to 8 bits
+        if header.has_alpha and header.channels in (1, 3):  # one colour stands for transparent
+            clear = np.multiply(image.info["transparency"], header.gray_step)
+            white = np.iinfo(pixels.dtype).max
+            return np.where((pixels == clear).all(-1, keepdims=True), white, pixels)
+        return pixels
 
-            data = source if isinstance(source, bytes) else source.read_bytes()
-            return _upright(tf.io.decode_png(data, dtype=tf.uint16).numpy(), header.orientation)
-        turned = ImageOps.exif_transpose(image) if header.orientation > 1 else image
-        if header.dtype == "uint8" and not (as_indices and turned.mode in ("P", "1")):
-            mode = _MODES[header.channels]
-            turned = turned if turned.mode == mode else turned.convert(mode)
-        return np.atleast_3d(np.asarray(turned).astype(header.dtype, copy=False))
+
+def _decoded(
+    source: bytes | Path, image: Image.Image, header: Header, as_indices: bool
+) -> np.ndarray:
+    if header.format == "PNG" and not _pillow_holds(header.channels, header.dtype):
+        from keras_augment.data.lazy import tf
+
+        data = source if isinstance(source, bytes) else source.read_bytes()
+        pixels = tf.io.decode_png(data, header.channels * (header.channels > 2), tf.uint16)
+        return _upright(pixels.numpy(), header.orientation)
+    turned = ImageOps.exif_transpose(image) if header.orientation > 1 else image
+    if header.dtype == "uint8" and not (as_indices and turned.mode in ("P", "1")):
+        mode = _MODES[header.channels]
+        turned = turned if turned.mode == mode else turned.convert(mode)
+    return np.atleast_3d(np.asarray(turned).astype(header.dtype, copy=False))
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -82,7 +100,8 @@ def stored_mask(source: bytes | Path, header: Header, *, as_colors: bool) -> np.
     if header.format == "JPEG":
         raise ValueError("the mask is a JPEG, whose compression changes classes. Save it as PNG.")
     if as_colors:
-        return converted(upright_pixels(source, header), 3, "uint8")
+        colors = upright_pixels(source, replace(header, has_alpha=False))
+        return converted(colors, 3, "uint8", over_white=False)
     pixels = upright_pixels(source, header, as_indices=True)
     if pixels.shape[2] > 2 and (pixels[..., :3] != pixels[..., :1]).any():
         raise ColorMaskError(COLOR_MASK)
@@ -98,7 +117,9 @@ def checked_classes(mask: np.ndarray) -> np.ndarray:
     return mask
 
 
-def converted(pixels: np.ndarray, channels: int | None, dtype: str | None) -> np.ndarray:
+def converted(
+    pixels: np.ndarray, channels: int | None, dtype: str | None, *, over_white: bool = True
+) -> np.ndarray:
     """Converts pixels to these channels and this dtype, as a source would. None keeps either."""
     if dtype not in (None, pixels.dtype.name):
         pixels = (
@@ -107,10 +128,14 @@ def converted(pixels: np.ndarray, channels: int | None, dtype: str | None) -> np
     if channels is None or channels == pixels.shape[-1]:
         return pixels
     if pixels.dtype == "uint8":
-        return np.atleast_3d(np.asarray(_image_of(pixels).convert(_MODES[channels])))
+        image = _image_of(pixels)
+        if over_white and image.mode[-1] == "A" and channels in (1, 3):
+            ground = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(ground, image.convert("RGBA"))
+        return np.atleast_3d(np.asarray(image.convert(_MODES[channels])))
     from keras_augment.data.images.channels import tf, to_channels
 
-    return np.asarray(to_channels(tf.constant(pixels), channels))
+    return np.asarray(to_channels(tf.constant(pixels), channels, over_white=over_white))
 
 
 def as_png(pixels: np.ndarray, *, quickly: bool = False) -> bytes:

@@ -26,7 +26,9 @@ class RawImages(Images):
         known_shape: Sequence[int | None],
         channels_first: bool,
         channels: int,
+        over_white: bool = False,
     ) -> None:
+        self._over_white = over_white
         self._values, self._shapes, self._known_shape = values, shapes, known_shape
         self._channels_first, self._channels = channels_first, channels
         self.sizes = tf.cast(shapes[:, -2:] if channels_first else shapes[:, -3:-1], tf.int32)
@@ -48,4 +50,4 @@ class RawImages(Images):
         if self._channels_first:
             *others, channels, rows, columns = range(pixels.shape.rank)
             pixels = tf.transpose(pixels, [*others, rows, columns, channels])
-        return to_channels(pixels, self._channels)
+        return to_channels(pixels, self._channels, over_white=self._over_white)
