@@ -34,7 +34,7 @@ Parameters = dict[str, Tensor]
 
 _FILLS: dict[str, Callable[[Border], tuple[float, ...]]] = {
     IMAGE: lambda border: border.value,
-    MASK: lambda border: (border.mask_value,),
+    MASK: Border.for_masks,
     MAP: lambda border: (0.0,),
     HOLES: lambda border: (0.0,),
     INSTANCES: lambda border: (0.0,),
@@ -167,6 +167,9 @@ class Batch:
         if kind == INSTANCES:
             return sampling.sample_slots(array, self.trace(kind))
         resampler, dtype = self.resampler(kind), dtype_of(array)
+        if name == "segmentation_masks":
+            fill = self.settings.class_mask_fill
+            resampler = replace(resampler, fill_of=lambda border: border.for_masks(fill))
         if kind == MASK and "float" not in dtype and not resampler.fill_fits(self.pending, dtype):
             raise ValueError(
                 f"`mask_fill_value` does not fit {name!r}, which is {dtype}. "

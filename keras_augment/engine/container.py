@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from keras_augment.arguments import refuse
+from keras_augment.arguments import describe, refuse
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.batch import Batch
 from keras_augment.engine.branching import Branch, choose, common_sampling
@@ -24,8 +24,8 @@ class Container(Augmentation):
             if not isinstance(layer, Augmentation):
                 raise ValueError(
                     f"{type(self).__name__} holds keras_augment layers only, but received "
-                    f"{layer!r}. Put other layers beside it in a keras.Sequential, or subclass "
-                    "ka.ColorLayer or ka.GeometricLayer."
+                    f"{describe(layer)}. Put other layers beside it in a keras.Sequential, or "
+                    "subclass ka.ColorLayer or ka.GeometricLayer."
                 )
         self.layers = tuple(layers)
         for layer in layers:

@@ -110,7 +110,10 @@ class Border:
 
     mode: str = "edge"
     value: tuple[float, ...] = (0.0,)
-    mask_value: float = 0.0
+    mask_value: float | None = None
+
+    def for_masks(self, default: float = 0.0) -> tuple[float, ...]:
+        return (default if self.mask_value is None else self.mask_value,)
 
 
 @dataclass(frozen=True)

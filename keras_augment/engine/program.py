@@ -9,6 +9,7 @@ from typing import Any
 from keras_augment.backend import Arrays, Tensor, ops
 from keras_augment.engine import inputs, settings
 from keras_augment.engine.batch import Parameters
+from keras_augment.engine.facts import Facts
 from keras_augment.engine.geometry import Size
 from keras_augment.engine.packing import Packing
 from keras_augment.engine.plan import Plan, passes_of
@@ -39,9 +40,11 @@ class Program:
     It has passes for each of its `views`. Without a `Views` layer there is one, whose name is "".
     """
 
-    def __init__(self, layer: LayerHooks, *, true_colors: bool = False) -> None:
+    def __init__(
+        self, layer: LayerHooks, facts: Facts | None = None, *, true_colors: bool = False
+    ) -> None:
         """With `true_colors`, standardizations are left out, so the result can be looked at."""
-        self.layer = layer
+        self.layer, self._true_colors = layer, true_colors
         self.root = Step.tree(layer)
         self.views = _views_in(self.root)
         self._steps = {
@@ -64,6 +67,15 @@ class Program:
         self.kinds = inputs.handled_kinds(self.settings, self.mixes, takes_instances)
         self._stretches: dict[Hashable, Stretch] = {}
         self._runner = Runner()
+        self._informed: dict[Facts, Program] = {}
+
+    def knowing(self, facts: Facts | None) -> "Program":
+        """The same layers, for the records of a source that knows these facts."""
+        if facts is None or not facts.known():
+            return self
+        if facts not in self._informed:
+            self._informed[facts] = Program(self.layer, facts, true_colors=self._true_colors)
+        return self._informed[facts]
 
     @functools.cached_property
     def made_keys(self) -> dict[str, set[str]]:

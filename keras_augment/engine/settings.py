@@ -32,6 +32,7 @@ class Settings:
     keypoint_pairs: tuple[tuple[int, int], ...] = ()
     targets: tuple[tuple[str, str], ...] = ()  # the further keys that move, with their kinds
     unchanged: tuple[str, ...] = ()  # the further keys that are declared to stay as they are
+    class_mask_fill: float = 0.0  # under a layer that has no `mask_fill_value`
 
     def for_sources(self) -> "Settings":
         """The same, in the layout that every source gives."""

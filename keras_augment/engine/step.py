@@ -83,7 +83,7 @@ class Step:
     salt: int
     seed: int | None  # the outermost one given
     fuse: bool
-    mask_fill_value: float
+    mask_fill_value: float | None
     children: tuple["Step", ...] = ()
     nested: bool = True
     heading: bool = False  # stands for a pipeline whose layers follow it in a flat list
@@ -95,7 +95,7 @@ class Step:
 
         def place(layer: LayerHooks, parent: Step | None) -> Step:
             kind, layer._placed = type(layer).__name__, True
-            inherited_fill = parent.mask_fill_value if parent else 0.0
+            inherited_fill = parent.mask_fill_value if parent else None
             step = cls(
                 layer,
                 layer.name + (f"#{names[layer.name] + 1}" if names[layer.name] else ""),

@@ -23,7 +23,7 @@ class CopyPaste(Mixer):
 
     Args:
         share: The chance that any one object is pasted.
-        num_classes: Needed where images have integer labels. Boxes' labels do not need it.
+        num_classes: Of the images' integer labels, not the boxes'. Defaults to the source's.
         p: The chance that an image gets objects.
     """
 
@@ -42,7 +42,7 @@ class CopyPaste(Mixer):
             )
         return replace(spec, box_multiple=spec.box_multiple * 2)
 
-    def _draw(self, rng: Rng, size: Size) -> Parameters:
+    def _draw(self, rng: Rng, batch: Batch) -> Parameters:
         return {"choice_key": rng.bits()}  # the number of objects is not known here
 
     def _mix(self, batch: Batch, params: Parameters) -> Arrays:

@@ -7,7 +7,7 @@ from keras_augment import arguments
 from keras_augment.backend import Arrays, Tensor, ops
 from keras_augment.engine import sampling
 from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometry import Size, per_image
+from keras_augment.engine.geometry import per_image
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.points import BOXES, KEYPOINTS
@@ -59,7 +59,7 @@ class Mixer(Augmentation):
     def _rests(self) -> bool:
         return True
 
-    def _draw(self, rng: Rng, size: Size) -> Parameters:
+    def _draw(self, rng: Rng, batch: Batch) -> Parameters:
         raise NotImplementedError
 
     def _mix(self, batch: Batch, params: Parameters) -> Arrays:
@@ -93,7 +93,7 @@ class Mixer(Augmentation):
             return batch.with_targets_of(after)
         batch = batch.resolved()
         rng, applied = step.begin(batch)
-        params = {name: ops.barrier(value) for name, value in self._draw(rng, batch.size).items()}
+        params = {name: ops.barrier(value) for name, value in self._draw(rng, batch).items()}
         step.record(batch, params, applied)
         if "images" not in batch.arrays:
             return batch

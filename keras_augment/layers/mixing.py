@@ -1,7 +1,6 @@
 """MixUp and CutMix, which take a share of each image from the next one in the batch."""
 
 import functools
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from keras_augment import arguments
 from keras_augment.backend import Arrays, Tensor, ops
 from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometry import Size, grid
+from keras_augment.engine.geometry import grid
 from keras_augment.engine.keys import Rng
 from keras_augment.engine.spec import HOLES, IMAGE, MAP, MASK, Spec
 from keras_augment.engine.strengths import Chance
@@ -38,35 +37,35 @@ class MixUp(Mixer):
     instance masks come out with twice the slots, which hold the objects of both images.
 
     Args:
-        alpha: The image's own weight is drawn from Beta(alpha, alpha). With objects, make it large
-            (YOLO's is 32), so that both images stay in plain view.
-        num_classes: Needed for integer labels.
+        alpha: The image's own weight is drawn from Beta(alpha, alpha). It defaults to 0.2. With
+            objects it defaults to 32, as in YOLO, so that both images stay in plain view.
+        num_classes: Of integer labels. Defaults to the source's.
         p: The chance that an image is mixed.
     """
 
     _native = True
 
     def __init__(
-        self, *, alpha: float = 0.2, num_classes: int | None = None, p: Chance = 1.0, **kwargs: Any
+        self,
+        *,
+        alpha: float | None = None,
+        num_classes: int | None = None,
+        p: Chance = 1.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(num_classes, p=p, **kwargs)
-        self.alpha = arguments.number("alpha", alpha, 0.01, 100)
+        self.alpha = None if alpha is None else arguments.number("alpha", alpha, 0.01, 100)
 
     def _spec_after(self, spec: Spec) -> Spec:
         self._refuse(spec.names(MASK, MAP))
         self._require(spec, ["labels", *objects_in(spec)])
         return replace(spec, box_multiple=spec.box_multiple * (2 if objects_in(spec) else 1))
 
-    def _draw(self, rng: Rng, size: Size) -> Parameters:
-        return {"weight": rectangles.look_up(rng.bits(), _beta_quantiles(self.alpha))}
+    def _draw(self, rng: Rng, batch: Batch) -> Parameters:
+        alpha = self.alpha or (32.0 if objects_in(batch.spec) else 0.2)
+        return {"weight": rectangles.look_up(rng.bits(), _beta_quantiles(alpha))}
 
     def _mix(self, batch: Batch, params: Parameters) -> Arrays:
-        if batch.slotted and self.alpha < 1:
-            warnings.warn(
-                f"With alpha={self.alpha:g}, one of MixUp's two images is mostly too faint to see, "
-                "yet its objects stay. Pass a large alpha, such as 32.",
-                stacklevel=2,
-            )
         names = [*{"labels"} & set(batch.arrays), *batch.names(IMAGE, HOLES)]
         mixed = {name: blended(batch, name, params["weight"]) for name in names}
         for name in batch.slotted:
@@ -83,7 +82,7 @@ class CutMix(Mixer):
     Args:
         alpha: The rectangle's share of the image, before the border cuts it, is drawn from
             Beta(alpha, alpha).
-        num_classes: Needed for integer labels.
+        num_classes: Of integer labels. Defaults to the source's.
         p: The chance that an image is mixed.
     """
 
@@ -100,7 +99,8 @@ class CutMix(Mixer):
         self._require(spec, ["labels", *spec.names(MASK)])
         return spec
 
-    def _draw(self, rng: Rng, size: Size) -> Parameters:
+    def _draw(self, rng: Rng, batch: Batch) -> Parameters:
+        size = batch.size
         share = rectangles.look_up(rng.bits(), np.sqrt(_beta_quantiles(self.alpha)))
 
         def span(side: Tensor) -> tuple[Tensor, Tensor]:

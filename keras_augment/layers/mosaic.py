@@ -68,7 +68,7 @@ class Mosaic(Mixer):
     Args:
         center: The point's place along each axis, as a fraction of the side: a number, a
             `(low, high)` pair or a `Choice`.
-        num_classes: Needed where images have integer labels. Boxes' labels do not need it.
+        num_classes: Of the images' integer labels, not the boxes'. Defaults to the source's.
         p: The chance that an image becomes a mosaic.
     """
 
@@ -87,9 +87,9 @@ class Mosaic(Mixer):
         self._require(spec, ["labels", *objects_in(spec), *spec.names(MASK, MAP)])
         return replace(spec, box_multiple=spec.box_multiple * 4)
 
-    def _draw(self, rng: Rng, size: Size) -> Parameters:
+    def _draw(self, rng: Rng, batch: Batch) -> Parameters:
         table = rectangles.levels(self.center)
-        y, x = (ops.round(rectangles.look_up(rng.bits(), table) * side) for side in size)
+        y, x = (ops.round(rectangles.look_up(rng.bits(), table) * side) for side in batch.size)
         return {"center_x": x, "center_y": y}
 
     def _mix(self, batch: Batch, params: Parameters) -> Arrays:

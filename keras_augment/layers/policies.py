@@ -83,6 +83,7 @@ class _Policy(GeometricLayer):
                 "operations", operations, f"a list of names among {ALL}, each once"
             )
         self.operations = tuple(names)
+        self._moves = bool(set(names) & set(GEOMETRIC))
 
     def _sampling(self) -> None:
         return None

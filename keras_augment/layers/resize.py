@@ -90,10 +90,10 @@ class Resize(Resizing):
         super().__init__(interpolation, antialias, **kwargs)
         ways = sum(given is not None for given in (height, shorter_side, longer_side))
         if ways != 1 or (height is None) != (width is None):
+            shown = map(arguments.describe, (height, width, shorter_side, longer_side))
             raise ValueError(
                 "Pass either `height` and `width`, or `shorter_side`, or `longer_side`. Received: "
-                f"height={height!r}, width={width!r}, shorter_side={shorter_side!r}, "
-                f"longer_side={longer_side!r}"
+                "height={}, width={}, shorter_side={}, longer_side={}".format(*shown)
             )
         self.height = arguments.optional_integer("height", height, 1)
         self.width = arguments.optional_integer("width", width, 1)

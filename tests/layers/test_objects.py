@@ -82,13 +82,12 @@ def test_the_keypoints_of_one_object_gain_an_axis_of_objects():
 @pytest.mark.every_backend
 def test_mix_up_keeps_the_objects_of_both_images():
     inputs = {key: value for key, value in scene().items() if key != "segmentation_masks"}
-    output, params = drawn(ka.MixUp(alpha=32), inputs)
+    output, params = drawn(ka.MixUp(), inputs)
     images, weight = inputs.pop("images"), params["weight"][:, None, None, None]
     close(output.pop("images"), weight * images + (1 - weight) * np.roll(images, -1, 0))
     both = keras.tree.map_structure(lambda a: np.concatenate([a, np.roll(a, -1, 0)], 1), inputs)
     equal(output, both)
-    with pytest.warns(UserWarning, match="too faint to see"):
-        ka.MixUp()({"images": images, **inputs})
+    assert np.abs(weight - 0.5).max() < 0.2
 
 
 @pytest.mark.every_backend
