@@ -133,7 +133,7 @@ def test_a_batch_keeps_all_of_an_object_in_its_slot(tmp_path, size):
     equal(y["segmentation_masks"][0, ..., 0], y["instance_masks"][0, 1])
     # The mirror makes the right ear the left one, without the pipeline being told the pairs.
     assert y["keypoints"].shape == (3, 5, 3, 3)
-    close(y["keypoints"][0, 1, :2], np.array([[6, 10, 1], [42, 10, 0]]))
+    close(y["keypoints"][0, 1, :2], np.array([[5.5, 10.5, 1], [41.5, 10.5, 0]]))
 
 
 @pytest.mark.slow
@@ -201,6 +201,16 @@ def changed(*path, to):
         (changed("annotations", 2, "bbox", to=[1, 2]), "annotation 3: its 'bbox' must", [2, 0, 0]),
         (changed("annotations", 2, "keypoints", to=[1, 2]), "3: its 'keypoints' must", [2, 0, 0]),
         (changed("annotations", 2, "segmentation", 0, to=[1] * 7), "3: a polygon", [2, 0, 0]),
+        (
+            changed("annotations", 2, "segmentation", 0, to=[0, 0, 30, 50] * 20_000),
+            "annotation 3: its polygon's perimeter is above the limit of 2,000,000 pixels",
+            [2, 0, 0],
+        ),
+        (
+            changed("annotations", 2, "segmentation", 0, to=[0.1, 0.1, 0.9, 0.5, 0.1, 0.9]),
+            "annotation 3: its polygon holds fractions",
+            [2, 0, 0],
+        ),
         (changed("annotations", 2, "segmentation", 0, 0, to=1e9), "3: its polygon lies", [2, 0, 0]),
         (
             changed("annotations", 2, "segmentation", to={"size": [50, 30], "counts": [5, 5]}),
@@ -280,7 +290,9 @@ def test_the_annotated_size_says_whether_an_exif_turn_was_made(tmp_path, upright
         ("0 nan 0.5 0.2 0.2", "it must hold numbers"),
         ("0 15 25 6 10", "its coordinates must be fractions"),
         ("0 0.5 0.5 0 0.2", "its box has no area"),
+        ("0" + " 0 0 1 1" * 20_000, "its polygon's perimeter is above the limit"),
     ],
+    ids=range(7),
 )
 def test_a_faulty_yolo_line_is_named_and_can_be_skipped(tmp_path, line, message):
     path = write_yolo(tmp_path)
@@ -342,18 +354,7 @@ def test_coco_takes_no_other_splits_images_or_file(tmp_path):
     assert ka.CocoSource(tmp_path / "val.json")._reader.index.names == ["a.png"]
 
 
-@pytest.mark.slow
-def test_boxes_in_another_form_and_mirrors_without_pairs_get_a_warning(tmp_path):
-    for box, sign in (([0.1, 0.1, 0.5, 0.5], "fractions"), ([20, 20, 29, 38], "Corners")):
-        content = coco_content()
-        content["annotations"] = [each | {"bbox": box} for each in content["annotations"]]
-        with pytest.warns(UserWarning, match=sign):
-            ka.CocoSource(write_coco(tmp_path, content))
-    content = coco_content()
-    content["categories"][0]["keypoints"] = ["one", "two", "three"]
-    source = ka.CocoSource(write_coco(tmp_path, content))
-    with pytest.warns(UserWarning, match="mirrors images.*`keypoint_pairs`"):
-        source.dataset(1, ka.RandomFlip(), training=True, y="keypoints")
+def test_keypoints_are_paired_by_the_side_in_their_names():
     assert mirrored_pairs(["LHip", "lip", "R_Paw", "RHip", "L_Paw"]) == [(0, 3), (4, 2)]
 
 
@@ -424,22 +425,24 @@ def test_voc_images_without_masks_are_ignored_or_left_out(tmp_path):
     write_voc(tmp_path)
     for path in tmp_path.glob("Segmentation*/b.png"):
         path.unlink()
-    with pytest.warns(UserWarning, match="1 of the 3 images.*b.png.*segmented=True"):
-        assert (read(ka.VocSource(tmp_path))[1]["segmentation_masks"] == 255).all()
+    source = ka.VocSource(tmp_path)
+    assert (read(source)[1]["segmentation_masks"] == 255).all()
+    assert source._reader.index.ignored_class == 255
     assert ka.VocSource(tmp_path, segmented=True).num_records == 2
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (annotated.voc_text("b", (50, 30), [("cat", [1, 1, 1, 5])]), ", object 1: .*no area"),
+        (annotated.voc_text("b", (50, 30), [("cat", [2, 1, 1, 5])]), ", object 1: .*no area"),
         (annotated.voc_text("b", (50, 30), [("cat", [1, 1, "2,5", 5])]), ", object 1: its <xmax>"),
         (annotated.voc_text("b", (50, 30), [("emu", [1, 1, 2, 5])]), ", object 1: .*'emu'"),
         (annotated.voc_text("b", (50, 50), []), r" \(b.png\): .*annotated as \(50, 50\)"),
+        (" \n", ": it is empty"),
         ("<annotation><size>", ": it is not valid XML"),
         ('<!DOCTYPE a [<!ENTITY e "x">]><annotation>&e;</annotation>', ": it defines XML entities"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_faulty_voc_file_is_named_and_can_be_skipped(tmp_path, text, message):
     (write_voc(tmp_path, masks=False) / "Annotations/b.xml").write_text(text)
@@ -498,10 +501,9 @@ def test_real_coco_files_equal_pycocotools(real_data, name):
         assert record["iscrowd"].tolist() == [each["iscrowd"] for each in objects]
         for slot, each in enumerate(objects):
             assert np.array_equal(record["instance_masks"][slot], reference.annToMask(each))
-            assert (
-                each.get("keypoints", [])
-                == np.ravel(record.get("keypoints", [[]] * 99)[slot]).tolist()
-            )
+            if "keypoints" in each:
+                points = np.reshape(each["keypoints"], (-1, 3))
+                equal(record["keypoints"][slot], points + (points[:, 2:] > 0) * [0.5, 0.5, 0])
 
 
 def test_one_real_set_agrees_in_all_three_formats(real_data):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,8 @@ class Object:
     outline: Outline | None = None
     keypoints: np.ndarray | None = None  # x, y and visibility
     flag: int = 0  # iscrowd, or difficult
+    area: float = 0  # as the file states it
+    mask_size: Any = None  # likewise, for an outline of run lengths
 
 
 @dataclass(slots=True)
@@ -40,6 +43,7 @@ class AnnotatedImage:
     objects: list[Object] = field(default_factory=list)
     class_mask: Path | None = None
     object_mask: Path | None = None  # marks each object with the number in its `outline`
+    id: int | str | None = None
 
 
 @dataclass
@@ -51,13 +55,27 @@ class Annotations:
     images: list[AnnotatedImage] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     missing_images: list[Problem] = field(default_factory=list)
-    relative: bool = False  # whether coordinates are fractions of the image
+    box_format: str = "xyxy"  # as the files have it
+    is_format_stated: bool = False  # by the user, so that it needs no check
+    indexes_pixels: bool = False  # whether a keypoint's whole numbers name a pixel
+    includes_far_edges: bool = False  # whether a box holds the pixels that xmax and ymax name
     flag_key: str | None = None  # the key for the objects' `flag`, if the format has one
     keypoint_count: int = 0
     keypoint_pairs: list[tuple[int, int]] | None = None
     category_ids: list[int] | None = None
-    image_ids: list[int] | list[str] | None = None
     mask_classes: MaskClasses | None = None
+
+    @property
+    def relative(self) -> bool:
+        return self.box_format.startswith("rel_")
+
+    def corners(self, a: float, b: float, c: float, d: float) -> list[float]:
+        """Converts a box's four numbers, as the files have them, to xyxy."""
+        if self.box_format.endswith("center_xywh"):
+            return [a - c / 2, b - d / 2, a + c / 2, b + d / 2]
+        if self.box_format.endswith("xywh"):
+            return [a, b, a + c, b + d]
+        return [b, a, d, c] if self.box_format.endswith("yxyx") else [a, b, c, d]
 
     def note(self, file: Path, entry: str, cause: object) -> None:
         """Records why an object cannot be used."""
@@ -71,6 +89,11 @@ def read_annotation_text(path: Path, max_bytes: int) -> str:
             "Raise that if there is memory for about six times as much, or split the file."
         )
     return read_text(path)
+
+
+def after_training(own: Sequence[str], trained: Sequence[str]) -> list[str]:
+    """Returns a split's classes as the training split numbers them. Any others come last."""
+    return [*trained, *(name for name in own if name not in trained)]
 
 
 def mirrored_pairs(names: Sequence[str]) -> list[tuple[int, int]]:

@@ -1,6 +1,8 @@
 """Reads COCO's JSON annotations."""
 
+import contextlib
 import functools
+import itertools
 import json
 import math
 import os
@@ -11,13 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from keras_augment.arguments import option
+from keras_augment.arguments import describe, one_of, option
 from keras_augment.data import layouts
 from keras_augment.data.annotations.annotations import (
     MAX_ANNOTATION_BYTES,
     AnnotatedImage,
     Annotations,
     Object,
+    after_training,
     mirrored_pairs,
     read_annotation_text,
 )
@@ -25,11 +28,13 @@ from keras_augment.data.annotations.source import AnnotatedSource
 from keras_augment.data.folder.walking import subfolders
 from keras_augment.data.images.runs import Outline
 from keras_augment.data.labels import Numbering, tidied
-from keras_augment.data.paths import PathLike, absolute, as_paths, words_of
+from keras_augment.data.paths import PathLike, absolute, as_paths, training_twin, words_of
 from keras_augment.data.problems import MAX_PIXELS, Problem
+from keras_augment.engine.points import BOX_FORMATS
 
 _RUN_LETTERS = re.compile(r"([0-o]*[0-O])?")
 _PLAIN = frozenset((int, float, str))
+_END_BYTES = 2**22  # at each end of a file, where its categories usually lie
 _TRIED_NAMES = 20  # image names, looked for in each folder that might hold the images
 
 
@@ -43,7 +48,11 @@ class CocoSource(AnnotatedSource):
         annotations: The JSON file, or the set's folder.
         images: The folder of the images. By default it is looked for near the file.
         split: Which file to read, where the folder has several, such as "val".
-        class_names: The order of the classes. Defaults to the order of their category ids.
+        segmented: Whether to leave out the images in which an object has only a box.
+        class_names: The order of the classes. Defaults to the order of their category ids, in the
+            training split's file if that lies beside this one.
+        box_format: The form of each `bbox`, named as for a pipeline. By default it is "xywh", and
+            a file whose boxes seem to be fractions or corners is refused.
         channels: 1 to 4, to convert every image as Pillow would.
         on_error: "raise", or "skip" to leave out faulty objects and images, and report them.
         max_pixels: Larger images are refused.
@@ -56,7 +65,9 @@ class CocoSource(AnnotatedSource):
         *,
         images: PathLike | None = None,
         split: str | None = None,
+        segmented: bool = False,
         class_names: Sequence[str] | None = None,
+        box_format: str | None = None,
         channels: int | None = None,
         on_error: str = "raise",
         max_pixels: int = MAX_PIXELS,
@@ -65,10 +76,10 @@ class CocoSource(AnnotatedSource):
         file = _file(Path(as_paths("annotations", annotations)[0]), split)
         folder = None if images is None else Path(as_paths("images", images)[0])
         location = absolute("annotations", file), folder and absolute("images", folder)
-        read = functools.partial(_read, file, folder)
-        super().__init__(
-            read, location, class_names, channels, on_error, max_pixels, max_annotation_bytes
-        )
+        box_format = one_of("box_format", box_format, (None, *BOX_FORMATS))
+        read = functools.partial(_read, file, folder, box_format)
+        limits = max_pixels, max_annotation_bytes
+        super().__init__(read, location, segmented, class_names, channels, on_error, *limits)
 
 
 def _file(given: Path, split: str | None) -> Path:
@@ -93,23 +104,25 @@ def _file(given: Path, split: str | None) -> Path:
 
 
 def _read(
-    file: Path, folder: Path | None, class_names: list[str] | None, max_bytes: int
+    file: Path,
+    folder: Path | None,
+    box_format: str | None,
+    class_names: list[str] | None,
+    max_bytes: int,
 ) -> Annotations:
     if file.suffix.lower() != ".json" and (hint := layouts.hint(file)):
         raise ValueError(f"{file} is not a COCO file.{hint}")
-    try:
-        content = json.loads(read_annotation_text(file, max_bytes), object_hook=_compacted)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise ValueError(f"{file} is not valid JSON ({error}). Export it again.") from None
-    content = content if isinstance(content, dict) else {}
+    content = _content(file, max_bytes)
     parts = [content.get(key) or [] for key in ("images", "annotations", "categories")]
     if not (parts[0] and all(isinstance(part, list) for part in parts)):
         raise ValueError(
             f"{file} has no list of 'images', as COCO annotations do. A list of predictions "
             "cannot be read by itself."
         )
-    found = Annotations(None, [file], flag_key="iscrowd")
-    labels = _read_categories(parts[2], class_names, file, found)
+    found = Annotations(None, [file], flag_key="iscrowd", indexes_pixels=True)
+    found.box_format, found.is_format_stated = box_format or "xywh", bool(box_format)
+    labels = _read_classes(_names_by_id(parts[2], file), class_names, max_bytes, found)
+    _read_keypoint_names(parts[2], found)
     images = _read_images(parts[0], folder, file, found)
     if parts[1] and not any(
         isinstance(entry, dict) and "category_id" in entry for entry in parts[1]
@@ -123,13 +136,23 @@ def _read(
         try:
             image = _image_of(entry, images)
             if image is not None:
-                image.objects.append(_object(entry, name, labels, image.size))
+                image.objects.append(_object(entry, name, labels, found))
         except ValueError as error:
             found.note(file, name, error)
     points = (o.keypoints for image in found.images for o in image.objects)
     most = max((len(each) for each in points if each is not None), default=0)
     found.keypoint_count = max(found.keypoint_count, most)
     return found
+
+
+def _content(file: Path, max_bytes: int) -> dict[str, Any]:
+    try:
+        content = json.loads(read_annotation_text(file, max_bytes), object_hook=_compacted)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{file} is not valid JSON ({error}). Export it again.") from None
+    except RecursionError:
+        raise ValueError(f"{file} is nested too deeply for COCO. Export it again.") from None
+    return content if isinstance(content, dict) else {}
 
 
 def _compacted(entry: dict[str, Any]) -> dict[str, Any]:
@@ -157,28 +180,59 @@ def _id(value: Any) -> Any:
     return int(is_whole[1]) if is_whole else str(value)
 
 
-def _read_categories(
-    entries: list[Any], class_names: list[str] | None, file: Path, found: Annotations
+def _names_by_id(categories: list[Any], file: Path) -> dict[int, str]:
+    ids = [_id(entry["id"]) for entry in categories if _has(entry, "id", "name")]
+    if len({each for each in ids if isinstance(each, int)}) != len(categories):
+        raise ValueError(f"{file}: each category needs a 'name', and an integer 'id' of its own.")
+    return dict(sorted(zip(ids, (tidied(str(e["name"])) for e in categories), strict=True)))
+
+
+def _categories_in(file: Path, max_bytes: int) -> list[Any]:
+    """Returns a file's categories. It is parsed whole only if they are not at one of its ends."""
+    with file.open("rb") as stream:
+        start = stream.read(_END_BYTES)
+        stream.seek(max(file.stat().st_size - _END_BYTES, len(start)))
+        ends = start, stream.read()
+    for text in (end.decode(errors="replace") for end in ends):
+        for key in itertools.islice(re.finditer(r'"categories"\s*:\s*(?=\[)', text), 1):
+            with contextlib.suppress(json.JSONDecodeError, RecursionError):
+                found = json.JSONDecoder().raw_decode(text, key.end())[0]
+                names = [str(entry["name"]) for entry in found if _has(entry, "id", "name")]
+                if 0 < len(names) == len(found) and "\N{REPLACEMENT CHARACTER}" not in str(names):
+                    return found
+    found = _content(file, max_bytes).get("categories")
+    return found if isinstance(found, list) else []
+
+
+def _read_classes(
+    own: dict[int, str], class_names: list[str] | None, max_bytes: int, found: Annotations
 ) -> dict[Any, int | str]:
     """Returns the label of each category id, or its name where `class_names` lacks that."""
-    ids = [_id(entry["id"]) for entry in entries if _has(entry, "id", "name")]
-    if len({each for each in ids if isinstance(each, int)}) != len(entries):
-        raise ValueError(f"{file}: each category needs a 'name', and an integer 'id' of its own.")
-    own = dict(sorted(zip(ids, (tidied(str(e["name"])) for e in entries), strict=True)))
-    found.class_names = class_names or list(own.values()) or None
-    labels: dict[Any, int | str] = dict(zip(own, range(len(own)), strict=True))
-    if class_names:
-        number = Numbering(class_names)
-        labels = {i: int(number([n])[0]) if n in class_names else n for i, n in own.items()}
-    by_label = {label: id_ for id_, label in labels.items()}
-    found.category_ids = [by_label.get(label, -1) for label in range(len(found.class_names or ()))]
+    trained: dict[int, str] = {}
+    if not class_names and (twin := training_twin(found.files[0])) and layouts.is_coco(twin):
+        trained = _names_by_id(_categories_in(twin, max_bytes), twin)
+        found.files.append(twin)
+    names = class_names or after_training(list(own.values()), list(trained.values()))
+    # Two categories may share a name, as in Roboflow's files, so ids come first where they agree.
+    # Two categories may share a name, as in Roboflow's files, so their ids tell them apart.
+    places = {} if class_names else {pair: n for n, pair in enumerate((trained or own).items())}
+    labels: dict[Any, int | str] = dict(own)
+    ids = [-1 if id_ in own else id_ for id_ in trained] + [-1] * (len(names) - len(trained))
+    number = Numbering(names)
+    for id_, name in own.items():
+        if name in names:
+            label = places[id_, name] if (id_, name) in places else int(number([name])[0])
+            labels[id_], ids[label] = label, id_
+    found.class_names, found.category_ids = names or None, ids
+    return labels
 
+
+def _read_keypoint_names(entries: list[Any], found: Annotations) -> None:
     named = [e["keypoints"] for e in entries if e.get("keypoints")]
     named = [list(map(str, names)) for names in named if isinstance(names, list)]
     found.keypoint_count = max(map(len, named), default=0)
     if len(pairs := {tuple(mirrored_pairs(names)) for names in named}) == 1:
         found.keypoint_pairs = list(pairs.pop()) or None
-    return labels
 
 
 def _read_images(
@@ -201,14 +255,12 @@ def _read_images(
             cause = f"there is no image {path}." if name else "it has no 'file_name'."
             found.missing_images.append(Problem(f"{file}, image {id_}", None, cause))
             continue
-        size = _id(entry.get("height")), _id(entry.get("width"))
+        size = tuple(_id(entry[key]) if _has(entry, key) else 0 for key in ("height", "width"))
         stated = size if all(isinstance(side, int) and side > 0 for side in size) else None
         images[id_] = image = AnnotatedImage(
-            path, name, file, f"{file}, image {id_} ({name})", stated
+            path, name, file, f"{file}, image {id_} ({name})", stated, id=id_
         )
         found.images.append(image)
-    ids = [id_ for id_, image in images.items() if image]
-    found.image_ids = ids if all(isinstance(id_, int) for id_ in ids) else list(map(str, ids))
     return images
 
 
@@ -269,7 +321,7 @@ def _image_of(entry: Any, images: Mapping[Any, AnnotatedImage | None]) -> Annota
 
 
 def _object(
-    entry: dict[str, Any], name: str, labels: Mapping[Any, int | str], size: tuple[int, int] | None
+    entry: dict[str, Any], name: str, labels: Mapping[Any, int | str], found: Annotations
 ) -> Object:
     label = labels.get(entry["category_id"])
     label = labels.get(_id(entry["category_id"])) if label is None else label
@@ -277,13 +329,12 @@ def _object(
         raise ValueError(f"its category_id, {entry['category_id']}, is not among the categories.")
     if isinstance(label, str):
         raise ValueError(f"its class, {label!r}, is not among {option('class_names')}.")
-    outline = _outline(entry.get("segmentation"), size)
+    outline = _outline(given := entry.get("segmentation"))
     if not entry.get("bbox") and isinstance(outline, tuple):
         corners = np.concatenate(outline).reshape(-1, 2)
         box = [*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist()]
     else:
-        x, y, width, height = _numbers(entry.get("bbox"), "bbox", "x, y, width and height", 4)
-        box = [x, y, x + width, y + height]
+        box = found.corners(*_numbers(entry.get("bbox"), "bbox", "four numbers", 4))
     keypoints = None
     if entry.get("keypoints"):
         form = "x, y and a visibility for each point"
@@ -294,7 +345,9 @@ def _object(
             )
         keypoints = keypoints.reshape(-1, 3)
     crowd = entry.get("iscrowd") not in (None, 0, "0")
-    return Object(name, label, box, outline, keypoints, crowd)
+    area = entry["area"] if type(entry.get("area")) in (int, float) else 0
+    mask_size = given.get("size") if isinstance(given, dict) else None
+    return Object(name, label, box, outline, keypoints, crowd, area, mask_size)
 
 
 def _numbers(given: Any, key: str, form: str, count: int | None = None) -> list[float]:
@@ -303,11 +356,11 @@ def _numbers(given: Any, key: str, form: str, count: int | None = None) -> list[
     except (TypeError, ValueError, OverflowError):
         numbers = []
     if not numbers or count not in (None, len(numbers)) or not math.isfinite(sum(numbers)):
-        raise ValueError(f"its {key!r} must hold {form}, but is {str(given)[:80]}.")
+        raise ValueError(f"its {key!r} must hold {form}, but is {describe(given)}.")
     return numbers
 
 
-def _outline(given: Any, size: tuple[int, int] | None) -> Outline | None:
+def _outline(given: Any) -> Outline | None:
     if not given:
         return None
     if isinstance(given, tuple):
@@ -319,6 +372,4 @@ def _outline(given: Any, size: tuple[int, int] | None) -> Outline | None:
     is_plain = isinstance(counts, list) and all(type(n) is int and n >= 0 for n in counts)
     if not (is_plain or (isinstance(counts, str) and _RUN_LETTERS.fullmatch(counts))):
         raise ValueError("its 'segmentation' is neither polygons nor run lengths.")
-    if size and given.get("size") != list(size):
-        raise ValueError(f"its mask's size is {given.get('size')}, but its image's {list(size)}.")
     return counts.encode() if isinstance(counts, str) else counts

@@ -3,14 +3,15 @@
 import functools
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
+from keras_augment.arguments import describe
 from keras_augment.backend import Tensor
+from keras_augment.data.annotations import box_forms
 from keras_augment.data.annotations.annotations import AnnotatedImage, Annotations, Object
 from keras_augment.data.checks import require
 from keras_augment.data.columns import IMAGE_IDS, Column, Deferred, Fixed, Offer, Varying
@@ -21,6 +22,10 @@ from keras_augment.data.lazy import tf
 from keras_augment.data.reader import as_names, on_host
 from keras_augment.data.workers import outcomes
 from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS, KEYPOINTS
+
+# pycocotools takes about 100 bytes for each pixel of an outline, and crashes if it cannot get them.
+_LONGEST_OUTLINE = 2_000_000
+_MOST_FRACTION = 2  # no real shape lies wholly within so many pixels of an image's corner
 
 
 class Objects:
@@ -41,18 +46,21 @@ class Objects:
             BOXES: np.array([each.box for each in objects], "float32").reshape(-1, 4),
             BOX_LABELS: np.array([each.label for each in objects], "int64"),
         }
-        _warn_of_other_form(self._arrays[BOXES], np.repeat(self._sizes, self.counts, 0), images)
+        sides = np.repeat(np.reshape(self._sizes, (-1, 2)), self.counts, 0)[:, ::-1]
+        if objects and not annotations.is_format_stated:
+            example = next(image.file for image in images if image.objects)
+            box_forms.check(objects, self._arrays[BOXES], sides, annotations, example)
         if annotations.flag_key:
             self._arrays[annotations.flag_key] = np.array([each.flag for each in objects], "int64")
         if annotations.keypoint_count:
             self._arrays[KEYPOINTS] = _keypoints(objects, annotations.keypoint_count)
+            if annotations.indexes_pixels:
+                _center(self._arrays[KEYPOINTS], sides)
         self._outlines = [each.outline for each in objects]
         self._mask_files = [image.object_mask for image in images]
         self._has_masks = any(outline is not None for outline in self._outlines)
-        bare = (f"{i.file}, {o.entry}" for i in images for o in i.objects if o.outline is None)
-        self._first_without_mask = next(bare, None)
-        ids = annotations.image_ids and [annotations.image_ids[row] for row in index.listed_rows]
-        self._ids = np.array(ids, object if isinstance(ids[0], str) else "int64") if ids else None
+        self.lacks_masks = self._has_masks and any(outline is None for outline in self._outlines)
+        self._ids = _ids([image.id for image in images if image.id is not None])
         self._on_host: Callable[[str], Tensor] = functools.cache(self._tensor)
 
     @property
@@ -111,13 +119,6 @@ class Objects:
     @functools.cached_property
     def _all_runs(self) -> tuple[np.ndarray, list[str]]:
         """The result of `_runs_of` for all images. It is slow, so it waits until it is used."""
-        if self._first_without_mask:
-            warnings.warn(
-                f"{sum(each is None for each in self._outlines)} of the {len(self._outlines)} "
-                f"objects, such as {self._first_without_mask}, have only a box. Their instance "
-                "masks are empty.",
-                stacklevel=2,
-            )
         return self._runs_of(range(len(self.counts)))
 
     def _runs_of(self, rows: Sequence[int]) -> tuple[np.ndarray, list[str]]:
@@ -133,18 +134,17 @@ class Objects:
         return np.array(list(itertools.chain.from_iterable(lists)), object), faults
 
 
-def _warn_of_other_form(boxes: np.ndarray, sizes: np.ndarray, images: list[AnnotatedImage]) -> None:
-    """Warns if the boxes, taken together, seem to be in another format than the file's."""
-    if not len(boxes):
-        return
-    if (boxes <= 2).all() and sizes.min() > 2:
-        sign = "are under two pixels wide. They seem to be fractions, where pixels are expected"
-    elif (boxes[:, 2:] > 1.1 * sizes[:, ::-1] + 1).any(axis=1).mean() > 0.2:
-        sign = "reach far out of their images. Corners may stand where sizes are expected"
-    else:
-        return
-    example = next(image.file for image in images if image.objects)
-    warnings.warn(f"Many boxes, as in {example}, {sign}. Check the export.", stacklevel=2)
+def _ids(ids: list[int | str]) -> np.ndarray | None:
+    if any(isinstance(id_, str) for id_ in ids):
+        return np.array(list(map(str, ids)), object)
+    return np.array(ids, "int64") if ids else None
+
+
+def _center(keypoints: np.ndarray, sides: np.ndarray) -> None:
+    """Moves each marked point that names a pixel, by whole numbers, to that pixel's centre."""
+    places = keypoints[..., :2]
+    is_pixel = ((places == np.floor(places)) & (places < sides[:, None])).all(-1)
+    places[is_pixel & (keypoints[..., 2] > 0)] += 0.5
 
 
 def _keypoints(objects: Sequence[Object], count: int) -> np.ndarray:
@@ -162,6 +162,8 @@ def _accepted(
     """Converts an object to pixels, and returns whether it is usable. If not, notes why."""
     if annotations.relative:
         _scale(found, np.array(size[::-1]))
+    if annotations.includes_far_edges:
+        _widen(found, size)
     cause = _fault(found, size)
     if cause:
         annotations.note(image.file, found.entry, cause)
@@ -169,11 +171,23 @@ def _accepted(
 
 
 def _scale(found: Object, factors: np.ndarray) -> None:
+    """Scales the box, and the polygon and the keypoints unless they are in pixels already."""
     found.box = (np.reshape(found.box, (2, 2)) * factors).ravel().tolist()
-    if isinstance(found.outline, tuple):
+    if isinstance(found.outline, tuple) and found.outline[0].max() <= _MOST_FRACTION:
         found.outline = tuple((part.reshape(-1, 2) * factors).ravel() for part in found.outline)
-    if found.keypoints is not None:
-        found.keypoints = found.keypoints * [*factors, 1]
+    points = found.keypoints
+    if points is not None and (points[points[:, 2] > 0, :2] <= _MOST_FRACTION).all():
+        found.keypoints = points * [*factors, 1]
+
+
+def _widen(found: Object, size: tuple[int, int]) -> None:
+    """Makes a box one pixel wide, or high, where its two edges name the same pixel."""
+    box = list(found.box)
+    for axis, side in enumerate(size[::-1]):
+        if box[axis] == box[axis + 2]:
+            box[axis] -= box[axis] == side  # which is the last pixel, counted from 1
+            box[axis + 2] = box[axis] + 1
+    found.box = box
 
 
 def _fault(found: Object, size: tuple[int, int]) -> str | None:
@@ -186,12 +200,24 @@ def _fault(found: Object, size: tuple[int, int]) -> str | None:
     ):
         return f"its box lies outside the image of {height}x{width}: {_shown(found)}."
     if isinstance(found.outline, tuple):
-        for part in found.outline:  # by its mean square, which is the quickest to work out
-            if not part.dot(part) <= len(part) * (2 * max(size)) ** 2:
+        for part in found.outline:
+            squares = part.dot(part) / len(part)  # which is the quickest measure to work out
+            if not squares <= (2 * max(size)) ** 2:
                 return f"its polygon lies far outside the image of {height}x{width}."
+            if 0 < squares <= 1 and len(found.outline) == 1 and min(right, bottom) > 4:
+                return "its polygon holds fractions of the image, but its box holds pixels."
+            if 4 * max(size) * len(part) > _LONGEST_OUTLINE and _length(part) > _LONGEST_OUTLINE:
+                return f"its polygon's perimeter is above the limit of {_LONGEST_OUTLINE:,} pixels."
+    elif found.mask_size not in (None, [height, width]):
+        return f"its mask's size is {describe(found.mask_size)}, but its image's {list(size)}."
     elif isinstance(found.outline, list) and sum(found.outline) != height * width:
         return runs.MISFIT
     return None
+
+
+def _length(polygon: np.ndarray) -> float:
+    points = polygon.reshape(-1, 2)
+    return float(np.hypot(*(points - np.roll(points, 1, 0)).T).sum())
 
 
 def _shown(found: Object) -> str:

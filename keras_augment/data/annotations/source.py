@@ -15,7 +15,7 @@ from keras_augment.data.folder.decoder import FolderDecoder
 from keras_augment.data.folder.index import FolderIndex
 from keras_augment.data.folder.listing import Listing
 from keras_augment.data.images.headers import Limits
-from keras_augment.data.images.instances import class_dtype_for, with_masks
+from keras_augment.data.images.instances import class_dtype_for, ignored_in, with_masks
 from keras_augment.data.images.mask_classes import IGNORED_CLASS
 from keras_augment.data.problems import Problem, report
 from keras_augment.data.reader import AsFiles, Identity, Reader
@@ -33,6 +33,7 @@ class AnnotatedSource(Source):
         self,
         read: Callable[[list[str] | None, int], Annotations],
         location: Any,
+        segmented: bool,
         class_names: Sequence[str] | None,
         channels: int | None,
         on_error: str,
@@ -43,10 +44,13 @@ class AnnotatedSource(Source):
         max_bytes = arguments.integer("max_annotation_bytes", max_annotation_bytes, 1)
         limits = opening.checked_limits(channels, None, max_pixels)
         self.on_error = arguments.one_of("on_error", on_error, ("raise", "skip"))
+        segmented = arguments.flag("segmented", segmented)
         with _without_collections():
             found = read(names, max_bytes)
             if on_error == "raise":  # before every image is opened
                 report(found.missing_images + found.problems, on_error)
+            if segmented:
+                _leave_out_box_only(found)
             index = _AnnotatedIndex(found, limits)
             for image in found.images:
                 image.objects.clear()  # they are arrays now, which no collection has to scan
@@ -55,14 +59,14 @@ class AnnotatedSource(Source):
         class_dtype = class_dtype_for(len(found.class_names or ()))
 
         def decode(rows: Tensor) -> Offer:
-            return with_masks(pictures(rows) | objects(rows), class_dtype)
+            return with_masks(pictures(rows) | objects(rows), class_dtype, index.lacks_masks)
 
         images = [found.images[row] for row in index.listed_rows]
         beside = {path for i in images for path in (i.file, i.class_mask, i.object_mask) if path}
         classes = found.class_names, found.mask_classes
         identity = Identity(
-            location=(type(self).__name__, location),
-            settings=(pictures.pixel_format, classes, on_error, index.lost()),
+            location=(type(self).__name__, location, segmented),
+            settings=(pictures.pixel_format, classes, found.box_format, on_error, index.lost()),
             further_files=sorted(str(path) for path in {*beside, *found.files} if path.exists()),
         )
         as_files = AsFiles(
@@ -71,6 +75,16 @@ class AnnotatedSource(Source):
             pictures.pixel_format.dtype,
         )
         self._reader = Reader(index, decode, identity, as_files=as_files)
+
+
+def _leave_out_box_only(found: Annotations) -> None:
+    """Leaves out the images in which an object lacks a mask, if any object has one."""
+    if any(each.outline is not None for image in found.images for each in image.objects):
+        found.images = [i for i in found.images if all(o.outline is not None for o in i.objects)]
+    if not found.images and not found.missing_images:
+        raise ValueError(
+            f"Every image has an object with only a box. Leave {arguments.option('segmented')} out."
+        )
 
 
 @contextlib.contextmanager
@@ -105,9 +119,11 @@ class _AnnotatedIndex(FolderIndex):
         self.objects, self._faulty_objects = Objects(found, self), found.problems
         self.max_boxes = int(self.objects.counts.max(initial=1))
         self.per_object, self.keypoint_pairs = self.objects.per_object, found.keypoint_pairs
-        self.category_ids = found.category_ids
+        self.category_ids, self.lacks_masks = found.category_ids, self.objects.lacks_masks
         if any(masks):
             self.ignored_class = IGNORED_CLASS
+        elif self.lacks_masks:
+            self.ignored_class = ignored_in(class_dtype_for(len(found.class_names or ())))
 
     def problems(self) -> list[Problem]:
         return super().problems() + self._faulty_objects

@@ -1,26 +1,28 @@
 """Reads Pascal VOC's annotations: an XML file for each image, and perhaps two masks."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from keras_augment import arguments
 from keras_augment.arguments import option
-from keras_augment.data import side_files
+from keras_augment.data import layouts, side_files
 from keras_augment.data.annotations import voc_files, voc_xml
 from keras_augment.data.annotations.annotations import (
     MAX_ANNOTATION_BYTES,
     AnnotatedImage,
     Annotations,
+    after_training,
 )
 from keras_augment.data.annotations.source import AnnotatedSource
 from keras_augment.data.images.mask_classes import IGNORED_CLASS, MaskClasses
-from keras_augment.data.labels import alphabetical
+from keras_augment.data.labels import in_order
 from keras_augment.data.paths import (
     PathLike,
     absolute,
     as_paths,
+    training_twin,
 )
 from keras_augment.data.problems import MAX_PIXELS, Problem
 from keras_augment.data.side_files import Color
@@ -69,9 +71,8 @@ class VocSource(AnnotatedSource):
         wanted = split, arguments.flag("segmented", segmented)
         location = absolute("folder", root), pictures and absolute("images", pictures), wanted
         read = functools.partial(_read, root, pictures, *wanted)
-        super().__init__(
-            read, location, class_names, channels, on_error, max_pixels, max_annotation_bytes
-        )
+        limits = max_pixels, max_annotation_bytes
+        super().__init__(read, location, segmented, class_names, channels, on_error, *limits)
 
 
 def _read(
@@ -83,7 +84,7 @@ def _read(
     max_bytes: int,
 ) -> Annotations:
     root, others = voc_files.root_of(given, split)
-    found = Annotations(None, [], flag_key="difficult")
+    found = Annotations(None, [], flag_key="difficult", includes_far_edges=True)
     files = voc_files.xml_files(root)
     chosen = list(files.values())
     if split and not others:
@@ -95,26 +96,22 @@ def _read(
         raise ValueError(f"No image of {root}{f', split {split!r},' * bool(split)} has any {lack}.")
 
     # All the splits must number their classes alike, so all are read unless names are given.
-    needed = chosen
-    if not class_names:
-        listed = (files if each == root else voc_files.xml_files(each) for each in others or [root])
-        needed = [file for each in listed for file in each.values()]
-        found.files += needed
-    parsed = {file: voc_xml.parse(file, max_bytes) for file in needed}
-    elements = [element for element in parsed.values() if not isinstance(element, str)]
-    objects = (each for element in elements for each in element.findall("object"))
-    seen = set(map(voc_xml.class_of, objects)) - {""}
-    stated = side_files.voc_classes(root)
-    if not stated and seen <= set(CLASSES) and any(map(voc_xml.is_of_the_challenge, elements)):
-        stated = dict.fromkeys(CLASSES)
-    found.class_names = class_names or list(stated) or alphabetical(list(seen)) or None
+    parse = functools.cache(functools.partial(voc_xml.parse, max_bytes=max_bytes))
+    needed = [] if class_names else [*files.values(), *_files_of(set(others) - {root})]
+    stated, own = _classes(root, map(parse, needed or chosen))
+    found.files += needed
+    if not class_names and (twin := training_twin(root)) and layouts.voc_folder(twin):
+        if not others:
+            found.files += (needed := _files_of([twin]))
+        own = after_training(own, _classes(twin, map(parse, needed))[1])
+    found.class_names = class_names or own or None
     found.mask_classes = _mask_classes(stated, found.class_names or [])
 
     labels = {name: number for number, name in enumerate(found.class_names or ())}
     finder = voc_files.ImageFinder(root, pictures, {file.stem for file in files.values()})
     for file in chosen:
-        _read_image(file, parsed[file], root, finder, labels, found)
-    if not found.images and not any(isinstance(each, str) for each in parsed.values()):
+        _read_image(file, parse(file), root, finder, labels, found)
+    if not found.images and not any(isinstance(parse(file), str) for file in chosen):
         raise FileNotFoundError(
             f"The images of {root} are not in {finder.folder}. Pass their folder as "
             f"{option('images')}."
@@ -122,6 +119,23 @@ def _read(
     if len(chosen) == len(files) and not found.missing_images:
         finder.warn_of_others({image.path for image in found.images})
     return found
+
+
+def _files_of(folders: Iterable[Path]) -> list[Path]:
+    return [file for folder in folders for file in voc_files.xml_files(folder).values()]
+
+
+def _classes(
+    root: Path, parsed: Iterable[Element | str]
+) -> tuple[dict[str, Color | None], list[str]]:
+    """Returns the classes as the masks number or colour them, if that is known, and their names."""
+    elements = [element for element in parsed if not isinstance(element, str)]
+    objects = (each for element in elements for each in element.findall("object"))
+    seen = set(map(voc_xml.class_of, objects)) - {""}
+    stated = side_files.voc_classes(root)
+    if not stated and seen <= set(CLASSES) and any(map(voc_xml.is_of_the_challenge, elements)):
+        stated = dict.fromkeys(CLASSES)
+    return stated, list(stated) or in_order(seen)
 
 
 def _mask_classes(stated: dict[str, Color | None], names: list[str]) -> MaskClasses | None:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from keras_augment.arguments import option
 from keras_augment.data import layouts
-from keras_augment.data.annotations.annotations import (
-    Annotations,
-)
+from keras_augment.data.annotations import voc_xml
+from keras_augment.data.annotations.annotations import MAX_ANNOTATION_BYTES, Annotations
 from keras_augment.data.folder.walking import images_in, splits_in
 from keras_augment.data.paths import (
     IMAGE_SUFFIX,
@@ -31,7 +30,11 @@ def root_of(given: Path, split: str | None) -> tuple[Path, list[Path]]:
         return given, others if given in others else []
     splits = [name for name in splits_in(given) if layouts.voc_folder(given / name)]
     if not splits:
-        raise FileNotFoundError(f"{given} has no VOC annotations.{layouts.hint(given)}")
+        hint = layouts.hint(given)
+        file = None if hint else next(iter(xml_files(given).values()), None)
+        if file and isinstance(cause := voc_xml.parse(file, MAX_ANNOTATION_BYTES), str):
+            raise ValueError(f"{file}: {cause}")
+        raise FileNotFoundError(f"{given} has no VOC annotations.{hint}")
     return given / chosen_split(split or None, splits, given), [given / name for name in splits]
 
 

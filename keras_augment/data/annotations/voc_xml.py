@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
+from keras_augment.arguments import describe, option
 from keras_augment.data.annotations.annotations import (
     Object,
     read_annotation_text,
@@ -23,7 +24,9 @@ def parse(file: Path, max_bytes: int) -> Element | str:
     from defusedxml import DefusedXmlException, ElementTree
 
     try:
-        element = ElementTree.fromstring(read_annotation_text(file, max_bytes).lstrip())
+        if not (text := read_annotation_text(file, max_bytes).strip()):
+            return "it is empty. For an image without objects, let it hold <annotation/>."
+        element = ElementTree.fromstring(text)
     except DefusedXmlException:
         return "it defines XML entities, which are not read. Save it without them."
     except ParseError as error:
@@ -58,7 +61,7 @@ def size_of(element: Element) -> Size | None:
 def object_of(element: Element, entry: str, outline: Any, labels: dict[str, int]) -> Object:
     name = class_of(element)
     if name not in labels:
-        known = f"the classes {list(labels)[:20]}"
+        known = f"the set's {len(labels)} classes. Pass {option('class_names')} that list it"
         raise ValueError(
             f"its class, {name!r}, is not among {known}." if name else "it has no name."
         )
@@ -73,5 +76,7 @@ def _number(text: str, tag: str) -> float:
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise ValueError(f"its <{tag}> must be a number with a decimal point, but is {text!r}.")
+        raise ValueError(
+            f"its <{tag}> must be a number with a decimal point, but is {describe(text)}."
+        )
     return number

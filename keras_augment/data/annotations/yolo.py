@@ -9,23 +9,33 @@ from typing import Any
 
 import numpy as np
 
+from keras_augment.arguments import describe, one_of, option
 from keras_augment.data import layouts, side_files
 from keras_augment.data.annotations.annotations import (
     MAX_ANNOTATION_BYTES,
     AnnotatedImage,
     Annotations,
     Object,
+    after_training,
     read_annotation_text,
 )
 from keras_augment.data.annotations.source import AnnotatedSource
 from keras_augment.data.folder.walking import images_in, splits_in
-from keras_augment.data.labels import tidied, warn_if_moved
+from keras_augment.data.labels import moved_name, tidied
 from keras_augment.data.layouts import YOLO_NAME_FILES
-from keras_augment.data.paths import PathLike, absolute, as_paths, chosen_split, is_hidden
+from keras_augment.data.paths import (
+    SPLITS,
+    PathLike,
+    absolute,
+    as_paths,
+    chosen_split,
+    is_hidden,
+    training_twin,
+)
 from keras_augment.data.problems import MAX_PIXELS, Problem
 from keras_augment.data.text import read_text
+from keras_augment.engine.points import BOX_FORMATS
 
-_SPLITS = ("train", "val", "valid", "test")
 _MOST_CLASSES = 10**6
 # How far outside 0 to 1 a coordinate may lie before it is refused, as probably being in pixels.
 _SLACK = 0.5
@@ -39,7 +49,11 @@ class YoloSource(AnnotatedSource):
     Args:
         dataset: The set's YAML file, or its folder.
         split: The split to read, where the set has several: "train", "val" or "test".
-        class_names: The name of each label, where no file gives them.
+        segmented: Whether to leave out the images in which an object has only a box.
+        class_names: The name of each label. If they are the set's own names in another order, the
+            labels are renumbered to match.
+        box_format: The form of each box, named as for a pipeline. By default it is
+            "rel_center_xywh", and a set whose boxes seem to be pixels or corners is refused.
         channels: 1 to 4, to convert every image as Pillow would.
         on_error: "raise", or "skip" to leave out faulty objects and images, and report them.
         max_pixels: Larger images are refused.
@@ -51,7 +65,9 @@ class YoloSource(AnnotatedSource):
         dataset: PathLike,
         *,
         split: str | None = None,
+        segmented: bool = False,
         class_names: Sequence[str] | None = None,
+        box_format: str | None = None,
         channels: int | None = None,
         on_error: str = "raise",
         max_pixels: int = MAX_PIXELS,
@@ -59,17 +75,19 @@ class YoloSource(AnnotatedSource):
     ) -> None:
         path = Path(as_paths("dataset", dataset)[0])
         location = absolute("dataset", path), split
-        read = functools.partial(_read, path, split)
-        super().__init__(
-            read, location, class_names, channels, on_error, max_pixels, max_annotation_bytes
-        )
+        box_format = one_of("box_format", box_format, (None, *BOX_FORMATS))
+        read = functools.partial(_read, path, split, box_format)
+        limits = max_pixels, max_annotation_bytes
+        super().__init__(read, location, segmented, class_names, channels, on_error, *limits)
 
 
-def _read(path: Path, split: str | None, names: list[str] | None, max_bytes: int) -> Annotations:
+def _read(
+    path: Path, split: str | None, box_format: str | None, names: list[str] | None, max_bytes: int
+) -> Annotations:
     if not path.exists():
         raise FileNotFoundError(f"There is no {path}. Pass a YOLO set's YAML file, or its folder.")
     files = [path] if path.is_file() else layouts.yolo_files(path)
-    if not files and split is None and path.name in _SPLITS:
+    if not files and split is None and path.name.lower() in SPLITS:
         # The folder may be one split of a set whose YAML file lies above it.
         files = layouts.yolo_files(path.parent)
         split = path.name if files else None
@@ -78,14 +96,17 @@ def _read(path: Path, split: str | None, names: list[str] | None, max_bytes: int
     config = _config(files[0], max_bytes) if files else {}
     if files:
         root, places = _places_in_config(config, files[0], split)
-        own_names = _names_in_config(config, files[0])
     else:
         root, places = path, [_place_in_folder(path, split)]
-        files = [path / name for name in YOLO_NAME_FILES if (path / name).is_file()][:1]
-        own_names = side_files.names_in_lines(files[0]) if files else None
-    if names and own_names:
-        warn_if_moved(names, own_names)
-    found = Annotations(names or own_names, files, relative=True)
+        folders = [path, *(f for f in (places[0].parent, places[0]) if f.is_relative_to(path))]
+        files = [f / name for f in folders for name in YOLO_NAME_FILES if (f / name).is_file()][:1]
+    own = _names_in(files[0], max_bytes) if files else []
+    if own and not names and (twin := training_twin(files[0])):
+        if twin.name in YOLO_NAME_FILES or layouts.is_yolo(twin):
+            names, files = after_training(own, _names_in(twin, max_bytes)), [*files, twin]
+    is_reordered = bool(names and moved_name(names, own))
+    found = Annotations(own if is_reordered else names or own or None, files)
+    found.box_format, found.is_format_stated = box_format or "rel_center_xywh", bool(box_format)
     columns = _read_pose(config, found)
     for place in places:
         _list_images(place, root, found)
@@ -97,7 +118,21 @@ def _read(path: Path, split: str | None, names: list[str] | None, max_bytes: int
             hint = "" if is_yolo else layouts.hint(path)
             raise FileNotFoundError(f"{path} has no images with YOLO label files{example}.{hint}")
     found.images = [i for i in found.images if _read_objects(i, columns, max_bytes, found)]
+    if names and is_reordered:
+        _renumber(found, own, names)
     return found
+
+
+def _renumber(found: Annotations, own: list[str], names: list[str]) -> None:
+    labels = [names.index(name) if name in names else -1 for name in own]
+    for image in found.images:
+        for each in image.objects:
+            name, each.label = own[each.label], labels[each.label]
+            if each.label < 0:
+                cause = f"its class, {name!r}, is not among {option('class_names')}."
+                found.note(image.file, each.entry, cause)
+        image.objects = [each for each in image.objects if each.label >= 0]
+    found.class_names = names
 
 
 def _config(file: Path, max_bytes: int) -> dict[str, Any]:
@@ -108,7 +143,9 @@ def _config(file: Path, max_bytes: int) -> dict[str, Any]:
     try:
         # This loader builds nothing but text, lists and dicts. So the class "no" stays "no".
         config = yaml.load(read_annotation_text(file, max_bytes), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except RecursionError:
+        raise ValueError(f"{file} is nested too deeply for a YOLO set's YAML file.") from None
+    except yaml.YAMLError as error:
         raise ValueError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(config, dict):
         raise ValueError(f"{file} is not a YOLO set's YAML file, with 'train' and 'names'.")
@@ -123,12 +160,15 @@ def _texts(config: dict[str, Any], key: str, file: Path) -> list[str]:
 
 
 def _integers(texts: Sequence[str], key: str, file: Path) -> list[int]:
-    if not all(re.fullmatch(r"\d{1,6}", text) for text in texts):
-        raise ValueError(f"{file}: {key!r} needs whole numbers, but has {list(texts)[:9]}.")
+    if (odd := next((t for t in texts if not re.fullmatch(r"\d{1,6}", t)), None)) is not None:
+        raise ValueError(f"{file}: {key!r} needs whole numbers, but has {describe(odd)}.")
     return list(map(int, texts))
 
 
-def _names_in_config(config: dict[str, Any], file: Path) -> list[str] | None:
+def _names_in(file: Path, max_bytes: int) -> list[str]:
+    if file.name in YOLO_NAME_FILES:
+        return side_files.names_in_lines(file) or []
+    config = _config(file, max_bytes)
     count = _integers(_texts(config, "nc", file), "nc", file)[0] if "nc" in config else None
     if isinstance(config.get("names"), dict):
         texts = _texts({"names": list(config["names"].values())}, "names", file)
@@ -140,7 +180,7 @@ def _names_in_config(config: dict[str, Any], file: Path) -> list[str] | None:
         names = list(map(str, range(count or 0)))
     if count not in (None, len(names)):
         raise ValueError(f"{file}: 'nc' is {count}, but 'names' has {len(names)}. Correct one.")
-    return list(map(tidied, names)) or None
+    return list(map(tidied, names))
 
 
 def _read_pose(config: dict[str, Any], found: Annotations) -> int:
@@ -150,13 +190,15 @@ def _read_pose(config: dict[str, Any], found: Annotations) -> int:
     file = found.files[0]
     shape = _integers(_texts(config, "kpt_shape", file), "kpt_shape", file)
     if len(shape) != 2 or shape[1] not in (2, 3) or not shape[0]:
-        raise ValueError(f"{file}: 'kpt_shape' must be [keypoints, 2 or 3], but is {shape}.")
+        raise ValueError(
+            f"{file}: 'kpt_shape' must be [keypoints, 2 or 3], but is {describe(shape)}."
+        )
     found.keypoint_count = shape[0]
     if "flip_idx" in config:
         order = _integers(_texts(config, "flip_idx", file), "flip_idx", file)
         if [order[n] for n in order if n < len(order)] != list(range(shape[0])):
-            raise ValueError(f"{file}: 'flip_idx' must pair up its {shape[0]} keypoints: {order}.")
-        found.keypoint_pairs = [(n, other) for n, other in enumerate(order) if n < other] or None
+            raise ValueError(f"{file}: 'flip_idx' must pair up its {shape[0]} keypoints.")
+        found.keypoint_pairs = [(n, other) for n, other in enumerate(order) if n < other]
     return shape[1]
 
 
@@ -164,18 +206,18 @@ def _places_in_config(
     config: dict[str, Any], file: Path, split: str | None
 ) -> tuple[Path, list[Path]]:
     """Returns the set's root, and the split's folders or lists of images."""
-    splits = [name for name in _SPLITS if name in config]
+    splits = [key for key in config if key.lower() in SPLITS]
     if not splits:
-        raise ValueError(f"{file} names no folder of images, under any of {list(_SPLITS)}.")
+        raise ValueError(f"{file} names no folder of images, under 'train', 'val' or 'test'.")
     # `path` is often a folder on the set's first machine, so the YAML file's folder is tried too.
     roots = [file.parent / _posix(p) for p in _texts({"path": ""} | config, "path", file)]
     roots += [file.parent, file.parent / roots[0].name]
     found = []
     for entry in map(_posix, _texts(config, chosen_split(split, splits, file), file)):
-        # Roboflow writes "../train/images" for a folder beside the file.
-        tried = [(r, r / name) for r in roots for name in (entry.removeprefix("../"), entry)]
+        # The path as written comes first. Roboflow writes "../train" for a folder beside the file.
+        tried = [(r, r / name) for r in roots for name in (entry, entry.removeprefix("../"))]
         if not (present := [(root, place) for root, place in tried if place.exists()]):
-            raise FileNotFoundError(f"{file} names {entry!r}, but there is no {tried[1][1]}.")
+            raise FileNotFoundError(f"{file} names {entry!r}, but there is no {tried[0][1]}.")
         found.append(present[0])
     return found[0][0], [place for _, place in found]
 
@@ -232,28 +274,32 @@ def _read_objects(image: AnnotatedImage, columns: int, max_bytes: int, found: An
     except ValueError as error:  # left out, since it would pass for an image without objects
         found.missing_images.append(Problem(str(image.path), None, str(error)))
         return False
+    seen = set()
     for number, line in enumerate(text.rstrip("\x1a").splitlines(), start=1):
         try:
-            if line.strip():
-                image.objects.append(_object(f"line {number}", line.split(), columns, found))
+            if (row := _numbers(line)) and row not in seen:  # a repeated row is the same object
+                seen.add(row)
+                image.objects.append(_object(f"line {number}", row, columns, found))
         except ValueError as error:
             found.note(image.file, f"line {number}", error)
     return True
 
 
-def _object(entry: str, words: list[str], columns: int, found: Annotations) -> Object:
+def _numbers(line: str) -> tuple[float, ...]:
     try:
-        label, *values = map(float, words)
+        row = tuple(map(float, line.split()))
     except ValueError:
-        label, values = math.nan, []
-    if not math.isfinite(label + sum(values)):
-        raise ValueError(
-            f"it must hold numbers with a decimal point and spaces between them, but is "
-            f"{' '.join(words)[:80]!r}."
-        )
+        row = (math.nan,)
+    if not math.isfinite(sum(row)):
+        raise ValueError("it must hold numbers with a decimal point and spaces between them.")
+    return row
+
+
+def _object(entry: str, row: tuple[float, ...], columns: int, found: Annotations) -> Object:
+    label, *values = row
     classes = len(found.class_names or ()) or _MOST_CLASSES
     if not (label.is_integer() and 0 <= label < classes):
-        raise ValueError(f"its class is {words[0]}, but the classes are 0 to {classes - 1}.")
+        raise ValueError(f"its class is {label:g}, but the classes are 0 to {classes - 1}.")
     is_polygon = not columns and len(values) >= 6 and len(values) % 2 == 0
     if not is_polygon and len(values) != 4 + found.keypoint_count * columns:
         rest = f" and {found.keypoint_count} keypoints" if columns else ", or a polygon's points"
@@ -261,14 +307,18 @@ def _object(entry: str, words: list[str], columns: int, found: Annotations) -> O
             f"it has {len(values)} numbers after the class, but needs a box's four{rest}."
             + " For poses, the YAML file needs 'kpt_shape'." * (not columns and len(values) > 5)
         )
-    if not all(-_SLACK <= value <= 1 + _SLACK for value in (values if is_polygon else values[:4])):
-        raise ValueError("its coordinates must be fractions of the image, from 0 to 1.")
+    points = np.reshape(values[4:], (-1, columns)) if columns else None
+    if points is not None and columns == 2:  # then an unmarked point lies at 0, 0 or at -1, -1
+        points = np.column_stack([points, 2 * (points > 0).any(axis=1)])
+    marked = [] if points is None else points[points[:, 2] > 0, :2].ravel().tolist()
+    places = values if is_polygon else values[:4] + marked
+    if found.relative and not -_SLACK <= min(places) <= max(places) <= 1 + _SLACK:
+        in_pixels = option("box_format", "'center_xywh'", as_typed="center_xywh")
+        raise ValueError(
+            "its coordinates must be fractions of the image, from 0 to 1, and so must its "
+            f"keypoints. If all of them are pixels, pass {in_pixels}."
+        )
     if is_polygon:
         xs, ys = values[::2], values[1::2]
         return Object(entry, int(label), [min(xs), min(ys), max(xs), max(ys)], (np.array(values),))
-    x, y, width, height = values[:4]
-    box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    keypoints = np.reshape(values[4:], (-1, columns)) if columns else None
-    if keypoints is not None and columns == 2:  # then a point that is not marked lies at 0, 0
-        keypoints = np.column_stack([keypoints, 2 * (keypoints > 0).any(axis=1)])
-    return Object(entry, int(label), box, keypoints=keypoints)
+    return Object(entry, int(label), found.corners(*values[:4]), keypoints=points)

@@ -1,5 +1,6 @@
 """Paints instance masks from their run lengths (see `runs.py`), inside a graph."""
 
+from keras_augment.arguments import option
 from keras_augment.backend import Tensor
 from keras_augment.data.checks import failing_because, require
 from keras_augment.data.columns import CLASS_MASKS, Column, Deferred, Images, Offer, images_in, made
@@ -7,21 +8,25 @@ from keras_augment.data.images.mask_classes import IGNORED_CLASS
 from keras_augment.data.images.runs import MISFIT
 from keras_augment.data.index import Size
 from keras_augment.data.lazy import tf
-from keras_augment.data.loops import for_each
-from keras_augment.engine.points import BOX_LABELS, INSTANCE_MASKS
+from keras_augment.data.loops import for_each, rows_where
+from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS
 
 RUNS = "instance_masks/runs"  # the column of the compressed strings, one for each object
 
 
-def with_masks(offer: Offer, class_dtype: str) -> Offer:
-    """Adds instance masks to an offer that has run lengths, and class masks if it has none."""
+def with_masks(offer: Offer, class_dtype: str, lacks_masks: bool = False) -> Offer:
+    """Adds instance masks to an offer that has run lengths, and class masks if it has none.
+
+    With `lacks_masks`, an object without run lengths has only a box, whose pixels have no class.
+    """
     if RUNS not in offer:
         return offer
     labels = offer[BOX_LABELS]
     instances = Deferred(
         lambda: InstanceMasks(made(offer[RUNS]), made(labels), images_in(offer).sizes), derived=True
     )
-    classes = Deferred(lambda: _ClassMasks(instances.column, class_dtype), derived=True)
+    boxes = offer[BOXES] if lacks_masks else None
+    classes = Deferred(lambda: _ClassMasks(instances.column, class_dtype, boxes), derived=True)
     return {CLASS_MASKS: classes, **offer, INSTANCE_MASKS: instances}
 
 
@@ -30,17 +35,29 @@ def class_dtype_for(class_count: int | None) -> str:
     return "uint8" if class_count and class_count < IGNORED_CLASS else "int32"
 
 
+def ignored_in(class_dtype: str) -> int:
+    """Returns the value of the pixels that have no class, in class masks that are painted here."""
+    return IGNORED_CLASS if class_dtype == "uint8" else -1
+
+
+def refuse_box_only() -> ValueError:
+    return ValueError(
+        f"Some objects have only a box, so their {INSTANCE_MASKS!r} would be empty. To leave out "
+        f"their images, open the annotations with {option('segmented', True)}."
+    )
+
+
 class InstanceMasks(Images):
     """Paints each record's (objects, height, width) masks of 0 and 1. Stacking adds empty ones."""
 
     dtype = "uint8"
 
     def __init__(self, runs: Column, labels: Column, sizes: Tensor) -> None:
-        self._runs, self.labels, self.sizes = runs, labels, sizes
+        self.runs, self.labels, self.sizes = runs, labels, sizes
 
     def marked(self, number: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the object and the flat position of each marked pixel in a record's masks."""
-        strings = self._runs.row(number)
+        strings = self.runs.row(number)
         cause = "its instance masks and its boxes differ in number."
         strings = require(strings, tf.size(strings) == tf.size(self.labels.row(number)), cause)
         return _marked(strings, tf.gather(self.sizes, number))
@@ -79,11 +96,15 @@ def with_slots(masks: Tensor, slots: Tensor) -> Tensor:
 
 
 class _ClassMasks(Images):
-    """Paints class masks: 0 for the background, and else the last object's label plus 1."""
+    """Paints class masks: 0 for the background, and else the last object's label plus 1.
 
-    def __init__(self, instances: Column, dtype: str) -> None:
+    Given `boxes`, the background is ignored inside those of the objects that have no mask.
+    """
+
+    def __init__(self, instances: Column, dtype: str, boxes: Column | Deferred | None) -> None:
         assert isinstance(instances, InstanceMasks)
         self._instances, self.sizes, self.dtype = instances, instances.sizes, dtype
+        self._boxes = None if boxes is None else made(boxes)
 
     def row(self, number: Tensor) -> Tensor:
         (owners, places), size = self._instances.marked(number), self.sizes[number]
@@ -91,7 +112,25 @@ class _ClassMasks(Images):
             tf.zeros([size[0] * size[1]], tf.int32), places[:, None], tf.cast(owners + 1, tf.int32)
         )
         classes = tf.cast(tf.pad(self._instances.labels.row(number) + 1, [[1, 0]]), self.dtype)
-        return tf.reshape(tf.gather(classes, last), [size[0], size[1], 1])
+        mask = tf.reshape(tf.gather(classes, last), [size[0], size[1], 1])
+        if self._boxes is None:
+            return mask
+        bare = tf.gather(
+            self._boxes.row(number), rows_where(self._instances.runs.row(number) == "")
+        )
+        ignored = tf.constant(ignored_in(self.dtype), self.dtype)
+        return tf.where(_covered(bare, size)[..., None] & (mask == 0), ignored, mask)
+
+
+def _covered(boxes: Tensor, size: Tensor) -> Tensor:
+    """Returns which pixels have their centre in any of the boxes."""
+
+    def spans(starts: Tensor, ends: Tensor, length: Tensor) -> Tensor:
+        centers = tf.range(length, dtype=tf.float32) + 0.5
+        return tf.cast((starts[:, None] <= centers) & (centers <= ends[:, None]), tf.float32)
+
+    left, top, right, bottom = tf.unstack(boxes, 4, axis=1)
+    return tf.matmul(spans(top, bottom, size[0]), spans(left, right, size[1]), transpose_a=True) > 0
 
 
 def _marked(strings: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:

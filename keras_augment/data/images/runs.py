@@ -1,7 +1,7 @@
 """Converts instance masks to and from COCO's compressed run lengths, with pycocotools.
 
 That is how every source holds them: a few hundred bytes for an object, where its pixels would take
-a few hundred thousand. An empty string stands for a mask that marks nothing.
+a few hundred thousand. An empty string stands for an object that has no mask.
 """
 
 import contextlib
