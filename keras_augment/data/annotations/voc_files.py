@@ -30,11 +30,10 @@ def root_of(given: Path, split: str | None) -> tuple[Path, list[Path]]:
         return given, others if given in others else []
     splits = [name for name in splits_in(given) if layouts.voc_folder(given / name)]
     if not splits:
-        hint = layouts.hint(given)
-        file = None if hint else next(iter(xml_files(given).values()), None)
-        if file and isinstance(cause := voc_xml.parse(file, MAX_ANNOTATION_BYTES), str):
-            raise ValueError(f"{file}: {cause}")
-        raise FileNotFoundError(f"{given} has no VOC annotations.{hint}")
+        file = next(iter(xml_files(given).values()), None)
+        if file and voc_xml.parse(file, MAX_ANNOTATION_BYTES) == voc_xml.EMPTY:
+            raise ValueError(f"{file}: {voc_xml.EMPTY}")
+        raise FileNotFoundError(f"{given} has no VOC annotations.{layouts.hint(given)}")
     return given / chosen_split(split or None, splits, given), [given / name for name in splits]
 
 

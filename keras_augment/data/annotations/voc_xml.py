@@ -16,6 +16,7 @@ from keras_augment.data.paths import (
     as_written,
 )
 
+EMPTY = "it is empty. For an image without objects, let it hold <annotation/>."
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 
@@ -25,7 +26,7 @@ def parse(file: Path, max_bytes: int) -> Element | str:
 
     try:
         if not (text := read_annotation_text(file, max_bytes).strip()):
-            return "it is empty. For an image without objects, let it hold <annotation/>."
+            return EMPTY
         element = ElementTree.fromstring(text)
     except DefusedXmlException:
         return "it defines XML entities, which are not read. Save it without them."

@@ -101,9 +101,9 @@ def _read(
         folders = [path, *(f for f in (places[0].parent, places[0]) if f.is_relative_to(path))]
         files = [f / name for f in folders for name in YOLO_NAME_FILES if (f / name).is_file()][:1]
     own = _names_in(files[0], max_bytes) if files else []
-    if own and not names and (twin := training_twin(files[0])):
-        if twin.name in YOLO_NAME_FILES or layouts.is_yolo(twin):
-            names, files = after_training(own, _names_in(twin, max_bytes)), [*files, twin]
+    twin = training_twin(files[0]) if own and not names else None
+    if twin and (twin.name in YOLO_NAME_FILES or layouts.is_yolo(twin)):
+        names, files = after_training(own, _names_in(twin, max_bytes)), [*files, twin]
     is_reordered = bool(names and moved_name(names, own))
     found = Annotations(own if is_reordered else names or own or None, files)
     found.box_format, found.is_format_stated = box_format or "rel_center_xywh", bool(box_format)

@@ -115,9 +115,8 @@ class _ClassMasks(Images):
         mask = tf.reshape(tf.gather(classes, last), [size[0], size[1], 1])
         if self._boxes is None:
             return mask
-        bare = tf.gather(
-            self._boxes.row(number), rows_where(self._instances.runs.row(number) == "")
-        )
+        has_no_mask = self._instances.runs.row(number) == ""
+        bare = tf.gather(self._boxes.row(number), rows_where(has_no_mask))
         ignored = tf.constant(ignored_in(self.dtype), self.dtype)
         return tf.where(_covered(bare, size)[..., None] & (mask == 0), ignored, mask)
 
