@@ -46,13 +46,15 @@ _FLAG_GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "segmented": {
             "action": "store_true",
             "default": None,
-            "help": "only VOC's images with masks",
+            "help": "only the images or objects that have masks",
         },
+        "box_format": {"help": "of a COCO or YOLO set, such as xyxy, if it is not the usual one"},
         "max_annotation_bytes": {"type": int, "metavar": "N", "help": "refuse larger files"},
     },
     "for TFRecords": {
         "image_key": {"help": "the feature that holds the image"},
         "label_key": {"help": "the feature that holds the label"},
+        "box_label_key": {"help": "the feature that holds the boxes' labels, or '' for none"},
         "mask_key": {"help": "the feature that holds the segmentation mask"},
         "image_shape": {
             "type": int,

@@ -1,13 +1,14 @@
 """Turns what users hand over into NumPy arrays."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+
+from keras_augment.data.paths import IMAGE_SUFFIX
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -31,29 +32,38 @@ def by_position(column: Any) -> Any:
     return np.array(list(column), object) if has_gap else array
 
 
-def check_row_order(column: Any, images: Sequence[Any], *, from_folder: bool = False) -> None:
-    """Raises or warns if a data frame column's index suggests another order than the images'."""
+def check_row_order(column: Any, images: Sequence[Any], *, from_folder: bool = False) -> bool:
+    """Raises if a data frame column's index suggests another order than the images'.
+
+    Returns whether the index names the images, and so vouches for their order.
+    """
     index = getattr(column, "index", None)
     if index is None or not hasattr(index, "is_monotonic_increasing"):
-        return
-    rows = _stems(index)
-    files = _stems(images) if rows else []  # going through arrays could read them all from disk
-    if rows and rows == files:
-        return
-    if rows and sorted(rows) == sorted(files):
-        row, file = next((a, b) for a, b in zip(rows, files, strict=True) if a != b)
-        raise ValueError(
-            f"A column is paired with the images by position, so its row {row!r} would go with "
-            f"the image {file!r}. Pass the images as a list, in the order of the column's index."
-        )
+        return False
+    # Folders may hold files of the same names, which their last folders then tell apart.
+    for depth in (1, 2, 3):
+        rows = _stems(index, depth)
+        files = _stems(images, depth) if rows else []  # arrays could all be read from disk
+        if not rows or sorted(rows) != sorted(files):
+            break
+        if rows != files:
+            row, file = next((a, b) for a, b in zip(rows, files, strict=True) if a != b)
+            raise ValueError(
+                f"A column is paired with the images by position, so its row {row!r} would go "
+                f"with the image {file!r}. Put the column in the images' order, or pass `images` "
+                "as a list in the order of the column's index."
+            )
+        if len(set(rows)) == len(rows):
+            return True
     if from_folder and not index.is_monotonic_increasing:
-        warnings.warn(
-            "The column's rows were reordered, and are paired by position with the folder's "
-            "images in alphabetical order. To be sure, pass the frame's column of paths as well, "
-            "in place of the folder.",
-            stacklevel=3,
+        raise ValueError(
+            "The column's rows were reordered, so they may not be in the order of the folder's "
+            "images. Pass the frame's column of paths as `images`, in place of the folder."
         )
+    return False
 
 
-def _stems(values: Any) -> list[str]:
-    return [Path(value).stem for value in values if isinstance(value, str | os.PathLike)]
+def _stems(values: Any, depth: int) -> list[str]:
+    paths = (Path(value) for value in values if isinstance(value, str | os.PathLike))
+    bare = (path.with_suffix("") if IMAGE_SUFFIX.fullmatch(path.suffix) else path for path in paths)
+    return ["/".join(path.parts[-depth:]) for path in bare]

@@ -103,7 +103,7 @@ def check_named(labels: Any, names: Sequence[str] | None) -> None:
     if len(unnamed := numbers[(numbers < -1) | (numbers >= len(names))]):
         raise ValueError(
             f"There is a label {int(unnamed[0])}, but {option('class_names')} names only 0 to "
-            f"{len(names) - 1}. If the labels count from 1, subtract 1 or put a name for 0 in front."
+            f"{len(names) - 1}. If the labels count from 1, put a name for 0 in front."
         )
 
 

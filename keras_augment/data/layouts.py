@@ -96,8 +96,8 @@ def hint(path: Path) -> str:
 def check_image_folder(folder: Path, split: str | None) -> None:
     """Checks a folder that is about to be read as plain images or class folders.
 
-    Raises if its subfolders are the parts of a data set, such as "images" and "labels". Otherwise
-    warns if it has annotations, which would go unread.
+    Raises if its subfolders are the parts of a data set, such as "images" and "labels", or hold
+    masks. Otherwise warns if it has annotations, which would go unread.
     """
     layout = recognized(folder, split) if folder.is_dir() else None
     if layout is None:
@@ -106,7 +106,7 @@ def check_image_folder(folder: Path, split: str | None) -> None:
     chosen = folder / (split_among(split, splits_in(folder)) or "") if split else folder
     inner = subfolders(chosen)
     has_parts = _has_parts(chosen) or any(map(_has_parts, inner[:_MOST_SEARCHED]))
-    if has_parts and not has_classes(chosen) and (len(inner) > 1 or "labels" not in layout.options):
+    if has_parts and (not has_classes(chosen) or "masks" in layout.options):
         raise ValueError(
             f"The subfolders of {folder} are the parts of a data set, not classes. Read it with "
             f"{layout}. To read all its pictures as images, pass {unlabelled}, or "
@@ -136,8 +136,10 @@ def is_yolo(path: Path) -> bool:
 
 def coco_files(folder: Path, split: str | None) -> list[Path]:
     """Returns the split's COCO files: those of instances if there are any, and else all."""
+    if not folder.is_dir():
+        return []
     places = [folder, folder / "annotations", folder / "Annotations"]
-    places += [folder / name for name in SPLITS]
+    places += [path for path in subfolders(folder) if path.name.lower() in SPLITS]
     files = {f.resolve(): f for place in places for f in _files(place, "*.json")[:_MOST_SEARCHED]}
     found = list(filter(is_coco, files.values()))
     found = [f for f in found if not split or split_among(split, words_of(f.relative_to(folder)))]

@@ -138,6 +138,8 @@ def test_a_csv_as_spreadsheets_save_it(table, content):
 
 def test_a_csv_gives_its_labels_in_its_order(table):
     assert labelled(table("é;0.5\na;2\nb 1;-1")) == [(2, 0.5), (0, 2), (1, -1)]
+    for rows in ("é;0,5\na;2\nb 1;-1,250", "file\tage\né\t0,5\na\t2,0\nb 1\t-1,25E+00"):
+        assert table(rows)._index.labels.tolist() == [0.5, 2, -1.25]
     assert peek(table("é;1E+01\na;2\nb 1;0"))[0]["labels"].dtype == "int64"
 
 
@@ -152,7 +154,11 @@ def test_a_csv_gives_its_labels_in_its_order(table):
         (CLEAN.replace("cat", "Dog"), "Spell them alike"),
         (CLEAN.replace("cat", '"cat'), "a quote is left open"),
         ("file,x,y\na.png,1,2\n", r"`label_column` with one of \['x', 'y'\]"),
-        ("a;0,5\nb 1;1,5\né;2", "decimal point"),
+        ("a;0,5\nb 1;1.5\né;2", "'0,5', for a.png.*decimal point"),
+        ("a\t1,500\nb 1\t2,250\né\t2", "decimal point"),
+        ('a,"0,1"\nb 1,"1,2"\né,2', "`multi_label`"),
+        ("a,1\nb 1,NaN\né,n/a", "'NaN', for b 1.png"),
+        (CLEAN.replace("cat", '"big\ncat"'), "line 3: the label of 'b 1.png' has a line break"),
         (CLEAN.replace("cat", "cat\0"), "a control character"),
         ("", "no column"),
     ],

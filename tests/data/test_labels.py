@@ -59,7 +59,7 @@ def test_a_column_whose_index_gives_another_order_is_not_paired_in_silence(tmp_p
     ):
         with pytest.raises(ValueError, match="row '2' would go with the image '0'"):
             make()
-    with pytest.warns(UserWarning, match="rows were reordered"):
+    with pytest.raises(ValueError, match="rows were reordered.*`images`"):
         ka.ImageFolderSource(folder, labels=pd.Series([2, 0, 1], index=[2, 0, 1]))
     in_order = ka.ImageFolderSource(folder, labels=by_name.sort_index())
     assert sorted(labelled(in_order)) == [(0, 0), (1, 1), (2, 2)]
@@ -68,9 +68,9 @@ def test_a_column_whose_index_gives_another_order_is_not_paired_in_silence(tmp_p
 def test_missing_labels_are_named(tmp_path):
     paths = [save(tmp_path / f"{n}.png", flat(n)) for n in range(7)]
     numbers = pd.Series([1.0] * 6 + [None])
-    with pytest.warns(UserWarning, match="A label is NaN"):
+    with pytest.raises(ValueError, match="A label is nan"):
         ka.ImageFolderSource(paths, labels=numbers)
-    with pytest.warns(UserWarning, match="A label is NaN"):
+    with pytest.raises(ValueError, match="A label is nan"):
         pack((paths, numbers), tmp_path / "set")
     with pytest.raises(ValueError, match="all class names.*nan"):
         ka.ImageFolderSource(paths, labels=["cat"] * 6 + [np.nan])
@@ -132,9 +132,9 @@ def test_names_laid_over_a_source_in_another_order_get_a_warning(pets, tmp_path)
 def test_names_that_cannot_number_the_labels(pets, tmp_path):
     with pytest.raises(ValueError, match="lists 'cat' more than once"):
         ka.ImageFolderSource(pets, class_names=["bird", "cat", "dog", "cat"])
-    with pytest.warns(UserWarning, match="a label 3, but `class_names` names only 0 to 2"):
+    with pytest.raises(ValueError, match="a label 3, but `class_names` names only 0 to 2"):
         ka.ImageFolderSource(pets, labels=[1, 2, 3], class_names=list("abc"))
-    with pytest.warns(UserWarning, match="a label 3, but `class_names` names only 0 to 2"):
+    with pytest.raises(ValueError, match="a label 3, but `class_names` names only 0 to 2"):
         pack([(flat(0), 3)], tmp_path / "set", class_names=list("abc"))
 
 
@@ -226,18 +226,13 @@ def test_a_box_whose_sides_are_swapped_is_reported_to_those_who_read_boxes(tmp_p
     assert len(list(source.dataset(4, training=False))) == 1
 
 
-def test_a_part_of_a_set_warns_that_its_numbers_are_its_own(pets, tmp_path):
+def test_a_part_that_would_get_other_numbers_than_the_whole_is_refused(pets, tmp_path):
     warnings.filterwarnings("ignore", ".*have no label")
     (tmp_path / "all.csv").write_text("bird.png,bird\ncat.png,cat\ndog.png,dog\n")
     (tmp_path / "val.csv").write_text("cat.png,cat\ndog.png,dog\n")
-    save(tmp_path / "val/cat.png", flat(1))
     names = ka.ImageFolderSource(pets, labels=tmp_path / "all.csv").class_names
-    for images, labels in (
-        (pets, tmp_path / "val.csv"),
-        ([pets / "cat/cat.png"], ["cat"]),
-        (tmp_path / "val", lambda name: name[:3]),
-    ):
-        with pytest.warns(UserWarning, match="same `class_names` for every split"):
+    for images, labels in ((pets, tmp_path / "val.csv"), ([pets / "cat/cat.png"], ["cat"])):
+        with pytest.raises(ValueError, match="same `class_names` for every part"):
             ka.ImageFolderSource(images, labels=labels)
         assert labelled(ka.ImageFolderSource(images, labels=labels, class_names=names))[0] == (1, 1)
 
@@ -284,8 +279,8 @@ def test_a_first_row_that_names_a_missing_image_is_no_header(table, names, rows,
         table(names, rows)
 
 
-def test_a_row_that_could_be_either_is_the_header_with_a_warning(table):
-    with pytest.warns(UserWarning, match="line 1 is taken for the header.*name_column='Datei'"):
+def test_a_row_that_could_be_a_header_or_data_is_refused(table):
+    with pytest.raises(ValueError, match="line 1 could be the header.*name_column='Datei'"):
         table("ab", "Datei,Art a,cat b,dog")
     for rows, options in [
         ("Datei,Art a,cat b,dog", {"name_column": "Datei"}),
@@ -303,20 +298,6 @@ def test_a_title_that_is_also_a_value_stays_a_title(table):
     ]:
         with warnings.catch_warnings(action="ignore"):  # of the first case's images
             assert labelled(table(names, rows)) == [(0, 0), (1, 1)]
-
-
-def test_numbers_that_sort_as_text_get_a_warning(tmp_path):
-    paths = [save(tmp_path / f"flat/{n}.png", flat(n)) for n in range(12)]
-    for n in range(12):
-        save(tmp_path / f"classes/{n}/a.png", flat(n))
-    right, names = [(n, n) for n in range(12)], [str(n) for n in range(12)]
-    with pytest.warns(UserWarning, match=r"'10' has the label 2. Pass class_names=\['0', '1', '2'"):
-        assert (10, 2) in labelled(ka.ImageFolderSource(tmp_path / "classes"))
-    assert sorted(labelled(ka.ImageFolderSource(tmp_path / "classes", class_names=names))) == right
-    for listed in ({"labels": range(12)}, {"masks": paths}):
-        with pytest.warns(UserWarning, match="10.png comes before .*2.png.*as a list too"):
-            ka.ImageFolderSource(tmp_path / "flat", **listed)
-    assert labelled(ka.ImageFolderSource(paths, labels=range(12))) == right
 
 
 @pytest.mark.parametrize("label", [np.uint64(2**63 + 5), 2**70])
@@ -358,17 +339,31 @@ def test_a_latin_1_folder_is_read_and_refused_by_name_before_it_is_packed(tmp_pa
         pack(iter(pytest.fail, None), tmp_path / name)
 
 
+WORDS = "Öl,maçã,jää,“a”,l’œil,µm,«é»,d’été,5°,Fußgänger"  # noqa: RUF001
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_text_in_each_promised_encoding(tmp_path, encoding):
-    for text in ("niño", "é\n", "file,label\r\nimg_0.png,€5\r\n", "Größe\nœuf\n½\nÃ\n"):
+    for text in ("niño", "é\n", "file,label\r\nimg_0.png,€5\r\n", "Größe\nœuf\n½\nÃ\n", WORDS):
         (tmp_path / "a").write_bytes(text.encode(encoding))
         assert read_text(tmp_path / "a") == text
 
 
-def test_text_in_no_promised_encoding_is_refused(tmp_path):
-    (tmp_path / "a").write_bytes("犬、猫".encode("shift_jis"))
-    with pytest.raises(ValueError, match="Save it as UTF-8"):
-        read_text(tmp_path / "a")
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("shift_jis", ["犬、猫", "猫", "いぬ", "正常", "花"]),
+        ("gbk", ["狗", "苹果", "肺炎A"]),
+        ("big5", ["貓"]),
+        ("euc_kr", ["고양이"]),
+        ("cp1251", ["собака"]),
+    ],
+)
+def test_text_in_no_promised_encoding_is_refused(tmp_path, encoding, names):
+    for name in names:
+        (tmp_path / "a").write_bytes(f"file,label\na.png,{name}\nb.png,dog".encode(encoding))
+        with pytest.raises(ValueError, match="Save it as UTF-8"):
+            read_text(tmp_path / "a")
 
 
 LABEL_MAP = r"""

@@ -132,12 +132,76 @@ def test_a_table_of_several_labels_gives_vectors(tmp_path, text, options):
     assert labels_in(tmp_path, text, **options) == RIGHT
 
 
-def test_tags_without_multi_label_get_a_warning_but_whole_names_do_not(tmp_path, recwarn):
-    labels_in(tmp_path, "a.jpg,golden retriever\nb.jpg,pug\nc.jpg,bull terrier")
-    assert not recwarn
-    for text in (TAGS, "a.jpg,haze primary\nb.jpg,clear primary\nc.jpg,clear primary water"):
-        with pytest.warns(UserWarning, match="look like lists of tags.*multi_label=' '"):
-            labels_in(tmp_path, text)
+def rows_of(labels):
+    return "\n".join(f'{name},"{label}"' for name, label in zip("abc", labels, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("labels", "separator"),
+    [
+        (["a b", "b c", "d"], " "),
+        (["haze primary", "clear primary", "clear primary water"], " "),
+        (["cat|dog", "dog", "emu"], "|"),
+        (["cat, dog", "emu, dog", "fox"], ","),
+    ],
+)
+def test_tags_without_multi_label_are_refused(tmp_path, labels, separator):
+    with pytest.raises(ValueError, match=re.escape(f"tags. Pass multi_label={separator!r}")):
+        labels_in(tmp_path, rows_of(labels))
+    assert labels_in(tmp_path, rows_of(labels), class_names=labels) == (labels, [0, 1, 2])
+    with pytest.raises(ValueError, match="look like lists of tags"):
+        labels_in(tmp_path, TAGS)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["curly coated retriever", "golden retriever", "labrador retriever"],
+        ["hot dog", "not hot dog", "pizza"],
+        ["goldfish, Carassius auratus", "hen", "tench, Tinca tinca"],
+        ["NA", "None", "other"],
+    ],
+)
+def test_names_of_several_words_are_classes(tmp_path, labels):
+    assert labels_in(tmp_path, rows_of(labels)) == (labels, [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (ONE_HOT.replace("0,1,0", "0,NaN,0"), "line 3: .*'b.jpg' has 'NaN' in column 'road'"),
+        (ONE_HOT.replace("0,1,0", "n/a,1,0"), "line 3: .*'b.jpg' has 'n/a' in column 'haze'"),
+        (ONE_HOT.replace("0,1,0", "0,2,0"), "line 3 has '2' and not 0 or 1.*`label_column`"),
+        (ONE_HOT + "Total,1,2,1", "line 5: there is no image 'Total'"),
+        (ONE_HOT + ",2,2,1", "line 5: the row has the label '2', but names no image"),
+        (ONE_HOT.replace("\na", "\nTotal,1,2,1\na"), "line 2: there is no image 'Total'"),
+        ('{"file": "a", "label": [0.5, NaN]}', "line 1: a vector needs.*'nan'"),
+        ('{"file": "a", "label": [[0], [1]]}', "lists of lists"),
+        ('{"file": "a", "label": ' + "[" * 10**5 + "]" * 10**5 + "}", "line 1 is nested too"),
+    ],
+    ids=range(9),
+)
+@pytest.mark.filterwarnings("ignore:.*have no label")
+def test_a_faulty_cell_is_named(tmp_path, text, message):
+    with pytest.raises(ValueError, match=message):
+        labels_in(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("filename,class,xmin,ymin,xmax,ymax\na,cat,0,1,2,3\nb,dog,1,1,3,3", "class"),
+        ("a.jpg,0,1,2,3,cat\nb.jpg,1,1,3,3,dog", 5),
+        ('id,bbox,label\na,"[0, 1, 2, 3]",cat\nb,"[1, 1, 3, 3]",dog', "label"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*have no label")
+def test_a_table_of_boxes_says_so(tmp_path, text, column):
+    twice = text.replace("\nb", "\na")
+    for rows, options in ((text, {}), (twice, {}), (twice, {"label_column": column})):
+        with pytest.raises(ValueError, match="holds boxes.*`label_column`"):
+            labels_in(tmp_path, rows, on_error="skip", **options)
+    assert labels_in(tmp_path, text, label_column=column) == (["cat", "dog"], [0, 1])
 
 
 def test_lists_split_by_spaces_json_lines_and_faulty_vectors(tmp_path):
@@ -173,8 +237,8 @@ def test_class_folders_keep_their_labels_beside_masks(tmp_path):
         save(tmp_path / f"apart/{name}/masks/a.png", CLASSES)
     source = ka.ImageFolderSource(tmp_path / "beside")
     assert [record["labels"] for record in peek(source)] == [0, 1] and masks_of(source)
-    with pytest.warns(UserWarning, match="has annotations"):
-        assert ka.ImageFolderSource(tmp_path / "apart").class_names == ["benign", "malignant"]
+    with pytest.raises(ValueError, match="parts of a data set.*masks="):
+        ka.ImageFolderSource(tmp_path / "apart")
 
 
 def write_pairs(root):

@@ -1,13 +1,16 @@
 """Finds the image files that a user's arguments mean, with the label and the mask of each."""
 
+import itertools
 import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from keras_augment.arguments import is_sequence
+from keras_augment.arguments import is_sequence, option
 from keras_augment.data import layouts, side_files
+from keras_augment.data.arrays import by_position, check_row_order
 from keras_augment.data.folder import pairing
 from keras_augment.data.folder.label_lookup import Labels, labelled
 from keras_augment.data.folder.listing import Listing
@@ -15,11 +18,13 @@ from keras_augment.data.folder.mask_lookup import MaskOptions, listed_masks, mas
 from keras_augment.data.folder.tables.options import TableOptions
 from keras_augment.data.folder.walking import images_in, is_image, splits_in
 from keras_augment.data.paths import (
+    IMAGE_SUFFIX,
     PathLike,
     as_paths,
     is_hidden,
-    natural_order,
+    numeric_order,
     refuse_split,
+    split_among,
 )
 
 
@@ -32,30 +37,33 @@ def find(
     table: TableOptions,
 ) -> Listing:
     """Lists the images in a folder or a list, with their labels and masks."""
+    columns = {"labels": labels, "masks": masks.place}
+    labels, masks = by_position(labels), replace(masks, place=by_position(masks.place))
     mask_folder = None
     if isinstance(masks.place, str | os.PathLike):
-        own_split = split if split and Path(masks.place, split).is_dir() else None
+        own_split = split and _subfolder(Path(masks.place).expanduser(), split)
         mask_folder = _folder("masks", masks.place, own_split)
     is_auto = isinstance(labels, str) and labels == "auto"
     root = None
     if is_sequence(given):
-        images = [Path(path) for path in as_paths("images", list(given))]  # type: ignore[arg-type]
+        images = _listed_images(list(given))  # type: ignore[arg-type]
     else:
         if is_auto and masks.place is None and masks.suffix is None and class_names is None:
             layouts.check_image_folder(Path(as_paths("images", given)[0]), split)
         root = _folder("images", given, split)  # type: ignore[arg-type]
         images = _images_in(root, mask_folder)
-        if is_sequence(labels) or is_sequence(masks.place):
-            _warn_if_misordered(images)
 
     # With a folder of masks, subfolders only mirror that folder's, and are no classes.
     labels = None if is_auto and mask_folder else labels
     images, mask_folder, mask_files = mask_files_for(images, root, masks, mask_folder, is_auto)
     found = labelled(images, root, labels, class_names, table)
+    _check_order("labels", columns["labels"], images, root)
     if mask_files is None:
-        return replace(
-            found, masks=listed_masks(masks.place, len(found.images)), mask_classes=masks.classes
-        )
+        listed = listed_masks(masks.place, len(found.images))
+        by_name = _by_name(found.images, listed) if root and listed else None
+        if not by_name:
+            _check_order("masks", columns["masks"], found.images, root)
+        return replace(found, masks=by_name or listed, mask_classes=masks.classes)
     stems = pairing.stems(found.images, root), pairing.stems(mask_files, root and mask_folder)
     paired = pairing.paired(*stems, mask_files, masks.suffix)
     if mask_folder and found.labels is None and not (class_names or masks.classes):
@@ -73,9 +81,26 @@ def _folder(name: str, given: PathLike, split: str | None) -> Path:
     if split is None and len(splits) < 2:
         loose = splits and any(not is_hidden(p.name) and is_image(p) for p in folder.iterdir())
         return folder / splits[0] if splits and not loose else folder
-    if split is None or not (folder / split).is_dir():
+    if not (chosen := split and _subfolder(folder, split)):
         raise refuse_split(split, splits, folder, "a subfolder")
-    return folder / split
+    return folder / chosen
+
+
+def _subfolder(folder: Path, split: str) -> str | None:
+    if (folder / split).is_dir():
+        return split
+    return split_among(split, splits_in(folder)) if folder.is_dir() else None
+
+
+def _listed_images(given: list[PathLike]) -> list[Path]:
+    images = [Path(path) for path in as_paths("images", given)]
+    for image in images:
+        if not IMAGE_SUFFIX.fullmatch(image.suffix) and image.is_dir():
+            raise ValueError(
+                f"{image} is a folder, but a list given as `images` must hold image files. Pass "
+                "the one folder that holds them all, or list the files."
+            )
+    return images
 
 
 def _images_in(root: Path, mask_folder: Path | None) -> list[Path]:
@@ -95,14 +120,27 @@ def _images_in(root: Path, mask_folder: Path | None) -> list[Path]:
     return images
 
 
-def _warn_if_misordered(images: list[Path]) -> None:
-    """Warns if alphabetical order, by which a list is paired, puts "10.png" before "2.png"."""
-    by_number = sorted(images, key=lambda image: list(map(natural_order, image.parts)))
-    for image, expected in zip(images, by_number, strict=True):
-        if image != expected:
-            warnings.warn(
-                f"The list is paired with the images in alphabetical order, where {image} comes "
-                f"before {expected}. To set the order yourself, pass the images as a list too.",
-                stacklevel=2,
+def _by_name(images: list[Path], masks: list[Any]) -> list[Path | None] | None:
+    """Returns the masks in the images' order, if their names pair them all."""
+    own, theirs = pairing.stems(images, None), pairing.stems(masks, None)
+    if len(set(theirs)) < len(theirs) or len(pairing.suffixes(own, theirs)) != 1:
+        return None
+    paired = pairing.paired(own, theirs, masks, None)
+    return paired if set(paired) == set(masks) else None
+
+
+def _check_order(name: str, column: Any, images: list[Path], root: Path | None) -> None:
+    """Raises unless it is clear which image each item of a list or a column goes with."""
+    if not is_sequence(by_position(column)):
+        return
+    if check_row_order(column, images, from_folder=bool(root)) or not root:
+        return
+    for pair in itertools.pairwise(image.parts for image in images):
+        first, second = next((a, b) for a, b in zip(*pair, strict=False) if a != b)
+        # Names of one length, such as hashes, are in no doubt.
+        if len(first) != len(second) and numeric_order(first) > numeric_order(second):
+            raise ValueError(
+                f"{option(name)} is a list, but the images of {root} have no one order: {first} "
+                f"comes before {second} by the alphabet, and after it by number. Pass `images` "
+                "as a list too, in the same order."
             )
-            return

@@ -1,120 +1,129 @@
 """Gives numbers to the labels of image files, which come as folder names, cells or values."""
 
 import re
-import warnings
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from keras_augment.arguments import option, refuse
+from keras_augment.arguments import describe, option, refuse
 from keras_augment.data import labels
-from keras_augment.data.folder.tables.cells import as_number
+from keras_augment.data.folder.parts import Part
+from keras_augment.data.folder.tables.cells import DECIMAL, GAP, as_number
 from keras_augment.data.folder.tables.table import Table
+from keras_augment.data.folder.tags import refuse_lists, tags_in
 from keras_augment.data.paths import as_written
 
 
 def of_table(
-    table: Table, path: Path, class_names: list[str] | None
+    table: Table, path: Path, class_names: list[str] | None, part: Part
 ) -> tuple[Sequence[Any], list[str] | None]:
     """Returns a table's labels as values, and the class names, which its titles may give."""
-    if not table.is_vector:
-        cells = [cells[0] for cells in table.labels]
-        if table.separator:
-            return cells, class_names
-        if not class_names:
-            _warn_of_tags(cells, table.titles[0], path)
-        return _typed(cells, path, class_names), class_names
-    vectors = np.array([list(map(as_number, cells)) for cells in table.labels], "float32")
-    if vectors.size and np.isin(vectors, (-1, 1)).all():  # CelebA's way to write no and yes
+    if table.is_vector:
+        return _vectors(table, class_names, part)
+    cells = [as_written(cells[0]) for cells in table.labels]
+    if table.separator or set(cells) & set(class_names or ()):
+        return cells, class_names
+    if table.titles[0].lower() == "tags" and not class_names:
+        refuse_lists(cells, are_tags=True)
+    # Numerals stay names if the training split has them beside other names.
+    is_named = any(not (DECIMAL.fullmatch(c) or GAP.fullmatch(c)) for c in table.trained)
+    if is_named and set(cells) <= set(table.trained):
+        return cells, class_names
+    return _typed(cells, table, path), class_names
+
+
+def _vectors(
+    table: Table, class_names: list[str] | None, part: Part
+) -> tuple[Sequence[Any], list[str]]:
+    vectors = np.array([list(map(as_number, cells)) for cells in table.labels])
+    if np.isin(vectors, (-1, 1)).all():  # CelebA's way to write no and yes
         vectors = np.maximum(vectors, 0)
+    titles = set(table.titles)
+    if not class_names and titles & set(table.trained):
+        part.class_names(titles, table.trained)  # which raises for a class that training lacks
+        class_names = table.trained
+    # A class without a column is absent from these images, unless its column was left out.
+    fits = titles == set(class_names or ()) or (table.is_all and titles < set(class_names or ()))
+    if class_names and fits and len(titles) == len(table.titles):
+        ordered = np.zeros((len(vectors), len(class_names)))
+        ordered[:, [class_names.index(title) for title in table.titles]] = vectors
+        return list(ordered), class_names
     if class_names and len(class_names) != len(table.titles):
-        raise refuse("class_names", class_names, f"one name for each column of {table.titles}")
-    if class_names and sorted(class_names) == sorted(table.titles):
-        vectors = vectors.reshape(-1, len(class_names))
-        vectors = vectors[:, [table.titles.index(name) for name in class_names]]
+        raise refuse("class_names", class_names, f"a name for each of {len(table.titles)} columns")
     return list(vectors), class_names or table.titles
 
 
-def _warn_of_tags(cells: Sequence[str], title: str, path: Path) -> None:
-    """Warns if the labels look like lists of tags.
-
-    Names such as "golden retriever" have spaces too, but few of them share their words.
-    """
-    for separator in "|;, ":
-        lists = [set(cell.split(separator)) for cell in set(cells)]
-        uses = Counter(tag for tags in lists for tag in tags)
-        sharing = sum(any(uses[tag] > 1 for tag in tags) for tags in lists)
-        lengths = set(map(len, lists))
-        combine = sharing > len(lists) * 2 / 3 and (len(lengths) > 1 or len(lists) >= len(uses))
-        is_decimal = separator == "," and all(re.fullmatch(r"[-+\d,. ]+", cell) for cell in cells)
-        if max(lengths, default=0) > 1 and (combine or title.lower() == "tags") and not is_decimal:
-            example = next(cell for cell in cells if separator in cell)
-            way_out = option("multi_label", repr(separator))
-            warnings.warn(
-                f"Labels in {path}, such as {example!r}, look like lists of tags, but each "
-                f"combination is read as a class of its own. Pass {way_out} to split them, or "
-                f"{option('class_names')} if they are whole names.",
-                stacklevel=2,
-            )
-            return
-
-
 def multi_hot(
-    values: Sequence[Any], separator: str, class_names: list[str] | None, *, is_part: bool
-) -> tuple[np.ndarray, list[str] | None]:
+    values: Sequence[Any],
+    separator: str,
+    class_names: list[str] | None,
+    part: Part,
+    trained: Sequence[str],
+) -> tuple[np.ndarray, list[str]]:
     """Splits each text into tags. Returns a float32 vector for each, and the class names."""
     if odd := [value for value in values if not isinstance(value, str)]:
         raise refuse("labels", odd[0], f"text, since {option('multi_label')} splits it")
-    parts = (text.split(None if separator == " " else separator) for text in values)
-    lists = [list(filter(None, map(labels.tidied, tags))) for tags in parts]
-    tags: list[Any] = [tag for each in lists for tag in each]
+    lists = [tags_in(text, separator) for text in values]
+    tags = [tag for each in lists for tag in each]
+    known = [tag for text in trained for tag in tags_in(text, separator)]
     if not tags:
         raise ValueError(f"No image has any tag. Check {option('label_column')}.")
-    if all(re.fullmatch(r"\d{1,5}", tag) for tag in tags) and not set(tags) & {
-        *(class_names or ())
-    }:
-        tags = list(map(int, tags))
-        class_names = class_names or [str(number) for number in range(max(tags) + 1)]
-        if max(tags) >= len(class_names):
-            raise refuse("class_names", class_names, f"long enough for the tag {max(tags)}")
-    numbers, names = numbered(tags, class_names, is_part=is_part)
-    vectors = np.zeros((len(lists), len(names or ())), "float32")
+    are_numbers = all(re.fullmatch(r"\d{1,5}", tag) for tag in {*tags, *known})
+    if are_numbers and not set(tags) & set(class_names or ()):
+        numbers = np.array(list(map(int, tags)))
+        class_names = class_names or list(map(str, range(max(map(int, known or tags)) + 1)))
+        if numbers.max() >= len(class_names):
+            raise ValueError(
+                f"There is a tag {numbers.max()}, but the classes are only 0 to "
+                f"{len(class_names) - 1}. Pass {option('class_names')} with a name for each."
+            )
+    else:
+        class_names = class_names or part.class_names(tags, known)
+        numbers = labels.Numbering(class_names)(tags)
+    vectors = np.zeros((len(lists), len(class_names)), "float32")
     vectors[np.repeat(np.arange(len(lists)), list(map(len, lists))), numbers] = 1
-    return vectors, names
+    return vectors, class_names
 
 
-def _typed(cells: Sequence[str], path: Path, class_names: list[str] | None) -> Sequence[Any]:
+def _typed(cells: Sequence[str], table: Table, path: Path) -> Sequence[Any]:
     """Returns a table's label cells as integers, floats or class names."""
-    cells = [as_written(cell) for cell in cells]
-    if class_names and set(cells) & set(class_names):
-        return cells
+    if _has_decimal_commas(cells, table.delimiter):
+        cells = [cell.replace(",", ".") for cell in cells]
     # A plus sign and a fraction of zeros are a spreadsheet's doing. Other differences may be meant.
     plain = [re.sub(r"^\+|(\.0*|,0{0,2})$", "", cell) for cell in cells]
     plain = ["0" if cell == "-0" else cell for cell in plain]
     if all(re.fullmatch(r"-?\d{1,30}", cell) for cell in plain):
         _require_one_spelling(plain, int, path)
         return list(map(int, plain))
-    numbers = [
-        cell for cell in cells if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", cell)
-    ]
+    numbers = [cell for cell in cells if DECIMAL.fullmatch(cell) and "," not in cell]
     if len(numbers) == len(cells):
         _require_one_spelling([cell or "0" for cell in plain], float, path)
         values = [float(cell) for cell in cells]
         whole = all(value.is_integer() and abs(value) < 2**53 for value in values)
         return list(map(int, values)) if whole else values
     texts = sorted(set(cells) - set(numbers))
-    if len(numbers) > len(cells) / 2 or all(
-        re.fullmatch(r"[+-]?[\d.,\s]+", text) for text in texts
-    ):
+    words = [t for t in texts if not (re.fullmatch(r"[+-]?[\d.,\s]+", t) or GAP.fullmatch(t))]
+    if len(numbers) > len(cells) / 2 or not words:
+        odd = min(texts, key=lambda text: bool(DECIMAL.fullmatch(text)))
         raise ValueError(
-            f"The labels in {path} look like numbers, but {texts[0]!r} is not a plain one. Write "
-            f"numbers with a decimal point, or pass {option('class_names')} if they are names."
+            f"The labels in {path} look like numbers, but {odd!r}, for "
+            f"{table.images[cells.index(odd)].name}, is not a plain one. Write numbers with a "
+            f"decimal point, or pass {option('multi_label')} if they are lists of tags, or "
+            f"{option('class_names')} if they are names."
         )
     _require_one_spelling(texts, str.casefold, path)
     return cells
+
+
+def _has_decimal_commas(cells: Sequence[str], delimiter: str) -> bool:
+    """Returns whether the cells are numbers as a European spreadsheet saves them."""
+    if delimiter not in (";", "\t") or not all(map(DECIMAL.fullmatch, cells)):
+        return False
+    commas = [cell for cell in cells if "," in cell]
+    may_be_thousands = all(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell) for cell in commas)
+    return not any("." in cell for cell in cells) and (delimiter == ";" or not may_be_thousands)
 
 
 def _require_one_spelling(
@@ -130,28 +139,28 @@ def _require_one_spelling(
 
 
 def numbered(
-    values: Sequence[Any], class_names: list[str] | None, *, is_part: bool
-) -> tuple[np.ndarray, list[str] | None]:
-    """Returns the labels as numbers, and the class names.
-
-    `is_part` says that these images may be only part of a set, and so may lack some classes.
-    """
+    values: Sequence[Any], class_names: list[str] | None, images: Sequence[Path]
+) -> np.ndarray:
+    """Returns the labels as numbers. Text is looked up in `class_names`."""
     if all(isinstance(value, str) for value in values):
-        names = class_names or labels.alphabetical(list(map(str, values)))
-        if is_part and not class_names:
-            warnings.warn(
-                f"The labels are numbered by the {len(names)} classes that these images have, so "
-                "another split that lacks a class would get other numbers. Pass the same "
-                f"{option('class_names')} for every split.",
-                stacklevel=2,
-            )
-        return labels.Numbering(names)(values), names
+        return labels.Numbering(class_names or ())(values)
     alike = len({np.shape(value) for value in values}) == 1
     numbers = labels.as_numbers(values) if alike else None
     if numbers is None:
-        one_of_each_kind = {(type(value), np.shape(value)): value for value in reversed(values)}
-        shown = list(one_of_each_kind.values())[:5]
-        raise refuse("labels", shown, "all class names, or all numbers of one shape")
-    if numbers.ndim == 1 and numbers.dtype.kind == "i":
-        labels.warn_if_unnamed(numbers.max(), class_names)
-    return numbers, class_names
+        odd = _odd_one(values)
+        raise ValueError(
+            f"{option('labels')} must be all class names, or all numbers of one shape, but that "
+            f"of {images[odd]} is {describe(values[odd])}. {labels.NO_GAPS}"
+        )
+    labels.check_named(numbers, class_names)
+    return numbers
+
+
+def _odd_one(values: Sequence[Any]) -> int:
+    """Returns the place of a label that is no name among names, or is unlike the other numbers."""
+    if any(are_names := [isinstance(value, str) for value in values]):
+        return are_names.index(False)
+    are_sound = [labels.as_numbers(value) is not None for value in values]
+    if all(are_sound):
+        are_sound = [np.shape(value) == np.shape(values[0]) for value in values]
+    return are_sound.index(False) if False in are_sound else 0

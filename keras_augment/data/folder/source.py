@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from keras_augment import arguments
-from keras_augment.data.arrays import by_position, check_row_order
+from keras_augment.data.arrays import by_position
 from keras_augment.data.folder import finding, mask_values, opening
 from keras_augment.data.folder.decoder import FolderDecoder
 from keras_augment.data.folder.index import FolderIndex
@@ -12,6 +12,7 @@ from keras_augment.data.folder.label_lookup import Labels
 from keras_augment.data.folder.mask_lookup import MaskOptions
 from keras_augment.data.folder.tables.options import TableOptions
 from keras_augment.data.images.mask_classes import MaskClasses
+from keras_augment.data.labels import categories
 from keras_augment.data.paths import PathLike, absolute
 from keras_augment.data.problems import MAX_PIXELS
 from keras_augment.data.reader import AsFiles, Identity, Reader
@@ -34,7 +35,8 @@ class ImageFolderSource(Source):
         mask_classes: The class of each value in the masks, as in `{0: 0, 255: 1}`, or of each
             `(r, g, b)` colour.
         split: The subfolder to read, where the folder holds splits such as "train" and "test".
-        class_names: The order of the classes. Defaults to alphabetical.
+        class_names: The order of the classes. Defaults to that of a pandas categorical, and else to
+            alphabetical, with "2" before "10".
         name_column: The table's column of image names, by title or index. By default it is
             inferred.
         label_column: The table's column of labels, by title or index. By default it is inferred.
@@ -68,13 +70,11 @@ class ImageFolderSource(Source):
         self.on_error = arguments.one_of("on_error", on_error, ("raise", "skip"))
         limits = opening.checked_limits(channels, image_dtype, max_pixels)
         names = arguments.names("class_names", class_names)
-        columns = labels, masks
-        images, labels, masks = map(by_position, (images, labels, masks))
+        names = names or (None if multi_label else categories(labels))
+        images = by_position(images)
         table = TableOptions.checked(name_column, label_column, multi_label)
         wanted_masks = MaskOptions(masks, mask_suffix, MaskClasses.of(mask_classes))
         found = finding.find(images, labels, wanted_masks, split, names, table)
-        for column in columns:
-            check_row_order(column, found.images, from_folder=not arguments.is_sequence(images))
         self._index = index = FolderIndex(found, limits)
         opening.report_problems(index, on_error)
         mask_values.settle(index, on_error)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 DELIMITERS = ",;\t| "
 DECIMAL = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
+GAP = re.compile(r"|[+-]?(nan|inf(inity)?)|#?n/?a|<na>|null|none", re.IGNORECASE)  # among numbers
 
 Row = tuple[int, list[str]]  # the line number and the cells
 
@@ -23,14 +24,18 @@ class Grid:
     labels_at: list[int]
     is_vector: bool
     separator: str | None  # between the tags in a cell
+    delimiter: str = ""  # between the cells, except in JSON
 
 
 def delimited_rows(content: str, delimiter: str, path: Path) -> list[Row]:
     reader = csv.reader(
         io.StringIO(content, newline=""), delimiter=delimiter, skipinitialspace=True
     )
+    rows, line = [], 1  # a row with a line break in a cell goes by its first line
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        for cells in reader:
+            rows.append((line, [cell.strip() for cell in cells]))
+            line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
             f"{path}, line {reader.line_num}: {error}. Save the file as CSV."

@@ -19,6 +19,7 @@ class ImageNames:
     """Finds an image by its path or its name, with or without the suffix, or in another case."""
 
     def __init__(self, images: Sequence[Path], folders: Sequence[Path]) -> None:
+        self.example = images[0].name
         self._tiers: list[dict[str, set[Path]]] = [{}, {}, {}]
         for image in images:
             whole = image.absolute()
@@ -44,12 +45,11 @@ class ImageNames:
 
 def locate_names(
     path: Path,
-    content: str,
     readings: Iterable[tuple[str, list[Row]]],
     names: ImageNames,
     given: str | int | None,
 ) -> tuple[str, list[Row], int]:
-    """Picks the reading of `content` in which one column names the most images.
+    """Picks the reading of a table in which one column names the most images.
 
     A reading is a delimiter and the rows that it gives. Returns those two, and that column.
     """
@@ -69,9 +69,7 @@ def locate_names(
     _, delimiter, rows, columns = best
     if not columns:
         where = "no column that" if given is None else f"no column {given!r} that"
-        raise ValueError(
-            f"{path} has {where} names any of the images. It starts with {content[:80]!r}."
-        )
+        raise ValueError(f"{path} has {where} names any of the images, such as {names.example!r}.")
     # Labels such as "1" can match image names too, but a column of labels repeats its values.
     varied = [c for c in columns if len({cell_at(row, c) for row in rows}) * 2 > len(rows)]
     varied = varied or columns

@@ -1,12 +1,14 @@
 """Finds a table's header, if it has one, and the columns that hold its labels."""
 
 import re
-import warnings
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from keras_augment.arguments import option
+from keras_augment.data.folder.tables.boxes import holds_boxes, refuse_boxes
 from keras_augment.data.folder.tables.cells import DECIMAL, Row, as_number, cell_at, column_of
+from keras_augment.data.folder.tables.names import ImageNames
 from keras_augment.data.paths import IMAGE_SUFFIX
 from keras_augment.data.problems import list_option
 
@@ -28,7 +30,7 @@ def split_header(
     """
     body = [row for row in below if row[1] not in [cells for _, cells in above]]
     patterns = {_pattern(cell_at(row, names_at)) for row in body}
-    form_of = _pattern if len(patterns) == 1 and "0" in min(patterns) else _form
+    form_of = _pattern if len(patterns) == 1 and "0" in min(patterns) else form_of_name
     forms = {form_of(cell_at(row, names_at)) for row in body}
     others = {c for _, cells in body for c, cell in enumerate(cells) if cell} - {names_at}
     values = {c: {cell_at(row, c) for row in body} - {""} for c in others}
@@ -45,28 +47,28 @@ def split_header(
     def is_data(row: Row) -> bool:
         if others and all(cell_at(row, c) in values[c] for c in others):
             return True
-        form = _form(cell_at(row, names_at))
+        form = form_of_name(cell_at(row, names_at))
         under_titles = any(is_titled(other) for other in wide if other[0] < row[0])
         return could_be_data(row) and (form == "numbered" or bool(numeric) or under_titles)
 
     wide = [row for row in above if sum(map(bool, row[1])) > 1]
     missing = [
-        r for r in above if _form(cell_at(r, names_at)) == "file" or (r in wide and is_data(r))
+        r
+        for r in above
+        if form_of_name(cell_at(r, names_at)) == "file" or (r in wide and is_data(r))
     ]
     heads = [row for row in wide if row not in missing]
-    if (
-        len(heads) > 1
-        and is_titled(heads[-2])
-        and not re.search(r"\w", cell_at(heads[-1], names_at))
-    ):
-        heads.pop()  # a row of units, under the titles
+    if len(heads) > 1 and not is_titled(heads[-1]):
+        if numeric and all(_is_number(cell_at(heads[-1], c)) for c in numeric):
+            missing.append(heads.pop())  # a row of totals, under the titles
+        elif is_titled(heads[-2]) and not re.search(r"\w", cell_at(heads[-1], names_at)):
+            heads.pop()  # a row of units
     header = heads[-1] if heads else None
     if header and could_be_data(header):
         way_out = option("name_column", repr(cell_at(header, names_at)))
-        warnings.warn(
-            f"{path}, line {header[0]} is taken for the header, though it could name a missing "
-            f"image. If it is the header, pass {way_out}.",
-            stacklevel=2,
+        raise ValueError(
+            f"{path}, line {header[0]} could be the header, or could name a missing image. If it "
+            f"is the header, pass {way_out}. Otherwise remove the row."
         )
     return header[1] if header else [], missing
 
@@ -75,7 +77,7 @@ def _pattern(name: str) -> str:
     return re.sub(r"\d+", "0", name)
 
 
-def _form(name: str) -> str:
+def form_of_name(name: str) -> str:
     if IMAGE_SUFFIX.fullmatch(Path(name).suffix):
         return "file"
     return "numbered" if re.search(r"\d", name) else "word"
@@ -90,13 +92,14 @@ def label_columns(
     titles: list[str],
     body: Sequence[Row],
     names_at: int,
+    names: ImageNames,
     given: str | int | list[str | int] | None,
 ) -> tuple[list[int], bool]:
     """Returns the columns of the labels, and whether they make a vector."""
     others = sorted({c for _, cells in body for c, cell in enumerate(cells) if cell} - {names_at})
     shown = [cell_at((0, titles), c) or c for c in others]
     advice = (
-        f"Pass {option('label_column')} with one of {shown}, or {list_option('label_column')} "
+        f"Pass {option('label_column')} with one of {shown[:20]}, or {list_option('label_column')} "
         "with a list of them for a vector."
         if others
         else "It has only names."
@@ -108,12 +111,25 @@ def label_columns(
                 raise ValueError(f"There is no column {each!r} in {path}. {advice}")
             columns.append(column)
         return columns, isinstance(given, list)
+    # Rows without an image, such as totals, are reported later, and say nothing of the columns.
+    body = [row for row in body if names.find(cell_at(row, names_at))] if others[1:] else []
+    if body and holds_boxes(titles, body, names_at):
+        raise refuse_boxes(path)
     titled = [c for c in others if cell_at((0, titles), c).lower() in _LABEL_TITLES]
     titled = titled or [c for c in others if cell_at((0, titles), c).lower() == "tags"]
     if len(others) == 1 or len(titled) == 1:
         return titled or others, False
-    cells = {cell_at(row, c) for row in body for c in others} - {""}
-    values = {as_number(cell) if DECIMAL.fullmatch(cell) else None for cell in cells}
-    if others and titles and (values <= {0, 1} or values <= {-1, 1}):  # a column for each class
-        return others, True
-    raise ValueError(f"It is not clear which column holds the labels in {path}. {advice}")
+    cause = ""
+    if others and titles:
+        # There is a column for each class if each is mostly numbers, and those are 0 and 1.
+        cells = [(row[0], c, cell) for c in others for row in body if (cell := cell_at(row, c))]
+        numbers = [(line, c, cell) for line, c, cell in cells if DECIMAL.fullmatch(cell)]
+        counted, filled = (Counter(c for _, c, _ in each) for each in (numbers, cells))
+        values = {as_number(cell) for _, _, cell in numbers}
+        if all(2 * counted[c] >= filled[c] for c in others):
+            no = -1 if -1 in values and 0 not in values else 0
+            odd = [(line, cell) for line, _, cell in numbers if as_number(cell) not in (no, 1)]
+            if not odd:
+                return others, True
+            cause = ", since line {} has {!r} and not {} or 1".format(*min(odd), no)
+    raise ValueError(f"It is not clear which column holds the labels in {path}{cause}. {advice}")
