@@ -49,6 +49,7 @@ class Index:
     keypoint_pairs: list[tuple[int, int]] | None = None
     category_ids: list[int] | None = None
     ignored_class: int | None = None  # of mask pixels that have no class, if the format has one
+    lacks_masks = False  # whether some objects have only a box, where others have masks
     ids_per_file = FILE
     most_copies = 1  # how often one record is listed, since a subset may repeat it
     _origin: "Index | None" = None
@@ -61,6 +62,7 @@ class Index:
         self.labelled, self.max_boxes = origin.labelled, origin.max_boxes
         self.per_object, self.keypoint_pairs = origin.per_object, origin.keypoint_pairs
         self.category_ids, self.ignored_class = origin.category_ids, origin.ignored_class
+        self.lacks_masks = origin.lacks_masks
 
     def count(self) -> int:
         raise NotImplementedError
@@ -69,7 +71,7 @@ class Index:
         return self._origin.class_names() if self._origin else None
 
     def seems_sorted(self) -> bool:
-        """Returns whether the records seem sorted by class, beyond what shuffling can mix."""
+        """Returns whether the records of a stream seem to be stored class by class."""
         return False
 
     def problems(self) -> list[Problem]:
@@ -138,6 +140,10 @@ class StreamedIndex(Index):
     def container(self, segment: Segment) -> Container:
         raise NotImplementedError
 
+    def offsets(self, ids: np.ndarray) -> np.ndarray | None:
+        """Returns the byte at which each of these records starts, if they can be read by that."""
+        return None
+
     def damage_in(self, file: int) -> Problem:
         """Explains why a file did not give the records that it should have."""
         return Problem(self.files[file], None, "the file has changed since it was opened.")
@@ -150,11 +156,25 @@ class StreamedIndex(Index):
 class PickedStream(StreamedIndex):
     """Picks some of a stream's records by their `ids`. The others are read, but passed over."""
 
+    is_sorted = False  # set on an index that is made to mix records which are sorted by class
+
     def __init__(self, origin: StreamedIndex, ids: np.ndarray) -> None:
         self.origin: StreamedIndex = origin.origin if isinstance(origin, PickedStream) else origin
         self.take_after(origin, ids)
         self.sizes = origin.sizes
         self.record_bytes, self.fixed_length = origin.record_bytes, origin.fixed_length
+
+    @classmethod
+    def of_sorted(cls, index: StreamedIndex) -> "PickedStream":
+        """Lists all the records of a sorted stream, so that an order can take them one by one."""
+        if isinstance(index, PickedStream):
+            ids = index.ids
+        else:
+            runs = (s.file * FILE + s.first + np.arange(s.count) for s in index.segments("exact"))
+            ids = np.concatenate(list(runs))
+        listed = cls(index, ids)
+        listed.is_sorted = True
+        return listed
 
     def count(self) -> int:
         return len(self.ids)

@@ -25,6 +25,7 @@ from keras_augment.data.reader import on_host
 
 FILES_AT_ONCE = 16  # that a shuffled stream takes records from, in turn
 _BUFFER_RECORDS, _BUFFER_BYTES = 10_000, 2**28
+_WHOLE_SET_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Order:
     buffer: int | None = None
     class_sizes: np.ndarray | None = None  # if the rows go class by class, and are to be balanced
     copies: int = 1  # of each row that is read, which `count` includes
+    offsets: np.ndarray | None = None  # of a stream's records, if each is to be read by itself
 
     @classmethod
     def of(cls, index: Index, counting: Counting = "stated") -> "Order":
@@ -62,7 +64,8 @@ class Order:
     @classmethod
     def of_shard(cls, index: Index, number: int, shards: int, *, equal: bool) -> "Order":
         """Returns one worker's part. Parts are fixed, so they are disjoint under any seeds."""
-        if isinstance(index, ListedIndex):  # a run of rows would hold only some of the classes
+        # A run of sorted rows would hold only some of the classes.
+        if isinstance(index, ListedIndex) or (isinstance(index, PickedStream) and index.is_sorted):
             part = cls._of_rows(index, np.arange(number, index.count(), shards))
         elif isinstance(index, PickedStream):  # a run of records lies in few of the files
             by_place = np.argsort(index.ids, kind="stable")
@@ -93,6 +96,30 @@ class Order:
 
     def shuffled(self, seed: int, buffer: int | None) -> "Order":
         return replace(self, seed=seed % 2**62, buffer=buffer)
+
+    def fully_mixed(self) -> "Order":
+        """Returns an order that mixes sorted records and copies, which a usual buffer cannot.
+
+        A set that fits in memory is shuffled there. Of a larger one, each record is read from its
+        own place in its file.
+        """
+        index, count = self.index, self.count or 0
+        if not isinstance(index, PickedStream) or self.buffer or count <= self.buffer_records:
+            return self
+        if not index.is_sorted and self.most_copies <= max(self.buffer_records // 8, 1):
+            return self
+        if count * index.record_bytes <= _WHOLE_SET_BYTES:
+            return replace(self, buffer=count)
+        if (offsets := index.origin.offsets(index.ids)) is not None:
+            return replace(self, offsets=offsets)
+        cause = f"A record comes {self.most_copies} times in a row"
+        raise ValueError(
+            f"{'The records are sorted by class' if index.is_sorted else cause}, so the batches "
+            "would be poorly mixed. Compressed and remote files can be read only from their start. "
+            "Read them through source.cached(folder), or write them again with "
+            "ka.write_tfrecords(source, prefix), uncompressed and on a local disk. Or pass "
+            f"shuffle_buffer={count}, which takes {count * index.record_bytes / 1e9:.1f} GB."
+        )
 
     def repeated(self, copies: int) -> "Order":
         """For a listed index, an order that reads each of its rows that many times."""
@@ -193,11 +220,14 @@ def _part(segments: Sequence[Segment], number: int, count: int) -> list[Segment]
     return chosen
 
 
-def epoch_numbers() -> Dataset:
-    """Returns a dataset of one number, which is new for each iterator but repeats across runs."""
+def epoch_numbers(steps_before: int, datasets_before: int) -> Dataset:
+    """Returns a dataset of one number, which is new for each iterator but repeats across runs.
+
+    The arguments say what the run has done so far. Others give other numbers.
+    """
     numbers = tf.raw_ops.RandomDatasetV2(
-        seed=1,
-        seed2=1,
+        seed=1 + steps_before,
+        seed2=1 + datasets_before,
         seed_generator=tf.raw_ops.DummySeedGenerator(),
         output_types=[tf.int64],
         output_shapes=[[]],

@@ -2,11 +2,12 @@
 
 import hashlib
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from keras_augment.arguments import refuse
+from keras_augment.arguments import is_integer, refuse
 from keras_augment.data.index import ListedIndex, PickedStream, Sizes, StreamedIndex
 from keras_augment.data.lazy import tf
 from keras_augment.data.reader import Reader, on_host
@@ -22,7 +23,7 @@ def checked_indices(indices: Any, count: int) -> np.ndarray:
         places = np.flatnonzero(places)
     if places.dtype.kind not in "iu" or not len(places):
         allowed = f"a list of one or more integers, a slice, or a list of {count} truth values"
-        raise refuse("indices", indices if np.size(indices) < 10 else type(indices), allowed)
+        raise refuse("indices", indices, allowed)
     if len(outside := places[(places < -count) | (places >= count)]):
         raise IndexError(
             f"`indices` holds {outside[0]}, but the source has {count} readable records, "
@@ -31,32 +32,53 @@ def checked_indices(indices: Any, count: int) -> np.ndarray:
     return places.astype("int64") % count
 
 
-def held_out(roster: Roster, fraction: float, seed: int) -> np.ndarray:
-    """Returns whether each record is held out. Each class gives its share, to within one record.
+def in_order_of(truths: Any, names: list[str]) -> Any:
+    """Arranges a Series by its index, if that holds these names or else their stems."""
+    for key in (str, lambda name: Path(str(name)).stem):
+        rows, wanted = list(map(key, truths.index)), list(map(key, names))
+        is_text = not any(map(is_integer, truths.index[:1]))
+        if is_text and rows != wanted and sorted(rows) == sorted(wanted):
+            if len(set(rows)) < len(rows):
+                raise ValueError(
+                    "The index of `indices` is in another order than source.names, and does not "
+                    "tell all the records apart. Index it by source.names."
+                )
+            return truths.set_axis(rows)[wanted]
+        if rows == wanted:
+            break
+    return truths
 
-    A released seed must keep its split, and `RandomState` is the one that NumPy never changes.
+
+def held_out(roster: Roster, originals: np.ndarray, fraction: float, seed: int) -> np.ndarray:
+    """Returns whether each record is held out. Each class gives its share, to within one image.
+
+    `originals` names the image that each record is a copy of. A hash of that name and the seed
+    ranks it within its class, so its side hardly depends on which other images there are.
     """
-    # A subset may hold a record twice, and then both go the same way.
-    _, rows, copies = np.unique(roster.ids, return_index=True, return_inverse=True)
-    count, rng = len(rows), np.random.RandomState(seed % 2**32)
-    wanted = round(count * fraction)
+    names, rows, copies = np.unique(originals, return_index=True, return_inverse=True)
+    count, wanted = len(names), round(len(names) * fraction)
     if not 0 < wanted < count:
         raise ValueError(
-            f"Holding out {fraction:g} of {count} record(s) leaves one part empty. "
+            f"Holding out {fraction:g} of {count} different image(s) leaves one part empty. "
             "Choose another fraction."
         )
-    labels = np.zeros(count) if roster.classes is None else roster.classes[rows]
+    digests = (hashlib.blake2b(b"%d:%s" % (seed, name), digest_size=8).digest() for name in names)
+    scores = np.frombuffer(b"".join(digests), ">u8")
+    labels = np.zeros(count)
+    if roster.classes is not None:  # copies may disagree in their class, and have no fixed order
+        labels = roster.classes[rows]
+        np.minimum.at(labels, copies, roster.classes)
     _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    by_class, starts = np.lexsort((scores, classes)), np.cumsum(sizes) - sizes
 
-    shares = sizes * wanted / count
+    shares = sizes * fraction
     quotas = shares.astype("int64")
-    # The records that rounding leaves over come first from classes that keep one for training.
-    claims = np.lexsort((rng.random_sample(len(sizes)), quotas - shares, quotas + 1 >= sizes))
+    # The images that rounding leaves over come first from classes that keep one for training.
+    claims = np.lexsort((scores[by_class[starts]], quotas - shares, quotas + 1 >= sizes))
     quotas[claims[: wanted - quotas.sum()]] += 1
 
-    by_class = np.lexsort((rng.random_sample(count), classes))
     ranks = np.empty(count, "int64")
-    ranks[by_class] = np.arange(count) - (np.cumsum(sizes) - sizes)[classes[by_class]]
+    ranks[by_class] = np.arange(count) - starts[classes[by_class]]
     return (ranks < quotas[classes])[copies]
 
 

@@ -62,12 +62,17 @@ def read(reader: Reader, *, skips: bool) -> Roster:
 def _classes(groups: list[np.ndarray], spec: Any) -> np.ndarray | None:
     """Returns each record's rarest class, or None unless the labels show two or more classes.
 
-    The labels may be one number for each record, a padded list, or a vector of 0 and 1.
+    The labels may be one number for each record, a padded list, or a vector with a weight for each
+    class, of which the largest count.
     """
     if spec.shape.rank == 1 and spec.shape[0] not in (None, 1):
-        if not _are_binary(groups):
+        if not _are_weights(np.concatenate(groups)):
             return None
-        groups = [np.where(group == 1, np.arange(spec.shape[0]), NO_CLASS) for group in groups]
+        places = np.arange(spec.shape[0])
+        groups = [
+            np.where((group == group.max(1, keepdims=True)) & (group > 0), places, NO_CLASS)
+            for group in groups
+        ]
     elif spec.shape.rank > 1 or not (spec.dtype.is_integer or _are_binary(groups)):
         return None
     lists = [
@@ -86,6 +91,13 @@ def _classes(groups: list[np.ndarray], spec: Any) -> np.ndarray | None:
         places = np.searchsorted(classes, each)
         rarest.append(each[np.arange(len(each)), rarity[places].argmin(axis=1)])
     return np.concatenate(rarest)
+
+
+def _are_weights(vectors: np.ndarray) -> bool:
+    """Tells weights of classes from measurements: some rows are 0 and 1, or all add up to 1."""
+    is_within = vectors.min() >= 0 and vectors.max() <= 1
+    has_hard_row = np.isin(vectors, (0, 1)).all(axis=1).any()
+    return bool(is_within and (has_hard_row or np.allclose(vectors.sum(axis=1), 1, atol=0.02)))
 
 
 def _are_binary(groups: list[np.ndarray]) -> bool:

@@ -4,7 +4,6 @@ import functools
 import itertools
 import os
 import random
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,34 +12,24 @@ import keras
 import numpy as np
 
 from keras_augment import arguments
-from keras_augment.data import picking, roster, survey
+from keras_augment.data import originals, picking, roster, survey
 from keras_augment.data.cache.filling import cached
-from keras_augment.data.columns import CLASS_MASKS
 from keras_augment.data.images import resizing
 from keras_augment.data.images.paired import with_pixels
-from keras_augment.data.index import PickedStream
+from keras_augment.data.index import Index, PickedStream, StreamedIndex
 from keras_augment.data.lazy import Dataset, tf, traced_as_written
-from keras_augment.data.order import Order
+from keras_augment.data.order import Order, default_buffer
 from keras_augment.data.paths import PathLike, as_paths
 from keras_augment.data.problems import Problem
 from keras_augment.data.reader import Reader
 from keras_augment.data.tfdata import dataset as driver
 from keras_augment.data.tfdata.augmenting import Augmenting
 from keras_augment.data.tfdata.batching import Batching, Keys
+from keras_augment.data.tfdata.progress import Course
 from keras_augment.data.tfdata.tally import Tally
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.pipeline import Pipeline
 
-_SORTED = (
-    "The records seem to be sorted by class, so each batch will hold only a few classes. Write "
-    "them again in a random order, read them through source.cached(), or pass "
-    "shuffle_buffer={count} if that many fit in memory."
-)
-_BUNCHED = (
-    "To balance the classes, a record must come {copies} times in an epoch. TFRecords give its "
-    "copies one after another, which the shuffle buffer cannot spread out. Read them through "
-    "source.cached(), or raise `shuffle_buffer`."
-)
 _MOST_COPIES = 4096
 _spread_datasets = itertools.count()
 
@@ -95,21 +84,17 @@ class Source:
         if self._tally is None:
             return self._roster
         failed = [id_ for id_, _ in survey.undecodable(self._reader)]
-        if failed and CLASS_MASKS in self._reader.keys.usual:
-            warnings.warn(
-                f"{len(failed)} damaged record(s) are left out, as by records(). A dataset keeps "
-                "those whose damage lies in a target that it does not read, so take its names "
-                'from the key "names".',
-                stacklevel=4,
-            )
         return self._roster[~np.isin(self._roster.ids, failed)]
 
     def subset(self, indices: Sequence[int] | Sequence[bool] | slice) -> "Source":
         """A source of the records at these places in `records()` and `names`, in this order.
 
         Args:
-            indices: Integers, which may repeat, a slice, or a truth value for each record.
+            indices: Integers, which may repeat, a slice, or a truth value for each record. Truth
+                values in a pandas Series whose index holds the names are matched by those.
         """
+        if hasattr(indices, "iloc") and np.asarray(indices).dtype == bool:
+            indices = picking.in_order_of(indices, self.names)
         chosen = self._readable[picking.checked_indices(indices, len(self._readable.ids))]
         return PickedSource(self, chosen)
 
@@ -117,15 +102,18 @@ class Source:
         """Splits the records in two: the rest, for training, and `fraction` of them.
 
         Each class is split in that proportion, and both parts keep all the class names. An image
-        with several classes, or with boxes, counts as its rarest class.
+        with several classes, or with boxes, counts as its rarest class. Copies of one image stay
+        together, and count as one.
 
         Args:
             fraction: The share to hold out, between 0 and 1.
-            seed: The same seed gives the same split of the same records.
+            seed: With the records' names, it decides the split. So a new file moves only a few.
         """
         if not (arguments.is_number(fraction) and 0 < fraction < 1):
             raise arguments.refuse("fraction", fraction, "a number between 0 and 1, such as 0.2")
-        held = picking.held_out(self._roster, fraction, arguments.integer("seed", seed))
+        seed = arguments.integer("seed", seed)
+        images = originals.of(self._reader, self._roster)
+        held = picking.held_out(self._roster, images, fraction, seed)
         rest, part = (
             PickedSource(self, self._roster[held == side], (float(fraction), int(seed), side))
             for side in (False, True)
@@ -252,15 +240,17 @@ class Source:
 
         reader, shard = self._reader, _checked_shard(shard)
         buffer = arguments.optional_integer("shuffle_buffer", shuffle_buffer, 1)
-        if arguments.flag("balance", balance):
-            reader, order = self._balanced(shuffle, shard or (0, 1))
-        elif shard:
-            order = Order.of_shard(reader.index, *shard, equal=training)
+        balance = arguments.flag("balance", balance)
+        if balance:
+            reader = self._with_classes(shuffle)
+        index = _mixable(reader.index, shard) if shuffle and buffer is None else reader.index
+        if balance:
+            assert self._roster.classes is not None
+            order = Order.balanced(index, self._roster.classes, *(shard or (0, 1)))
         else:
-            order = Order.of(reader.index)
+            order = Order.of_shard(index, *shard, equal=training) if shard else Order.of(index)
         if shuffle:
-            order = order.shuffled(order_seed, buffer)
-            _warn_if_unmixed(order)
+            order = order.shuffled(order_seed, buffer).fully_mixed()
         if pipeline is not None:
             reader = with_pixels(reader, dict(pipeline._program.settings.targets))
         if copies > 1 and reader.is_cache:  # from which reading again costs nothing
@@ -298,10 +288,26 @@ class Source:
                 f"{order.count} records give no batch of {batch_size}. Lower `batch_size` or the "
                 "number of shards, or leave `drop_remainder` off."
             )
-        first_step = start_step if repeat else None
-        return driver.batches(reader, order, batching, self._tally, first_step, shard is not None)
+        course = Course(
+            reader.identity,
+            pipeline,
+            training=training,
+            shuffles=shuffle,
+            repeats=repeat,
+            has_seed=seed is not None,
+            start=start_step,
+        )
 
-    def _balanced(self, shuffle: bool, shard: tuple[int, int]) -> tuple[Reader, Order]:
+        @traced_as_written
+        def from_step(step: int) -> Dataset:
+            return driver.batches(reader, order, batching, self._tally, course, step, bool(shard))
+
+        from keras_augment.data.tfdata.source_dataset import SourceDataset
+
+        return SourceDataset(from_step, from_step(start_step), start_step, reader, course)
+
+    def _with_classes(self, shuffle: bool) -> Reader:
+        """A reader of the records in the roster, whose classes can be balanced."""
         if not shuffle:
             raise ValueError(
                 "balance=True draws records at random, so it is for training. Leave it out, or "
@@ -312,8 +318,7 @@ class Source:
                 "balance=True needs labels or boxes of two or more classes, which these records "
                 "lack. Leave it out."
             )
-        reader = picking.picked(self._reader, self._roster.ids)
-        return reader, Order.balanced(reader.index, self._roster.classes, *shard)
+        return picking.picked(self._reader, self._roster.ids)
 
     def _check_resumable(self, start_step: int, repeat: bool, seed: int | None) -> None:
         if not start_step:
@@ -364,14 +369,12 @@ class PickedSource(Source):
         return self._whole.index.problems() + super().verify()
 
 
-def _warn_if_unmixed(order: Order) -> None:
-    if order.buffer is None and order.index.seems_sorted():
-        if (order.count or 0) > order.buffer_records or order.rows is None:
-            warnings.warn(_SORTED.format(count=order.count), stacklevel=5)
-    elif isinstance(order.index, PickedStream):
-        overflows = (order.count or 0) > order.buffer_records
-        if overflows and order.most_copies > max(order.buffer_records // 8, 1):
-            warnings.warn(_BUNCHED.format(copies=order.most_copies), stacklevel=5)
+def _mixable(index: Index, shard: tuple[int, int] | None) -> Index:
+    """Lists a stream's records if they are sorted by class, and a buffer or a shard holds few."""
+    if not isinstance(index, StreamedIndex):
+        return index
+    sees_a_part = shard is not None or index.count() > default_buffer(index.record_bytes)
+    return PickedStream.of_sorted(index) if sees_a_part and index.seems_sorted() else index
 
 
 def _default_seeds(shard: Any) -> tuple[int, int]:

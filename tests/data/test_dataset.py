@@ -277,7 +277,7 @@ def test_opening_a_thousand_shards_reads_a_few(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("spread", [False, True])
-def test_a_dataset_built_anew_draws_anew_unless_it_is_seeded(source, monkeypatch, spread):
+def test_a_dataset_built_anew_draws_anew_unless_it_has_a_seed_itself(source, monkeypatch, spread):
     def draws(layer, **options):
         return batches(source.dataset(41, layer, training=True, shuffle=False, **options))[0][0]
 
@@ -287,7 +287,10 @@ def test_a_dataset_built_anew_draws_anew_unless_it_is_seeded(source, monkeypatch
     assert (draws(layer) != draws(layer)).mean() > 0.9
     if not spread:  # a seed is used before the workers are looked for
         equal(draws(layer, seed=1), draws(layer, seed=1))
-        equal(draws(seeded), draws(seeded))
+        first, second = draws(seeded), draws(seeded)
+        again = ka.RandomBrightness(shift=(0, 1), seed=1)
+        assert (first != second).mean() > 0.8
+        equal([draws(again), draws(again)], [first, second])
 
 
 def test_the_global_seed_repeats_a_dataset_that_is_built_anew(source):
@@ -341,31 +344,6 @@ print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024)
 """
     whole_batch = 48 * 3000 * 4000 * 3
     assert int(python("-c", code, tmp_path / "a.jpg")) < whole_batch / 3
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("labels", "shards", "warns"),
-    [
-        (np.arange(10_800) // 2700, 1, True),
-        (np.arange(10_800) // 270, 20, True),
-        (np.arange(10_800) // 2700, 4, False),  # the files are read side by side
-        (np.arange(10_800) % 4, 1, False),
-        (np.arange(10_800) % 500 == 499, 1, False),  # a rare class
-    ],
-)
-def test_records_sorted_by_class_get_a_warning(tmp_path, recwarn, labels, shards, warns):
-    data = np.zeros((len(labels), 1, 1, 1), "uint8"), labels
-    options = {"num_shards": shards, "encoding": "raw", "shuffle": False, "progress": False}
-    ka.write_tfrecords(data, tmp_path / "set", **options)
-    source = ka.TFRecordSource(tmp_path)
-    if warns and shards == 1:
-        source.dataset(8, training=True, shuffle_buffer=len(labels))
-        source.dataset(8, training=False)
-        assert not [w for w in recwarn if "sorted" in str(w.message)]
-    source.dataset(8, training=True)
-    found = [w for w in recwarn if "shuffle_buffer=10800" in str(w.message)]
-    assert [w.filename for w in found] == [__file__] * warns
 
 
 @pytest.mark.slow

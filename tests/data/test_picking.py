@@ -1,15 +1,18 @@
 """Holdouts, subsets, names and balance, on every kind of source."""
 
+import hashlib
+import re
 from collections import Counter
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_augment as ka
-from keras_augment.data import picking
+from keras_augment.data import originals, picking, roster
 from keras_augment.data.roster import Roster
 from keras_augment.data.tfdata import streams
 from tests.data.annotated import write_coco
@@ -71,23 +74,80 @@ def test_a_holdout_is_stratified_and_a_subset_keeps_its_order(source):
 
 
 def test_a_seed_keeps_its_split(folder):
-    assert folder.holdout(0.1, seed=0)[1].names == ["a/11.png", "a/13.png", "b/31.png", "c/37.png"]
+    def score(name):
+        return hashlib.blake2b(f"0:{name}".encode(), digest_size=8).digest()
+
+    ranked = [sorted((name for name in NAMES if name[0] == c), key=score) for c in "abc"]
+    assert folder.holdout(0.25)[1].names == sorted(ranked[0][:6] + ranked[1][:3] + ranked[2][:1])
+
+
+def held_out(classes, fraction, seed, names=None):
+    names = np.array([b"%d" % n for n in names or range(len(classes))], object)
+    listed = Roster(np.arange(len(classes)), names, np.array(classes))
+    return picking.held_out(listed, names, fraction, seed)
 
 
 @given(st.lists(st.integers(-1, 5), min_size=2, max_size=60), st.floats(0.01, 0.99), st.integers())
 def test_each_class_gives_its_share(classes, fraction, seed):
-    roster, wanted = (
-        Roster(np.arange(len(classes)), None, np.array(classes)),
-        round(len(classes) * fraction),
-    )
+    wanted = round(len(classes) * fraction)
     if not 0 < wanted < len(classes):
         with pytest.raises(ValueError, match="leaves one part empty"):
-            picking.held_out(roster, fraction, seed)
+            held_out(classes, fraction, seed)
         return
-    held = roster.classes[picking.held_out(roster, fraction, seed)]
+    held = np.array(classes)[held_out(classes, fraction, seed)]
     assert len(held) == wanted
     for label, count in Counter(classes).items():
-        assert abs((held == label).sum() - count * wanted / len(classes)) <= 1
+        assert abs((held == label).sum() - count * fraction) <= 1
+
+
+@given(st.integers(1, 100), st.floats(0.05, 0.5), st.integers(0, 999))
+def test_a_side_follows_from_the_name_and_a_new_file_moves_few(kinds, fraction, seed):
+    rng = np.random.default_rng(seed)
+    classes, order = rng.integers(kinds, size=500), rng.permutation(500)
+    before = held_out(classes, fraction, seed)
+    renumbered = kinds - classes[order]
+    assert (held_out(renumbered, fraction, seed, order.tolist()) == before[order]).all()
+    after = held_out([rng.integers(kinds + 1), *classes], fraction, seed, [-1, *range(500)])
+    assert (after[1:] != before).sum() <= 3
+
+
+def test_copies_stay_on_one_side_also_after_packing_and_caching(tmp_path):
+    for n in range(8):
+        for folder in ("a", "b"):
+            save(tmp_path / f"in/{folder}/copy{n}{folder}.png", flat(n))
+        for version in range(3):
+            save(tmp_path / f"in/a/{n}_png.rf.{version}f.png", flat(10 + 3 * n + version))
+    files = ka.ImageFolderSource(tmp_path / "in")
+    packed = pack(files, tmp_path / "set")
+    for seed in range(3):
+        held = files.holdout(0.25, seed=seed)[1].names
+        sizes = Counter(re.search(r"/(copy\d|\d_png)", name)[1] for name in held)
+        assert len(sizes) == 4 and all(n == 2 + ("png" in name) for name, n in sizes.items())
+        assert sorted(packed.holdout(0.25, seed=seed)[1].names) == held
+    assert files.cached().holdout(0.25, seed=seed)[1].names == held
+
+
+def test_copies_join_versions_but_a_shared_name_joins_nothing():
+    names = np.array([b"z.rf.1.jpg", b"z.rf.2.jpg", b"y", b"x", b"same", b"same"], object)
+    found = originals.joined(
+        Roster(np.arange(6), names, None), {0: b"1", 2: b"1", 1: b"2", 3: b"2"}
+    )
+    assert found.tolist() == [b"x"] * 4 + [b"same", b"same:1"]
+
+
+def test_soft_labels_count_for_their_largest_weight(tmp_path):
+    paths = [save(tmp_path / f"{n}.png", flat(n)) for n in range(4)]
+    weights = np.float32([[1, 0, 0], [0, 0, 1], [0.3, 0.6, 0.1], [1, 0, 0]])
+    assert ka.ImageFolderSource(paths, labels=weights)._roster.classes.tolist() == [0, 2, 1, 0]
+    assert roster._are_weights(weights * 0.9 + 0.1 / 3)
+    assert not roster._are_weights(np.float32([[0.2, 0.3], [0.9, 0.6]]))
+
+
+@pytest.mark.parametrize("key", [str, lambda name: name[2:4]])
+def test_a_series_of_truth_values_picks_by_its_names(folder, key):
+    truths = pd.Series(np.array(LABELS) == 2, index=list(map(key, NAMES)))
+    assert folder.subset(truths[::-1]).names == NAMES[36:]
+    assert folder.subset(truths[::-1].reset_index(drop=True)).names == NAMES[:4]
 
 
 @pytest.mark.slow
@@ -118,8 +178,6 @@ def test_balance_draws_classes_equally_often_and_resumes_and_shards(records):
 @pytest.mark.slow
 def test_a_record_that_comes_very_often(records):
     assert Counter(numbers(records.subset([2] * 40 + [39]), shuffle=True)) == {2: 40, 39: 1}
-    with pytest.warns(UserWarning, match="must come 4 times.*cached"):
-        records.dataset(5, training=True, balance=True, shuffle_buffer=8)
 
 
 def test_copies_of_a_record_draw_apart(folder):

@@ -22,7 +22,6 @@ def test_a_seed_keeps_its_order_and_draws(case, tmp_path):
     close(np.array(first_batches(case, tmp_path / "data")), np.array(RELEASED[case]), 0.011)
 
 
-@pytest.mark.filterwarnings("ignore:To balance the classes")
 @pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("case", picked_orders.CASES)
 def test_balanced_picked_cached_and_annotated_sources_keep_theirs(case, tmp_path):

@@ -21,6 +21,7 @@ from keras_augment.data.tfdata.functions import (
     mapped_in_parallel,
     unbatched,
 )
+from keras_augment.data.tfdata.progress import Course
 from keras_augment.data.tfdata.tally import Tally
 from keras_augment.engine import inputs as io
 
@@ -34,15 +35,17 @@ def batches(
     order: Order,
     batching: Batching,
     tally: Tally | None,
-    first_step: int | None,
+    course: Course,
+    first_step: int,
     sharded: bool,
 ) -> Dataset:
-    """One epoch for each iterator or, from `first_step` on, epoch after epoch for ever."""
+    """One epoch for each iterator, or epoch after epoch for ever, after `first_step` steps."""
+    repeat = course.repeats
     size, steps = batching.batch_size, batching.steps(order)
-    first_epoch, skipped_steps = divmod(first_step or 0, steps or 1)
+    first_epoch, skipped_steps = divmod(first_step if repeat else 0, steps or 1)
     # Epochs that follow each other in one stream keep the decoders busy while a buffer refills.
     # They must be whole, since a worker of a tf.data service cuts its batches by counting.
-    in_one_stream = first_step is not None and batching.can_span_epochs and not skipped_steps
+    in_one_stream = repeat and batching.can_span_epochs and not skipped_steps
 
     copies = batching.copies
 
@@ -97,10 +100,10 @@ def batches(
             return finished(copied_in(epoch))
         return finished(regrouped(stored_in(epoch, skipped_in(epoch))))
 
-    if first_step is None:
-        epochs, length = epoch_numbers(), None if tally else steps
-    else:
+    if repeat:
         epochs, length = tf.data.Dataset.range(first_epoch, _FOR_EVER), tf.data.INFINITE_CARDINALITY
+    else:
+        epochs, length = epoch_numbers(first_step, course.datasets_before), None if tally else steps
     if in_one_stream:
         dataset = finished(
             regrouped(flat_mapped(epochs, lambda epoch: stored_in(epoch, epoch * 0)))

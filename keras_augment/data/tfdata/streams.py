@@ -16,6 +16,7 @@ from keras_augment.data.reader import as_names, on_host
 from keras_augment.data.tfdata.functions import (
     filtered,
     flat_mapped,
+    flat_mapped_in_parallel,
     interleaved,
     mapped,
     unbatched,
@@ -66,7 +67,10 @@ def _whole(order: Order, epoch: Tensor) -> Dataset:
 def _picked(order: Order, epoch: Tensor) -> Dataset:
     """Only the records that the order's rows name, each as often as it is named."""
     assert isinstance(order.index, PickedStream)
-    wanted = tf.gather(on_host(order.index.ids), order.rows_in(epoch))
+    rows = order.rows_in(epoch)
+    wanted = tf.gather(on_host(order.index.ids), rows)
+    if order.offsets is not None:
+        return _by_position(order.index, wanted, tf.gather(on_host(order.offsets), rows))
     if order.seed is None and (np.diff(order.index.ids[order.rows]) < 0).any():
         return _out_of_turn(order, epoch, wanted)
     wanted = tf.sort(wanted)
@@ -80,6 +84,30 @@ def _picked(order: Order, epoch: Tensor) -> Dataset:
     if not at_once:
         records = flat_mapped(records, repeated)
     return records if order.seed is None else order.through_buffer(records, epoch)
+
+
+def _by_position(index: StreamedIndex, ids: Tensor, offsets: Tensor) -> Dataset:
+    """Opens a record's file for it alone, which allows any order."""
+    paths = as_names(index.files)
+
+    def read(id_: Tensor, offset: Tensor) -> Dataset:
+        record = _tfrecords(tf.gather(paths, id_ // FILE), "", offset, buffer_bytes=0)
+        stand_in = tf.data.Dataset.from_tensors(BROKEN)
+        data = record.take(1).ignore_errors().concatenate(stand_in).take(1)
+        return tf.data.Dataset.zip(tf.data.Dataset.from_tensors(id_), data)
+
+    return flat_mapped_in_parallel(tf.data.Dataset.from_tensor_slices((ids, offsets)), read)
+
+
+def _tfrecords(path: Tensor, compression: Tensor, offset: Tensor, buffer_bytes: int) -> Dataset:
+    """A file's records from a byte on, which `tf.data.TFRecordDataset` has no argument for."""
+    records = tf.raw_ops.TFRecordDatasetV2(
+        filenames=path[None],
+        compression_type=compression,
+        buffer_size=buffer_bytes,
+        byte_offsets=offset[None],
+    )
+    return tf.data.experimental.from_variant(records, tf.TensorSpec([], tf.string))
 
 
 def _out_of_turn(order: Order, epoch: Tensor, wanted: Tensor) -> Dataset:

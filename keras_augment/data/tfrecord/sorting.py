@@ -1,59 +1,57 @@
-"""Notices records that are sorted by class, which a shuffle buffer cannot mix."""
+"""Notices records that are sorted by class, and locates them so that they can be mixed."""
 
+import collections
 import itertools
 from collections.abc import Iterable
 from typing import Any
 
-from keras_augment.data.order import FILES_AT_ONCE, default_buffer
-from keras_augment.data.paths import located
+import numpy as np
+
+from keras_augment.data.index import FILE
+from keras_augment.data.paths import is_remote, located
 from keras_augment.data.tfrecord import framing
 from keras_augment.data.tfrecord.catalog import Catalog
 from keras_augment.data.tfrecord.sample import Example, Sample
 
 _LEAST_RUN = 4  # records in a row with one label, below which it could be chance
-
-
-class LabelRuns:
-    """Counts the runs of equal labels while a set is written, to tell if it is sorted."""
-
-    def __init__(self) -> None:
-        self._classes: set[Any] = set()
-        self._last, self._runs, self._records, self._bytes = None, 0, 0, 0
-
-    def add(self, label: Any, record_bytes: int) -> None:
-        self._records, self._bytes = self._records + 1, self._bytes + record_bytes
-        if (
-            label is not None
-            and label.ndim == 0
-            and label.dtype.kind != "f"
-            and label.item() != self._last
-        ):
-            self._last, self._runs = label.item(), self._runs + 1
-            self._classes.add(self._last)
-
-    def too_long_to_shuffle(self) -> bool:
-        grouped = 1 < self._runs <= min(2 * len(self._classes), self._records / _LEAST_RUN)
-        return grouped and self._records > default_buffer(self._bytes // self._records)
+_LAST_RECORDS = 16
 
 
 def seems_sorted(catalog: Catalog, sample: Sample, key: str) -> bool:
-    """Returns whether each sampled stretch has one label, and shuffling would not mix them."""
+    """Returns whether two labels come in runs, and none comes back after its run has ended.
 
-    def only_label(examples: Iterable[Example | None]) -> Any:
-        labels = [tuple(example.values.get(key, ())) for example in examples if example]
-        return labels[0] if len(labels) >= _LEAST_RUN and len(set(labels)) == 1 else None
+    That is judged from the start of each sampled file, and from the end of the first one.
+    """
+    in_runs: set[Any] = set()
+
+    def follows_the_rule(examples: Iterable[Example | None]) -> bool:
+        labels = (tuple(example.values.get(key, ())) for example in examples if example)
+        runs = [(label, len(list(run))) for label, run in itertools.groupby(labels)]
+        in_runs.update(label for label, length in runs if length >= _LEAST_RUN)
+        return len(dict(runs)) == len(runs)
 
     by_file = itertools.groupby(zip(sample.places, sample.examples, strict=True), lambda p: p[0][0])
-    firsts = {file: only_label(example for _, example in pairs) for file, pairs in by_file}
-    if None in firsts.values():
+    if not all(follows_the_rule(example for _, example in pairs) for _, pairs in by_file):
         return False
-    if len(catalog.files) > FILES_AT_ONCE and len(set(firsts.values())) > 1:
-        return True
-    # Files that are read side by side may each hold one class. So see how the first one ends.
-    file = next(iter(firsts))
-    if framing.compression_of(file):
-        return False
-    start = max(located(file).stat().st_size - 4 * _LEAST_RUN * sample.mean_bytes, 0)
+    if len(in_runs) != 1:
+        return bool(in_runs)
+    file, start = sample.places[0][0], 0
+    if not framing.compression_of(file):
+        start = max(located(file).stat().st_size - _LAST_RECORDS * sample.mean_bytes, 0)
     items = framing.read(file, catalog.max_record_bytes, start=start)
-    last = only_label(Example.parse(i.data or b"") for i in items if isinstance(i, framing.Record))
-    return last not in (None, firsts[file])
+    last = collections.deque((i for i in items if isinstance(i, framing.Record)), _LAST_RECORDS)
+    return follows_the_rule(Example.parse(each.data or b"") for each in last) and len(in_runs) > 1
+
+
+def offsets(catalog: Catalog, ids: np.ndarray) -> np.ndarray | None:
+    """Returns the byte at which each record starts, or None where seeking it would be slow."""
+    if any(catalog.compressions) or any(map(is_remote, catalog.files)):
+        return None
+    found = {
+        file * FILE + item.index: item.offset
+        for file in np.unique(ids // FILE).tolist()
+        for item in framing.read(catalog.files[file], catalog.max_record_bytes, with_data=False)
+        if isinstance(item, framing.Record)
+    }
+    # A record that is not found is sought past the end of its file, and so is reported as damage.
+    return np.array([found.get(id_, 2**62) for id_ in ids.tolist()], "int64")
