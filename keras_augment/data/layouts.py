@@ -15,7 +15,7 @@ from keras_augment.data.folder import pairing
 from keras_augment.data.folder.walking import images_in, splits_in, subfolders
 from keras_augment.data.paths import RECORD_SUFFIX, SPLITS, is_remote, split_among, words_of
 
-_IMAGE_FOLDER = re.compile(r"(jpeg|png)?(images?|imgs?)|leftimg8bit", re.IGNORECASE)
+IMAGE_FOLDER = re.compile(r"(jpeg|png)?(images?|imgs?)|leftimg8bit", re.IGNORECASE)
 _TARGET_FOLDER = re.compile(
     r"labels?|masks?|gt|gt(fine|coarse)|ground_?truth|anno(tations?)?|segmentation(s|class)?",
     re.IGNORECASE,
@@ -180,7 +180,7 @@ def _named(folder: Path, name: re.Pattern[str]) -> list[Path]:
 
 def _has_parts(folder: Path) -> bool:
     """Returns whether a subfolder has a name such as "images" or "annotations"."""
-    return bool(_named(folder, _IMAGE_FOLDER) or _named(folder, re.compile("[Aa]nnotations")))
+    return bool(_named(folder, IMAGE_FOLDER) or _named(folder, re.compile("[Aa]nnotations")))
 
 
 def _yolo(folder: Path, split: str | None) -> Layout | None:
@@ -219,7 +219,7 @@ def _voc(folder: Path, split: str | None) -> Layout | None:
 
 def _masks(folder: Path, split: str | None) -> Layout | None:
     for images, masks in itertools.product(
-        _named(folder, _IMAGE_FOLDER), _named(folder, _TARGET_FOLDER)
+        _named(folder, IMAGE_FOLDER), _named(folder, _TARGET_FOLDER)
     ):
         stems = (pairing.stems(list(images_in(each)), each) for each in (images, masks))
         if suffixes := pairing.suffixes(*stems):
@@ -240,7 +240,7 @@ def _tables(folder: Path) -> Iterator[tuple[Path, Path]]:
     """Yields image folders and their tables, as from Roboflow, Hugging Face, CelebA and Kaggle."""
     for name, start in (("_classes.csv", rb"\W*filename"), ("metadata.*", rb".*\blabels?\b")):
         yield from ((folder, f) for f in _files(folder, name) if re.match(start, _letters(f)))
-    for images in _named(folder, _IMAGE_FOLDER):
+    for images in _named(folder, IMAGE_FOLDER):
         images = images / "img_align_celeba" if (images / "img_align_celeba").is_dir() else images
         first = next(images_in(images), None)
         for table in _files(folder, "Anno/list_attr*.txt") + _files(folder, "*.csv"):

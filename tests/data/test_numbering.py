@@ -168,6 +168,13 @@ def test_classes_may_have_subfolders(tmp_path, files):
     assert opened(tmp_path)[0] == sorted(path.name for path in tmp_path.iterdir())
 
 
+def test_a_lone_folder_of_images_is_no_class(tmp_path):
+    make(tmp_path, "images/1.png")
+    (tmp_path / "notes").mkdir()
+    source = ka.ImageFolderSource(tmp_path)
+    assert (source.class_names, source._index.labels) == (None, None)
+
+
 @pytest.mark.parametrize("labels", [[1, 2], [1.0, 2.0], [0, -2], [[1], [2]], np.uint8([1, 2])])
 def test_a_label_without_a_name_is_refused(tmp_path, labels):
     paths = make(tmp_path, "a.png", "b.png")

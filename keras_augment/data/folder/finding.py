@@ -55,6 +55,8 @@ def find(
 
     # With a folder of masks, subfolders only mirror that folder's, and are no classes.
     labels = None if is_auto and mask_folder else labels
+    if is_auto and root and not class_names and _is_one_image_folder(root, images):
+        labels = None
     images, mask_folder, mask_files = mask_files_for(images, root, masks, mask_folder, is_auto)
     found = labelled(images, root, labels, class_names, table)
     _check_order("labels", columns["labels"], images, root)
@@ -118,6 +120,13 @@ def _images_in(root: Path, mask_folder: Path | None) -> list[Path]:
             stacklevel=2,
         )
     return images
+
+
+def _is_one_image_folder(root: Path, images: list[Path]) -> bool:
+    """Returns whether all the images lie right in one subfolder with a name such as "images"."""
+    folder = images[0].parent
+    is_named = folder.parent == root and layouts.IMAGE_FOLDER.fullmatch(folder.name)
+    return bool(is_named) and all(image.parent == folder for image in images)
 
 
 def _by_name(images: list[Path], masks: list[Any]) -> list[Path | None] | None:

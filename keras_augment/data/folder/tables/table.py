@@ -52,7 +52,10 @@ def read_table(
     read_grid = json_grid if is_json(content) else _delimited_grid
     grid = read_grid(path, content, names, given)
     found, problems = _checked_rows(path, grid, names, root)
-    if unlisted := [image for image in images if image not in found]:
+    # An image whose row is faulty is reported with that row.
+    rows = grid.body if problems else ()
+    listed = set(found).union(*(names.find(cell_at(row, grid.names_at)) for row in rows))
+    if unlisted := [image for image in images if image not in listed]:
         warnings.warn(
             f"{len(unlisted)} of the {len(images)} images, such as {unlisted[0]}, have no label in "
             f"{path} and are left out.",
