@@ -31,6 +31,7 @@ def with_objects(*objects):
         ({"bbox": [0.1, 0.1, 0.4, 0.7]}, "rel_xywh"),
         ({"bbox": [0.1, 0.1, 0.4, 0.7], "segmentation": [[6, 4, 30, 8, 24, 32]]}, "rel_xywh"),
         ({"bbox": [6, 4, 30, 32], "segmentation": [[6, 4, 30, 8, 24, 32]]}, "xyxy"),
+        ({"bbox": [18, 18, 24, 28], "segmentation": [[6, 4, 30, 8, 24, 32]]}, "center_xywh"),
         ({"bbox": [6, 4, 30, 32], "area": 24 * 28}, "xyxy"),
     ],
 )

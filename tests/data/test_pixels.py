@@ -10,6 +10,7 @@ import tifffile
 from PIL import Image, ImageFilter, ImageOps
 
 import keras_augment as ka
+from keras_augment.data.images.decoding import reads_webp
 from tests.data.files import declare, decoded, encoded, pack, peek, read, save, write
 from tests.helpers import equal, noise
 
@@ -85,8 +86,9 @@ def test_an_image_that_loses_its_alpha_lies_over_white(tmp_path, mode):
     source = ka.ImageFolderSource(paths, **options)
     equal([record["images"] for record in (read if mode == "RGB" else peek)(source)], right)
     equal(images(pack(source, tmp_path / "set", shuffle=False)), right)
-    pngs = [{"image": path.read_bytes()} for path in paths[:5]]
-    equal(images(ka.TFRecordSource(write(tmp_path / "a/a.tfrecord", pngs), **options)), right[:5])
+    kept = [row for row, path in enumerate(paths) if reads_webp() or path.suffix != ".webp"]
+    path = write(tmp_path / "a/a.tfrecord", [{"image": paths[row].read_bytes()} for row in kept])
+    equal(images(ka.TFRecordSource(path, **options)), [right[row] for row in kept])
 
 
 def test_a_further_band_is_not_taken_for_alpha(tmp_path):
@@ -112,6 +114,8 @@ def test_an_uncompressed_tiff_is_turned_upright(tmp_path, dtype, bands):
     equal([record["images"] for record in records], right)
     if bands == 1:
         equal([record["segmentation_masks"] for record in records], right)
+        with Image.open(paths[5]) as opened:
+            equal(images(pack([{"images": opened}], tmp_path / "set")), [right[5]])
 
 
 @pytest.mark.parametrize(("dtype", "order"), [("uint8", "<"), ("uint16", "<"), ("uint16", ">")])

@@ -8,6 +8,7 @@ import numpy as np
 from keras_augment.arguments import option
 from keras_augment.data.annotations.annotations import Annotations, Object
 
+_SAMPLED = 100
 _FAR = 0.1  # the share of the image by which a sound box may stick out
 
 
@@ -22,6 +23,8 @@ def check(
         sign, form = "lie within the first pixel, as fractions of the image would", "rel_xywh"
     elif found.box_format != "xyxy" and _are_corners(objects, boxes, written, sides):
         sign, form = "seem to hold two corners, with no width and height", "xyxy"
+    elif found.box_format == "xywh" and _are_centered(objects, boxes):
+        sign, form = "fit their polygons only if x and y are their centres", "center_xywh"
     else:
         return
     way_out = "Convert them to pixels."
@@ -49,16 +52,24 @@ def _are_corners(
     return lead > 0
 
 
-def _vote(found: Object, box: np.ndarray, written: np.ndarray) -> int:
-    """Returns 1 if the object's polygon or area fits only the corners, and -1 if it fits `box`."""
+def _are_centered(objects: Sequence[Object], boxes: np.ndarray) -> bool:
+    """Returns whether most of a sample of the polygons fit their boxes only as centred ones."""
+    rows = range(0, len(objects), len(objects) // _SAMPLED + 1)
+    centered = boxes[rows] - np.tile(boxes[rows, 2:] - boxes[rows, :2], 2) / 2
+    pairs = zip(rows, centered, strict=True)
+    return sum(_vote(objects[row], boxes[row], other) for row, other in pairs) > len(rows) / 2
+
+
+def _vote(found: Object, box: np.ndarray, other: np.ndarray) -> int:
+    """Returns 1 if the object's polygon or area fits only `other`, and -1 if it fits `box`."""
     if isinstance(found.outline, tuple):
         points = np.concatenate(found.outline).reshape(-1, 2)
         bounds = np.concatenate([points.min(0), points.max(0)])
-        as_read, as_corners = (np.abs(each - bounds).max() <= 1 for each in (box, written))
-        return -1 if as_read else int(as_corners)
+        as_read, as_other = (np.abs(each - bounds).max() <= 1 for each in (box, other))
+        return -1 if as_read else int(as_other)
     # A converter may have worked the area out from the wrong numbers, so it clears no box.
-    as_read, as_corners = (
+    as_read, as_other = (
         0.999 * area <= found.area <= 1.001 * area
-        for area in (float(np.prod(each[2:] - each[:2])) for each in (box, written))
+        for area in (float(np.prod(each[2:] - each[:2])) for each in (box, other))
     )
-    return int(as_corners and not as_read and found.outline is None)
+    return int(as_other and not as_read and found.outline is None)

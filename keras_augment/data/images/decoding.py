@@ -8,7 +8,7 @@ from keras_augment.arguments import option
 from keras_augment.backend import Tensor
 from keras_augment.data.checks import failing_because, require
 from keras_augment.data.columns import Images, Locate, Window
-from keras_augment.data.images import png
+from keras_augment.data.images import png, transparency
 from keras_augment.data.images.channels import to_channels
 from keras_augment.data.images.headers import too_many_pixels
 from keras_augment.data.images.png import first_bytes, numbers_at
@@ -133,26 +133,16 @@ class EncodedImages(Images):
         self._depth = 1 if gray else 4 if wanted.channels in (2, 4) else 3
         self._is_transparent = None  # which PNGs must be decoded with an alpha that they lose
         if wanted.over_white and self._depth < 4:
-            self._is_transparent = png.are_transparent(data, heads, self._is_png)
+            self._is_transparent = transparency.may_be_in_pngs(data, heads, self._is_png)
 
     def _formats(self) -> list[tuple[Tensor, Callable[[Tensor], Tensor]]]:
         """For each format: which images have it, and a function that decodes one of those."""
         depth = self._depth
 
         def other(data: Tensor) -> Tensor:
-            image = tf.raw_ops.DecodeImage(contents=data, expand_animations=False)
-            image = tf.ensure_shape(image, (None, None, None))
-            image = tf.pad(image, [[0, 0], [0, 0], [0, 4]], constant_values=255)
             if self._is_transparent is None:
-                return image[..., :depth]
-            # Only WebP's fourth channel is alpha. BMP's is padding, and often 0.
-            is_webp = tf.strings.substr(data, 0, 4) == b"RIFF"
-            rgba = _with_depth(image[..., :4], 4)
-            return when(
-                is_webp & tf.reduce_any(rgba[..., 3] < 255),
-                lambda: to_channels(rgba, 3, over_white=True)[..., :depth],
-                image[..., :depth],
-            )
+                return transparency.decoded(data)[..., :depth]
+            return transparency.decoded_over_white(data)[..., :depth]
 
         def of_row(decode: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
             def upright_pixels(number: Tensor) -> Tensor:
@@ -168,7 +158,7 @@ class EncodedImages(Images):
         jpeg = of_row(lambda data: tf.io.decode_jpeg(data, min(depth, 3), dct_method=_EXACT))
         formats = [(self._is_jpeg, jpeg)]
         if self._is_transparent is not None:
-            with_alpha = of_row(lambda data: tf.io.decode_png(data, 4, self.dtype))
+            with_alpha = of_row(lambda data: _decode_png(data, 4, self.dtype))
             formats.append((self._is_transparent, with_alpha))
             is_png &= ~self._is_transparent
         return [
@@ -191,7 +181,7 @@ class EncodedImages(Images):
         if image.dtype != self.dtype:
             image = tf.cast(tf.cast(image, tf.int32) * 257, self.dtype)
         if image.shape[2] is None:
-            image = _with_depth(image, self._depth)
+            image = tf.ensure_shape(image, (None, None, self._depth))
         return to_channels(image, self._wanted.channels, over_white=self._wanted.over_white)
 
     def windows(self, locate: Locate) -> list[tuple[Tensor, OfRow]]:
@@ -236,10 +226,6 @@ class EncodedImages(Images):
             return self._converted(image)[None], view
 
         return decode
-
-
-def _with_depth(image: Tensor, depth: int) -> Tensor:
-    return tf.ensure_shape(image, (None, None, depth))
 
 
 def _upright(image: Tensor, orientation: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from keras_augment.data import foreign
 DTYPES = ("uint8", "uint16", "int16", "int32", "float16", "float32", "float64")
 
 _ORIENTATION = 0x0112
-_TIFF_SUBFILE, _TIFF_BITS, _TIFF_NOTES, _TIFF_BANDS = 254, 258, 270, 277
+_TIFF_SUBFILE, _TIFF_BITS, _TIFF_COLORS, _TIFF_NOTES, _TIFF_BANDS = 254, 258, 262, 270, 277
 _PNG_ORIENTING = re.compile(rb"eXIf|(tEX|zTX|iTX)t(exif|Raw profile type exif|XML:com.adobe.xmp)")
 _CHANNELS = {"1": 1, "L": 1, "I": 1, "I;16": 1, "I;16B": 1, "F": 1, "LA": 2, "RGBA": 4, "PA": 4}
 _limit_lock = threading.Lock()
@@ -169,11 +169,22 @@ def _has_pages(tiff: Any) -> bool:
     return found
 
 
-def require_opened_whole(image: Image.Image) -> None:
+def require_opened_whole(image: Any) -> None:
     """Does `require_whole` for an image that the user has opened, at a page of their choice."""
     dtype = "uint16" if image.mode[0] in "IF" else "uint8"
     facts = str(image.format), image.height, image.width, len(image.getbands()), dtype, 1, False
     require_whole(Header(*facts, *_losses(image, dtype)))
+    if image.format == "TIFF":
+        if is_left_inverted(image):
+            raise ValueError("its white is zero, which Pillow misreads at 16 bits. Pass its path.")
+        path, image.filename = image.filename, ""  # see `opened`
+        image.load()
+        image.filename = path
+
+
+def is_left_inverted(image: Any) -> bool:
+    """Returns whether it is a TIFF in which white is zero. Pillow mends only those of 8 bits."""
+    return image.mode.startswith("I;16") and getattr(image, "tag_v2", {}).get(_TIFF_COLORS) == 0
 
 
 def require_whole(header: Header, channels: int | None = None, dtype: str | None = None) -> None:

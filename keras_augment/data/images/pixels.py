@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageOps, JpegImagePlugin
 
 from keras_augment.data.images import bands
-from keras_augment.data.images.headers import Header, opened
+from keras_augment.data.images.headers import Header, is_left_inverted, opened
 from keras_augment.data.images.mask_classes import MaskClasses
 
 COLOR_MASK = (
@@ -20,7 +20,6 @@ COLOR_MASK = (
     "colour as `mask_classes`, or save it as a gray or palette PNG."
 )
 _JPEG_QUALITY = 95
-_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0  # a TIFF tag, and one of its values
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
@@ -54,9 +53,8 @@ def upright_pixels(source: bytes | Path, header: Header, *, as_indices: bool = F
         pixels = _decoded(source, image, header, as_indices)
         if as_indices:
             return pixels
-        tags = getattr(image, "tag_v2", {})
-        if header.dtype == "uint16" and tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO:
-            return ~pixels  # which Pillow does by itself only up to 8 bits
+        if is_left_inverted(image):
+            return ~pixels
         if header.has_alpha and header.channels in (1, 3):  # one colour stands for transparent
             clear = np.multiply(image.info["transparency"], header.gray_step)
             white = np.iinfo(pixels.dtype).max

@@ -45,16 +45,6 @@ def with_identity_palette(png: Tensor) -> Tensor:
     return tf.strings.join([_part(png, 0, start), _IDENTITY_PALETTE, rest])
 
 
-def are_transparent(files: Tensor, heads: Tensor, is_png: Tensor) -> Tensor:
-    """Returns which files are PNGs with an alpha channel, or a chunk of transparent colours."""
-    # That chunk comes before the pixels, which are not searched.
-    lengths = tf.strings.length(files) * tf.cast(is_png, tf.int32)
-    pngs = tf.strings.substr(files, tf.zeros_like(lengths), lengths)
-    parts = tf.raw_ops.StringSplitV2(input=pngs, sep="IDAT", maxsplit=1)
-    starts = tf.gather(parts.values, tf.where(parts.indices[:, 1] == 0)[:, 0])
-    return is_png & ((heads[:, KIND] >= 4) | tf.strings.regex_full_match(starts, r"\C*tRNS\C*"))
-
-
 def has_chunk(png: Tensor, name: bytes) -> Tensor:
     return _find_chunk(png, name) < _length(png)
 
