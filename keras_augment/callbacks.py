@@ -13,7 +13,7 @@ from keras_augment.data.lazy import tf
 from keras_augment.engine.layer import Augmentation
 from keras_augment.viz import drawing, extras
 from keras_augment.viz.lettering import Font, Lettering
-from keras_augment.viz.records import Records
+from keras_augment.viz.records import Records, picked
 from keras_augment.viz.scenes import Director
 
 __all__ = ["TensorBoardImages"]
@@ -73,7 +73,9 @@ class TensorBoardImages(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         if self._pipeline is None:
             self._director = Director(_first_in(self.model), from_source=self._found.from_source)
-        self._director.augmented(self._pool[:1], 0)  # any mismatch shows now, not after an epoch
+        self._director.augmented(
+            picked(self._pool, [0]), 0
+        )  # any mismatch shows now, not after an epoch
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._steps_before_epoch = self._steps
@@ -89,7 +91,7 @@ class TensorBoardImages(keras.callbacks.Callback):
 
     def _log(self, step: int) -> None:
         places = range(self._turn * self._count, (self._turn + 1) * self._count)
-        records = [self._pool[place % len(self._pool)] for place in places]
+        records = picked(self._pool, places)
         scenes = self._director.augmented(
             records, self._seed * 2**20 + step, self._turn, self._steps
         )

@@ -9,6 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 from keras_augment.cli.opening import layout_of, opened
+from keras_augment.cli.terminal import shown
 from keras_augment.data import survey
 from keras_augment.data.layouts import Layout
 from keras_augment.data.lazy import traced_as_written
@@ -28,9 +29,9 @@ def run(given: argparse.Namespace) -> int:
         if not given.verify:
             raise
         report = {"records": 0, "verified": True, "problems": list(map(asdict, error.problems))}
-        print(json.dumps(report, indent=2) if given.json else error)
+        print(json.dumps(report, indent=2) if given.json else shown(error))
         return 1
-    print(json.dumps(facts, indent=2) if given.json else "\n".join(_lines(facts)))
+    print(json.dumps(facts, indent=2) if given.json else "\n".join(map(shown, _lines(facts))))
     return int(given.verify and bool(facts["problems"]))
 
 
@@ -80,9 +81,9 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     megabytes = facts["bytes"] / 1e6
     yield f"{facts['records']:,} records in {facts['files']:,} file(s), {megabytes:,.1f} MB{packed}"
     if "features" in facts:
-        yield "\nStored features"
+        yield from ("", "Stored features")
         yield from (f"  {key:<36} {kind}" for key, kind in facts["features"].items())
-    yield "\nEach record gives"
+    yield from ("", "Each record gives")
     for name, spec in facts["outputs"].items():
         yield f"  {name:<36} {spec['dtype']} {show_shape(spec['shape'])}".rstrip()
     if sizes := facts["sizes"]:
@@ -90,22 +91,23 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         spread = (
             f", heights {min(heights)} to {max(heights)}, widths {min(widths)} to {max(widths)}"
         )
-        yield f"\n{len(sizes):,} image size(s)" + spread * (len(sizes) > 1)
+        yield from ("", f"{len(sizes):,} image size(s)" + spread * (len(sizes) > 1))
         yield from (
             f"  {show_shape((s['height'], s['width'])):<36} {s['count']:,}" for s in sizes[:5]
         )
     for title, classes in (("Labels", facts["classes"]), ("Boxes", facts["box_classes"])):
         if classes:
             counts = [entry["count"] for entry in classes]
+            yield ""
             yield (
-                f"\n{title}: {len(counts):,} class(es), "
-                f"with {min(counts):,} to {max(counts):,} each"
+                f"{title}: {len(counts):,} class(es), with {min(counts):,} to {max(counts):,} each"
             )
             names = (f"{entry['label']} {entry['name'] or ''}" for entry in classes)
             yield from _some([f"{n:<36} {c:,}" for n, c in zip(names, counts, strict=True)])
-    yield f"\nRead it with\n  source = {facts['python']}"
+    yield from ("", "Read it with", f"  source = {facts['python']}")
     if facts["problems"]:
-        yield f'\n{len(facts["problems"]):,} problem(s). With on_error="skip" the rest is read.'
+        yield ""
+        yield f'{len(facts["problems"]):,} problem(s). With on_error="skip" the rest is read.'
         yield from _some([str(Problem(**problem)) for problem in facts["problems"]])
     elif facts["verified"]:
-        yield "\nEvery record was read and decoded."
+        yield from ("", "Every record was read and decoded.")

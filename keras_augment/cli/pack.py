@@ -1,14 +1,13 @@
 """Runs `keras-augment pack`, which writes a data set to TFRecords."""
 
 import argparse
-import warnings
 
 from keras_augment import arguments
 from keras_augment.cli.opening import layout_of, opened
+from keras_augment.cli.terminal import shown
 from keras_augment.data.paths import located
 from keras_augment.data.source import Source
 from keras_augment.data.tfrecord import destinations
-from keras_augment.data.tfrecord.index import TFRecordIndex
 from keras_augment.data.tfrecord.source import TFRecordSource
 from keras_augment.data.tfrecord.writer import write_tfrecords
 
@@ -23,8 +22,7 @@ def run(given: argparse.Namespace) -> int:
     layout = layout_of([given.folder], given)
     source = opened(layout, given.on_error)
     if layout.path != given.folder or layout.source not in ("ImageFolderSource", "TFRecordSource"):
-        print(f"Reading {layout}")
-    _warn_of_unread(source)
+        print(f"Reading {shown(layout)}")
     parts = source.holdout(given.holdout, seed=given.seed) if given.holdout else [source]
     for prefix in prefixes[1:]:  # so that neither part is written if one would be refused
         with destinations.claimed(prefix, given.overwrite):
@@ -32,15 +30,6 @@ def run(given: argparse.Namespace) -> int:
     for part, prefix in zip(parts, prefixes, strict=True):
         _write(part, prefix, given)
     return 0
-
-
-def _warn_of_unread(source: Source) -> None:
-    index = source._reader.index
-    if isinstance(index, TFRecordIndex) and (unread := index.unread_keys()):
-        warnings.warn(
-            f"The features {unread} are left out. Name any that you need after --features.",
-            stacklevel=2,
-        )
 
 
 def _write(source: Source, prefix: str, given: argparse.Namespace) -> None:

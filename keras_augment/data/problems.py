@@ -58,6 +58,6 @@ def report(problems: Sequence[Problem], on_error: str) -> None:
     if problems and on_error == "raise":
         raise Damaged(problems)
     if problems:
-        listed = "".join(f"\n  {problem}" for problem in problems[:_MOST_LISTED])
-        more = f"\n  and {len(problems) - _MOST_LISTED} more" * (len(problems) > _MOST_LISTED)
+        listed = "".join(f" ({n}) {each}" for n, each in enumerate(problems[:_MOST_LISTED], 1))
+        more = f" And {len(problems) - _MOST_LISTED} more." * (len(problems) > _MOST_LISTED)
         warnings.warn(f"Skipping {len(problems)} unreadable part(s):{listed}{more}", stacklevel=2)

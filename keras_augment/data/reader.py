@@ -66,6 +66,7 @@ class Reader:
     is_cache: bool = False  # whether all is decoded already, so that reading cannot fail
     as_files: AsFiles | None = None
     all_sizes: Sizes | None = None  # set by `survey.all_sizes`, if the index has only a sample
+    whole: "Reader | None" = None  # of which this one picks some records
 
     @functools.cached_property
     def file_names(self) -> Tensor:

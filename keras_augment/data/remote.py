@@ -25,7 +25,11 @@ def reaching(url: object) -> Iterator[None]:
     try:
         yield
     except tf.errors.OpError as error:
-        kind = FileNotFoundError if isinstance(error, tf.errors.NotFoundError) else OSError
+        kinds = {
+            tf.errors.NOT_FOUND: FileNotFoundError,
+            tf.errors.PERMISSION_DENIED: PermissionError,
+        }
+        kind = kinds.get(error.error_code, OSError)
         raise kind(f"Could not reach {url}: {error.message}") from None
 
 
@@ -75,10 +79,25 @@ class RemotePath:
     def _names(self) -> dict[str, None]:
         """Returns the names in this folder. A bucket ends those of subfolders with a slash."""
         if str(self) not in self._listings:
-            self._listings[str(self)] = {}
-            with contextlib.suppress(FileNotFoundError), reaching(self):
-                self._listings[str(self)] = dict.fromkeys(tf.io.gfile.listdir(str(self)))
+            try:
+                with reaching(self):
+                    names = tf.io.gfile.listdir(str(self))
+            except FileNotFoundError:  # which `listdir` also says when it cannot find out
+                if self._is_folder():
+                    raise OSError(f"Could not list the folder {self}. Try again.") from None
+                names = []
+            self._listings[str(self)] = dict.fromkeys(names)
         return self._listings[str(self)]
+
+    def _is_folder(self) -> bool:
+        """Asks the file system. `isdir` answers False to any error, so `stat` has the last word."""
+        try:
+            with reaching(self):
+                return bool(
+                    tf.io.gfile.isdir(str(self)) or tf.io.gfile.stat(str(self)).is_directory
+                )
+        except FileNotFoundError:
+            return False
 
     def iterdir(self) -> list["RemotePath"]:
         return [self / name for name in self._names()]
@@ -86,12 +105,11 @@ class RemotePath:
     def is_dir(self) -> bool:
         if _SURELY_A_FILE.search(self.name):
             return f"{self.name}/" in self.parent._names()
-        with reaching(self):
-            return not glob.has_magic(self.name) and bool(tf.io.gfile.isdir(str(self)))
+        return not glob.has_magic(self.name) and self._is_folder()
 
     def is_file(self) -> bool:
         has_parent = "/" in self._rest or self._root == "ram://"  # or else it is a bucket
-        return has_parent and self.name in self.parent._names() and not self.is_dir()
+        return has_parent and not self.is_dir() and self.name in self.parent._names()
 
     def exists(self) -> bool:
         return self.is_file() or self.is_dir()

@@ -10,7 +10,7 @@ from keras_augment import arguments
 from keras_augment.engine.layer import Augmentation
 from keras_augment.viz import drawing, extras
 from keras_augment.viz.lettering import Font, Lettering
-from keras_augment.viz.records import Records
+from keras_augment.viz.records import Records, picked
 from keras_augment.viz.scenes import Director
 
 _MOST_HELD = 10_000  # images of a dataset, which has no random access and may have no end
@@ -38,13 +38,13 @@ def browse(
     lettering = Lettering(found.class_names, font)
     director = Director(pipeline, from_source=found.from_source)
     records = found.browsable(_MOST_HELD)
-    needed = _PARTNERS if pipeline is not None and pipeline._program.mixes else 1
+    needed = _PARTNERS if director.mixes else 1
     slider = widgets.IntSlider(0, 0, len(records) - 1, description="Image", continuous_update=False)
     title, picture = widgets.HTML(), widgets.Image(format="png")
 
     def show(index: int) -> None:
-        group = [records[(index + step) % len(records)] for step in range(needed)]
-        original = director.originals(group[:1])[0]
+        group = picked(records, range(index, index + needed))
+        original = director.originals([group[0]])[0]
         first = (seed * len(records) + index) * variants
         turns = range(variants) if director.augments else ()
         scenes = [original, *(director.augmented(group, first + n, n)[0] for n in turns)]

@@ -3,13 +3,12 @@
 import contextlib
 import functools
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from PIL import ImageFont
 
-from keras_augment.arguments import option, refuse
+from keras_augment.arguments import refuse
 
 Font = str | os.PathLike[str] | None
 
@@ -40,15 +39,9 @@ class Lettering:
 
     def legible_name(self, label: int) -> str:
         """The name of a class, or its number if the font would show empty boxes."""
-        name = self.name(label)
-        if all(_has_letter(self.font(12), letter) for letter in name):
-            return name
-        warnings.warn(
-            "The font lacks letters of some class names, so their numbers are shown. Pass "
-            f"{option('font')} with a font file that has them, such as NotoSansCJK-Regular.ttc.",
-            stacklevel=2,
-        )
-        return f"class {label}"
+        name = " ".join(self.name(label).splitlines())  # Pillow measures only one line
+        is_legible = all(_has_letter(self.font(12), letter) for letter in name)
+        return name if is_legible else f"class {label}"
 
 
 @functools.cache

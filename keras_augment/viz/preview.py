@@ -53,9 +53,16 @@ def preview(
     lettering = Lettering(found.class_names, font)
     director = Director(pipeline, from_source=found.from_source)
     records = found.some(count, seed)
-    originals = director.originals(records)
     if not director.augments:
+        originals = director.originals(records)
         rows = [originals[i : i + _COLUMNS] for i in range(0, len(originals), _COLUMNS)]
         return drawing.grid(rows, side, lettering)
-    columns = [director.augmented(records, seed * variants + n, n) for n in range(variants)]
-    return drawing.grid(list(zip(originals, *columns, strict=True)), side, lettering)
+    rows = []
+    # Records that are not mixed go one at a time, so that a large one is decoded only once.
+    for group in [records] if director.mixes else ([record] for record in records):
+        columns = [
+            director.augmented(group, seed * variants + n, n, first_row=len(rows))
+            for n in range(variants)
+        ]
+        rows += map(list, zip(director.originals(group), *columns, strict=True))
+    return drawing.grid(rows, side, lettering)

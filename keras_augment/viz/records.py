@@ -1,15 +1,16 @@
 """Takes single records from whatever a user wants to look at."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
 
 from keras_augment import arguments
 from keras_augment.data.arrays import as_array
-from keras_augment.data.labels import warn_if_moved
 from keras_augment.data.source import Source
+from keras_augment.data.tfrecord import renumbering
+from keras_augment.viz.reduction import LARGE
 
 Record = dict[str, Any]
 
@@ -21,20 +22,38 @@ class Records:
         self._data = data
         self.from_source = isinstance(data, Source)
         self.class_names = arguments.names("class_names", class_names)
-        if self.from_source and self.class_names is None:
-            self.class_names = data.class_names
-        elif self.from_source:
-            warn_if_moved(self.class_names or (), data.class_names or ())
+        own = data.class_names if self.from_source else None
+        if own and (not self.class_names or renumbering.table_for(self.class_names, own)):
+            self.class_names = own  # since the labels keep their numbers, and so their names
 
-    def some(self, count: int, seed: int) -> list[Record]:
-        """From across a source, or the first of a batch."""
+    def some(self, count: int, seed: int) -> Sequence[Record]:
+        """From across a source, or the first of a batch. Large images are read when asked for."""
+        if self.from_source and self._data._reader.index.sizes.mean_pixels > LARGE:
+            return _Lazy(self._peeking(seed), range(min(count, self._data.num_records)))
         if self.from_source:
             return list(self._data._peek(count, seed=seed))
         return _at_least_one(list(itertools.islice(self._each(), count)))
 
     def browsable(self, limit: int) -> Sequence[Record]:
         """A whole source, read when asked for, or the first `limit` of anything else."""
-        return _Indexed(self._data) if self.from_source else self.some(limit, 0)
+        if self.from_source:
+            return _Lazy(self._peeking(None), range(self._data.num_records))
+        return self.some(limit, 0)
+
+    def _peeking(self, seed: int | None) -> Callable[[int], Record]:
+        held: dict[int, Record] = {}  # the latest record
+
+        def read(place: int) -> Record:
+            if place not in held:
+                held.clear()
+                # Under "skip", there may be no readable record from this place on.
+                found = self._data._peek(1, start=place, seed=seed) or self._data._peek(
+                    1, seed=seed
+                )
+                held[place] = _at_least_one(found)[0]
+            return held[place]
+
+        return read
 
     def _each(self) -> Iterator[Record]:
         is_dataset = hasattr(self._data, "as_numpy_iterator")
@@ -53,17 +72,22 @@ class Records:
                 yield keras.tree.map_structure(lambda a, row=row: a[row] if a.ndim else a, arrays)
 
 
-class _Indexed(Sequence[Record]):
-    """A source's records as a sequence, each read when it is asked for."""
+def picked(records: Sequence[Record], places: Sequence[int]) -> Sequence[Record]:
+    """The records at these places, which wrap around. None is read until it is asked for."""
+    return _Lazy(lambda place: records[place % len(records)], places)
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+
+class _Lazy(Sequence[Record]):
+    """The records at some places, each read when it is asked for."""
+
+    def __init__(self, read: Callable[[int], Record], places: Sequence[int]) -> None:
+        self._read, self._places = read, places
 
     def __len__(self) -> int:
-        return self._source.num_records
+        return len(self._places)
 
     def __getitem__(self, index: Any) -> Any:
-        return _at_least_one(self._source._peek(1, start=index))[0]
+        return self._read(self._places[index])
 
 
 def _as_arrays(value: Any) -> Any:
@@ -97,6 +121,4 @@ def _as_dict(batch: Any) -> Record:
     if hasattr(batch, "shape"):
         return {"images": batch}
     allowed = "a source, a dataset, images, (images, labels), or a dict with the key 'images'"
-    raise arguments.refuse(
-        "data", list(batch) if isinstance(batch, Mapping) else type(batch), allowed
-    )
+    raise arguments.refuse("data", list(batch) if isinstance(batch, Mapping) else batch, allowed)

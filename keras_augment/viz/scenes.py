@@ -28,6 +28,7 @@ from keras_augment.engine.run import Seeding, run
 from keras_augment.engine.spec import INSTANCES, ValueRange
 from keras_augment.engine.strengths import Levels, Schedule, as_step
 from keras_augment.viz.records import Record
+from keras_augment.viz.reduction import run_reduced
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Director:
         self.augments = pipeline is not None
         layer = Pipeline([]) if pipeline is None else pipeline
         self._program = program = Program(layer, true_colors=True)
+        self.mixes = program.mixes
         self._given_range = layer.value_range
         self._layout = program.settings.for_sources() if from_source else program.settings
         # A source offers all its targets, of which a dataset would read only those in `y`. So a
@@ -63,33 +65,44 @@ class Director:
         scenes = []
         for record in records:
             arrays, packing, lead = self._packed(record, 0, self._program.views[0], training=False)
-            batch = run(
-                replace(packing.plan, passes=()), arrays, Seeding(keys.as_key(0)), True, lead
-            )
-            scenes.append(self._scene(batch, 0, record))
+            batch = run_reduced(packing.plan.cut(0)[0], arrays, Seeding(keys.as_key(0)), lead)
+            scenes.append(self._scene(batch, 0, record.get("labels")))
         return [replace(s, value_range=self._given_range or s.value_range) for s in scenes]
 
     def augmented(
-        self, records: Sequence[Record], key: int, turn: int = 0, step: int | None = None
+        self,
+        records: Sequence[Record],
+        key: int,
+        turn: int = 0,
+        step: int | None = None,
+        *,
+        first_row: int = 0,
     ) -> list[Scene]:
         """Each record goes alone up to the first layer that mixes, and with the others after.
 
         Each turn shows the next view. Without `step`, a Schedule is at its strongest.
+        `first_row` is the first record's place in its picture, which picks its draws.
         """
         view, levels = self._program.views[turn % len(self._program.views)], self._levels(step)
 
         def seeding(own: int | list[int]) -> Seeding:
             return Seeding(keys.as_key(own), levels=levels)
 
-        slots = max(len(r.get("bounding_boxes", {}).get("labels", ())) for r in records)
-        own_keys = [key * 2**20 + row for row in range(len(records))]
-        batches = []
+        mixed_records = records if self.mixes else ()
+        counts = (len(r.get("bounding_boxes", {}).get("labels", ())) for r in mixed_records)
+        slots, batches, labels = max(counts, default=0), [], []
+        own_keys = [key * 2**20 + first_row + row for row in range(len(records))]
         for record, own_key in zip(records, own_keys, strict=True):
             arrays, packing, lead = self._packed(record, slots, view, training=True)
             alone, together = packing.plan.split(lambda each, _: each.mixes)
-            batches.append(run(alone, arrays, seeding(own_key), True, lead).resolved())
+            # A move that follows the mixing may count in pixels.
+            moves_later = any(each.sampling for each in together.passes)
+            batches.append(
+                run_reduced(alone, arrays, seeding(own_key), lead, may_shrink=not moves_later)
+            )
+            labels.append(record.get("labels"))
         if not together.passes:
-            return [self._scene(b, 0, record) for b, record in zip(batches, records, strict=True)]
+            return [self._scene(b, 0, label) for b, label in zip(batches, labels, strict=True)]
         if len({batch.size for batch in batches}) > 1:
             raise ValueError(
                 "Images of different sizes cannot be mixed. Put a crop or resize first."
@@ -97,7 +110,7 @@ class Director:
         names, frames = batches[0].arrays, lead[1]
         arrays = {n: ops.concatenate([b.arrays[n] for b in batches], axis=0) for n in names}
         mixed = run(together, arrays, seeding(own_keys), True, (len(records), frames)).resolved()
-        return [self._scene(mixed, row * frames, r) for row, r in enumerate(records)]
+        return [self._scene(mixed, row * frames, label) for row, label in enumerate(labels)]
 
     def _levels(self, step: int | None) -> Levels:
         levels = {}
@@ -140,7 +153,7 @@ class Director:
     def _has_instances(self, arrays: dict[str, Any]) -> bool:
         return INSTANCE_MASKS in arrays and self._program.kinds[INSTANCE_MASKS] == INSTANCES
 
-    def _scene(self, batch: Batch, row: int, record: Record) -> Scene:
+    def _scene(self, batch: Batch, row: int, given_label: Any) -> Scene:
         arrays: dict[str, Any] = {
             name: keras.ops.convert_to_numpy(array[row])
             for name, array in batch.resolved().arrays.items()
@@ -154,7 +167,7 @@ class Director:
         if KEYPOINTS in arrays:
             points = arrays[KEYPOINTS].reshape(-1, arrays[KEYPOINTS].shape[-1])
             keypoints = points[(points[:, 2:] > 0).all(axis=1), :2]
-        label = arrays.get("labels", record.get("labels"))
+        label = arrays.get("labels", given_label)
         mask = arrays.get("segmentation_masks")
         targets = label, mask, boxes, keypoints, instances
         return Scene(arrays["images"], batch.spec.value_range, *targets)

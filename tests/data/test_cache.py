@@ -163,6 +163,30 @@ def test_on_disk_it_is_reused_until_the_files_or_the_arguments_change(tmp_path, 
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("place", ["{}", "ram://rewritten"])
+def test_a_file_rewritten_with_the_same_size_and_time_is_noticed(tmp_path, place):
+    path = place.format(tmp_path) + "/a.tfrecord"
+    tf.io.gfile.makedirs(os.path.dirname(path))
+    for start in (1, 2):
+        tf.io.gfile.copy(write(tmp_path / "new", numbered_raw(1, start)), path, overwrite=True)
+        if os.path.exists(path):
+            os.utime(path, ns=(0, 10**18))
+        assert ka.TFRecordSource(path).cached(tmp_path / "c")._peek(1)[0]["labels"] == start
+
+
+@pytest.mark.slow
+def test_a_table_whose_description_was_altered_is_made_again(source, tmp_path, fills):
+    source.cached(tmp_path / "cache")
+    (path,) = tmp_path.glob("cache/*/table.json")
+    sound = path.read_text()
+    changes = ["[]", sound.replace("uint8", "int8"), sound.replace('"skipped": 0', '"skipped": 3')]
+    for count, text in enumerate(changes, 2):
+        path.write_text(text)
+        assert source.cached(tmp_path / "cache").num_skipped == 0
+        assert (len(fills), path.read_text()) == (count, sound)
+
+
+@pytest.mark.slow
 def test_sources_share_a_folder_and_processes_share_a_fill(source, tmp_path, fills):
     other = ka.TFRecordSource(write(tmp_path / "other.tfrecord", numbered_raw(3)))
     (tmp_path / "cache").mkdir()

@@ -153,6 +153,26 @@ def test_a_missing_shard(shards, tmp_path):
         ka.TFRecordSource(tmp_path / "other")
 
 
+def test_half_a_set_is_read_only_if_its_files_are_named(tmp_path):
+    left = [write(tmp_path / f"train-0000{n}-of-00004", numbered_raw(1)) for n in (0, 2)]
+    for files in (tmp_path, tmp_path / "train", tmp_path / "train-*"):
+        with pytest.raises(ValueError, match="00001-of-00004: this shard is missing.*by name"):
+            ka.TFRecordSource(files)
+    assert ka.TFRecordSource(left).num_records == 2
+    own = ka.write_tfrecords(noise(4, 2, 2, 3), tmp_path / "b/own", num_shards=4, progress=False)
+    for path in own[2:]:
+        Path(path).unlink()
+    assert ka.TFRecordSource(own[:2]).num_records == 2
+
+
+def test_a_shard_that_tfds_lists_is_missed_even_without_a_total_in_its_name(tmp_path):
+    write(tmp_path / "pets-train.tfrecord-00000", numbered_raw(1))
+    splits = [{"name": "train", "shardLengths": [1, 1], "filepathTemplate": "{SHARD_INDEX}"}]
+    (tmp_path / "dataset_info.json").write_text(json.dumps({"name": "pets", "splits": splits}))
+    with pytest.raises(ValueError, match="tfrecord-00001: this shard is missing"):
+        ka.TFRecordSource(tmp_path)
+
+
 def test_more_records_than_the_manifest_lists(shards, tmp_path):
     shards[0].write_bytes(shards[0].read_bytes() * 2)
     with pytest.raises(ValueError, match="record 50: .*lists 50 records, but 100"):

@@ -100,33 +100,10 @@ def test_a_source_is_renumbered_by_the_writers_names_as_its_path_is(pets, tmp_pa
         assert source.class_names == order
     with pytest.raises(ValueError, match=r"\['bird'\] are not among"):
         pack(folder, tmp_path / "fewer", class_names=["dog", "cat"])
-    with pytest.warns(UserWarning, match="by their place: 'bird' is now 'Vogel'"):
-        renamed = pack(folder, tmp_path / "renamed", class_names=["Vogel", "cat", "Hund"])
-    assert named(renamed) == [(0, "Vogel"), (1, "cat"), (2, "Hund")]
-
-
-@pytest.mark.slow
-def test_box_labels_are_renumbered_and_other_targets_refuse(tmp_path):
-    boxes = {"boxes": [[0, 0, 1, 1], [1, 1, 2, 2]], "labels": ["b", "a"]}
-    record = {"images": flat(0), "bounding_boxes": boxes}
-    source = pack([record], tmp_path / "boxes", class_names=["a", "b"])
-    (again,) = peek(pack(source, tmp_path / "again", class_names=["b", "a"]))
-    assert again["bounding_boxes"]["labels"].tolist() == [0, 1]
-    for number, target in enumerate([{"labels": [0, 1]}, {"segmentation_masks": flat(1)[..., 0]}]):
-        source = pack(
-            [{"images": flat(0), **target}], tmp_path / f"{number}", class_names=["a", "b"]
-        )
-        with pytest.raises(ValueError, match="can be renumbered"):
-            pack(source, tmp_path / "refused", class_names=["b", "a"])
-
-
-def test_names_laid_over_a_source_in_another_order_get_a_warning(pets, tmp_path):
-    source = pack(pets, tmp_path / "set")
-    with pytest.warns(UserWarning, match="calls label 0 'bird'"):
-        ka.TFRecordSource(tmp_path / "set", class_names=["dog", "cat", "bird"])
-    with pytest.warns(UserWarning, match="calls label 0 'bird'"):
-        ka.preview(source, class_names=["dog", "cat", "bird"])
-    ka.TFRecordSource(tmp_path / "set", class_names=["bird", "cat", "dog"])
+    with pytest.raises(ValueError, match="`class_names` has the data's class 'cat', but lacks"):
+        pack(folder, tmp_path / "partly", class_names=["Vogel", "cat", "Hund"])
+    renamed = pack(folder, tmp_path / "renamed", class_names=["Vogel", "Katze", "Hund"])
+    assert named(renamed) == [(0, "Vogel"), (1, "Katze"), (2, "Hund")]
 
 
 def test_names_that_cannot_number_the_labels(pets, tmp_path):
@@ -181,18 +158,20 @@ def test_boxes_stay_beside_their_rows_in_further_features(tmp_path):
     assert paired["bounding_boxes"]["labels"].tolist() == [-1, 4]
 
 
-def tfds_objects(folder, classes):
+def tfds_objects(folder, classes, **options):
     record = {"image": PNG, "objects/bbox": [0.0, 0.0, 0.5, 0.5], "objects/id": 7}
     write(folder / "a.tfrecord", [record | {"objects/type": 2, "objects/pose": 1}])
     objects = {name: ("classLabel", {"numClasses": "3"}) for name in classes}
     declare(folder, {"objects": [objects | {"bbox": ("boundingBox", {"shape": [4]})}]})
-    return peek(ka.TFRecordSource(folder))[0]["bounding_boxes"]["labels"].tolist()
+    return peek(ka.TFRecordSource(folder, **options))[0]["bounding_boxes"]["labels"].tolist()
 
 
 def test_box_labels_come_from_the_one_class_feature_of_tfds(tmp_path):
     assert tfds_objects(tmp_path, ["type"]) == [2]
-    with pytest.warns(UserWarning, match=r"all 0.*\['objects/pose', 'objects/type'\]"):
+    with pytest.raises(ValueError, match=r"\['objects/pose', 'objects/type'\].*`box_label_key`"):
         tfds_objects(tmp_path, ["type", "pose"])
+    assert tfds_objects(tmp_path, ["type", "pose"], box_label_key="objects/pose") == [1]
+    assert tfds_objects(tmp_path, ["type", "pose"], box_label_key="") == [0]
 
 
 @pytest.mark.slow

@@ -293,13 +293,6 @@ def test_pillow_images_of_32_bits_are_stored_whole(tmp_path):
         equal(images(source), [pixels[..., None]])
 
 
-def test_arrays_that_look_channels_first_get_one_warning(tmp_path):
-    with pytest.warns(UserWarning, match="3x32 pixels of 32 channels.*moveaxis") as caught:
-        pack(noise(5, 3, 32, 32), tmp_path / "first")
-    assert len(caught) == 1
-    pack(noise(5, 32, 32, 13), tmp_path / "bands")
-
-
 def masked(folder, masks, **options):
     image = save(folder / "image.png", np.zeros(masks[0].shape, "uint8"))
     paths = [save(folder / f"mask{number}.png", mask) for number, mask in enumerate(masks)]

@@ -11,8 +11,6 @@ from tests.data.files import peek, read
 from tests.data.test_pixels import over_white
 from tests.helpers import close, equal
 
-pytestmark = pytest.mark.filterwarnings("ignore:Only . of the . shards")
-
 NEEDS = {
     "datumaro": {"split": "test"},
     "raw_noshape": {"image_shape": (224, 224, 3)},
@@ -33,12 +31,17 @@ PLAIN = [
 ]
 
 
+def opened(folder, **options):
+    """Two of the sets have only some of their shards, which must then be named."""
+    return ka.TFRecordSource(sorted(folder.glob("*-of-*.tfrecord")) or folder, **options)
+
+
 @pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("name", [*PLAIN, *NEEDS])
 def test_expected_answers(real_data, name):
     answers = json.loads((real_data / "tfrecords/expected.json").read_text())
     assert set(answers) == {*PLAIN, *NEEDS, "datumaro_roboflow"}
-    source = ka.TFRecordSource(real_data / "tfrecords" / name, **NEEDS.get(name, {}))
+    source = opened(real_data / "tfrecords" / name, **NEEDS.get(name, {}))
     records = read(source)
     first = records[0]
     measures = {
@@ -74,7 +77,7 @@ def test_what_the_data_does_not_say_is_asked_for(real_data):
 
 def test_class_names_come_from_side_files(real_data):
     folder = real_data / "tfrecords"
-    assert ka.TFRecordSource(folder / "slim_flowers").class_names[::4] == ["daisy", "tulips"]
+    assert opened(folder / "slim_flowers").class_names[::4] == ["daisy", "tulips"]
     assert ka.TFRecordSource(folder / "tfx_cifar10").class_names[3] == "cat"
     assert ka.TFRecordSource(folder / "od_raccoon").class_names == ["background", "raccoon"]
 

@@ -56,6 +56,45 @@ def test_a_failed_write_leaves_the_earlier_set(root):
     assert sorted(tf.io.gfile.listdir(root)) == before
 
 
+def contents(root):
+    return {n: tf.io.read_file(f"{root}/{n}").numpy() for n in tf.io.gfile.listdir(root)}
+
+
+@pytest.mark.parametrize("may_stat", [False, True])
+def test_a_refused_request_gives_its_own_error_and_replaces_nothing(root, monkeypatch, may_stat):
+    def refused(path):
+        raise tf.errors.PermissionDeniedError(None, None, "no access")
+
+    def not_found(path):  # which is what `listdir` makes of any error
+        raise tf.errors.NotFoundError(None, None, "Could not find directory")
+
+    pack(DATA, f"{root}/a")
+    before = contents(root)
+    with monkeypatch.context() as patch:
+        patch.setattr(tf.io.gfile, "listdir", not_found)
+        if not may_stat:
+            patch.setattr(tf.io.gfile, "isdir", lambda path: False)
+            patch.setattr(tf.io.gfile, "stat", refused)
+        for attempt in (lambda: ka.TFRecordSource(f"{root}/a"), lambda: pack(DATA[0], f"{root}/a")):
+            with pytest.raises(OSError, match="Could not list" if may_stat else "no access"):
+                attempt()
+    assert contents(root) == before
+
+
+def test_a_move_that_fails_puts_the_earlier_set_back(root, monkeypatch):
+    def rename(source, target, overwrite, real=tf.io.gfile.rename):
+        if source.endswith("/1"):  # the second of the new shards
+            raise tf.errors.UnavailableError(None, None, "try later")
+        real(source, target, overwrite)
+
+    pack(DATA, f"{root}/a", num_shards=2)
+    before = contents(root)
+    monkeypatch.setattr(tf.io.gfile, "rename", rename)
+    with pytest.raises(OSError, match="try later"):
+        pack(DATA[0], f"{root}/a", num_shards=2, overwrite=True)
+    assert contents(root) == before
+
+
 @pytest.mark.slow
 def test_other_writers_records_with_side_files_and_damage(root, tmp_path):
     for split, start in (("train", 0), ("val", 4)):

@@ -141,13 +141,11 @@ def test_text_labels_of_boxes_are_numbered(tmp_path):
     sides = {f"image/object/bbox/{side}": [0.5, 0.5] for side in ("xmin", "ymin", "xmax", "ymax")}
     record = {"image": encoded(PIXELS), "image/object/class/text": ["dog", "cat"], **sides}
     path, names = write(tmp_path / "a.tfrecord", [record]), ["cat", "dog"]
-    with pytest.warns(UserWarning, match="all 0. Pass `class_names`"):
-        ka.TFRecordSource(path)
     boxes = {"boxes": [[0, 0, 2, 2]] * 2, "labels": ["dog", "cat"]}
     written = pack(
         [{"images": PIXELS, "bounding_boxes": boxes}], tmp_path / "b/b", class_names=names
     )
-    for source in (ka.TFRecordSource(path, class_names=names), written):
+    for source in (ka.TFRecordSource(path), written):
         assert read(source)[0]["bounding_boxes"]["labels"].tolist() == [1, 0]
 
 

@@ -110,6 +110,52 @@ def test_targets_and_features_are_carried_and_resized(tmp_path):
     close(half["keypoints"], np.array([[1, 2, 1], [3, 1, 0]]))
 
 
+def test_arrays_that_look_channels_first_need_their_format(tmp_path):
+    first, mask = noise(2, 3, 8, 6), noise(1, 8, 6) % 3
+    record = {"images": first[0], "segmentation_masks": mask, "depth": mask / 2}
+    for data in (first, (first, [0, 1]), first[None], iter([record]), tf.constant(first)):
+        with pytest.raises(ValueError, match="looks channels first.*data_format='channels_first'"):
+            write(data, tmp_path / "set")
+    (found,) = peek(files.pack([record], tmp_path / "first", data_format="channels_first"))
+    equal(found, {key: array.transpose(1, 2, 0) for key, array in record.items()})
+    equal(
+        peek(files.pack(first, tmp_path / "last", data_format="channels_last"))[1]["images"],
+        first[1],
+    )
+
+
+@pytest.mark.slow
+def test_further_arrays_of_the_images_size_are_resized_with_it(tmp_path):
+    image = smooth(1, 8, 12)[0]
+    record = {"images": image, "clean": image, "depth": image[..., 0] / np.float32(7)}
+    record |= {"parts": noise(2, 8, 12), "camera": np.eye(3, dtype="float32")}
+    cached = files.pack([record], tmp_path / "full").cached(resize=4)
+    for source in (files.pack([record], tmp_path / "half", resize=4), cached):
+        (half,) = peek(source)
+        depth = tf.image.resize(record["depth"][..., None], (4, 6), antialias=True)
+        close(half["depth"], depth[..., 0].numpy(), 1e-4)
+        equal(half["clean"], half["images"])
+        equal(half["parts"], record["parts"][:, 1::2, 1::2])
+        equal(half["camera"], record["camera"])
+
+
+@pytest.mark.slow
+def test_features_that_a_source_does_not_read_are_kept_in_a_copy(tmp_path):
+    def record(n):
+        sides = {f"image/object/bbox/{s}": [0.5] * n for s in ("xmin", "ymin", "xmax", "ymax")}
+        own = {"image/object/class/label": [1] * n, "image/object/difficult": [1] * n}
+        return {"image": encoded(IMAGES[n]), "age": n / 2, "names": "x", **sides, **own}
+
+    records = [record(1), record(2) | {"late": "yes"}, record(3)]
+    source = ka.TFRecordSource(files.write(tmp_path / "a.tfrecord", records))
+    again = files.pack(source.subset([0, 1]), tmp_path / "b/again")
+    one, two = peek(again)
+    assert (one["age"], two["age"], two["source/names"]) == (0.5, 1, b"x")
+    assert (one["late"].tolist(), two["late"].tolist()) == ([], [b"yes"])
+    assert two["image/object/difficult"].tolist() == two["bounding_boxes"]["labels"].tolist()
+    assert "image/object/difficult" in again._reader.index.per_object
+
+
 def test_jpeg_encoding_is_read_by_plain_tensorflow(tmp_path):
     images = smooth(1, 16, 16)
     (record,) = stored(write((images, [4]), tmp_path / "set", encoding="jpeg"))

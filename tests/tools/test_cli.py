@@ -12,7 +12,7 @@ from keras_augment.cli.main import main
 from keras_augment.cli.opening import layout_of
 from keras_augment.cli.options import parser
 from tests.data import annotated
-from tests.data.files import offsets, save, write
+from tests.data.files import offsets, peek, save, write
 from tests.helpers import noise, python
 
 
@@ -125,10 +125,19 @@ def test_what_lies_among_class_folders_or_records_does_not_take_over(cli):
 
 
 @pytest.mark.slow
-def test_pack_says_which_features_it_leaves_out(cli, capsys):
+def test_pack_keeps_the_features_that_it_was_not_told_of(cli):
     write(Path("a.tfrecord"), [{"image": Path("pets/cat/0.png").read_bytes(), "depth": [0.5, 1.5]}])
-    assert main(["pack", "a.tfrecord", "out/a"]) == 0
-    assert "['depth'] are left out" in capsys.readouterr().err
+    cli("pack a.tfrecord out/a")
+    assert peek(ka.TFRecordSource("out/a"))[0]["depth"].tolist() == [0.5, 1.5]
+
+
+def test_escape_codes_and_line_breaks_are_printed_as_text(cli):
+    record = {"image": Path("pets/cat/0.png").read_bytes(), "class": 0, "label": "é\x1b[2J\n\x9b"}
+    write(Path("set/a.tfrecord"), [record | {"key\r": 1}])
+    printed = cli("inspect set")
+    assert r"0 é\x1b[2J\n\x9b" in printed and r"key\r" in printed
+    Path("set/b\x1b.tfrecord").write_bytes(bytes(99))
+    assert r"b\x1b.tfrecord" in cli("preview set", 2)
 
 
 def test_flags_for_masks_and_tables(cli):

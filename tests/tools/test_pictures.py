@@ -9,10 +9,11 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import keras_augment as ka
+from keras_augment.viz import reduction
 from keras_augment.viz.drawing import caption, class_color
 from keras_augment.viz.records import Records
 from keras_augment.viz.scenes import Director, Scene
-from tests.helpers import close, equal, noise
+from tests.helpers import close, equal, noise, smooth
 
 IMAGES, LABELS, NAMES = noise(3, 16, 16, 3), np.array([1, 0, 1]), ["cat", "<dog>"]
 
@@ -103,6 +104,45 @@ def test_raccoon_boxes_stay_on_their_raccoons(real_data):
         assert len(points) and np.any(inside, 0).all()
 
 
+def test_names_in_another_order_stay_with_their_labels(source):
+    assert Records(source, NAMES[::-1]).class_names == NAMES
+    assert Records(source, ["Katze", "Hund"]).class_names == ["Katze", "Hund"]
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """A record that counts as large, and what the previews make of it in full and reduced."""
+    mask = np.zeros((240, 320), "uint8")
+    mask[60:180, 120:220] = 1
+    boxes = {"boxes": np.float32([[120, 60, 220, 180]]), "labels": np.array([0])}
+    record = {"images": smooth(1, 240, 320)[0], "segmentation_masks": mask, "bounding_boxes": boxes}
+
+    def scenes(*layers):
+        director = Director(ka.Pipeline(list(layers)), from_source=False)
+        full = director.augmented([record], 3)[0]
+        monkeypatch.setattr(reduction, "LARGE", 20_000)
+        monkeypatch.setattr(reduction, "_VIEW_PIXELS", 60 * 80)
+        return full, director.augmented([record], 3)[0]
+
+    return scenes
+
+
+def test_a_crop_of_a_large_image_keeps_every_pixel(large):
+    full, reduced = large(ka.RandomFlip(p=1), ka.RandomInvert(p=1), ka.CenterCrop(128, 96))
+    close(reduced.image, full.image, 0.01)
+    equal(reduced.mask, full.mask)
+    close(reduced.boxes[0][0], full.boxes[0][0], 0.01)
+
+
+def test_a_large_result_is_drawn_smaller_with_its_targets(large):
+    full, reduced = large(ka.RandomRotation(degrees=30), ka.Pad(40), ka.RandomInvert(p=1))
+    step = full.image.shape[0] // reduced.image.shape[0]
+    shrunk = tf.image.resize(full.image[: 53 * 6, : 66 * 6], (53, 66), "area").numpy()
+    assert step == 6 and np.abs(reduced.image - shrunk).mean() < 3
+    assert (reduced.mask != full.mask[3::6, 3::6][:53, :66]).mean() < 0.01
+    close(reduced.boxes[0][0] * step, full.boxes[0][0], 0.01)
+
+
 def test_browse_shows_image_i_under_its_class_name(source):
     slider, title, picture = ka.browse(
         source, ka.Normalize(mean=128, std=33), tile_size=16
@@ -168,8 +208,7 @@ def test_names_in_another_script_take_a_font_or_show_their_number(tmp_path):
     def picture(name, **options):
         return np.asarray(ka.preview((IMAGES[:1], np.array([0])), class_names=[name], **options))
 
-    with pytest.warns(UserWarning, match="lacks letters.*`font`"):
-        equal(picture("\U00020000"), picture("class 0"))
+    equal(picture("\U00020000"), picture("class 0"))
     square = picture("猫", font=font_with("猫", tmp_path / "a.ttf"))[9:16, 7:14]
     assert square.max() < 50
     with pytest.raises(ValueError, match="`font` must be a .ttf"):

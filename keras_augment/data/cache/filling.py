@@ -17,6 +17,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from keras_augment.arguments import refuse
+from keras_augment.data import further
 from keras_augment.data.cache import room
 from keras_augment.data.cache import table as tables
 from keras_augment.data.cache.reading import CacheDecoder, CacheIndex
@@ -24,12 +25,12 @@ from keras_augment.data.columns import CLASS_MASKS
 from keras_augment.data.images import resizing, runs
 from keras_augment.data.images.instances import RUNS
 from keras_augment.data.locks import locked
-from keras_augment.data.paths import absolute, is_hidden, located
+from keras_augment.data.paths import absolute, is_hidden, is_remote, located
 from keras_augment.data.reader import Reader
 from keras_augment.data.tfdata.blame import unwrapping
 from keras_augment.data.tfdata.dataset import decoded_groups
 from keras_augment.data.tfdata.tally import Tally
-from keras_augment.engine.points import BOXES, KEYPOINTS
+from keras_augment.engine.points import BOXES
 
 Group = tuple[np.ndarray, dict[str, np.ndarray]]  # ids, and the flat arrays of those records
 
@@ -62,18 +63,16 @@ def _on_disk(
             allowed = f"outside {searched}, where it would be taken for a class or for data"
             raise refuse("folder", str(folder), allowed)
     paths = [*origin.index.files, *origin.identity.further_files]
-    files = [
-        (*absolute("files", p), s.st_size, s.st_mtime_ns)
-        for p in paths
-        for s in [located(p).stat()]
-    ]
+    files = [(path, _version_of(path)) for path in absolute("files", paths)]
     owner = "keras_augment-" + _digest(origin.identity.location)
     place = folder / f"{owner}-{_digest((tables.VERSION, origin.identity.settings, resize, files))}"
-    if table := _load(place):
+    specs = origin.element_spec(None, origin.keys.stored)
+    dtypes = {name: np.dtype(spec.dtype.as_numpy_dtype) for name, spec in specs.items()}
+    if table := _load(place, dtypes):
         return table
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / f".{owner}.lock", wait=True):
-        if table := _load(place):  # another process has just filled it
+        if table := _load(place, dtypes):  # another process has just filled it
             return table
         for stale in folder.glob(f"{owner}-*"):
             shutil.rmtree(stale)
@@ -85,16 +84,26 @@ def _on_disk(
             staging.rename(place)  # only now can it be found
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-        return tables.load(place)
+        return tables.load(place, dtypes)
+
+
+def _version_of(path: str) -> Any:
+    """Returns something that changes whenever the file is written."""
+    file = located(path.removeprefix("file://"))
+    status = file.stat()
+    if not is_remote(file):  # a program can set the modification time, but not the other two
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+    # A bucket sets the time itself. Where a file system keeps none, only the contents tell.
+    return status.st_size, status.st_mtime_ns or hashlib.sha256(file.read_bytes()).digest()
 
 
 def _digest(value: Any) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
-def _load(place: Path) -> tables.Table | None:
-    with contextlib.suppress(OSError, ValueError, KeyError, zipfile.BadZipFile):
-        return tables.load(place)
+def _load(place: Path, dtypes: dict[str, np.dtype]) -> tables.Table | None:
+    with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return tables.load(place, dtypes)
     return None
 
 
@@ -133,6 +142,8 @@ def _record_bytes(origin: Reader, resize: resizing.Resize) -> float:
         sides: list[Any] = spec.shape.as_list()
         if name in ("images", CLASS_MASKS):
             sides[-3:-1] = [mean_pixels]
+        elif tuple(sides[:2]) == origin.index.sizes.common:
+            sides[:2] = [mean_pixels]
         total += (
             math.prod(side or 1 for side in sides) * np.dtype(spec.dtype.as_numpy_dtype).itemsize
         )
@@ -159,8 +170,8 @@ def _resized(arrays: dict[str, np.ndarray], resize: resizing.Resize) -> dict[str
     if RUNS in arrays:
         counts = [runs.resized(each, before, size) for each in arrays[RUNS].flat]
         new[RUNS] = np.array(counts, object).reshape(arrays[RUNS].shape)
-    if KEYPOINTS in arrays:
-        new[KEYPOINTS] = resizing.moved_keypoints(arrays[KEYPOINTS], before, size)
-    return arrays | {
-        name: array.astype(arrays[name].dtype, copy=False) for name, array in new.items()
-    }
+    for name in arrays.keys() - new.keys():
+        new[name] = rows = arrays[name]
+        if rows.ndim > 1:
+            new[name] = np.stack([further.resized(name, row, before, size) for row in rows])
+    return {name: new[name].astype(array.dtype, copy=False) for name, array in arrays.items()}

@@ -1,7 +1,8 @@
 """Stores decoded records as a table: for each key, its arrays end to end, and their shapes.
 
-On disk a table is a folder. `table.json` names its keys, and for the nth key `n.values` holds the
-bare numbers and `n.npz` the shapes. The values are mapped into memory, not read.
+On disk a table is a folder. For the nth key, `n.values` holds the bare numbers and `n.npz` the
+shapes. The values are mapped into memory, not read. `table.json` describes the other files, and is
+only compared with them: no value is taken from it.
 """
 
 import ctypes
@@ -19,7 +20,7 @@ from keras_augment.backend import ALIGNMENT, Tensor
 from keras_augment.data.lending import lent
 from keras_augment.data.reader import on_host
 
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class TableWriter:
 
     def add(self, ids: np.ndarray, arrays: Mapping[str, np.ndarray]) -> None:
         self._ids.append(ids.copy())
-        for name, array in arrays.items():
+        for name, array in sorted(arrays.items()):
             if name not in self._columns:
                 path = self._folder and self._folder / f"{len(self._columns)}.values"
                 self._columns[name] = _ColumnWriter(path, array.dtype)
@@ -73,11 +74,9 @@ class TableWriter:
         self.close()
         for number, column in enumerate(self._columns.values()):
             np.savez(self._folder / f"{number}.npz", **column.layout())
-        np.save(self._folder / "ids.npy", np.concatenate(self._ids))
-        sizes = {path.name: path.stat().st_size for path in self._folder.iterdir()}
+        np.savez(self._folder / "rows.npz", ids=np.concatenate(self._ids), skipped=skipped)
         dtypes = {name: column.dtype for name, column in self._columns.items()}
-        contents = {"dtypes": dtypes, "sizes": sizes, "skipped": skipped}
-        (self._folder / "table.json").write_text(json.dumps(contents))
+        (self._folder / "table.json").write_text(_description(self._folder, dtypes, skipped))
         for path in self._folder.iterdir():
             with open(path, "rb+") as file:
                 os.fsync(file.fileno())
@@ -88,7 +87,7 @@ class _ColumnWriter:
 
     def __init__(self, path: Path | None, dtype: np.dtype) -> None:
         self.file: Any = open(path, "wb") if path else io.BytesIO()  # noqa: SIM115  (see `close`)
-        self.dtype = "uint8" if dtype.kind == "O" else dtype.name
+        self.dtype = _stored_dtype(dtype)
         self._lengths: list[int] | None = [] if dtype.kind == "O" else None
         self._shapes: list[tuple[int, ...]] = []
         self._counts: list[int] = []
@@ -107,19 +106,37 @@ class _ColumnWriter:
         return {"shapes": shapes, **text}
 
 
-def load(folder: Path) -> Table:
-    """Opens a saved table. Raises OSError or ValueError if it is incomplete or was changed."""
-    contents = json.loads((folder / "table.json").read_text())
-    finished = (folder / "table.json").stat().st_mtime_ns  # it is written last
-    for name, size in contents["sizes"].items():
-        status = (folder / name).stat()
-        if status.st_size != size or status.st_mtime_ns > finished:
-            raise ValueError(f"{folder} has been changed.")
+def load(folder: Path, expected: Mapping[str, np.dtype]) -> Table:
+    """Opens a saved table of these keys. Raises OSError or ValueError if it has been changed."""
+    dtypes = {name: _stored_dtype(expected[name]) for name in sorted(expected)}
+    with np.load(folder / "rows.npz") as rows:
+        ids, skipped = rows["ids"], int(rows["skipped"])
+    description = folder / "table.json"
+    finished = description.stat()  # it is written last
+    if description.read_text() != _description(folder, dtypes, skipped) or any(
+        status.st_mtime_ns > finished.st_mtime_ns or status.st_ctime_ns > finished.st_ctime_ns
+        for status in map(Path.stat, _parts(folder, len(dtypes)))
+    ):
+        raise ValueError(f"{folder} has been changed.")
     columns = {}
-    for number, (name, dtype) in enumerate(contents["dtypes"].items()):
+    for number, (name, dtype) in enumerate(dtypes.items()):
         with np.load(folder / f"{number}.npz") as layout:
             columns[name] = _stored(_mapped(folder / f"{number}.values", dtype), **layout)
-    return Table(columns, np.load(folder / "ids.npy"), contents["skipped"])
+    return Table(columns, ids, skipped)
+
+
+def _stored_dtype(dtype: np.dtype) -> str:
+    return "uint8" if dtype.kind == "O" else dtype.name
+
+
+def _parts(folder: Path, keys: int) -> list[Path]:
+    names = [f"{number}.{kind}" for number in range(keys) for kind in ("values", "npz")]
+    return [folder / name for name in (*names, "rows.npz")]
+
+
+def _description(folder: Path, dtypes: Mapping[str, str], skipped: int) -> str:
+    sizes = {path.name: path.stat().st_size for path in _parts(folder, len(dtypes))}
+    return json.dumps({"dtypes": dtypes, "sizes": sizes, "skipped": skipped})
 
 
 def _stored(values: Tensor, shapes: np.ndarray, lengths: np.ndarray | None = None) -> Stored:

@@ -2,9 +2,9 @@
 
 import functools
 import re
-import warnings
+import string
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tqdm.auto import tqdm
@@ -16,6 +16,7 @@ from keras_augment.data.problems import Problem
 from keras_augment.data.tfrecord import framing, manifest, tfds
 from keras_augment.data.tfrecord.discovery import SHARD, Selection, set_name
 from keras_augment.data.tfrecord.manifest import Manifest
+from keras_augment.data.tfrecord.sample import Example
 
 _SAMPLED_FILES = 8
 _SAMPLED_RECORDS = 64
@@ -55,8 +56,7 @@ class Catalog:
         if len(lists) > 1:
             raise ValueError(
                 "These files were written with different class names, so their labels mean "
-                f"different things: {sorted(lists)}. "
-                f"Write them with the same {option('class_names')}."
+                f"different things. Write them with the same {option('class_names')}."
             )
         return list(lists.pop()) if lists else None
 
@@ -95,7 +95,11 @@ class Catalog:
             damaged[f] if count is None else max(count - read[f], 0) for f, count in stated.items()
         )
 
-    def missing_shards(self) -> list[Problem]:
+    def missing_shards(self, *, asked_only: bool = False) -> list[Problem]:
+        """Lists the shards that were asked for by a folder, a prefix or a glob, and are not there.
+
+        Without `asked_only`, it adds those that a manifest lists beside files that were named.
+        """
         present = set(self._selection.files)
         sets: dict[tuple[Path, str, str, int, int], set[int]] = {}
         for path in present:
@@ -103,27 +107,24 @@ class Catalog:
                 before, after = path.name[: shard.start()], path.name[shard.end(1) :]
                 key = (path.parent, before, after, len(shard[1]), int(shard[2]))
                 sets.setdefault(key, set()).add(int(shard[1]))
-        problems = []
-        for (folder, before, after, digits, count), found in sorted(sets.items()):
+        missing = set()
+        for (folder, before, after, digits, count), found in sets.items():
             first = int(count in found)  # some writers count from 1
-            names = (
-                f"{before}{i:0{digits}d}{after}" for i in range(first, min(count, 10**5) + first)
-            )
-            paths = [folder / name for name in names]
+            numbers = range(first, min(count, 10**5) + first)
+            paths = [folder / f"{before}{i:0{digits}d}{after}" for i in numbers]
             absent = [path for path in paths if path not in present]
-            missing = [path for path in absent if self._selection.asks_for(path)]
-            if len(found) > 1 and paths[0] in self._counts and not any(p.exists() for p in absent):
-                missing = absent  # all that are left were named, as by a shell's glob
-            if missing and paths[0] not in self._counts and 2 * len(found) <= count:
-                warnings.warn(
-                    f"Only {len(found)} of the {count} shards {folder / before}* are there. "
-                    "Reading them as a sample of the set; name the files to silence this.",
-                    stacklevel=2,
-                )
-                continue
-            for path in missing:
-                held = f" It held {self._counts[path]} records." if path in self._counts else ""
-                problems.append(Problem(str(path), None, f"this shard is missing.{held}"))
+            missing |= set(filter(self._selection.asks_for, absent))
+            is_stated = not asked_only and len(found) > 1 and paths[0] in self._counts
+            if is_stated and not any(path.exists() for path in absent):
+                missing |= set(absent)  # all that are left were named, as by a shell's glob
+        # TFDS lists its shards, whose names need not say how many there are.
+        stems = {str(path).rstrip(string.digits) for path in present}
+        listed = (p for p in self._counts.keys() - present if str(p).rstrip(string.digits) in stems)
+        missing |= set(filter(self._selection.asks_for, listed))
+        problems = []
+        for path in sorted(missing, key=str):
+            held = f" It held {self._counts[path]} records." if path in self._counts else ""
+            problems.append(Problem(str(path), None, f"this shard is missing.{held}"))
         return problems
 
     def changed_files(self) -> list[Problem]:
@@ -163,11 +164,24 @@ class Catalog:
                     break
         return records, problems
 
-    def payloads(self) -> Iterator[bytes]:
-        for path in self.files:
+    def examples(
+        self, files: Sequence[str] | None = None
+    ) -> Iterator[tuple[tuple[str, int], Example]]:
+        """Parses each sound record, of these files or else of the set's, and says where it is."""
+        for path in files or self.files:
             for item in framing.read(path, self.max_record_bytes):
-                if isinstance(item, framing.Record):
-                    yield item.data or b""
+                if isinstance(item, framing.Record) and (
+                    example := Example.parse(item.data or b"")
+                ):
+                    yield (path, item.index), example
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the files are on a disk, and hold no more than a sample may."""
+        files = self._selection.files
+        return not any(map(is_remote, files)) and (
+            sum(path.stat().st_size for path in files) <= _SAMPLED_BYTES
+        )
 
     @functools.cached_property
     def counted(self) -> tuple[list[Segment], list[Problem]]:

@@ -52,6 +52,7 @@ class _InBucket(Destination):
     """Receives a set at a URL. Each finished shard is uploaded to a hidden folder."""
 
     hidden: Path
+    overwrite: bool
 
     def keep(self, shard: Path) -> None:
         with self.writing(), reaching(self.hidden):
@@ -62,19 +63,36 @@ class _InBucket(Destination):
         """Moves the files one by one, since a bucket cannot rename a folder at once.
 
         In this order, a reader finds the old set, the new one, or a manifest that lacks shards.
+        The old files are only moved aside, so that they can be put back if a later move fails.
         """
         name = self.stem + manifest.SUFFIX
         finished.save(self.staging / name)
         self.keep(self.staging / name)
         folder = located(str(self.folder))  # which is listed afresh
-        with reaching(folder):
-            for old in manifest.files_of_set(folder, self.stem):
-                if old.name != name:
-                    tf.io.gfile.remove(str(old))
-            tf.io.gfile.rename(str(self.hidden / name), str(folder / name), overwrite=True)
-            for number, shard in enumerate(finished.shards):
-                moved = str(self.hidden / str(number)), str(folder / shard["name"])
-                tf.io.gfile.rename(*moved, overwrite=True)
+        if not self.overwrite:
+            _require_free(folder, self.stem)
+        aside = folder / f".{self.stem}.replaced-{uuid.uuid4().hex}"
+        old = sorted(manifest.files_of_set(folder, self.stem), key=lambda path: path.name == name)
+        moves = [(path, aside / path.name) for path in old] + [(self.hidden / name, folder / name)]
+        moves += [(self.hidden / str(n), folder / s["name"]) for n, s in enumerate(finished.shards)]
+        with reaching(folder), contextlib.ExitStack() as undoing:
+            tf.io.gfile.makedirs(str(aside))
+            undoing.callback(_remove_if_empty, aside)
+            for source, target in moves:
+                tf.io.gfile.rename(str(source), str(target), overwrite=True)
+                undoing.callback(tf.io.gfile.rename, str(target), str(source), overwrite=True)
+            undoing.pop_all()
+        _remove(aside)
+
+
+def _remove(folder: Path) -> None:
+    with contextlib.suppress(tf.errors.OpError):
+        tf.io.gfile.rmtree(str(folder))
+
+
+def _remove_if_empty(folder: Path) -> None:
+    if not tf.io.gfile.listdir(str(folder)):
+        _remove(folder)
 
 
 @contextlib.contextmanager
@@ -127,17 +145,13 @@ def _claimed_on_disk(
 def _claimed_in_bucket(
     folder: Path, stem: str, overwrite: bool, held: contextlib.ExitStack
 ) -> Destination:
-    def remove(path: Path) -> None:
-        with contextlib.suppress(tf.errors.OpError):
-            tf.io.gfile.rmtree(str(path))
-
     if not overwrite:
         _require_free(folder, stem)
     for stale in _left_behind(folder, stem):
-        remove(stale)
+        _remove(stale)
     hidden = folder / f".{stem}.partial-{uuid.uuid4().hex}"
     with reaching(folder):
         tf.io.gfile.makedirs(str(hidden))
-    held.callback(remove, hidden)
+    held.callback(_remove, hidden)
     staging = held.enter_context(tempfile.TemporaryDirectory(prefix="keras_augment-"))
-    return _InBucket(folder, stem, Path(staging), hidden)
+    return _InBucket(folder, stem, Path(staging), hidden, overwrite)

@@ -1,5 +1,6 @@
 """Turns a path, prefix, glob or list into the TFRecord files of one split."""
 
+import contextlib
 import fnmatch
 import glob
 import os
@@ -79,6 +80,34 @@ def select(given: PathLike | Sequence[PathLike], split: str | None) -> Selection
     return Selection((absolute("files", given), split), files, patterns)
 
 
+def with_other_splits(files: Sequence[str]) -> list[str]:
+    """Returns these files and the rest of their data set: its other shards, and its other splits.
+
+    Those lie in the same folder or, if that is named after a split, in the folders beside it.
+    """
+    listings: Listings = {}
+    paths = [
+        located(file if is_remote(file) else os.path.abspath(file), listings) for file in files
+    ]
+    found = set(paths)
+    for folder in {path.parent for path in paths}:
+        own = [path for path in paths if path.parent == folder]
+        sets, is_split = set(map(set_name, own)), any(_split_of(p, True) in SPLITS for p in own)
+        folders = [folder]
+        if folder.name.lower() in SPLITS:
+            folders = [
+                p for p in folder.parent.iterdir() if p.name.lower() in SPLITS and p.is_dir()
+            ]
+        found |= {
+            path
+            for each in folders
+            for path in each.iterdir()
+            if set_name(path) in sets or (is_split and _split_of(path, True) in SPLITS)
+            if _is_record_file(path)
+        }
+    return sorted(map(str, found))
+
+
 def set_name(path: Path) -> str:
     """Returns the prefix that a shard was written under."""
     shards = list(SHARD.finditer(path.name))
@@ -88,7 +117,10 @@ def set_name(path: Path) -> str:
 def _expand(entry: str, listings: Listings) -> tuple[list[Path], str]:
     path, literal = located(entry, listings), glob.escape(entry)
     is_folder, separator = path.is_dir(), "/" if is_remote(entry) else os.sep
-    if is_folder and not located(entry + manifest.SUFFIX, listings).exists():
+    is_prefix = not is_folder
+    with contextlib.suppress(PermissionError):  # the right to list a folder may end at that folder
+        is_prefix = is_prefix or located(entry + manifest.SUFFIX, listings).exists()
+    if not is_prefix:
         literal = literal.rstrip(separator)
         patterns = [separator.join([literal, *"*" * depth]) for depth in (1, 2)]
         if entry == ".":

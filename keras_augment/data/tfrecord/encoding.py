@@ -27,6 +27,7 @@ class Encoding:
     channels: int | None = None  # with `dtype`, what the images' source converts them to
     dtype: str | None = None
     from_records: bool = False  # whether they come from TFRecords, where EXIF tags are ignored
+    mask_table: list[int] | None = None  # the new number of each class in the masks
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,23 @@ def encode(image: Picture, mask: Picture | None, how: Encoding) -> Encoded:
     if mask is None:
         return encoded
     classes = _classes_of(mask, encoded.size_before, how)
+    if how.mask_table:
+        classes = _renumbered(classes, how.mask_table)
     wide = bool(classes.max() > 255)
     classes = resizing.resized_mask(classes.astype("uint16" if wide else "uint8"), encoded.size)
     values = {keys.MASK: pixels.as_png(classes), keys.MASK_FORMAT: "png"}
     return replace(encoded, values=encoded.values | values, mask_is_wide=wide)
+
+
+def _renumbered(classes: np.ndarray, table: list[int]) -> np.ndarray:
+    """Looks a mask's classes up in a table. Values beyond the table have no name, and stay."""
+    new = np.r_[table, len(table) : 2**16][classes.astype("uint16")]
+    if new.min() < 0:
+        raise ValueError(
+            f"its mask has the class {classes[new < 0][0]}, which is not among "
+            f"{option('class_names')}."
+        )
+    return new
 
 
 def _load(
@@ -88,7 +102,9 @@ def _encode_image(image: Picture, how: Encoding) -> Encoded:
         )
     before = given.shape[-3], given.shape[-2]
     size = resizing.new_size(*before, how.resize)
-    array = resizing.resized_image(pixels.converted(given, how.channels, how.dtype), size)
+    over_white = header is None or header.has_alpha  # a TIFF's fourth band may be infrared
+    array = pixels.converted(given, how.channels, how.dtype, over_white=over_white)
+    array = resizing.resized_image(array, size)
 
     # A file keeps its bytes if reading can make the conversion. It adds channels, but drops none.
     came_as = header.format.lower() if header and header.plain else None

@@ -28,6 +28,7 @@ class Overrides:
     features: Mapping[str, str]
     image_features: Mapping[str, str]
     defaults: Mapping[str, Any]
+    box_label_key: str | None  # "" where the boxes have no labels
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,17 @@
 """Joins an encoded image and its targets into an Example, and notes what the manifest needs."""
 
 import os
-import warnings
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from keras_augment.arguments import option, refuse
-from keras_augment.data import labels
-from keras_augment.data.images import headers, resizing
+from keras_augment.arguments import describe, option, refuse
+from keras_augment.data import further, labels
+from keras_augment.data.columns import NAMES
+from keras_augment.data.images import headers
 from keras_augment.data.images.runs import Runs
 from keras_augment.data.index import Index
 from keras_augment.data.lazy import tf
@@ -18,12 +19,23 @@ from keras_augment.data.tfrecord import schema as keys
 from keras_augment.data.tfrecord.encoding import Encoded
 from keras_augment.data.tfrecord.manifest import Manifest
 from keras_augment.data.tfrecord.object_features import ObjectFeatures
-from keras_augment.engine.points import KEYPOINTS
+from keras_augment.engine.points import INSTANCE_MASKS, KEYPOINTS
 
-# The keys for a record's name and original size. The NUL keeps them apart from a user's keys.
-NAME, ORIGINAL_SIZE = "\0name", "\0original size"
+# The keys for a record's name, its original size, and the features that its source did not read.
+# The NUL keeps them apart from a user's keys.
+NAME, ORIGINAL_SIZE, UNREAD = "\0name", "\0original size", "\0unread"
 _TARGET_KEYS = ("images", "labels", "segmentation_masks", "bounding_boxes")
-_OWN_KEYS = (*_TARGET_KEYS, NAME, ORIGINAL_SIZE)
+_OWN_KEYS = (*_TARGET_KEYS, NAME, ORIGINAL_SIZE, UNREAD)
+# An unread feature with one of these keys would be taken for something else, so it gets a prefix.
+_RESERVED = {
+    *_TARGET_KEYS,
+    NAMES,
+    keys.LABEL,
+    keys.BOX_LABEL,
+    *keys.BOX_SIDES,
+    keys.IMAGE,
+    keys.MASK,
+}
 
 
 def _store(values: Any, feature: Any) -> None:
@@ -40,7 +52,7 @@ def _store(values: Any, feature: Any) -> None:
         feature.bytes_list.value.extend(i.encode() if isinstance(i, str) else i for i in items)
     else:
         raise ValueError(
-            f"only numbers, strings and arrays of them can be stored. Received: {items}"
+            f"only numbers, strings and arrays of them can be stored. Received: {describe(values)}"
         )
 
 
@@ -60,13 +72,14 @@ class Examples:
     # What has been seen so far.
     sizes: set[tuple[int, int]] = field(default_factory=set)
     depths: set[int] = field(default_factory=set)
-    dtypes: dict[str, str] = field(default_factory=dict)  # with the place of an image of each
+    dtypes: set[str] = field(default_factory=set)
     label_lengths: set[int] = field(default_factory=set)
-    largest_label: int = 0
     mask_dtype: str | None = None
     max_boxes: int | None = None
     features: dict[str, dict[str, Any]] = field(default_factory=dict)
     _objects: ObjectFeatures = field(default_factory=ObjectFeatures)
+    _count: int = 0
+    _unread: Counter[str] = field(default_factory=Counter)  # how many records have each
     _has_resized: bool = False
     _layout: dict[str, Any] | None = None
 
@@ -75,23 +88,25 @@ class Examples:
         for name in self._numbering.names:
             require_unicode("class_names", name)
 
-    def serialize(self, place: str, record: Mapping[str, Any], image: Encoded) -> bytes:
+    def serialize(self, record: Mapping[str, Any], image: Encoded) -> bytes:
         """Returns one serialized Example. `record` holds the targets as arrays."""
         values = dict(image.values)
         if "segmentation_masks" in record:
             self.mask_dtype = "int32" if image.mask_is_wide else self.mask_dtype or "uint8"
         if "labels" in record:
             values[keys.LABEL] = self._label(record["labels"])
-        further = {name: value for name, value in record.items() if name not in _OWN_KEYS}
+        extras = {name: value for name, value in record.items() if name not in _OWN_KEYS}
+        self._check_layout([*record.keys() & _TARGET_KEYS, *extras], values, image)
+        extras |= self._kept_unread(record)
         if "bounding_boxes" in record:
-            values |= self._boxes(record, image.size_before)
-            further = self._objects.taken_in(further, record, len(values[keys.BOX_LABEL]), image)
-        for name, value in further.items():
+            values |= self._boxes(record["bounding_boxes"], extras, image.size_before)
+            if "labels" not in record:  # or else the names may be those of the labels alone
+                labels.check_named(values[keys.BOX_LABEL], self.class_names)
+            extras = self._objects.taken_in(extras, record, len(values[keys.BOX_LABEL]), image)
+        for name, value in extras.items():
             if name in values or not isinstance(name, str):
                 raise ValueError(f"{name!r} cannot be the key of a further feature. Rename it.")
-            array = np.asarray(value)
-            if name == KEYPOINTS:
-                array = resizing.moved_keypoints(array, image.size_before, image.size)
+            array = further.resized(name, np.asarray(value), image.size_before, image.size)
             values |= self._extra(name, array)
         if NAME in record and keys.FILE_NAME not in values:
             name = record[NAME].item()
@@ -100,21 +115,11 @@ class Examples:
         if original != image.size:
             self._has_resized = True
             values[keys.ORIGINAL_SIZE] = np.array(original)
-        self._check_layout([*record.keys() & _TARGET_KEYS, *further], values, image)
-        if (
-            not self.sizes
-            and image.size[0] in (1, 2, 3, 4)
-            and min(image.size[1], image.channels) > 4
-        ):
-            warnings.warn(
-                f"{place} is stored as {image.size[0]}x{image.size[1]} pixels of {image.channels} "
-                "channels. If its channels come first, pass np.moveaxis(images, -3, -1).",
-                stacklevel=2,
-            )
+        self._count += 1
         if len(self.sizes) < 2:
             self.sizes.add(image.size)
         self.depths.add(image.channels)
-        self.dtypes.setdefault(image.dtype, place)
+        self.dtypes.add(image.dtype)
 
         example = tf.train.Example()
         features = example.features.feature
@@ -129,24 +134,38 @@ class Examples:
             "width": width,
             "channels": headers.common_channels(list(self.depths)),
             "dtype": headers.common_dtype(self.dtypes),
+            "over_white": True,
         }
         if self.origin and self.origin.ignored_class is not None:
             image["ignored_class"] = self.origin.ignored_class
         features = {n: {**f, "dtype": f["dtype"] or "float32"} for n, f in self.features.items()}
         self._objects.describe(features, self.origin, self.class_names)
+        for name, count in self._unread.items():  # which came as lists, whatever their length
+            if count < self._count:
+                features[name]["shape"] = [None]
+            elif features[name]["shape"] == [1] and "per_box" not in features[name]:
+                features[name]["shape"] = []
         if self._has_resized:
             features[keys.ORIGINAL_SIZE] = {"dtype": "int64", "shape": [None]}
         if len(self.label_lengths) > 1:  # no further feature can have this key
             features["labels"] = {"dtype": "int64", "shape": [None]}
-        labels.warn_if_unnamed(self.largest_label, self.class_names)
         targets = self.mask_dtype, self.max_boxes, self.class_names, features
         return Manifest(shards, compression, largest, image, *targets)
+
+    def _kept_unread(self, record: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        kept = {}
+        for key, array in record.get(UNREAD, {}).items():
+            is_taken = key in _RESERVED or key in record
+            is_flattened = key in (KEYPOINTS, INSTANCE_MASKS) and array.ndim < 2
+            kept[f"source/{key}" if is_taken or is_flattened else key] = array
+        self._unread.update(kept.keys())
+        return kept
 
     def _check_layout(self, names: list[str], values: Mapping[str, Any], image: Encoded) -> None:
         label = values.get(keys.LABEL, np.zeros(0))
         raw = image.channels, image.dtype, "clip" if keys.FRAMES in values else "image"
         layout = {
-            "keys": sorted(names),
+            "keys": sorted(names, key=str),
             "label shape": label.shape if label.dtype.kind == "f" else ("any",) * label.ndim,
             "label type": "float" if label.dtype.kind == "f" else "integer",
             "raw layout": raw if values[keys.FORMAT] == "raw" else (),
@@ -169,21 +188,21 @@ class Examples:
         if not self.class_names or not all(isinstance(name, str) for name in names):
             raise ValueError(
                 f"labels must be numbers, or among {option('class_names')}. "
-                f"Received: {given.tolist()!r}"
+                f"Received: {describe(given) if given.ndim else repr(given.item())[:40]}"
             )
         return self._numbering(names).reshape(given.shape)
 
     def _label(self, given: np.ndarray) -> np.ndarray:
         label = self._numbers(given)
         if label.ndim > 1:
-            raise ValueError(f"a label must be one value or a vector. Received: {given.tolist()!r}")
+            raise ValueError(f"a label must be one value or a vector. Received: {describe(given)}")
         self.label_lengths.add(label.size)
-        if label.ndim == 0 and label.dtype.kind == "i":
-            self.largest_label = max(self.largest_label, int(label))
+        labels.check_named(label[None], self.class_names)
         return label
 
-    def _boxes(self, record: Mapping[str, Any], size: tuple[int, ...]) -> dict[str, Any]:
-        given = record["bounding_boxes"]
+    def _boxes(
+        self, given: Any, extras: Mapping[str, Any], size: tuple[int, ...]
+    ) -> dict[str, Any]:
         if not isinstance(given, Mapping) or set(given) != {"boxes", "labels"}:
             raise ValueError(
                 "'bounding_boxes' must be a dict with just the keys 'boxes' and 'labels'."
@@ -195,19 +214,21 @@ class Examples:
                 f"Received {boxes.shape} and {classes.shape}."
             )
         if (classes % 1 != 0).any():
-            raise ValueError(f"box labels must be whole numbers. Received: {classes.tolist()}")
+            fraction = classes[classes % 1 != 0][0]
+            raise ValueError(f"box labels must be whole numbers, but one is {fraction}.")
         real = classes >= 0
         fractions = np.where(real[:, None], boxes.reshape(-1, 4), 0) / np.array(
             [size[1], size[0]] * 2
         )
-        if not (np.abs(fractions) <= 2).all() or (fractions[:, 2:] < fractions[:, :2]).any():
+        sound = (np.abs(fractions) <= 2).all(1) & (fractions[:, 2:] >= fractions[:, :2]).all(1)
+        if not sound.all():
             raise ValueError(
-                f"boxes must be pixel xyxy, within the image of {size}. Received: {boxes.tolist()}"
+                f"boxes must be pixel xyxy, within the image of {size}, but box {sound.argmin()} "
+                f"is {boxes[sound.argmin()].tolist()}."
             )
         # Padding is left out, unless the boxes after it would lose their rows in a further feature.
         kept = real
-        further = (record[key] for key in record.keys() - _OWN_KEYS)
-        arrays = (each.counts if isinstance(each, Runs) else each for each in further)
+        arrays = (each.counts if isinstance(each, Runs) else each for each in extras.values())
         if any(np.shape(array)[:1] == real.shape for array in arrays):
             kept = np.logical_or.accumulate(real[::-1])[::-1]
         self.max_boxes = max(self.max_boxes or 1, int(kept.sum()))

@@ -21,11 +21,6 @@ from keras_augment.data.tfrecord.schema import Schema
 _IMAGE_KEYS = (keys.IMAGE, "image", "image_raw", "image/data", "data", "img", "img_raw")
 _MASK_KEYS = (keys.MASK, "segmentation_mask")
 _LIKE_A_MASK = re.compile(r"segment|mask|label|annotation")
-_SIZE_KEYS = (
-    (keys.HEIGHT, "height", "rows", "image_height"),
-    (keys.WIDTH, "width", "cols", "image_width"),
-    (keys.CHANNELS, "depth", "channels", "image/depth", "image_channels"),
-)
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF")
 _BASE64 = re.compile(rb"[A-Za-z0-9+/_\n-]{8,}={0,2}\n?")
 
@@ -162,7 +157,7 @@ def _is_base64(sample: Sample, given: Overrides, stored: Sequence[bytes], dtype:
     """
     if not all(map(_BASE64.fullmatch, stored)):
         return False
-    sides = (sample.firsts(sample.first_of(names, "int64") or "") for names in _SIZE_KEYS)
+    sides = (sample.firsts(sample.first_of(names, "int64") or "") for names in keys.SIZE_KEYS)
     shape = given.image_shape or [values[0] for values in sides if values]
     if len(shape) < 3:
         return len(set(stored[0])) > 8
@@ -192,7 +187,7 @@ def _encoded(known: Evidence, key: str, probed: dict[str, headers.Header]) -> Sc
             raise refuse("channels", given.channels, "left out for TFDS's float32 images")
         return Schema(key, "encoded", 1, "float32")
     channels = headers.common_channels([header.channels for header in probed.values()])
-    stated, examples = given.image_dtype, {header.dtype: place for place, header in probed.items()}
+    stated, dtypes = given.image_dtype, {header.dtype for header in probed.values()}
     if manifest and key == keys.IMAGE:
         channels, stated = manifest.image["channels"], stated or manifest.image["dtype"]
     if given.image_dtype not in (None, "uint8", "uint16"):
@@ -202,9 +197,9 @@ def _encoded(known: Evidence, key: str, probed: dict[str, headers.Header]) -> Sc
         allowed = "(height, width, channels) for encoded images, with 1 to 4 channels"
         raise refuse("image_shape", given.image_shape, allowed)
     storage = "frames" if described and len(described.shape) == 4 else "encoded"
-    schema = Schema(key, storage, asked or channels, stated or headers.common_dtype(examples))
+    schema = Schema(key, storage, asked or channels, stated or headers.common_dtype(dtypes))
     return replace(
-        schema, may_drop_color=bool(asked), may_drop_bits=bool(stated or len(examples) > 1)
+        schema, may_drop_color=bool(asked), may_drop_bits=bool(stated or len(dtypes) > 1)
     )
 
 
@@ -246,8 +241,8 @@ def _channels(given: Overrides, stored: int) -> int:
 def _unencoded(
     sample: Sample, given: Overrides, key: str, storage: str, dtype: str, length: int
 ) -> Schema:
-    shape_key = sample.first_of(("shape", "image/shape"), "int64")
-    height, width, depth = (sample.first_of(names, "int64") for names in _SIZE_KEYS)
+    shape_key = sample.first_of(keys.SHAPE_KEYS, "int64")
+    height, width, depth = (sample.first_of(names, "int64") for names in keys.SIZE_KEYS)
     shape: list[int | str]
     if given.image_shape:
         shape, shape_key = list(given.image_shape), None

@@ -29,7 +29,7 @@ def kinds(schema: Schema) -> dict[str, str]:
 
 def images(fields: Fields, schema: Schema, max_pixels: int) -> Images:
     key, may_drop = schema.image_key, (schema.may_drop_color, schema.may_drop_bits)
-    wanted = PixelFormat(schema.channels, schema.dtype, max_pixels, *may_drop)
+    wanted = PixelFormat(schema.channels, schema.dtype, max_pixels, *may_drop, schema.over_white)
     if schema.storage in _NUMBERS:
         return _unencoded(fields, schema, None)
     if schema.storage == "frames":
@@ -78,7 +78,9 @@ def _serialized(data: Tensor, schema: Schema) -> Images:
     starts = tf.strings.length(data) - lengths
     starts = require(starts, starts > 0, "its serialized tensor does not hold all its numbers.")
     values = as_numbers(tf.strings.substr(data, starts, lengths), schema.dtype)
-    return RawImages(values, shapes, known, schema.channels_first, schema.channels)
+    return RawImages(
+        values, shapes, known, schema.channels_first, schema.channels, schema.over_white
+    )
 
 
 def _unencoded(fields: Fields, schema: Schema, data: Tensor | None) -> Images:
@@ -122,4 +124,6 @@ def _unencoded(fields: Fields, schema: Schema, data: Tensor | None) -> Images:
                 fields[band].with_values(require(fields[band].values, counts == share, *cause))
             )
         values = tf.cast(tf.concat(parts, 1).to_tensor(), schema.dtype)
-    return RawImages(values, shapes, known_shape, schema.channels_first, schema.channels)
+    return RawImages(
+        values, shapes, known_shape, schema.channels_first, schema.channels, schema.over_white
+    )

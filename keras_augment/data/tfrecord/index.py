@@ -1,11 +1,11 @@
 """Counts and locates the records in a set of TFRecord files."""
 
-import contextlib
 import functools
 from dataclasses import replace
 from pathlib import Path
 
-from keras_augment.data import side_files
+import numpy as np
+
 from keras_augment.data.index import (
     UNKNOWN,
     Container,
@@ -15,23 +15,16 @@ from keras_augment.data.index import (
     StreamedIndex,
     total,
 )
-from keras_augment.data.labels import warn_if_moved
 from keras_augment.data.order import default_buffer
 from keras_augment.data.problems import Problem, report
 from keras_augment.data.scratch import scratch_folder
-from keras_augment.data.tfrecord import framing, tfds
+from keras_augment.data.tfrecord import framing, renumbering, unread
 from keras_augment.data.tfrecord import schema as keys
 from keras_augment.data.tfrecord.catalog import Catalog
+from keras_augment.data.tfrecord.classes import Classes
 from keras_augment.data.tfrecord.evidence import Evidence
-from keras_augment.data.tfrecord.sample import Example
 from keras_augment.data.tfrecord.sorting import seems_sorted
-from keras_augment.engine.points import INSTANCE_MASKS
-
-_NAME_KEYS = {
-    keys.LABEL: keys.CLASS_TEXT,
-    "class": "label",
-    keys.BOX_LABEL: "image/object/class/text",
-}
+from keras_augment.engine.points import BOX_LABELS, INSTANCE_MASKS
 
 
 class TFRecordIndex(StreamedIndex):
@@ -42,6 +35,7 @@ class TFRecordIndex(StreamedIndex):
         catalog: Catalog,
         known: Evidence,
         schema: keys.Schema,
+        classes: Classes,
         sizes: Sizes,
         num_records: int | None,
         on_error: str,
@@ -53,63 +47,22 @@ class TFRecordIndex(StreamedIndex):
         self.per_object = frozenset(schema.per_object + masks)
         if catalog.manifest:
             self.keypoint_pairs = catalog.manifest.keypoint_pairs
-            self.category_ids = catalog.manifest.category_ids
+            ids, table = catalog.manifest.category_ids, (schema.renumbering or {}).get(BOX_LABELS)
+            self.category_ids = ids and renumbering.category_ids(ids, table, len(class_names or ()))
             self.ignored_class = catalog.manifest.ignored_class
         self.files, self.sizes, self.record_bytes = catalog.files, sizes, sample.mean_bytes
         self.max_boxes = catalog.manifest.max_boxes if catalog.manifest else None
         self.labelled = schema.label is None or set(sample.firsts(schema.label.key)) != {-1}
-        stated = catalog.class_names and catalog.class_names[schema.label_offset :]
-        self._given_names = class_names or stated
-        if class_names and not (schema.label_names or schema.box_label_names):
-            with contextlib.suppress(ValueError):  # given names are the way past a faulty side file
-                warn_if_moved(class_names, stated or self._names_beside() or ())
+        self._given_names = class_names or (None if schema.label else schema.box_label_names)
+        self._own_names = functools.cache(classes.own_names)
         self._num_records, self._skips = num_records, on_error == "skip"
         self._trusted_count = None if self._skips or catalog.stated_counts else num_records
 
     def class_names(self) -> list[str] | None:
-        return self._found_names if self._given_names is None else self._given_names
+        return self._given_names or self._own_names()
 
-    @property
-    def _class_key(self) -> str:
-        schema = self.schema
-        return schema.label.key if schema.label else schema.box_label_key or schema.mask_key or ""
-
-    def _names_beside(self) -> list[str] | None:
-        folder = self.catalog.folder
-        declared = tfds.class_names(folder, self._described, self._class_key)
-        return declared or side_files.class_names(folder, self.schema.label_offset)
-
-    @functools.cached_property
-    def _found_names(self) -> list[str] | None:
-        """The class names in a side file, or else in the text beside each record's label."""
-        key, names = self._class_key, self._names_beside()
-        text_key = self.sample.first_of([_NAME_KEYS.get(key, "")], "string")
-        if names or not text_key:
-            return names
-        found: dict[int, str] = {}
-        for example in filter(None, map(Example.parse, self.catalog.payloads())):
-            pairs = zip(example.values.get(key, []), example.values.get(text_key, []), strict=False)
-            found |= {label: text.decode(errors="replace") for label, text in pairs if text}
-        return side_files.listed(found, self.schema.label_offset)
-
-    def unread_keys(self) -> list[str]:
-        """Returns the sample's features that go unread, less those that describe the image."""
-        schema = self.schema
-        features = filter(None, [schema.label, schema.name, *schema.features.values()])
-        read: set[object] = {
-            schema.image_key,
-            schema.mask_key,
-            schema.box_label_key,
-            schema.shape_key,
-        }
-        read |= {
-            *schema.band_keys,
-            *schema.box_keys,
-            *schema.stored_shape,
-            *(f.key for f in features),
-        }
-        read |= {*keys.DESCRIPTIONS, *_NAME_KEYS.values()}
-        return sorted(k for k in self.sample.kinds if k.removesuffix(keys.SHAPE_SUFFIX) not in read)
+    def unread_features(self, data: bytes) -> dict[str, np.ndarray]:
+        return unread.features_of(data, self.schema, self._described)
 
     def count(self) -> int:
         return self._trusted_count or total(self._readable)

@@ -1,11 +1,11 @@
 """Works out a schema from a sample. What the data leaves open is asked for, never guessed."""
 
-import warnings
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from keras_augment.arguments import is_sequence, option
+from keras_augment.arguments import describe, is_sequence, option
 from keras_augment.data.images import headers
 from keras_augment.data.images.instances import class_dtype_for
 from keras_augment.data.tfrecord import image_inference, tfds
@@ -19,6 +19,10 @@ _NAME_KEYS = (
     *("image/source_id", "image/id", "image_id", "id"),
 )
 _BOX_FORMATS = ("rel_yxyx", "rel_xyxy", "yxyx", "xyxy", "xywh")  # that TFDS has
+# What the Object Detection API, TFDS and CVAT store for each box, other than its class.
+_NO_CLASS = re.compile(
+    r"(is_)?(crowd|difficult|truncated|occluded|depiction|group_of)|area|id|mask|view|weight"
+)
 
 
 def infer(known: Evidence) -> Schema:
@@ -60,6 +64,7 @@ def infer(known: Evidence) -> Schema:
         has_instance_masks=has_instance_masks and bool(schema.box_keys),
         per_object=[n for n, f in features.items() if _is_per_object(f, schema, known, stored)],
         name=_name(known),
+        over_white=not manifest or bool(manifest.image.get("over_white")),
         has_original_size=has_original_size or keys.ORIGINAL_SIZE in sample.kinds,
     )
 
@@ -89,9 +94,8 @@ def _label(known: Evidence, stored: Mapping[str, Any] | None) -> Feature | None:
     if label.shape and len(lengths) == 1 and key not in known.described:
         label = replace(label, shape=[lengths.pop()])
     if label.kind == "string" and given.class_names is None:
-        seen = sorted({text[:40].decode(errors="replace") for text in sample.firsts(key)})
         raise ValueError(
-            f"The labels under {key!r} are text, such as {seen[:5]}. "
+            f"The labels under {key!r} are text. "
             f"Pass {option('class_names')} to give them their numbers."
         )
     return label
@@ -119,7 +123,8 @@ def _feature(known: Evidence, argument: str, key: str, stored: Mapping[str, Any]
         kind = min(kinds)
     if kinds - {kind} - ({"int64"} if kind == "float32" else set()):
         raise ValueError(
-            f"The default for {key!r} must be {kind}, like the feature. Received: {default!r}"
+            f"The default for {key!r} must be {kind}, like the feature. "
+            f"Received: {describe(default)}"
         )
     if stored:
         return Feature(key, kind, stored["shape"], stored["dtype"], default)
@@ -148,7 +153,7 @@ def _image_feature(known: Evidence, key: str, schema: Schema) -> Feature:
         if p in main
     )
     channels = headers.common_channels([header.channels for header in probed.values()])
-    dtype = headers.common_dtype({header.dtype: place for place, header in probed.items()})
+    dtype = headers.common_dtype(header.dtype for header in probed.values())
     if key in known.described and known.described[key].dtype == "float32":
         channels, dtype = 1, "float32"
     return Feature(key, "string", [], dtype, channels=channels, on_grid=all(sizes))
@@ -176,33 +181,24 @@ def _is_per_object(
 
 def _with_boxes(schema: Schema, known: Evidence, label: Feature | None) -> Schema:
     sample, given, manifest = known.sample, known.given, known.manifest
-    own = replace(schema, box_keys=list(keys.BOX_SIDES), box_label_key=keys.BOX_LABEL)
+    own = replace(schema, box_keys=list(keys.BOX_SIDES))
     declared = [key for key, each in sorted(known.described.items()) if each.kind == tfds.BOX]
     declared = [key for key in declared if len(known.described[key].shape) <= 2]
     if manifest and manifest.max_boxes:
-        return own
+        return _labelled(own, known, keys.BOX_LABEL)
     if keys.TFDS_BOXES in (*sample.kinds, *declared) or len(declared) == 1:
         key = declared[0] if len(declared) == 1 else keys.TFDS_BOXES
         return _with_tfds_boxes(schema, known, key, label)
     if keys.BOX_SIDES[0] in sample.kinds:
         usual = sample.first_of([keys.BOX_LABEL, "image/object/bbox/label"], "int64")
-        text = sample.first_of(["image/object/class/text"], "string")
-        if text and given.class_names and not usual:
-            return replace(own, box_label_key=text, box_label_names=given.class_names)
-        if not usual:
-            _warn_of_unlabelled_boxes(_beside(known, "image/object/"), is_text=bool(text))
-        return replace(own, box_label_key=usual)
-    if declared and "bounding_boxes" not in given.features:
-        warnings.warn(
-            f"It is not clear which of {declared} holds the boxes, so none is read. Name one, "
-            f"as in features={{'bounding_boxes': {declared[0]!r}}}.",
-            stacklevel=2,
-        )
+        usual = usual or sample.first_of([keys.BOX_TEXT], "string")
+        return _labelled(own, known, usual, _beside(known, "image/object/"))
     if (chosen := given.features.get("bounding_boxes")) in declared:
         return _with_tfds_boxes(schema, known, str(chosen), label)
     # Detection records leave the box keys out where there is no box.
     is_detection = "image/source_id" in sample.kinds and keys.LABEL not in sample.kinds
-    return own if is_detection or "bounding_boxes" in given.features else schema
+    has_boxes = is_detection or "bounding_boxes" in given.features
+    return _labelled(own, known, keys.BOX_LABEL) if has_boxes else schema
 
 
 def _with_tfds_boxes(schema: Schema, known: Evidence, key: str, label: Feature | None) -> Schema:
@@ -216,28 +212,33 @@ def _with_tfds_boxes(schema: Schema, known: Evidence, key: str, label: Feature |
         raise ValueError(f"The boxes under {key!r} are {form}, which is none of {_BOX_FORMATS}.")
     classes = [k for k, each in sorted(known.described.items()) if each.kind == tfds.CLASS_LABEL]
     classes = [k for k in classes if k.startswith(group)]
+    schema = replace(schema, box_keys=[key], box_format=form)
     if described and not described.in_sequence:
-        label_key = label.key if label and label.kind == "int64" and not label.shape else None
-    else:
-        label_key = known.sample.first_of([group + "label"], "int64")
-        label_key = label_key or (classes[0] if len(classes) == 1 else None)
-        if not label_key and (classes or not described):
-            _warn_of_unlabelled_boxes(classes or _beside(known, group), is_text=False)
-    return replace(schema, box_keys=[key], box_label_key=label_key, box_format=form)
+        is_class = label and label.kind == "int64" and not label.shape
+        return _labelled(schema, known, label.key if label and is_class else None)
+    usual = known.sample.first_of([group + "label"], "int64")
+    usual = usual or (classes[0] if len(classes) == 1 else None)
+    return _labelled(schema, known, usual, classes if described else _beside(known, group))
+
+
+def _labelled(
+    schema: Schema, known: Evidence, usual: str | None, others: Sequence[str] = ()
+) -> Schema:
+    """Adds the given key of the boxes' labels, or the `usual` one. `others` make it unclear."""
+    given = known.given.box_label_key
+    if given and given != usual:
+        known.sample.require("box_label_key", given, "int64", "string")
+    if given is None and usual is None and others:
+        none = option("box_label_key", "''")
+        raise ValueError(
+            f"It is not clear which of {list(others)} holds the labels of the boxes. Name it in "
+            f"{option('box_label_key')}, or pass {none} to give all boxes the label 0."
+        )
+    return replace(schema, box_label_key=usual if given is None else given or None)
 
 
 def _beside(known: Evidence, group: str) -> list[str]:
+    """Returns the keys under this prefix that could hold the boxes' classes."""
     kinds = known.sample.kinds
-    return sorted(key for key in kinds if key.startswith(group) and kinds[key] != "float32")
-
-
-def _warn_of_unlabelled_boxes(candidates: list[str], *, is_text: bool) -> None:
-    way_out = f"If it is among {candidates}, name it in {option('features')} to read it."
-    if is_text:
-        way_out = f"Pass {option('class_names')} to number those that are text."
-    if candidates:
-        warnings.warn(
-            f"It is not clear which feature holds the labels of the boxes, so they are all 0. "
-            f"{way_out}",
-            stacklevel=2,
-        )
+    beside = (key for key in kinds if key.startswith(group) and kinds[key] != "float32")
+    return sorted(key for key in beside if not _NO_CLASS.fullmatch(key.removeprefix(group)))

@@ -1,7 +1,8 @@
 """Turns whatever `write_tfrecords` is given into a stream of plain records."""
 
+import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -13,22 +14,25 @@ from PIL import Image
 from keras_augment import arguments
 from keras_augment.backend import Tensor
 from keras_augment.data.arrays import as_array, by_position, check_row_order
-from keras_augment.data.columns import NAMES, ORIGINAL_SIZES, Columns, stack
+from keras_augment.data.columns import NAMES, ORIGINAL_SIZES, Columns, Fixed, stack
 from keras_augment.data.images import headers
 from keras_augment.data.images.decoding import EncodedImages
 from keras_augment.data.images.instances import RUNS
 from keras_augment.data.images.pixels import PictureFile
 from keras_augment.data.images.runs import Runs
-from keras_augment.data.index import Size
+from keras_augment.data.index import PickedStream, Size
 from keras_augment.data.lazy import tf, traced_as_written
 from keras_augment.data.source import Source
 from keras_augment.data.tfdata.dataset import decoded_groups
+from keras_augment.data.tfrecord import renumbering
 from keras_augment.data.tfrecord.encoding import Encoding, Picture
-from keras_augment.data.tfrecord.examples import NAME, ORIGINAL_SIZE
+from keras_augment.data.tfrecord.examples import NAME, ORIGINAL_SIZE, UNREAD
+from keras_augment.data.tfrecord.index import TFRecordIndex
 from keras_augment.engine import inputs as io
 from keras_augment.engine.points import INSTANCE_MASKS
 
 Record = dict[str, Any]
+Placed = tuple[str, Record]  # with its name for messages
 
 _PICTURES = ("images", "segmentation_masks")  # the keys that may hold files
 
@@ -47,7 +51,7 @@ def records_in(
         return map(files.record, order(count, True)), count, how
     if hasattr(data, "columns"):
         allowed = "a data frame's columns, as in (frame.path, frame.label), not the frame itself"
-        raise arguments.refuse("data", type(data), allowed)
+        raise arguments.refuse("data", data, allowed)
     if hasattr(data, "shape"):
         data = (data,)
     if isinstance(data, tuple) and len(data) == 2 and data[1] is None:
@@ -74,7 +78,7 @@ def records_in(
         return data.as_numpy_iterator(), max(int(data.cardinality()), 0) or None, how
     if isinstance(data, Mapping) or not isinstance(data, Iterable):
         allowed = "a folder, a source, (images, labels), or an iterable of dicts"
-        raise arguments.refuse("data", type(data), allowed)
+        raise arguments.refuse("data", data, allowed)
     return data, len(data) if isinstance(data, Sized) else None, how
 
 
@@ -105,15 +109,72 @@ def _stored(source: Source) -> Iterator[Record]:
     own = {NAMES: NAME, ORIGINAL_SIZES: ORIGINAL_SIZE}
     own = {key: inner for key, inner in own.items() if key not in reader.keys.usual}
     keys = list(dict.fromkeys([*reader.keys.stored, *own]))
+    index = reader.index.origin if isinstance(reader.index, PickedStream) else reader.index
+    if isinstance(index, TFRecordIndex):  # whose records may hold more than the source returns
+        decode, keys = reader.decode, [*keys, UNREAD]
+        reader = replace(reader, decode=lambda data: decode(data) | {UNREAD: Fixed(data)})
     for ids, flat in decoded_groups(reader, source._tally, keys, arrays).as_numpy_iterator():
         for row in range(len(ids)):
             record = {own.get(key, key): array[row] for key, array in flat.items()}
             if RUNS in record:
                 record[INSTANCE_MASKS] = Runs(record.pop(RUNS))
+            if isinstance(index, TFRecordIndex):
+                record[UNREAD] = index.unread_features(record[UNREAD])
             yield io.unflatten(record, {})
 
 
-def plain(number: int, given: Any) -> tuple[str, Record]:
+def renumbering_of(source: Source, names: list[str]) -> renumbering.Renumbering | None:
+    """Returns what takes a source's classes to their places in `names`, unless they are there."""
+    reader, own = source._reader, source.class_names or []
+    if not (table := renumbering.table_for(names, own)):
+        return None
+    tables = renumbering.tables_for(table, own, traced_as_written(lambda: reader.keys.stored)())
+    specs = traced_as_written(reader.element_spec)(None)
+    has_vectors = "labels" in specs and specs["labels"].shape.as_list() == [len(own)]
+    return renumbering.Renumbering(tables, own, len(names), has_vectors)
+
+
+def changed(records: Iterable[Placed], change: Callable[[Record], Record]) -> Iterator[Placed]:
+    for place, record in records:
+        try:
+            yield place, change(record)
+        except ValueError as error:
+            raise ValueError(f"{place}: {error}") from None
+
+
+def plain_records(given: Iterable[Any], data_format: str | None) -> Iterator[Placed]:
+    """Yields each record's name for messages, and the record with its channels last."""
+    records = itertools.starmap(_plain, enumerate(given))
+    if data_format is None:
+        yield from changed(itertools.islice(records, 1), _unless_channels_lead)
+    yield from changed(records, _channels_last) if data_format == "channels_first" else records
+
+
+def _unless_channels_lead(record: Record) -> Record:
+    shape = getattr(record["images"], "shape", ())
+    if len(shape) > 2 and shape[-3] <= 4 < min(shape[-2:]):
+        raise ValueError(
+            f"its image of shape {shape} looks channels first. Pass "
+            f"{arguments.option('data_format', repr('channels_first'))}, or 'channels_last' if it "
+            f"has {shape[-1]} channels."
+        )
+    return record
+
+
+def _channels_last(record: Record) -> Record:
+    """Moves the channels of the image, and of each array that has channels of the image's size."""
+    image = record["images"]
+    if not isinstance(image, np.ndarray):
+        return record
+    return record | {
+        name: np.moveaxis(array, -3, -1)
+        for name, array in record.items()
+        if isinstance(array, np.ndarray) and name != INSTANCE_MASKS
+        if array.ndim > 2 and array.shape[-2:] == image.shape[-2:]
+    }
+
+
+def _plain(number: int, given: Any) -> Placed:
     """Returns a record's name for messages, and a copy that holds only arrays and files.
 
     The record waits for its turn, and meanwhile a stream may reuse its buffers or its files. So
@@ -125,7 +186,8 @@ def plain(number: int, given: Any) -> tuple[str, Record]:
     elif isinstance(given, str | bytes | os.PathLike | np.ndarray):
         record = {"images": given}
     if not isinstance(record, Mapping) or "images" not in record:
-        found = list(record) if isinstance(record, Mapping) else type(record).__name__
+        keys = arguments.describe(list(record)) if isinstance(record, Mapping) else None
+        found = keys or type(record).__name__
         raise ValueError(f"Record {number} must be a dict with the key 'images'. Received: {found}")
     image = record["images"]
     place = f"Record {number}"

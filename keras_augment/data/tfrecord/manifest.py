@@ -26,7 +26,8 @@ class Manifest:
     shards: list[dict[str, Any]]  # name, records, bytes
     compression: str
     largest_record: int
-    # The height and width (null if mixed), channels, dtype, and any "ignored_class" of the masks.
+    # The height and width (null if mixed), channels and dtype. Newer sets also say "over_white",
+    # for images that lose their alpha channel, and any "ignored_class" of the masks.
     image: dict[str, Any]
     mask_dtype: str | None = None
     max_boxes: int | None = None
@@ -39,7 +40,7 @@ class Manifest:
     @property
     def keypoint_pairs(self) -> list[tuple[int, int]] | None:
         pairs = self.features.get("keypoints", {}).get("pairs")
-        return [(left, right) for left, right in pairs] if pairs else None
+        return None if pairs is None else [(left, right) for left, right in pairs]
 
     @property
     def category_ids(self) -> list[int] | None:

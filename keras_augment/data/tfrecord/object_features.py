@@ -8,7 +8,7 @@ import numpy as np
 from keras_augment.data.columns import IMAGE_IDS
 from keras_augment.data.images import resizing, runs
 from keras_augment.data.index import Index
-from keras_augment.data.labels import moved_name
+from keras_augment.data.tfrecord import renumbering
 from keras_augment.data.tfrecord import schema as keys
 from keras_augment.data.tfrecord.encoding import Encoded, Undecodable
 from keras_augment.engine.points import INSTANCE_MASKS, KEYPOINTS
@@ -51,12 +51,11 @@ class ObjectFeatures:
             )
             if is_sure and (name != KEYPOINTS or len(features[name]["shape"]) == 3):
                 features[name]["per_box"] = True
-        if origin and origin.keypoint_pairs and KEYPOINTS in features:
+        if origin and origin.keypoint_pairs is not None and KEYPOINTS in features:
             features[KEYPOINTS]["pairs"] = origin.keypoint_pairs
         if origin and origin.category_ids and IMAGE_IDS in features:
-            ids, own = origin.category_ids, origin.class_names() or []
-            if names and moved_name(names, own):  # the labels have followed their names
-                ids = [ids[own.index(name)] if name in own else -1 for name in names]
+            table = renumbering.table_for(names or [], origin.class_names() or [])
+            ids = renumbering.category_ids(origin.category_ids, table, len(names or ()))
             features[IMAGE_IDS]["category_ids"] = ids
 
 

@@ -10,11 +10,12 @@ from keras_augment.data import diagnosis
 from keras_augment.data.columns import Decoder, images_in
 from keras_augment.data.index import FILE, Size, Sizes
 from keras_augment.data.lazy import tf
-from keras_augment.data.problems import Problem, report, report_total_loss
+from keras_augment.data.problems import Damaged, Problem, report, report_total_loss, way_out
 from keras_augment.data.reader import Identity, Reader
 from keras_augment.data.tfrecord import parsing, tfds
 from keras_augment.data.tfrecord import schema as keys
 from keras_augment.data.tfrecord.catalog import Catalog
+from keras_augment.data.tfrecord.classes import Classes
 from keras_augment.data.tfrecord.evidence import Evidence, Overrides
 from keras_augment.data.tfrecord.index import TFRecordIndex
 from keras_augment.data.tfrecord.inference import infer
@@ -24,21 +25,29 @@ _DECODED_AT_START = 2  # records
 
 
 def open_records(
-    catalog: Catalog, given: Overrides, num_records: int | None, on_error: str, max_pixels: int
+    catalog: Catalog,
+    given: Overrides,
+    num_records: int | None,
+    on_error: str,
+    max_pixels: int,
+    saved: keys.Schema | None,
 ) -> Reader:
+    """Opens the files. The schema of a `saved` layer decides how the classes are numbered."""
     records, damage = catalog.sample()
     sample = Sample(records)
     if sample.problems and not sample.examples:
         raise ValueError(
             f"The records in {sample.problems[0].file} are sound, but are no tf.train.Examples. "
-            f"The first starts with {records[0][2][:40]!r}. Parse them as their writer does, and "
-            "pass the results to ka.write_tfrecords."
+            "Parse them as their writer does, and pass the results to ka.write_tfrecords."
         )
     if not sample.examples:
         report_total_loss(damage + catalog.missing_shards() + catalog.changed_files())
     if on_error == "raise":
         report(damage + sample.problems, "raise")
-        report(catalog.missing_shards() + catalog.changed_files(), "raise")
+        if missing := catalog.missing_shards(asked_only=True):
+            by_name = "To read just the shards that are there, list them by name in `files`."
+            raise Damaged(missing, f"{way_out()} {by_name}")
+        report(catalog.changed_files(), "raise")
     if not sample.examples:
         names = ", ".join(catalog.files[:3])
         raise ValueError(f"There are no records in {names}: the files are empty.")
@@ -47,10 +56,12 @@ def open_records(
         sample, given, catalog.manifest, tfds.features_in(catalog.folder), catalog.folder
     )
     schema = infer(known)
+    classes = Classes(catalog, known, schema)
+    schema = schema.as_settled_by(saved) if saved else classes.numbered(on_error)
     decode = functools.partial(parsing.decode, schema=schema, max_pixels=max_pixels)
     seen = _sizes_in([data for _, _, data in records], decode)
     sizes = _with_promises(seen, known, schema, on_error)
-    index = TFRecordIndex(catalog, known, schema, sizes, num_records, on_error)
+    index = TFRecordIndex(catalog, known, schema, classes, sizes, num_records, on_error)
     settings = schema, given.image_shape, on_error, max_pixels, catalog.max_record_bytes
     reader = Reader(index, decode, Identity(catalog.location, settings))
 

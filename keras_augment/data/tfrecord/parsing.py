@@ -2,6 +2,8 @@
 
 import functools
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from keras_augment.arguments import option
@@ -24,7 +26,7 @@ from keras_augment.data.images.decoding import PixelFormat
 from keras_augment.data.images.instances import RUNS, with_masks
 from keras_augment.data.images.masks import Masks
 from keras_augment.data.lazy import tf
-from keras_augment.data.tfrecord import image_parsing
+from keras_augment.data.tfrecord import classes, image_parsing, renumbering
 from keras_augment.data.tfrecord.fields import Fields, exactly, parse
 from keras_augment.data.tfrecord.schema import (
     MASK_RUNS,
@@ -56,14 +58,16 @@ def decode(serialized: Tensor, *, schema: Schema, max_pixels: int) -> Offer:
         offer[RUNS] = Deferred(lambda: _runs(serialized), on_request=True)
     for name, feature in schema.features.items():
         if feature.channels:
-            offer[name] = Deferred(functools.partial(_further_images, fields, feature, max_pixels))
+            offer[name] = Deferred(
+                functools.partial(_further_images, fields, feature, schema, max_pixels)
+            )
         else:
             offer[name] = _feature(fields, name, feature)
     if schema.label:
-        offer["labels"] = _feature(fields, "labels", schema.label, label_of=schema)
+        offer["labels"] = _image_labels(fields, schema.label, schema)
     if mask_key := schema.mask_key or "":
         offer[CLASS_MASKS] = Deferred(
-            lambda: Masks(exactly(1, fields, mask_key), schema.mask_dtype, images_in(offer).sizes)
+            lambda: _Masks(exactly(1, fields, mask_key), schema, images_in(offer).sizes)
         )
     if schema.box_keys:
         boxes = functools.cache(lambda: _boxes(fields, schema, images_in(offer).sizes))
@@ -104,23 +108,40 @@ def _runs(serialized: Tensor) -> Column:
     return Varying(rows.values, rows.row_starts(), rows.row_lengths()[:, None], (None,), RUNS)
 
 
-def _further_images(fields: Fields, feature: Feature, max_pixels: int) -> Column:
+def _further_images(fields: Fields, feature: Feature, schema: Schema, max_pixels: int) -> Column:
     data = exactly(1, fields, feature.key)
-    images = image_parsing.encoded(
-        data, PixelFormat(feature.channels or 3, feature.dtype, max_pixels)
-    )
+    wanted = PixelFormat(feature.channels or 3, feature.dtype, max_pixels)
+    images = image_parsing.encoded(data, replace(wanted, over_white=schema.over_white))
     images.on_grid = feature.on_grid
     return images
 
 
-def _feature(fields: Fields, name: str, feature: Feature, label_of: Schema | None = None) -> Column:
+def _image_labels(fields: Fields, label: Feature, schema: Schema) -> Column:
+    def numbered(values: Tensor) -> Tensor:
+        if values.dtype.is_floating:
+            values = require(values, tf.math.is_finite(values), classes.NAN_LABEL)
+        return _labels(values, "labels", schema.label_names, schema)
+
+    column = _feature(fields, "labels", label, numbered)
+    table = (schema.renumbering or {}).get("labels")
+    if not (table and schema.has_vectors()):
+        return column
+    vectors = column.stacked()
+    with tf.control_dependencies([_looked_up(tf.where(vectors != 0)[:, 1], table, schema)]):
+        padded = tf.pad(vectors, [[0, 0], [0, 1]])
+    return Fixed(tf.gather(padded, renumbering.origins(table, schema.class_count or 0), axis=1))
+
+
+def _feature(
+    fields: Fields, name: str, feature: Feature, convert: Callable[[Tensor], Tensor] | None = None
+) -> Column:
     key, rows = feature.key, fields[feature.key]
     if feature.default is not None:
         rows = _filled(rows, tf.reshape(tf.constant(feature.default, feature.kind), [-1]))
 
     def converted(values: Tensor) -> Tensor:
         values = tf.cast(values, feature.dtype)
-        return _labels(values, label_of.label_names, label_of.label_offset) if label_of else values
+        return convert(values) if convert else values
 
     if not feature.shape:
         advice = (
@@ -154,12 +175,43 @@ def _filled(rows: Any, default: Tensor) -> Any:
     return tf.gather(tf.concat([rows, last], 0), chosen)
 
 
-def _labels(values: Tensor, names: list[str] | None, offset: int) -> Tensor:
-    if names is None:
-        return _shifted(values, offset)
-    matches = values[:, None] == tf.constant(names)
-    cause = "its label '", values, f"' is not among {option('class_names')}."
-    return tf.argmax(require(matches, tf.reduce_any(matches, 1), *cause), 1)
+def _labels(values: Tensor, target: str, names: list[str] | None, schema: Schema) -> Tensor:
+    if names is not None:
+        matches = values[:, None] == tf.constant(names, tf.string)
+        cause = "its label '", values, f"' is not among {option('class_names')}."
+        return tf.argmax(require(matches, tf.reduce_any(matches, 1), *cause), 1)
+    labels, table = _shifted(values, schema.label_offset), (schema.renumbering or {}).get(target)
+    if table and not (target == "labels" and schema.has_vectors()):
+        return _looked_up(labels, table, schema)
+    if schema.has_named_classes(target):
+        return require(labels, labels < schema.class_count, *classes.unnamed(values))
+    return labels
+
+
+def _looked_up(labels: Tensor, table: renumbering.Table, schema: Schema) -> Tensor:
+    """Renumbers labels. Padding stays as it is."""
+    whole = tf.cast(labels, tf.int64)
+    new = tf.gather([*table, renumbering.DROPPED], tf.clip_by_value(whole, 0, len(table)))
+    is_named = (new != renumbering.DROPPED) & (tf.cast(whole, labels.dtype) == labels)
+    new = require(new, is_named | (labels < 0), *classes.unnamed(labels + schema.label_offset))
+    return tf.where(labels < 0, labels, tf.cast(new, labels.dtype))
+
+
+class _Masks(Masks):
+    """Decodes masks, and renumbers their classes. A value that has no name stays as it is."""
+
+    def __init__(self, data: Tensor, schema: Schema, sizes: Tensor) -> None:
+        super().__init__(data, schema.mask_dtype, sizes)
+        self._new_classes = (schema.renumbering or {}).get(CLASS_MASKS)
+
+    def row(self, number: Tensor) -> Tensor:
+        mask, table = super().row(number), self._new_classes
+        if not table:
+            return mask
+        old = tf.cast(mask, tf.int32)
+        new = tf.where(old < len(table), tf.gather(table, tf.minimum(old, len(table) - 1)), old)
+        cause = "its mask has the class ", old, f", which is not among {option('class_names')}."
+        return tf.cast(require(new, new != renumbering.DROPPED, *cause), mask.dtype)
 
 
 def _shifted(labels: Tensor, offset: int) -> Tensor:
@@ -184,7 +236,7 @@ def _boxes(fields: Fields, schema: Schema, sizes: Tensor) -> dict[str, Column]:
     if schema.box_label_key:
         lengths.append(fields[schema.box_label_key].row_lengths() == counts)
         given = fields[schema.box_label_key].values
-        labels = _labels(given, schema.box_label_names, schema.label_offset)
+        labels = _labels(given, BOX_LABELS, schema.box_label_names, schema)
     flat = tf.concat([rows.values for rows in stored], 0)
     flat = require(flat, tf.stack(lengths), "its boxes' sides and labels differ in number.")
     if form.startswith("rel_"):

@@ -1,7 +1,7 @@
 """Describes where a set of `tf.train.Example`s keeps its images and targets."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 # TF-slim's and the Object Detection API's keys, which are also the ones that this package writes.
@@ -12,13 +12,25 @@ FRAMES, DTYPE = "image/frames", "image/dtype"
 LABEL, CLASS_TEXT = "image/class/label", "image/class/text"
 MASK, MASK_FORMAT = "image/segmentation/class/encoded", "image/segmentation/class/format"
 BOX_SIDES = tuple(f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
-BOX_LABEL = "image/object/class/label"
+BOX_LABEL, BOX_TEXT = "image/object/class/label", "image/object/class/text"
 FILE_NAME, ORIGINAL_SIZE = "image/filename", "image/original_size"
 MASK_RUNS = "image/object/mask/counts"  # COCO's compressed run lengths, for each box
 SHAPE_SUFFIX = "/shape"  # of the key that holds the shape of a feature with several axes
+SIZE_KEYS = (
+    (HEIGHT, "height", "rows", "image_height"),
+    (WIDTH, "width", "cols", "image_width"),
+    (CHANNELS, "depth", "channels", "image/depth", "image_channels"),
+)
+SHAPE_KEYS = ("shape", "image/shape")
 DESCRIPTIONS = (FORMAT, HEIGHT, WIDTH, CHANNELS, DTYPE, MASK_FORMAT, ORIGINAL_SIZE, MASK_RUNS)
 
 TFDS_BOXES = "objects/bbox"
+
+# What decides the values of a saved layer's labels and pixels, and might be inferred otherwise.
+_SETTLED = (
+    *("box_label_key", "box_label_names", "mask_dtype", "renumbering", "class_count"),
+    *("dtype", "over_white"),
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,27 @@ class Schema:
     per_object: list[str] = field(default_factory=list)  # the features with a row for each box
     name: Feature | None = None
     has_original_size: bool = False
+    over_white: bool = False  # whether an image that loses its alpha channel is laid over white
+    # The new number of each stored class, by target. None in a config that numbers no classes.
+    renumbering: dict[str, list[int]] | None = None
+    class_count: int | None = None  # where the labels are checked against it
+
+    def has_vectors(self) -> bool:
+        """Returns whether a label has a value for each class, as a one-hot vector does."""
+        table = (self.renumbering or {}).get("labels")
+        return bool(self.label and self.label.shape == [len(table) if table else self.class_count])
+
+    def has_named_classes(self, target: str) -> bool:
+        """Returns whether each of this target's values must be one of `class_count` classes."""
+        is_list = not self.label or (
+            self.label.kind == "int64" and self.label.shape in ([], [None])
+        )
+        # Where there are labels for the image, the names are theirs and not the boxes'.
+        return bool(self.class_count) and is_list and (target == "labels") == bool(self.label)
+
+    def as_settled_by(self, saved: "Schema") -> "Schema":
+        """Returns this schema, with the class numbers and the pixel values of a saved one."""
+        return replace(self, **{name: getattr(saved, name) for name in _SETTLED})
 
     def as_config(self) -> dict[str, Any]:
         return asdict(self)

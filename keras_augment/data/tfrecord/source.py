@@ -38,6 +38,7 @@ class TFRecordSource(Source, Configured):
         split: The split to read, where the files hold several, such as "train".
         image_key: The feature that holds the image, or a list with a feature for each band.
         label_key: The feature that holds the label.
+        box_label_key: The feature that holds the boxes' labels, or "" to give them all the label 0.
         mask_key: The feature that holds a PNG segmentation mask.
         image_shape: The shape of raw images, as stored. For encoded images, the shape that all of
             them have. It does not resize them.
@@ -46,6 +47,7 @@ class TFRecordSource(Source, Configured):
         channels: 1 to 4, to convert every image as Pillow would.
         label_offset: The number that the stored labels start from. It is subtracted.
         class_names: The name of each label. A label that is text becomes its index in this list.
+            If the data has the same names in another order, its labels follow their names.
         features: Further features to return: a list of keys, or a dict from new names to keys.
         image_features: Like `features`, for those that hold image files, which are decoded.
         defaults: A value by key, for records that lack the label or one of `features`.
@@ -62,6 +64,7 @@ class TFRecordSource(Source, Configured):
         split: str | None = None,
         image_key: str | Sequence[str] | None = None,
         label_key: str | None = None,
+        box_label_key: str | None = None,
         mask_key: str | None = None,
         image_shape: Sequence[int] | None = None,
         image_dtype: str | None = None,
@@ -78,7 +81,7 @@ class TFRecordSource(Source, Configured):
         max_pixels: int = MAX_PIXELS,
         **kwargs: Any,
     ) -> None:
-        saved_schema = kwargs.pop("schema", None)
+        saved = Schema.from_config(config) if (config := kwargs.pop("schema", None)) else None
         super().__init__(**kwargs)
         self.built, self.supports_jit = True, False
         self.on_error = arguments.one_of("on_error", on_error, ("raise", "skip"))
@@ -102,16 +105,18 @@ class TFRecordSource(Source, Configured):
             _checked_features("features", features),
             _checked_features("image_features", image_features),
             dict(defaults or {}),
+            # A saved layer has settled this already.
+            (saved.box_label_key or "") if saved else box_label_key,
         )
 
         @functools.cache
         def open_files() -> Reader:
             catalog = Catalog(discovery.select(files, split), max_record_bytes)
-            return open_records(catalog, given, num_records, on_error, max_pixels)
+            return open_records(catalog, given, num_records, on_error, max_pixels, saved)
 
         self._open = open_files
         # A saved layer carries its schema, so that it parses where the files are not.
-        self._schema = Schema.from_config(saved_schema) if saved_schema else self._index.schema
+        self._schema = saved or self._index.schema
 
     @property
     def _index(self) -> TFRecordIndex:
@@ -123,7 +128,8 @@ class TFRecordSource(Source, Configured):
 
     def __dir__(self) -> list[str]:
         # Keras reads every attribute of a layer that it saves, and these would read all the files.
-        return [name for name in super().__dir__() if name not in ("names", "_roster", "_readable")]
+        hidden = "names", "_roster", "_readable", "_originals"
+        return [name for name in super().__dir__() if name not in hidden]
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "schema": self._schema.as_config()}

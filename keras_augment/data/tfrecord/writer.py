@@ -4,18 +4,20 @@ import contextlib
 import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tqdm.auto import tqdm
 
 from keras_augment import arguments
-from keras_augment.data import workers
+from keras_augment.data import labels, workers
+from keras_augment.data.columns import CLASS_MASKS
 from keras_augment.data.folder.source import ImageFolderSource
 from keras_augment.data.images import resizing
 from keras_augment.data.paths import PathLike
 from keras_augment.data.problems import MAX_PIXELS, Problem, report, report_total_loss
 from keras_augment.data.source import Source
-from keras_augment.data.tfrecord import destinations, intake, renumbering
+from keras_augment.data.tfrecord import destinations, intake
 from keras_augment.data.tfrecord.encoding import Encoding, Undecodable, encode
 from keras_augment.data.tfrecord.examples import Examples
 from keras_augment.data.tfrecord.shards import Shards
@@ -30,6 +32,7 @@ def write_tfrecords(
     compression: str | None = None,
     resize: int | Sequence[int] | None = None,
     class_names: Sequence[str] | None = None,
+    data_format: str | None = None,
     shuffle: bool | None = None,
     seed: int = 0,
     overwrite: bool = False,
@@ -53,10 +56,12 @@ def write_tfrecords(
             JPEG that has to be turned or resized stays a JPEG, and all else is stored without loss.
         compression: "gzip" or "zlib". Worthwhile only for raw images.
         resize: `(height, width)`, or one number. A number shrinks each image, in proportion, until
-            its shorter side has that length, and leaves smaller ones alone. Masks, boxes and
-            keypoints follow.
+            its shorter side has that length, and leaves smaller ones alone. Masks, boxes,
+            keypoints and further arrays of the image's size follow.
         class_names: The name of each label, for the manifest. A label that is text becomes its
-            index in this list. A source's labels are renumbered if this reorders its class names.
+            index in this list. If this reorders a source's class names, its labels follow them.
+        data_format: "channels_first" if images that are arrays have their channels first, or
+            "channels_last" if they only look as though they had. They are stored channels last.
         shuffle: Whether to shuffle across the shards. By default, only a source of image files is
             shuffled.
         seed: The seed of the shuffle.
@@ -75,6 +80,7 @@ def write_tfrecords(
         arguments.one_of("compression", compression, (None, "gzip", "zlib")) or ""
     ).upper()
     arguments.one_of("on_error", on_error, ("raise", "skip"))
+    arguments.one_of("data_format", data_format, (None, "channels_last", "channels_first"))
     how = Encoding(
         arguments.one_of("encoding", encoding, (None, "jpeg", "png", "raw")),
         resizing.checked(resize),
@@ -87,13 +93,17 @@ def write_tfrecords(
             data = ImageFolderSource(
                 data, class_names=names, on_error=on_error, max_pixels=max_pixels
             )
-        examples = Examples(names)
+        if isinstance(data, tuple) and len(data) == 2:
+            names = names or labels.categories(data[1])
+        given, count, how = intake.records_in(data, how, shuffle, seed)
         if isinstance(data, Source):
             examples = Examples(names or data.class_names, data._reader.index)
-        given, count, how = intake.records_in(data, how, shuffle, seed)
-        if names and isinstance(data, Source):
-            given = map(renumbering.renumberer(data, names), given)
-        records = (intake.plain(number, record) for number, record in enumerate(given))
+            records = intake.plain_records(given, "channels_last")
+            if renumbered := names and intake.renumbering_of(data, names):
+                how = replace(how, mask_table=renumbered.tables.get(CLASS_MASKS))
+                records = intake.changed(records, renumbered)
+        else:
+            examples, records = Examples(names), intake.plain_records(given, data_format)
         shards = Shards(destination, compression, num_shards, count)
         with (
             contextlib.closing(_serialized(records, how, examples, on_error)) as serialized,
@@ -128,7 +138,7 @@ def _serialized(
             try:
                 if isinstance(image, ValueError):
                     raise image
-                serialized = examples.serialize(place, record, image)
+                serialized = examples.serialize(record, image)
             except Undecodable as error:
                 problems.append(Problem(place, None, str(error)))
                 if on_error == "raise":
