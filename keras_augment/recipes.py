@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from keras_augment import arguments
+from keras_augment.engine.facts import Facts
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.pipeline import Pipeline
 from keras_augment.engine.strengths import Chance, as_chance
@@ -101,12 +102,13 @@ def imagenet(
     return Pipeline([crop, RandomFlip(), *_imagenet_normalization()], **kwargs)
 
 
-def deit(size: _Size = 224, *, num_classes: int = 1000, **kwargs: Any) -> Pipeline:
+def deit(size: _Size = 224, *, num_classes: int | None = None, **kwargs: Any) -> Pipeline:
     """Classification as in DeiT: a bicubic crop, RandAugment, erasing, and MixUp or CutMix.
 
     The figures are the defaults in `main.py` of facebookresearch/deit (Touvron et al., 2021).
     For its repeated augmentation, give the dataset `copies_per_image=3`.
-    Labels come out as weights of each class. For images other than uint8, pass their `value_range`.
+    Labels come out as weights of each class. `num_classes` defaults to the source's, and without a
+    source to ImageNet's 1,000. For images other than uint8, pass their `value_range`.
     """
     fill = [_within(kwargs.get("value_range"), mean) for mean in _IMAGENET_MEAN]
     mixers = [MixUp(alpha=0.8, num_classes=num_classes), CutMix(num_classes=num_classes)]
@@ -120,7 +122,9 @@ def deit(size: _Size = 224, *, num_classes: int = 1000, **kwargs: Any) -> Pipeli
         RandomInpaintMask(area=(0.02, 1 / 3), shape="rectangle", fill_value="noise", p=0.25),
         OneOf(mixers),
     ]
-    return Pipeline(layers, **kwargs)
+    pipeline = Pipeline(layers, **kwargs)
+    pipeline._assume(Facts(num_classes=1000))
+    return pipeline
 
 
 def simclr(size: _Size = 224, *, jitter: float = 1.0, blur: bool = True, **kwargs: Any) -> Pipeline:

@@ -1,14 +1,18 @@
 """A model whose own training step augments its input and its targets together."""
 
+import inspect
 import re
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import keras
+import numpy as np
 
 from keras_augment import arguments
+from keras_augment.data import facts
 from keras_augment.engine import inputs as io
+from keras_augment.engine.facts import Facts
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.points import FLAGS
 from keras_augment.engine.settings import KNOWN_KEYS
@@ -24,6 +28,7 @@ class AugmentedModel(keras.Model):
 
     Compile and fit it in place of the network. The loss and the metrics see the moved targets.
     `evaluate` and `predict` use the pipeline's inference behaviour. Images may be uint8.
+    On a source's dataset, the pipeline gets the source's classes, keypoint pairs and ignored class.
 
     Args:
         network: The Keras model to train. It stays a plain model, as `.network`.
@@ -54,12 +59,6 @@ class AugmentedModel(keras.Model):
                 f"{type(network).__name__} has a `train_step` of its own, which would not run. "
                 "Call the pipeline in that step instead, on a dict of the images and the targets."
             )
-        if unused := [name for name in ("test_step", "compute_metrics") if _defines(network, name)]:
-            warnings.warn(
-                f"{type(network).__name__}'s own {' and '.join(unused)} will not run. Give the "
-                "metrics to this model's `compile`, or evaluate `.network` itself.",
-                stacklevel=2,
-            )
         self.network, self.pipeline = network, pipeline
         self._targets = _Targets(pipeline, y)
         if hasattr(network, "output_names"):  # by which a dict of losses finds its outputs
@@ -76,6 +75,46 @@ class AugmentedModel(keras.Model):
             return self.network(images, training=training)
         x, y = self._targets.augmented(inputs[_X], inputs.get(_Y), bool(training))
         return {_X: x, _Y: y, _PREDICTIONS: self.network(x, training=training)}
+
+    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        options = inspect.signature(keras.Model.fit).bind(self, x, y, *args, **kwargs).arguments
+        validation = options.get("validation_data")
+        self._check_own_methods(
+            tests=validation is not None or bool(options.get("validation_split"))
+        )
+        self._adopt(x, y, training=True)
+        if validation is not None:  # so that a fault in it shows before the first epoch
+            is_pair = isinstance(validation, tuple | list) and len(validation) > 1
+            self._adopt(*(validation[:2] if is_pair else (validation, None)), training=False)
+        return super().fit(x, y, *args, **kwargs)
+
+    def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        self._check_own_methods(tests=True)
+        if not kwargs.get("_use_cached_eval_dataset"):  # as `fit` does after each epoch
+            self._adopt(x, y, training=False)
+        return super().evaluate(x, y, *args, **kwargs)
+
+    def _adopt(self, x: Any, y: Any, *, training: bool) -> None:
+        before = dict(self._targets.facts)
+        self._targets.adopt(x, y, training)
+        if self._targets.facts[True] != before[True]:  # the old ones are compiled in
+            self.train_function = None
+        if self._targets.facts[False] != before[False]:
+            self.test_function = None
+
+    def _check_own_methods(self, *, tests: bool) -> None:
+        name = type(self.network).__name__
+        if tests and _defines(self.network, "test_step"):
+            raise ValueError(
+                f"{name} has a `test_step` of its own, which would not run. Leave out "
+                "`validation_data`, and evaluate model.network on the pipeline's output."
+            )
+        has_metrics = (self.get_compile_config() or {}).get("metrics") is not None
+        if _defines(self.network, "compute_metrics") and not has_metrics:
+            raise ValueError(
+                f"{name} has a `compute_metrics` of its own, which would not run. Give this "
+                "model's `compile` the `metrics` that are to stand in for it, or metrics=[]."
+            )
 
     # On JAX, the model's state comes before the data.
     def train_step(self, *given: Any) -> Any:
@@ -131,7 +170,8 @@ class AugmentedModel(keras.Model):
     def get_config(self) -> dict[str, Any]:
         parts = {"network": self.network, "pipeline": self.pipeline}
         saved = {name: keras.saving.serialize_keras_object(part) for name, part in parts.items()}
-        return {**super().get_config(), **saved, "y": self._targets.given}
+        known = self._targets.facts[True].known()
+        return {**super().get_config(), **saved, "y": self._targets.given, "facts": known}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> Self:
@@ -139,7 +179,9 @@ class AugmentedModel(keras.Model):
             name: keras.saving.deserialize_keras_object(config[name], custom_objects)
             for name in ("network", "pipeline")
         }
-        return cls(**{**config, **parts})
+        model = cls(**{name: value for name, value in config.items() if name != "facts"} | parts)
+        model._targets.facts = dict.fromkeys((True, False), Facts.of(config.get("facts", {})))
+        return model
 
 
 def _is_packed(value: Any) -> bool:
@@ -155,6 +197,7 @@ class _Targets:
 
     def __init__(self, pipeline: Augmentation, y: str | Sequence[str] | None) -> None:
         self._pipeline, program = pipeline, pipeline._program
+        self.facts = dict.fromkeys((True, False), Facts())  # for training, and for inference
         self._names = [y] if isinstance(y, str) else arguments.names("y", y) or []
         self.given = y if y is None or isinstance(y, str) else self._names
         views = [view for view in program.views if view]
@@ -166,6 +209,36 @@ class _Targets:
         takes_others = not isinstance(y, str) and not program.mixes
         if "images" in self._names or not (takes_others or known >= {*self._names}):
             raise arguments.refuse("y", y, f"among {sorted(known)}, or a list of those")
+
+    def adopt(self, x: Any, y: Any, training: bool) -> None:
+        """Takes over what the source of a dataset knows, and checks the labels that can be seen."""
+        program, reader = self._pipeline._program, getattr(x, "_reader", None)
+        mixes_labels = program.mixes and "labels" in self._names
+        if reader is not None:
+            found = facts.facts_of(reader, program, with_labels=mixes_labels)
+            if not _are_class_masks(self._part(x.element_spec, "segmentation_masks")):
+                found = replace(found, ignored_class=None)
+            # The network has the classes of its training data, whichever of them a test set has.
+            trained = Facts(num_classes=self.facts[True].num_classes)
+            self.facts[False] = found if training else trained.over(found).over(self.facts[True])
+            self.facts[True] = found if training else self.facts[True]
+        if not mixes_labels:
+            return
+        program = program.knowing(self.facts[training])
+        batches: Iterable[Any] = [(x, y)]
+        count = program.facts.num_classes
+        if reader is not None and count and facts.label_beyond(reader, count):
+            batches = _one_epoch(x, reader.index.count())  # a `map` may have changed the labels
+        for batch in batches:
+            if hasattr(labels := self._part(batch, "labels"), "__array__"):
+                program.check_labels(labels if keras.ops.is_tensor(labels) else np.asarray(labels))
+
+    def _part(self, batch: Any, name: str) -> Any:
+        """One target in an `(x, y)` pair, or None if it is not there."""
+        y = batch[1] if isinstance(batch, tuple) and len(batch) > 1 else None
+        if isinstance(self.given, str):
+            return y if self.given == name else None
+        return y.get(name) if isinstance(y, Mapping) else None
 
     def augmented(self, x: Any, y: Any, training: bool) -> tuple[Any, Any]:
         targets = self._named(y)
@@ -191,7 +264,7 @@ class _Targets:
 
     def _run(self, batch: dict[str, Any], training: bool) -> dict[str, Any]:
         """With `Views`, each key that the pipeline changes holds a dict by view."""
-        outputs = self._pipeline(batch, training=training)
+        outputs = self._pipeline(batch, training=training, facts=self.facts[training])
         views = {"": outputs} if self._pipeline._program.views == ("",) else outputs
         changed = {"images", *self._moved}
         return batch | io.by_key(
@@ -261,6 +334,21 @@ class _Targets:
                     "Weights for each pixel would stay as they are while the images move. Pass "
                     "one weight for each image, or make them a channel of the target."
                 )
+
+
+def _one_epoch(dataset: Any, num_records: int) -> Iterator[Any]:
+    for batch in dataset:
+        yield batch
+        num_records -= len(keras.tree.flatten(batch)[0])
+        if num_records <= 0:
+            return
+
+
+def _are_class_masks(spec: Any) -> bool:
+    """False for masks that a `map` has made into floats or one-hot vectors."""
+    if not hasattr(spec, "dtype") or not spec.dtype.is_integer:
+        return False
+    return not spec.shape.rank or spec.shape.rank < 4 or 1 in (spec.shape[-1], spec.shape[-3])
 
 
 def _as_dict(x: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ decoded, and targets that nobody wants cost little.
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from keras_augment.backend import Tensor
@@ -15,7 +15,7 @@ from keras_augment.data.checks import require
 from keras_augment.data.index import Size
 from keras_augment.data.lazy import tf
 from keras_augment.data.loops import OfRow, for_each
-from keras_augment.engine.points import BOX_LABELS
+from keras_augment.engine.points import FLAGS, INSTANCE_MASKS, KEYPOINTS
 
 Window = tuple[Tensor, Tensor]  # pixels and their view (see `Images.windows`)
 Locate = Callable[[], tuple[Tensor, Tensor | None]]  # gives boxes and shrinks (likewise)
@@ -23,12 +23,14 @@ Locate = Callable[[], tuple[Tensor, Tensor | None]]  # gives boxes and shrinks (
 CLASS_MASKS = "segmentation_masks"
 NAMES, ORIGINAL_SIZES = "names", "original_sizes"
 IMAGE_IDS = "image_ids"  # of a COCO set
+# In these, 0 is black, unmarked or invisible, which is what padding should be.
+BLANK_AT_ZERO = ("images", CLASS_MASKS, INSTANCE_MASKS, "inpaint_masks", KEYPOINTS, *FLAGS)
 
 
 def padding_for(key: str, dtype: Any) -> Tensor:
-    """Returns the value that pads shorter arrays: 0 or "", but -1 where 0 would be a class."""
-    is_class = key in ("labels", BOX_LABELS) and dtype.is_integer
-    return tf.constant(-1, dtype) if is_class else tf.zeros([], dtype)
+    """Returns the value that pads shorter arrays: 0 or "", but -1 where 0 may be a class or id."""
+    holds_ids = dtype.is_integer and not dtype.is_unsigned and key not in BLANK_AT_ZERO
+    return tf.constant(-1, dtype) if holds_ids else tf.zeros([], dtype)
 
 
 class Column:
@@ -103,22 +105,31 @@ class Varying(Column):
     shapes: Tensor
     known_shape: Sequence[int | None]
     key: str  # the column's key, which decides the padding
+    cast_to: Any = None  # a dtype other than that of `values`
 
     def row(self, number: Tensor) -> Tensor:
         start, shape = tf.gather(self.starts, number), tf.gather(self.shapes, number)
         flat = tf.slice(self.values, start[None], tf.reduce_prod(shape, keepdims=True))
+        flat = tf.cast(flat, self.cast_to) if self.cast_to else flat
         return tf.ensure_shape(tf.reshape(flat, shape), self.known_shape)
 
     def stacked(self) -> Tensor:
         largest = tf.reduce_max(self.shapes, 0)
-        padding = padding_for(self.key, self.values.dtype)
+        padding = padding_for(self.key, self.cast_to or self.values.dtype)
 
         def padded(number: Tensor) -> Tensor:
             spare = largest - tf.gather(self.shapes, number)
             array = tf.pad(self.row(number), spare[:, None] * [0, 1], constant_values=padding)
             return tf.ensure_shape(array, self.known_shape)
 
-        return for_each(padded, tf.size(self.starts), self.values.dtype)
+        return for_each(padded, tf.size(self.starts), padding.dtype)
+
+
+def signed(column: Column) -> Column:
+    """Returns a column of unsigned integers as int64, which can be padded with -1."""
+    if isinstance(column, Varying):
+        return replace(column, cast_to=tf.int64)
+    return Fixed(tf.cast(column.stacked(), tf.int64))
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,11 @@ class Affine(NamedTuple):
         return Affine(*(entry if isinstance(entry, Real) else ops.barrier(entry) for entry in self))
 
 
+def scaling(across: Tensor, down: Tensor, left: Tensor = 0.0, top: Tensor = 0.0) -> Affine:
+    """Puts the output's corner, half a pixel before its first pixel's centre, on the window's."""
+    return Affine(across, 0.0, 0.0, down, -0.5, -0.5, left - 0.5, top - 0.5)
+
+
 class Projective(NamedTuple):
     """A map that keeps lines straight. `matrix` is (images, 9): three rows for (x, y, 1)."""
 

@@ -106,6 +106,7 @@ class Pipeline(Container):
         original_size: Any,
         training: bool = True,
         step: Any = None,
+        input_size: Any = None,
     ) -> dict[str, Any]:
         """Maps predictions on `pipeline(images, key=key)` back to the frame of `images`.
 
@@ -114,11 +115,13 @@ class Pipeline(Container):
                 `bounding_boxes`, `keypoints` and the keys declared in `targets`. Float
                 segmentation masks with several channels are taken as class scores and interpolated.
             key: The key of the forward call. It is not needed where nothing was drawn.
-            original_size: The `(height, width)` of the images before the pipeline, or an array with
-                such a pair for each image, as a dataset's "original_sizes" is unless its source
-                has resized them.
+            original_size: The `(height, width)` of the original images, or an array with such a
+                pair for each image, as a dataset's "original_sizes" is.
             training: False inverts the inference behaviour instead.
             step: The step of the forward call, where a layer follows a `Schedule`.
+            input_size: In the same form, the size at which the pipeline got the images, if they
+                were resized before it. A source's dataset that runs this pipeline and gives
+                "original_sizes" tells it that by itself.
 
         Returns:
             The same dict, moved. Pixels that the augmented image did not show get
@@ -135,18 +138,29 @@ class Pipeline(Container):
                 "This pipeline is random, so `invert` needs the `key` of the forward call. For "
                 "predictions that were made at inference, pass training=False."
             )
-        key, sizes = 0 if key is None else key, keras.tree.map_structure(_on_host, original_size)
-        if np.ndim(np.asarray(sizes, object)) < 2:
-            size = arguments.height_and_width("original_size", sizes)
+        key, (originals, is_one) = 0 if key is None else key, _sizes("original_size", original_size)
+        given = None if input_size is None else _sizes("input_size", input_size)[0]
+        if given is not None and len(given) not in (1, len(originals)):
+            raise arguments.refuse("input_size", input_size, "one pair, or one for each original")
+        sizes = inversion.with_input_sizes(self._program, originals, given, training)
+        if is_one:
             with using(self._library_for(predictions)):
                 seeding = self._seeding(key, step, training)
-                return inversion.invert(self._program, predictions, seeding, size, training)
-        sizes = np.array([arguments.height_and_width("original_size", size) for size in sizes])
+                return inversion.invert(self._program, predictions, seeding, *sizes[0], training)
         key = _on_host(keys.as_key(key))
         predictions, step = keras.tree.map_structure(_on_host, (dict(predictions), step))
         with using(WorkerLibrary()):
             seeding = self._seeding(key, step, training)
             return inversion.invert_each(self._program, predictions, seeding, sizes, training)
+
+
+def _sizes(name: str, value: Any) -> tuple[list[tuple[int, int]], bool]:
+    """The sizes in an argument, and whether it is one for all images."""
+    value = keras.tree.map_structure(_on_host, value)
+    is_one = np.ndim(np.asarray(value, object)) < 2
+    return [
+        arguments.height_and_width(name, size) for size in ([value] if is_one else value)
+    ], is_one
 
 
 def _on_host(value: Any) -> Any:

@@ -1,18 +1,22 @@
 """A layer with everything inside it, ready to run. A lone layer is a pipeline of one."""
 
 import functools
-import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from keras_augment.backend import Arrays, Tensor, ops
+import keras
+import numpy as np
+
+from keras_augment.backend import Arrays, Tensor, is_on_host, library_for, ops
 from keras_augment.engine import inputs, settings
 from keras_augment.engine.batch import Parameters
 from keras_augment.engine.facts import Facts
 from keras_augment.engine.geometry import Size
+from keras_augment.engine.input_sizes import input_sizes_of
 from keras_augment.engine.packing import Packing
 from keras_augment.engine.plan import Plan, passes_of
+from keras_augment.engine.points import KEYPOINTS
 from keras_augment.engine.run import Seeding, run
 from keras_augment.engine.runner import Runner
 from keras_augment.engine.spec import HOLES, Spec
@@ -21,6 +25,13 @@ from keras_augment.engine.strengths import Levels
 from keras_augment.engine.stretch import Given, Stretch
 
 _MOST_PLANS = 64  # that are kept, one for each kind of call
+
+
+def no_such_class(subject: str, num_classes: int) -> str:
+    return (
+        f"{subject} is not among the classes 0 to {num_classes - 1} of num_classes={num_classes}. "
+        "Give the layers that mix the true `num_classes`. With a source, you can leave it out."
+    )
 
 
 def _views_in(root: Step) -> tuple[str, ...]:
@@ -53,15 +64,22 @@ class Program:
         }
         layers = [step.layer for step in self.root.walk()]
         given = [setting for layer in layers for setting in layer._given]
-        self.states_pairs = "keypoint_pairs" in dict(given)
-        self.mirrors = any(layer._mirrors for layer in layers)
-        self.settings = settings.merged(given, layer._default_format)
+        stated = settings.merged(given, layer._default_format)
         self.mixes, self.draws = self.root.mixes, self.root.draws
         self.moves = any(layer._moves for layer in layers)
         counts = {layer._num_classes for layer in layers} - {None}
         if len(counts) > 1:
             raise ValueError(f"The mixing layers must agree in `num_classes`. Received: {counts}")
-        self.num_classes = next(iter(counts), None)
+        self.stated_classes = next(iter(counts), None)
+        assumed = functools.reduce(Facts.over, (layer._assumed for layer in layers))
+        own = Facts(self.stated_classes, dict(given).get("keypoint_pairs"), assumed.ignored_class)
+        self.facts = own.over(facts or Facts()).over(assumed)
+        self.settings = replace(
+            stated,
+            keypoint_pairs=self.facts.keypoint_pairs or (),
+            class_mask_fill=self.facts.ignored_class or 0,
+        )
+        self.input_sizes = input_sizes_of(self.root)
         # Where nothing moves, instance masks go round the engine, unless a preview is to show them.
         takes_instances = self.moves or self.mixes or true_colors
         self.kinds = inputs.handled_kinds(self.settings, self.mixes, takes_instances)
@@ -96,6 +114,39 @@ class Program:
     def check_keys(self, given: Mapping[str, Any]) -> None:
         inputs.check_keys(given, self.settings, moves=self.moves)
 
+    def check_sides(self, shapes: Mapping[str, inputs.Shape]) -> None:
+        """Raises if a mirror in training would not know which keypoints change places."""
+        if self.facts.keypoint_pairs is not None or KEYPOINTS not in shapes:
+            return
+        mirrors = [s.layer for s in self.root.walk() if s.layer._mirrors and s.layer.p != 0]
+        if mirrors and shapes[KEYPOINTS][-2] not in (0, 1):
+            raise ValueError(
+                f"{type(mirrors[0]).__name__} mirrors images, but nothing says which keypoints are "
+                "left and right, so they would keep the wrong sides. Give the pipeline "
+                "`keypoint_pairs`, such as [(1, 2), (3, 4)], or [] if no keypoint has a side."
+            )
+
+    def _num_classes(self, shape: inputs.Shape, dtype: str) -> int | None:
+        """For an image's label. A number that the pipeline does not state is for integers alone."""
+        is_index = shape in ((), (1,)) and "int" in dtype
+        return self.facts.num_classes if is_index else self.stated_classes
+
+    def check_labels(self, labels: Tensor, leading: int = 1) -> None:
+        """Raises for a label to be mixed that is no class, if its value can be seen here."""
+        library, shape = library_for(labels), tuple(labels.shape)[min(leading, 1) :]
+        count = self._num_classes(shape, keras.backend.standardize_dtype(labels.dtype))
+        if not count or shape not in ((), (1,)):
+            return
+        if library.in_dataset(labels):
+            values = library.cast(labels, "float32")
+            fits = (values >= -1) & (values < count) & (values == library.floor(values))
+            misfits = library.sum(library.cast(~fits, "int32"))
+            library.check(misfits == 0, no_such_class("A label", count))
+        elif is_on_host(labels):
+            values = np.ravel(library.to_numpy(labels) if keras.ops.is_tensor(labels) else labels)
+            if len(others := values[~((values >= -1) & (values < count) & (values % 1 == 0))]):
+                raise ValueError(no_such_class(f"The label {others[0]}", count))
+
     def plan(self, spec: Spec) -> Plan:
         return Plan(passes_of(self._steps[spec.view]), spec, self.settings)
 
@@ -125,8 +176,12 @@ class Program:
             before, dtype=None if shapes_only else before.dtype, training=training, view=view
         )
         self.root.spec_after(before)
+        if training and not (shapes_only or self._true_colors):  # a preview shows no sides
+            self.check_sides(signature.shapes)
         dtypes = self.layer.compute_dtype, self._output_dtype(view)
-        packing = Packing(signature, layout, self.plan(before), *dtypes, self.num_classes)
+        labels = signature.shapes.get("labels", ())[min(signature.leading, 1) :]
+        classes = self._num_classes(labels, signature.dtypes.get("labels", ""))
+        packing = Packing(signature, layout, self.plan(before), *dtypes, classes)
         if (
             packing.dtype("images") == "float16"
             and (packing.after.value_range or (0, 0))[1] > 65504
@@ -147,8 +202,16 @@ class Program:
         as_dict: bool,
     ) -> Arrays:
         stretch = self.stretch(flat, training, view, as_dict=as_dict)
-        if self.mixes and training and len(flat["images"].shape) == 3:
-            warnings.warn("A single image can mix only with itself. Batch first.", stacklevel=2)
+        assert stretch.enter
+        before, leading = stretch.plan.before, stretch.enter.signature.leading
+        if training and stretch.plan.mixes and not leading:
+            raise ValueError(
+                "A single image has no other to be mixed with. Call the layers that mix on a "
+                "batch, or pass training=False."
+            )
+        if "labels" in before.kinds:
+            self.check_labels(flat["labels"], leading)
+        self.input_sizes.note_call(before.shape[:2])
         given = Given(flat, seeding.tensors(), levels=seeding.levels)
         return self._runner(stretch, given, in_model=in_model)
 

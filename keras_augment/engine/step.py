@@ -10,6 +10,7 @@ import numpy as np
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine import keys
 from keras_augment.engine.batch import Batch, Parameters, saturate
+from keras_augment.engine.facts import Facts
 from keras_augment.engine.spec import IMAGE, Spec, show_range
 from keras_augment.engine.strengths import Chance, Varying
 
@@ -24,6 +25,7 @@ class LayerHooks(Protocol):
     output_dtype: str | None
     mask_fill_value: float | None
     compute_dtype: str
+    _assumed: Facts
     _given: tuple[tuple[str, Any], ...]
     _default_format: str
     _placed: bool

@@ -10,7 +10,7 @@ from keras_augment.engine.batch import Parameters
 from keras_augment.engine.geometric import AffineLayer
 from keras_augment.engine.geometry import Filter, Rectangle, Shrinking, Size, Warp, Window
 from keras_augment.engine.keys import Rng
-from keras_augment.engine.maps import Affine
+from keras_augment.engine.maps import Affine, scaling
 from keras_augment.engine.ranges import RangeLike, as_range, ends
 from keras_augment.engine.strengths import Chance
 from keras_augment.layers import rectangles
@@ -18,11 +18,6 @@ from keras_augment.layers import rectangles
 _ATTEMPTS = 10  # at a window that fits, as in torchvision
 _ANTIALIASED = {"bilinear": "antialias", "bicubic": "antialiased bicubic", "area": "area"}
 _FILTERS = {"bilinear": "triangle", "bicubic": "cubic", "area": "area"}
-
-
-def scaling(across: Tensor, down: Tensor, left: Tensor = 0.0, top: Tensor = 0.0) -> Affine:
-    """Puts the output's corner, half a pixel before its first pixel's centre, on the window's."""
-    return Affine(across, 0.0, 0.0, down, -0.5, -0.5, left - 0.5, top - 0.5)
 
 
 def rounded_side(length: Tensor) -> Tensor:

@@ -45,16 +45,20 @@ def test_labels_weigh_the_area_really_shown_and_masks_follow(layer):
     assert 0 < (output["labels"].max(1) < 1).sum() < 8
 
 
-def test_what_cannot_raise_does_not_pass_unseen():
-    layer, inputs = (
-        ka.MixUp(num_classes=2),
-        {"images": FLAT[:4], "labels": np.float32([1, -1, 0.5, 2])},
-    )
-    np.testing.assert_equal(
-        run(layer, inputs, training=False)["labels"].sum(1), [1, 0, np.nan, np.nan]
-    )
-    with pytest.warns(UserWarning, match="Batch first"):
-        layer({"images": FLAT[0], "labels": LABELS[0]})
+def test_a_label_that_is_no_class_is_refused():
+    layer = ka.MixUp(num_classes=2)
+    output = run(layer, {"images": FLAT[:2], "labels": np.int32([1, -1])}, training=False)
+    equal(output["labels"], np.float32([[0, 1], [0, 0]]))
+    for labels in (np.float32([1, 0.5]), np.uint8([[1], [2]]), np.int64([0, -2])):
+        with pytest.raises(ValueError, match=f"label {labels.flat[1]} is not.*num_classes=2"):
+            layer({"images": FLAT[:2], "labels": labels})
+
+
+def test_a_single_image_is_not_mixed_with_itself():
+    layer, inputs = ka.MixUp(num_classes=2), {"images": FLAT[0], "labels": LABELS[0]}
+    with pytest.raises(ValueError, match="no other to be mixed with"):
+        layer(inputs)
+    equal(run(layer, inputs, training=False)["labels"], np.float32([1, 0]))
 
 
 def test_clips_mix_with_other_clips(route):

@@ -8,6 +8,7 @@ import pytest
 from keras import layers, ops
 
 import keras_augment as ka
+from tests.data import annotated
 from tests.data.files import pack
 from tests.helpers import BACKEND, close, equal, noise, numpy
 
@@ -56,7 +57,7 @@ def test_mixup_learns_from_a_sources_uint8_batches(tmp_path):
     images = noise(48, 10, 10, 3) // 2 + 127 * np.eye(3, dtype="uint8")[labels, None, None]
     source = pack((images, labels), tmp_path / "set")
     network = keras.Sequential([layers.GlobalAveragePooling2D(), layers.Dense(3, "softmax")])
-    augment = ka.Pipeline([ka.MixUp(alpha=1, num_classes=3), ka.Rescale(to=(-1, 1))])
+    augment = ka.Pipeline([ka.MixUp(alpha=1), ka.Rescale(to=(-1, 1))])
     model = ka.AugmentedModel(network, augment)
     model.compile(keras.optimizers.Adam(0.2), "categorical_crossentropy", metrics=["accuracy"])
     batches = source.dataset(8, training=True, seed=0)
@@ -166,6 +167,29 @@ def test_a_saved_model_goes_on_with_the_same_draws_and_optimizer(tmp_path):
     assert type(loaded.network) is keras.Sequential
 
 
+class Echo(keras.Model):
+    """Has the x of the first image's first keypoint as its loss."""
+
+    def call(self, images):
+        return images
+
+    def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+        return y[0, 0, 0, 0]
+
+
+@pytest.mark.oldest
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The model does not have any trainable weights")
+def test_a_sources_keypoint_pairs_are_adopted_and_saved(tmp_path):
+    source = ka.CocoSource(annotated.write_coco(tmp_path)).subset([0])
+    batches = source.dataset(1, training=False, y="keypoints")
+    model = frozen(Echo(), ka.RandomFlip(p=1), "keypoints", None)
+    assert losses(model, batches, epochs=1) == [60 - 30]  # where the other ear was
+    model.save(tmp_path / "a.keras")
+    loaded = keras.saving.load_model(tmp_path / "a.keras", custom_objects={"Echo": Echo})
+    assert loaded.train_on_batch(*next(batches.as_numpy_iterator())) == 60 - 30
+
+
 def test_further_inputs_reach_the_network():
     inputs = {
         "images": keras.Input((6, 6, 1), name="images"),
@@ -205,6 +229,8 @@ MIX = ka.MixUp(num_classes=2)
         (moving(), ["labels", "keypoints"], {"y": np.zeros(8)}, "must be a dict with the keys"),
         (MIX, "labels", {"y": {"a": np.zeros(8), "b": np.zeros(8)}}, "Only one array of labels"),
         (ka.Snapshot("clean"), "clean", {"y": IMAGES}, "makes 'clean' itself"),
+        (MIX, "labels", {"y": np.arange(8)}, "label 2 is not among.*num_classes=2"),
+        (moving(), "keypoints", {"y": np.zeros((8, 2, 3))}, "`keypoint_pairs`"),
         (MIX, "labels", {"y": np.zeros(8), "sample_weight": np.ones(8)}, "no one sample weight"),
         (MIX, "labels", {"y": np.zeros(8), "class_weight": {0: 2.0}}, "no one sample weight"),
         (
@@ -257,8 +283,16 @@ def test_a_networks_own_steps_are_never_passed_over_in_silence():
 
         test_step = predict_step
 
-    with pytest.warns(UserWarning, match="own test_step will not run"):
-        model = ka.AugmentedModel(OwnPredictions([layers.Dense(1)]), moving())
+    class OwnMetrics(keras.Sequential):
+        def compute_metrics(self, *given):
+            pass
+
+    with pytest.raises(ValueError, match="`compute_metrics` of its own.*`metrics`"):
+        frozen(OwnMetrics([layers.Dense(1)]), moving()).fit(IMAGES, np.zeros(8))
+    frozen(OwnMetrics([layers.Dense(1)]), moving(), metrics=[])._check_own_methods(tests=True)
+    model = frozen(OwnPredictions([layers.Dense(1)]), moving())
+    with pytest.raises(ValueError, match="`test_step` of its own"):
+        model.fit(IMAGES, np.zeros(8), validation_split=0.5)
     with pytest.raises(ValueError, match="`predict_step` of its own"):
         model.predict(IMAGES, verbose=0)
     with pytest.raises(ValueError, match="OwnStep has a `train_step` of its own"):

@@ -4,12 +4,13 @@ Images of one size are stacked first. Otherwise they go one by one through the h
 pipeline, which is the passes that bring them to a fixed size, and together through the tail.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from keras_augment.backend import Arrays, Tensor, library_for, ops, using
+from keras_augment.data.checks import require
 from keras_augment.data.columns import Column, Columns, Fixed, Images, images_in, stack
 from keras_augment.data.images.instances import InstanceMasks, with_slots
 from keras_augment.data.index import Size as ImageSize
@@ -22,11 +23,11 @@ from keras_augment.data.tfdata.windows import Windowed
 from keras_augment.engine import inputs as io
 from keras_augment.engine import keys
 from keras_augment.engine.geometry import Size
+from keras_augment.engine.input_sizes import Feed
 from keras_augment.engine.packing import Packing
-from keras_augment.engine.program import Program
+from keras_augment.engine.program import Program, no_such_class
 from keras_augment.engine.run import Seeding
 from keras_augment.engine.runner import Runner
-from keras_augment.engine.settings import Settings
 from keras_augment.engine.spec import INSTANCES, PLANES, Spec
 from keras_augment.engine.step import LayerHooks
 from keras_augment.engine.strengths import Schedule
@@ -76,13 +77,10 @@ class Augmenting:
 class _Route:
     """The head and the tail that make one view, for records that `reading` describes."""
 
-    def __init__(
-        self, augmenting: Augmenting, reading: Packing, settings: Settings, wanted: set[str]
-    ) -> None:
+    def __init__(self, augmenting: Augmenting, reading: Packing, wanted: set[str]) -> None:
         self.reading, view = reading, reading.before.view
         self.output_keys = set(reading.after.kinds) - set(reading.before.kinds)
-        plan = replace(reading.plan, settings=settings)
-        head, tail = plan.split(lambda _, spec: spec.has_fixed_size)
+        head, tail = reading.plan.split(lambda _, spec: spec.has_fixed_size)
         if head.mixes:
             raise ValueError(
                 "Images of different sizes cannot be mixed. Put a crop or resize first."
@@ -134,7 +132,6 @@ class Augmenter:
     """A pipeline, planned for one source's records.
 
     `element` holds their flat TensorSpecs, and `wanted` the keys that the batches are to have.
-    The source's `keypoint_pairs` hold unless the pipeline has its own.
     """
 
     def __init__(
@@ -143,24 +140,21 @@ class Augmenter:
         element: Mapping[str, Any],
         sizes: Sizes,
         wanted: set[str],
-        keypoint_pairs: Sequence[tuple[int, int]] | None,
         copies: int,
     ) -> None:
         self._augmenting, self._copies, program = augmenting, copies, augmenting.program
         handled = io.flatten(io.unflatten(element, {}), program.kinds)
         self.handled = list(handled)
         batched = {n: tf.TensorSpec((None, *spec.shape), spec.dtype) for n, spec in handled.items()}
-        signature, settings = io.Signature.of(batched), program.settings
-        layout = settings.for_sources()
-        if not program.states_pairs:
-            settings = replace(settings, keypoint_pairs=(*(keypoint_pairs or ()),))
+        signature, layout = io.Signature.of(batched), program.settings.for_sources()
         self._routes = {}
         for view in program.views:
             reading = program.packing(signature, layout, view=view, training=augmenting.training)
-            self._routes[view] = _Route(augmenting, reading, settings, wanted)
+            self._routes[view] = _Route(augmenting, reading, wanted)
         self._reading = reading  # what goes in is the same for every view
         self.has_head = not reading.before.has_fixed_size
         self._runner = Runner()
+        self._epochs: Any = None  # counts those that start, once the pipeline wants to know
         if copies > 1:
             for route in self._routes.values():
                 route.check_head_has_no_schedule()
@@ -179,11 +173,29 @@ class Augmenter:
         """The axis of box slots in what `one_by_one` returns."""
         return 2 if self.has_head else self._reading.signature.leading
 
+    def tell_of(self, resized: Mapping[ImageSize, set[ImageSize]] | None) -> None:
+        """Lets the pipeline's `invert` know how the source has resized the original images."""
+        from keras_augment.backend.tensorflow_keys import Counter
+
+        self._epochs = epochs = Counter()
+        untouched = [0]  # the count that comes next unless an epoch starts. Reading counts too
+
+        def has_started() -> bool:
+            with tf.init_scope():
+                count, expected = int(epochs.next()), untouched[0]
+            untouched[0] = count + 1
+            return count != expected
+
+        self._augmenting.program.input_sizes.add(Feed(resized, has_started))
+
     def checked(self, value: Tensor) -> Tensor:
-        """`value`, which fails in a process that lacks a kernel that the heads need.
+        """The epoch's `value`, which fails in a process that lacks a kernel that the heads need.
 
         The heads run while records are decoded, where a failure would pass for damage.
         """
+        if self._epochs is not None:
+            with tf.control_dependencies([self._epochs.next()]):
+                value = tf.identity(value)
         parts = (part for route in self._routes.values() for part in route.head.parts)
         if not (self.has_head and any(part.native for part in parts) and kernel.is_on()):
             return value
@@ -275,4 +287,9 @@ class Augmenter:
                         for name, array in arrays.items()
                     }
                 results[view] = self._runner(route.tail, given._replace(arrays=arrays, lead=lead))
+                if "labels" in arrays and (count := route.reading.num_classes):
+                    # A label that is no class has become NaN, in a head or in the tail.
+                    weights = results[view]["labels"]
+                    cause = no_such_class("A label", count)
+                    results[view]["labels"] = require(weights, ~tf.math.is_nan(weights), cause)
         return results

@@ -1,15 +1,23 @@
 """Turns groups of stored records into the batches that `fit` gets."""
 
-import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from keras_augment.arguments import refuse
 from keras_augment.backend import Arrays, Tensor
-from keras_augment.data import survey
-from keras_augment.data.columns import CLASS_MASKS, NAMES, ORIGINAL_SIZES, padding_for, stack
+from keras_augment.data import facts, survey
+from keras_augment.data.columns import (
+    BLANK_AT_ZERO,
+    CLASS_MASKS,
+    NAMES,
+    ORIGINAL_SIZES,
+    padding_for,
+    signed,
+    stack,
+)
 from keras_augment.data.images.instances import RUNS
 from keras_augment.data.index import Size, Sizes
 from keras_augment.data.lazy import Dataset, tf
@@ -21,6 +29,7 @@ from keras_augment.data.tfdata.functions import output_spec_of, unbatched
 from keras_augment.data.tfdata.slots import Slots
 from keras_augment.engine import inputs as io
 from keras_augment.engine.points import BOX_LABELS, BOXES, FLAGS, INSTANCE_MASKS
+from keras_augment.engine.program import no_such_class
 
 Keys = str | Sequence[str] | None
 
@@ -88,9 +97,9 @@ class Batching:
             self._kept += {"labels"} & set(offered)  # it would refuse images alone
         element = reader.element_spec(None, self._kept)
         _check_padding(element, per_object, mixes=mixes)
-        if augmenting and augmenting.training and "keypoints" in per_object:
-            _check_sides(augmenting, element["keypoints"], reader)
+        self._unsigned = _unsigned_lists(element, per_object)
         if augmenting:
+            augmenting = _informed(augmenting, reader, with_labels="labels" in self._kept)
             size = reader.index.sizes.common or (None, None)
             images = {"images": tf.TensorSpec((*size, None))}
             io.check_keys(
@@ -100,6 +109,8 @@ class Batching:
             )
 
         self.size, self._augmenter = self._arrange(augmenting, wanted)
+        if self._augmenter and ORIGINAL_SIZES in wanted:
+            self._augmenter.tell_of(facts.resized_sizes(reader))
         self.group_size = group_size_for(batch_size, reader.index.sizes)
         self.has_head = bool(self._augmenter and self._augmenter.has_head)
         if self.has_head:  # which makes all the copies of a group at once
@@ -144,8 +155,7 @@ class Batching:
                 *frames, _, _, channels = element["images"].shape
                 shape = (*frames, None, None, channels)
                 element["images"] = tf.TensorSpec(shape, element["images"].dtype)
-            pairs = reader.index.keypoint_pairs
-            return size, Augmenter(augmenting, element, sizes, wanted, pairs, self.copies)
+            return size, Augmenter(augmenting, element, sizes, wanted, self.copies)
 
         if sizes.common is None:
             if not resizes and self.batch_size > 1:
@@ -181,6 +191,7 @@ class Batching:
         holds each record's epoch and training step.
         """
         columns = self._reader.columns(ids, data, self._kept)
+        columns |= {name: signed(columns[name]) for name in self._unsigned}
         if self._augmenter is None:
             return draws, times, {}, stack(columns, self.size)
         handled = {name: columns.pop(name) for name in self._augmenter.handled}
@@ -203,8 +214,13 @@ class Batching:
         if all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(records.element_spec)):
             return records.batch(self.batch_size)
         _, _, views, others = records.element_spec
-        paddings = {view: _paddings(specs) for view, specs in views.items()}, _paddings(others)
-        return records.padded_batch(self.batch_size, padding_values=(None, None, *paddings))
+        # Whatever else a pipeline moves is pixels or points, for which None pads with 0.
+        moved = {
+            view: dict.fromkeys(specs) | _paddings(specs, {"labels", BOX_LABELS})
+            for view, specs in views.items()
+        }
+        paddings = None, None, moved, _paddings(others, set(others))
+        return records.padded_batch(self.batch_size, padding_values=paddings)
 
     def finish(self, draws: Tensor, times: Tensor, views: ByView, others: Arrays) -> Any:
         """Augments a batch, and picks `x` and `y` from it."""
@@ -237,23 +253,32 @@ class Batching:
         return picked(self._x) if self._y is None else (picked(self._x), picked(self._y))
 
 
-def _paddings(specs: Mapping[str, Any]) -> Arrays:
-    return {name: padding_for(name, spec.dtype) for name, spec in specs.items()}
+def _paddings(specs: Mapping[str, Any], names: set[str]) -> Arrays:
+    return {name: padding_for(name, specs[name].dtype) for name in names & set(specs)}
 
 
 def _outer_key(name: str) -> str:
     return "bounding_boxes" if name in (BOXES, BOX_LABELS) else name
 
 
-def _check_sides(augmenting: Augmenting, keypoints: Any, reader: Reader) -> None:
+def _informed(augmenting: Augmenting, reader: Reader, *, with_labels: bool) -> Augmenting:
+    """The pipeline, with what the source knows of its targets. Raises if they do not agree."""
     program = augmenting.program
-    is_told = program.states_pairs or reader.index.keypoint_pairs
-    if program.mirrors and not is_told and keypoints.shape[-2] != 1:
-        warnings.warn(
-            "The pipeline mirrors images, but nothing says which keypoints are left and right, so "
-            "they would keep the wrong sides. Give it `keypoint_pairs`, or [] if there are none.",
-            stacklevel=2,
-        )
+    stated = program.stated_classes if with_labels else None
+    if stated and (label := facts.label_beyond(reader, stated)):
+        raise ValueError(no_such_class(f"The source's label {label}", stated))
+    known = facts.facts_of(reader, program, with_labels=with_labels)
+    return replace(augmenting, program=program.knowing(known))
+
+
+def _unsigned_lists(element: Mapping[str, Any], per_object: set[str]) -> list[str]:
+    """The keys of unsigned lists that get padded. Arrays with more axes are taken for pixels."""
+    return [
+        name
+        for name, spec in element.items()
+        if spec.dtype.is_unsigned and name not in BLANK_AT_ZERO and spec.shape.rank in (1, 2)
+        if name in per_object or (spec.shape[0] is None and spec.shape[1:].is_fully_defined())
+    ]
 
 
 def _check_padding(element: Mapping[str, Any], per_object: set[str], *, mixes: bool) -> None:
@@ -268,15 +293,6 @@ def _check_padding(element: Mapping[str, Any], per_object: set[str], *, mixes: b
         raise ValueError(
             f"Mixing adds box slots, which {fields} would not follow. Leave those out."
         )
-    for name, spec in varying.items():
-        is_further = name not in ("labels", BOX_LABELS, *per_object)
-        if is_further and spec.dtype.is_integer and name.endswith(("label", "labels")):
-            warnings.warn(
-                f"{name!r} varies in length, so a batch pads it with 0, which may be a class. "
-                "Read it as the labels, which are padded with -1, or add 1 to it when you write "
-                "it. Under a name that does not end in 'label' it gives no warning.",
-                stacklevel=2,
-            )
     shape = varying["keypoints"].shape if "keypoints" in varying else ()
     told_by_boxes = "keypoints" in per_object
     if shape and shape[-1] == 2 and not (told_by_boxes or shape[-3:].is_fully_defined()):
