@@ -4,7 +4,6 @@ import functools
 import inspect
 import os
 import random
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -43,7 +42,7 @@ class Configured(keras.layers.Layer):
         ):
             raise TypeError(
                 f"{cls.__name__} takes {len(by_position)} positional argument(s), but received "
-                f"{args}. Name the others: {', '.join(named)}"
+                f"{len(args)}. Name the others: {', '.join(named)}"
             )
         layer: Self = super().__new__(cls, *args, **kwargs)
         object.__setattr__(layer, "_constructor_call", Call(args, kwargs))
@@ -71,14 +70,17 @@ class Configured(keras.layers.Layer):
                 raise
         # A user's constructor may do anything, so it is only tried out, on another layer.
         super().__setattr__(name, value)
+        later = {other: old for other, old in before.set_later.items() if other != name}
         if self._stores_as_given(changed, name, value):
-            self._constructor_call = changed
+            self._constructor_call = Call(changed.args, changed.kwargs, later)
         else:
-            warnings.warn(
-                f"{type(self).__name__}'s constructor does not store `{name}` as it is given, so a "
-                "saved model will lack this change. Make a new layer instead.",
-                stacklevel=3,
-            )
+            self._constructor_call = Call(before.args, before.kwargs, later | {name: value})
+
+    def _set_later(self, attributes: Mapping[str, Any]) -> None:
+        """Repeats on a new layer what its original's `Call.set_later` holds."""
+        for name, value in attributes.items():
+            super().__setattr__(name, value)
+        self._constructor_call.set_later = dict(attributes)
 
     def _stores_as_given(self, call: "Call", name: str, value: Any) -> bool:
         state = random.getstate()  # from which later layers take their seeds
@@ -116,12 +118,17 @@ class Configured(keras.layers.Layer):
         for name, value in list(bound.arguments.items())[1:]:
             is_rest = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
             given |= value if is_rest else {name: value}
+        given |= {"set_later": call.set_later} if call.set_later else {}
         common = super().get_config()
         return {name: _encode(v) for name, v in given.items() if name not in common} | common
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        return cls(**{k: v if k == "dtype" else _decode(v) for k, v in config.items()})
+        given = {k: v if k == "dtype" else _decode(v) for k, v in config.items()}
+        later = given.pop("set_later", {})
+        layer = cls(**given)
+        layer._set_later(later)
+        return layer
 
 
 def _noting_its_end(init: Callable[..., None]) -> Callable[..., None]:
@@ -136,9 +143,15 @@ def _noting_its_end(init: Callable[..., None]) -> Callable[..., None]:
 
 
 class Call:
-    """A constructor's arguments, in a plain object so that Keras does not track them."""
+    """A constructor's arguments, in a plain object so that Keras does not track them.
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    `set_later` holds the attributes that were set afterwards, and that no argument would give.
+    """
+
+    def __init__(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], set_later: dict[str, Any] | None = None
+    ) -> None:
+        self.set_later = set_later or {}
         self.args = tuple(map(_copy, args))
         self.kwargs = {name: _copy(value) for name, value in kwargs.items()}
 

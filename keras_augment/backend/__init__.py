@@ -5,7 +5,14 @@ the engine points at Keras's backend or at plain TensorFlow. Private APIs of dep
 in this package and nowhere else.
 """
 
-from keras_augment.backend.dispatch import is_on_host, is_tensorflow_graph, library_for, ops, using
+from keras_augment.backend.dispatch import (
+    is_on_host,
+    is_tensorflow_graph,
+    library_for,
+    ops,
+    readable,
+    using,
+)
 from keras_augment.backend.keras_library import ALIGNMENT, Arrays, Library, Tensor, aligned
 from keras_augment.backend.unknown import Unknown
 
@@ -20,5 +27,6 @@ __all__ = [
     "is_tensorflow_graph",
     "library_for",
     "ops",
+    "readable",
     "using",
 ]

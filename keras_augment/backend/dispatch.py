@@ -7,8 +7,9 @@ from contextvars import ContextVar
 from typing import Any, cast
 
 import keras
+import numpy as np
 
-from keras_augment.backend.keras_library import Library
+from keras_augment.backend.keras_library import Library, Tensor
 from keras_augment.backend.worker_library import WorkerLibrary
 
 _active: ContextVar[Library | None] = ContextVar("keras_augment_library", default=None)
@@ -47,6 +48,22 @@ def is_on_host(value: Any) -> bool:
     if is_tensorflow_graph(value):
         return False
     return not keras.ops.is_tensor(value) or library_for(value).may_leave([value])
+
+
+def readable(value: Any) -> Tensor | None:
+    """The value's numbers, if looking at them makes no device wait and spoils no trace.
+
+    That is a NumPy array, or a tensor of a TensorFlow graph that can check them as it runs.
+    """
+    if isinstance(value, np.ndarray | list | tuple):
+        return np.asarray(value)
+    tf = sys.modules.get("tensorflow")
+    if tf is not None and isinstance(value, tf.Tensor):
+        from keras_augment.backend.tensorflow_library import TensorFlowLibrary
+
+        return TensorFlowLibrary().readable(value)
+    is_other = keras.backend.backend() != "tensorflow" and keras.ops.is_tensor(value)
+    return library_for(value).readable(value) if is_other else None
 
 
 @contextlib.contextmanager

@@ -4,7 +4,8 @@ import contextlib
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from types import FrameType
+from typing import Any, NamedTuple, TypeVar
 
 import keras
 from keras.src.backend.common import global_state
@@ -55,6 +56,55 @@ def called_by_network() -> bool:
     return any(layer._trainable_variables for layer in layers)
 
 
+def _frames_of_models(*methods: str) -> Iterator[FrameType]:
+    """The calls of a model's methods that are under way, from the innermost."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        name = frame.f_code.co_name.removeprefix("tf__")  # which AutoGraph puts before it
+        if name in methods and isinstance(frame.f_locals.get("self"), keras.Model):
+            yield frame
+        frame = frame.f_back
+
+
+def training_of_models() -> list[Any]:
+    """The `training` in the `call` of each model that is being called, or None where it has none.
+
+    On JAX, `fit` and `predict` go round `__call__`, so Keras itself passes nothing on from there.
+    """
+    return [frame.f_locals.get("training") for frame in _frames_of_models("call")]
+
+
+class TrainStep(NamedTuple):
+    """A step of `fit` or `train_on_batch`."""
+
+    y: Any  # None unless it is sure to be the target of the model that is being called
+    loss: Any  # as it was compiled
+    is_custom: bool  # whether the model has a `train_step` or a `compute_loss` of its own
+    lacks_training: bool  # whether that model is being called, and its `call` has no `training`
+
+
+def train_step(is_traced: bool) -> TrainStep | None:
+    """The one that is under way, if any."""
+    is_hidden = is_traced and keras.backend.backend() == "torch"  # by torch.compile
+    methods = ("fit", "train_on_batch", "evaluate", "predict") if is_hidden else ("train_step",)
+    frame = next(_frames_of_models(*methods), None)
+    if frame is None or frame.f_code.co_name in ("evaluate", "predict"):
+        return None
+    model, code = frame.f_locals["self"], frame.f_code
+    own_step, own_loss = (
+        getattr(type(model), name) is not getattr(keras.Model, name)
+        for name in ("train_step", "compute_loss")
+    )
+    loss = getattr(model, "loss", None)
+    called = (other.f_locals["self"] for other in _frames_of_models("call"))
+    if own_step and not any(other is model for other in called):
+        return TrainStep(None, loss, is_custom=True, lacks_training=False)
+    data = frame.f_locals.get("data" if is_hidden else code.co_varnames[code.co_argcount - 1])
+    data = data[0] if is_hidden and isinstance(data, list) else data  # `fit` has a list of batches
+    y = data[1] if isinstance(data, list | tuple) and len(data) > 1 else None
+    return TrainStep(y, loss, own_step or own_loss, not model._call_has_training_arg)
+
+
 def take_back_from_training(variable: keras.Variable) -> bool:
     """Lets a callback set a variable. On JAX, `fit` keeps the values to itself between steps.
 
@@ -75,6 +125,25 @@ def export_format() -> str | None:
         elif found and isinstance(frame.f_locals.get("self"), keras.Model):
             found = frame.f_locals.get("format", found)
     return found
+
+
+def _is_called_from(*modules: str) -> bool:
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_globals.get("__name__", "").startswith(modules) for frame, _ in frames)
+
+
+def is_cloning() -> bool:
+    """Whether `clone_model` is at work."""
+    return _is_called_from("keras.src.models.cloning")
+
+
+def is_opening_model() -> bool:
+    """Whether a saved model is being loaded."""
+    return _is_called_from("keras.src.saving.saving_lib", "keras.src.legacy.saving")
+
+
+def is_called_by_keras() -> bool:
+    return _is_called_from("keras.src.")
 
 
 def inherited_training() -> bool | None:

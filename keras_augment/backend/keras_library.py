@@ -149,7 +149,7 @@ class Library:
         return True
 
     def check(self, condition: Tensor, message: str) -> None:
-        """Raises unless a condition on sizes holds, when it is known."""
+        """Raises unless a condition holds, when it is known."""
         if not condition:
             raise ValueError(message)
 
@@ -206,6 +206,10 @@ class Library:
     def to_numpy(self, x: Tensor) -> np.ndarray:
         """A view, where the library allows one."""
         return np.asarray(x)
+
+    def readable(self, x: Tensor) -> Tensor | None:
+        """See the function `readable`."""
+        return self.to_numpy(x) if self.may_leave([x]) else None
 
     def from_numpy(self, array: np.ndarray, like: Tensor) -> Tensor:
         """A tensor on the device of `like`, which may share the array's memory."""

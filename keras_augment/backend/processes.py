@@ -13,11 +13,16 @@ def is_child() -> bool:
     return is_starting() or multiprocessing.parent_process() is not None
 
 
+def _module_of_job() -> str:
+    """Where the function that this process was started for is defined."""
+    job = getattr(multiprocessing.current_process(), "_target", None)
+    return str(getattr(job, "__module__", ""))
+
+
 def is_pool_worker() -> bool:
     """Whether it belongs to a `multiprocessing.Pool`, or to an executor such as joblib's."""
-    process = multiprocessing.current_process()
-    job = getattr(getattr(process, "_target", None), "__name__", None)
-    return process.daemon or job == "_process_worker"
+    pools = ("multiprocessing.pool", "concurrent.futures.process", "loky.process_executor")
+    return _module_of_job().endswith(pools)
 
 
 def is_loader_worker() -> bool:
@@ -26,7 +31,7 @@ def is_loader_worker() -> bool:
     return process.daemon and (
         loader_seed() is not None
         or process.name.startswith("Keras_worker_")
-        or "grain" in sys.modules  # which does not mark its workers in any public way
+        or _module_of_job().startswith("grain.")
     )
 
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.python.eager import context, record
 from tensorflow.python.framework.ops import EagerTensor
+from tensorflow.python.ops import control_flow_util
 
 from keras_augment.backend import internals
 from keras_augment.backend.keras_library import ALIGNMENT, Arrays, Library, Tensor
@@ -222,6 +223,12 @@ class TensorFlowLibrary(Library):
         while getattr(graph, "is_control_flow_graph", False):
             graph = graph.outer_graph
         return _is_of_dataset(graph)
+
+    def readable(self, x: Tensor) -> Tensor | None:
+        if not self.is_traced(x):
+            return self.to_numpy(x) if "CPU" in x.backing_device else None
+        is_compiled = control_flow_util.GraphOrParentsInXlaContext(x.graph)
+        return x if self.in_dataset(x) or (not is_compiled and _runs_on_cpu()) else None
 
     def from_numpy(self, array: np.ndarray, like: Tensor) -> Tensor:
         lies_right = array.flags.carray and array.ctypes.data % ALIGNMENT == 0

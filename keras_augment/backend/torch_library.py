@@ -237,6 +237,9 @@ class TorchLibrary(Library):
     def to_numpy(self, x: Tensor) -> np.ndarray:
         return np.asarray(x.float() if self.dtype(x) == "bfloat16" else x.numpy())
 
+    def readable(self, x: Tensor) -> Tensor | None:
+        return None if self.is_traced(x) else super().readable(x.detach())
+
     def from_numpy(self, array: np.ndarray, like: Tensor) -> Tensor:
         return torch.from_numpy(np.require(array, requirements=["C", "W"]))
 

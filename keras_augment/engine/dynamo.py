@@ -13,6 +13,9 @@ import torch
 
 from keras_augment.backend import Arrays, Tensor, internals
 from keras_augment.engine import inputs as io
+from keras_augment.engine import modes
+from keras_augment.engine.facts import Facts
+from keras_augment.engine.points import BOXES
 
 _layers: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
@@ -34,12 +37,17 @@ def call(
     training: bool | None = None,
     step: Any = None,
     place_in_model: int | None = None,
+    facts: Facts | None = None,
 ) -> Any:
     flat = io.flatten_all(inputs) if isinstance(inputs, Mapping) else {"images": inputs}
     flat = {n: torch.as_tensor(array) for n, array in flat.items() if hasattr(array, "shape")}
     key, step = _as_tensor(key, flat["images"]), _as_tensor(step, flat["images"])
     training = internals.inherited_training() if training is None else training
-    results = _in_graph(name, training, place_in_model, key, step, states, flat)
+    boxes = inputs["bounding_boxes"] if BOXES in flat else {}
+    of_boxes = {n: array for n, array in boxes.items() if torch.is_tensor(array)}
+    known = () if facts is None else (facts.num_classes, facts.keypoint_pairs, facts.ignored_class)
+    how = training, place_in_model, internals.called_by_model(), known
+    results = _in_graph(name, *how, key, step, states, flat, of_boxes)
     views: dict[str, Arrays] = {}
     for (view, own_key), result in zip(_keys_after(name, tuple(flat)), results, strict=True):
         views.setdefault(view, {})[own_key] = result
@@ -65,13 +73,19 @@ def _in_graph(
     name: str,
     training: bool | None,
     place: int | None,
+    by_model: bool,
+    known: tuple[Any, ...],
     key: Tensor,
     step: Tensor,
     states: list[Tensor],
     flat: Arrays,
+    of_boxes: Arrays,
 ) -> list[Tensor]:
     layer, inputs = _layers[name], io.unflatten(flat, {})
-    layer._program.check_keys(inputs)
-    outputs = layer._augmented(inputs, key, training, step, place, states)
+    training = modes.is_training(flat["images"], training, place, by_model=by_model)
+    if of_boxes:  # whose further keys are to be checked
+        inputs["bounding_boxes"] |= of_boxes
+    layer._check_call(inputs, training, place)
+    outputs = layer._augmented(inputs, key, training, step, place, Facts(*known), states)
     wanted = _keys_after(name, tuple(flat))
     return [io.flatten_all(outputs[view] if view else outputs)[own] for view, own in wanted]

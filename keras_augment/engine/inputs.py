@@ -1,14 +1,15 @@
 """Checks what a layer is called on, and separates the arrays it handles from those it passes on."""
 
 import re
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
 import numpy as np
+from PIL import Image
 
+from keras_augment import arguments
 from keras_augment.arguments import is_integer
 from keras_augment.backend import Tensor
 from keras_augment.engine.points import BOX_LABELS, BOXES, FLAGS, INSTANCE_MASKS, KEYPOINTS
@@ -27,7 +28,15 @@ from keras_augment.engine.spec import (
 
 Shape = tuple[int | None, ...]
 
-_LIKE_A_TARGET = re.compile(r"(seg\w*_?)?masks?|b?box(es)?|bounding_?box(es)?|key_?points?")
+# The names of keys that hold geometry, in lower case. Masks of other names are known by their size.
+_MASKS = re.compile(r"((gt|instance|semantic|seg\w*)_?)?masks?|seg|segmentations?")
+_COORDINATES = re.compile(
+    r"(.*[_ /.-])?((b|r|bounding|rotated|oriented)?box(es)?|obbs?|poly(gon|line)?s?|quads?"
+    r"|contours?|segments|(key)?points?|kpts?|landmarks?|joints)"
+)
+_OF_A_BOX = re.compile(
+    r"(.*_)?(angle|theta|rotation|orientation|yaw|heading|cent(er|re)|corner|mask)s?(_deg|_rad)?"
+)
 
 
 def handled_kinds(settings: Settings, mixes: bool, takes_instances: bool) -> dict[str, str]:
@@ -46,7 +55,8 @@ def images_of(inputs: Any) -> Any:
             '{"images": images, "segmentation_masks": masks}.'
         )
     if isinstance(inputs, Mapping) and "images" not in inputs:
-        raise ValueError(f"A dict input needs the key 'images'. Received keys: {list(inputs)}")
+        keys = arguments.describe(list(inputs))
+        raise ValueError(f"A dict input needs the key 'images'. Received keys: {keys}")
     return inputs["images"] if isinstance(inputs, Mapping) else inputs
 
 
@@ -60,7 +70,7 @@ def flatten(inputs: Any, kinds: Mapping[str, str]) -> dict[str, Tensor]:
         if not isinstance(boxes, Mapping) or not {"boxes", "labels"} <= set(boxes):
             raise ValueError(
                 "'bounding_boxes' must be a dict with the keys 'boxes' and 'labels'. Received: "
-                f"{list(boxes) if isinstance(boxes, Mapping) else type(boxes).__name__}"
+                f"{arguments.describe(list(boxes) if isinstance(boxes, Mapping) else boxes)}"
             )
         flat |= {BOXES: boxes["boxes"], BOX_LABELS: boxes["labels"]}
     others = [name for name in FLAGS if kinds.get(name) == OTHER and not _is_flag(name, flat)]
@@ -71,49 +81,111 @@ def _is_flag(name: str, flat: Mapping[str, Any]) -> bool:
     """Whether it has a value for each object. If not, the key means what the user means by it."""
     if name not in flat or not {BOX_LABELS, INSTANCE_MASKS} & set(flat):
         return False
-    slots = _shape_of(flat[BOX_LABELS]) if BOXES in flat else _shape_of(flat[INSTANCE_MASKS])[:-2]
-    shape = _shape_of(flat[name])
+    slots = shape_of(flat[BOX_LABELS]) if BOXES in flat else shape_of(flat[INSTANCE_MASKS])[:-2]
+    shape = shape_of(flat[name])
     return len(shape) == len(slots) and _same(shape, slots)
 
 
 def check_keys(inputs: Mapping[str, Any], settings: Settings, *, moves: bool) -> None:
-    """Looks for arrays that were meant to move with the images, but have a key that says not."""
+    """Raises for arrays that belong on the images, but have a key that does not move with them."""
     declared = dict(settings.targets)
-    others = [
-        name
-        for name, value in inputs.items()
-        if name not in (*KNOWN_KEYS, *declared, BOXES, BOX_LABELS) and value is not None
-    ]
-    size = size_of(inputs["images"], settings)
-    for missing in sorted(set(declared) - set(inputs)):
-        if planes := [name for name in others if lies_on(inputs[name], size)]:
+    handled = {*KNOWN_KEYS, *declared, BOXES, BOX_LABELS} - {"bounding_boxes", "labels"}
+    others = {name: value for name, value in inputs.items() if name not in handled}
+    missing = sorted(set(declared) - set(inputs))
+    if not (others and (moves or missing)):
+        return
+    size, leading = size_of(inputs["images"], settings), len(shape_of(inputs["images"])) - 3
+    for path, value in arrays_in(others):
+        name = "/".join(path)
+        if name in (*handled, "bounding_boxes") or {name, *path} & set(settings.unchanged):
+            continue
+        # A list has as many axes as it takes, since it may be ragged or empty.
+        own = (None,) * 2 if isinstance(value, list | tuple) else shape_of(value)[leading:]
+        is_plane = _has_size(shape_of(value)[max(leading, 0) :], size)
+        if is_plane and missing:
             raise ValueError(
-                f"`targets` names {missing!r}, which the input lacks, while {planes} would stay "
-                f"as they are. Correct the key, or put {missing!r}: None into the input."
+                f"`targets` names {missing[0]!r}, which the input lacks, while {[name]} would stay "
+                f"as they are. Correct the key, or put {missing[0]!r}: None into the input."
             )
-    for name in others:
-        if moves and _LIKE_A_TARGET.fullmatch(str(name).lower()):
-            warnings.warn(
-                f"{name!r} does not move with the images. Use the key 'segmentation_masks', "
-                "'bounding_boxes' or 'keypoints', or declare it in `targets`.",
-                stacklevel=2,
-            )
+        if moves and (is_plane or is_named_as_target(path, own)):
+            raise ValueError(_left_behind(name, path[0], is_plane))
 
 
-def _shape_of(value: Any) -> Shape:
+def _left_behind(name: str, key: str, is_plane: bool) -> str:
+    start = f"{name!r} would stay where it is while the images move."
+    if key == "labels":
+        return f"{start} Use the key 'segmentation_masks', or one that you declare in `targets`."
+    ways = (
+        "Use the key 'segmentation_masks', or declare a key of your own in `targets`, as a "
+        "'mask', a 'map' or an 'image'."
+        if is_plane
+        else "Only 'segmentation_masks', 'instance_masks', 'keypoints' and the upright 'boxes' of "
+        "'bounding_boxes' move, so pass the corners of any other shape as 'keypoints'."
+    )
+    return f"{start} {ways} If it is right as it is, pass targets={{{name!r}: 'unchanged'}}."
+
+
+def arrays_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """What may hold numbers in nested dicts and lists, with the keys that lead there."""
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from arrays_in(inner, (*path, str(key)))
+    elif isinstance(value, list | tuple):
+        if not (value and isinstance(value[0], str | bytes)):
+            yield path, value
+        for inner in value:
+            if isinstance(inner, Mapping) or shape_of(inner):
+                yield from arrays_in(inner, path)
+    elif shape_of(value) and not re.search("string|^.[SU]", str(getattr(value, "dtype", ""))):
+        yield path, value
+
+
+def is_named_as_target(path: Sequence[str], own: Shape) -> bool:
+    """Whether the last of these keys names geometry, and one image's share has the axes for it."""
+    name = path[-1].lower() if path else ""
+    if "bounding_boxes" in path[:-1] and (len(own) > 2 or _OF_A_BOX.fullmatch(name)):
+        return True
+    is_mask = len(own) > 1 and _MASKS.fullmatch(name)
+    return bool(is_mask or (own not in ((), (1,)) and _COORDINATES.fullmatch(name)))
+
+
+def check_axes(images: Any, settings: Settings) -> None:
+    """Raises if the images' shape makes far better sense in the other data format."""
+    shape, first = shape_of(images), settings.data_format == "channels_first"
+    if len(shape) < 4:  # which is refused in any case, if it has many channels
+        return
+    side, middle, channels = shape[:-4:-1] if first else shape[-3:]
+    least = min(middle or 0, channels or 0)
+    if side and least > 4 and (side == 3 or 4 * side <= least):
+        other = "channels_last" if first else "channels_first"
+        raise ValueError(
+            f"Images of shape {shape} would be read as {size_of(images, settings)} pixels with "
+            f"{channels} channels. Pass data_format={other!r} if they have {side}, and "
+            f"data_format={settings.data_format!r} if that reading is right."
+        )
+
+
+def shape_of(value: Any) -> Shape:
+    if isinstance(value, Image.Image):
+        return value.height, value.width
     sides = getattr(value, "shape", None) or ()
     return tuple(side if is_integer(side) else None for side in sides)
 
 
 def size_of(images: Any, settings: Settings) -> Shape:
     first = settings.data_format == "channels_first"
-    return _shape_of(images)[slice(-2, None) if first else slice(-3, -1)]
+    return shape_of(images)[slice(-2, None) if first else slice(-3, -1)]
 
 
 def lies_on(value: Any, size: Shape) -> bool:
     """Whether it is an array that has this height and width, with or without channels."""
-    shape = _shape_of(value)
+    shape = shape_of(value)
     return len(size) == 2 and size in (shape[-2:], shape[-3:-1])
+
+
+def _has_size(shape: Shape, size: Shape) -> bool:
+    """Whether it has this height and width, or two open sides, with or without channels."""
+    return len(size) == 2 and bool({size, (None, None)} & {shape[-2:], shape[-3:-1]})
 
 
 def flatten_all(inputs: Mapping[str, Any]) -> dict[str, Tensor]:
@@ -236,10 +308,6 @@ def _check_images(shape: Shape, dtype: str, channels_first: bool) -> None:
             f"Shape {shape} is ambiguous. For a batch of gray images, pass {gray}. For one image "
             f"with {channels} channels, pass images[None]. If the axes are not ({axes}), pass "
             f"`data_format` as {'channels_last' if channels_first else 'channels_first'!r}."
-        )
-    if not channels_first and shape[-3] in (1, 3) and min(shape[-2] or 0, channels) > 16:
-        warnings.warn(
-            f"Images of shape {shape} look channels first. If so, set `data_format`.", stacklevel=2
         )
     if 0 in shape[-3:]:
         raise ValueError(f"An image needs at least one pixel. Received shape {shape}.")

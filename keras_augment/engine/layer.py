@@ -25,8 +25,10 @@ from keras_augment.backend import (
 from keras_augment.backend.worker_library import WorkerLibrary, handed_back
 from keras_augment.configs import Call, Configured
 from keras_augment.engine import inputs as io
-from keras_augment.engine import keys, settings, strengths
+from keras_augment.engine import keys, modes, pillow_images, settings, strengths
 from keras_augment.engine.batch import Batch
+from keras_augment.engine.checks import Checks
+from keras_augment.engine.facts import ASSUMED_BY_OLD_CONFIGS, Facts
 from keras_augment.engine.program import Program
 from keras_augment.engine.run import Seeding
 from keras_augment.engine.seeds import Seeds, seeding_of
@@ -39,6 +41,7 @@ _ON_TORCH = keras.backend.backend() == "torch"
 if _ON_TORCH:
     from keras_augment.engine import dynamo
 
+_DEFAULTS = ("default_data_format", "assumed")  # the entries of a config that are no arguments
 _OUTPUT_DTYPES = ("input", "uint8", "uint16", "int32", "float16", "bfloat16", "float32")
 
 
@@ -61,10 +64,13 @@ class Augmentation(Configured):
             "rel_" before the name, the numbers are fractions of the image's sides.
         min_box_visibility: A box with less than this share left in view is dropped.
         keypoint_pairs: `(left, right)` indices that change places when an image is mirrored.
-        targets: Further keys to keep in step, each as "image", "mask" or "map".
+        targets: Further keys to keep in step, each as "image", "mask" or "map". A key that is
+            to stay as it is, though it looks like a target, is declared as "unchanged".
     """
 
+    _assumed = Facts()  # what holds where neither the pipeline nor a source says
     _placed = False  # in a program
+    _is_evaluating = False  # after torch's `eval`
     _fuse = True  # whether geometry in this layer may share a pass with its neighbours
     _mirrors = False  # whether left and right may change places
     _mixes = False  # whether an image's result depends on others in its batch
@@ -121,6 +127,8 @@ class Augmentation(Configured):
         self._default_format = keras.config.image_data_format()
         self._cached_program: Program | None = None
         self._cached_shortcuts: Shortcuts | None = None
+        self._cached_checks: Checks | None = None
+        self._is_stored = internals.is_opening_model()
         self._built_shape: io.Shape | None = None
         if "_seeds" not in vars(self):  # a layer that is constructed again keeps its draws
             # `keras.utils.set_random_seed` seeds Python's generator.
@@ -173,6 +181,9 @@ class Augmentation(Configured):
             raise AttributeError(f"`{name}` is compiled in, so it cannot change. Make a new layer.")
         super()._change(name, value)
 
+    def _assume(self, facts: Facts) -> None:
+        self._assumed, self._cached_program = facts, None
+
     def _follow(self, *varying: Varying) -> None:
         """Takes on further strengths that vary."""
         self._varying = tuple(dict.fromkeys([*self._varying, *varying]))
@@ -195,7 +206,7 @@ class Augmentation(Configured):
             return tuple(super().__reduce__())
         # Keras saves and loads the layer, which would start the backend in a loader's worker.
         kept = self.name, self.dtype_policy.name, self._default_format, copy.copy(self._seeds)
-        return _unpickled, (type(self), self._constructor_call, *kept)
+        return _unpickled, (type(self), self._constructor_call, *kept, self._assumed)
 
     @property
     def _program(self) -> Program:
@@ -208,6 +219,20 @@ class Augmentation(Configured):
         if self._cached_shortcuts is None or self._cached_shortcuts.program is not self._program:
             self._cached_shortcuts = Shortcuts(self._program, self._seeds)
         return self._cached_shortcuts
+
+    @property
+    def _checks(self) -> Checks:
+        if self._cached_checks is None or self._cached_checks.program is not self._program:
+            self._cached_checks = Checks(self._program)
+        return self._cached_checks
+
+    if _ON_TORCH:
+
+        def train(self, mode: bool = True) -> Any:
+            # Keras leaves a model in `eval` after `fit`, which says nothing about later calls.
+            if mode or not internals.is_called_by_keras():
+                self._is_evaluating = not mode
+            return super().train(mode)
 
     @property
     def variables(self) -> list[Any]:
@@ -229,17 +254,21 @@ class Augmentation(Configured):
                 "`key` and `training` are keyword-only."
             )
         images = io.images_of(inputs)
+        is_symbolic = isinstance(images, keras.KerasTensor)
+        if self._is_evaluating and kwargs.get("training") is None and not is_symbolic:
+            kwargs["training"] = bool(internals.inherited_training())
         if _ON_TORCH and dynamo.is_reading():
             self._track_state()
             generators: list[Any] = [] if self._counter is None else [self._counter, *self._holders]
             states = [generator.state.value for generator in generators]
             return dynamo.call(self._name_in_graphs, states, inputs, **kwargs)
-        if type(inputs) is np.ndarray and self._native and not internals.has_hooks(self):
-            if (result := self._shortcuts(inputs, kwargs)) is not None:
-                return result
-        elif isinstance(inputs, Mapping):
-            self._program.check_keys(inputs)
-        if isinstance(images, keras.KerasTensor):
+        if type(inputs) is not np.ndarray:
+            inputs = pillow_images.as_arrays(inputs, self._program)
+        self._check_call(inputs, kwargs.get("training"), kwargs.get("place_in_model"))
+        is_plain = type(inputs) is np.ndarray and self._native and not internals.has_hooks(self)
+        if is_plain and (result := self._shortcuts(inputs, kwargs)) is not None:
+            return result
+        if is_symbolic:
             # The model replays this keyword, which is how a later call knows it is in a model.
             kwargs.setdefault("place_in_model", self._place_after(inputs))
             return self._call_through_keras(inputs, kwargs)
@@ -268,6 +297,19 @@ class Augmentation(Configured):
             return io.unflatten(io.flatten_all(own), inputs)
 
         return self._program.for_views(completed)
+
+    def _check_call(self, inputs: Any, training: bool | None, place_in_model: int | None) -> None:
+        def is_training() -> bool:
+            images = io.images_of(inputs)
+            if isinstance(images, keras.KerasTensor):  # a new model is there to be trained
+                return training is not False and not internals.is_opening_model()
+            return modes.is_training(images, training, place_in_model)
+
+        # A model from a file serves as it did when it was saved.
+        if not self._is_stored or is_training():
+            checks = self._checks
+            checks.of_layout(inputs, is_training)
+            checks.of_values(inputs, is_training)
 
     def _call_through_keras(self, inputs: Any, kwargs: dict[str, Any]) -> Any:
         self._track_state()  # a user's own `build` may not call ours
@@ -298,8 +340,9 @@ class Augmentation(Configured):
         training: bool | None = None,
         step: Any = None,
         place_in_model: int | None = None,
+        facts: Facts | None = None,
     ) -> Any:
-        return self._augmented(inputs, key, training, step, place_in_model)
+        return self._augmented(inputs, key, training, step, place_in_model, facts)
 
     def _augmented(
         self,
@@ -308,17 +351,14 @@ class Augmentation(Configured):
         training: bool | None,
         step: Any,
         place_in_model: int | None,
+        facts: Facts | None,
         states: Sequence[Tensor] = (),
     ) -> Any:
         """While torch.compile traces, `states` stand in for the counter's and the holders'."""
         with using(library_for(io.images_of(inputs))):
             flat = self._tensors(inputs)
             images, (counter, *held) = flat["images"], states or [None]
-            if training is None:
-                training = place_in_model is None or (
-                    ops.in_dataset(images) and not internals.called_by_network()
-                )
-            training = arguments.flag("training", training)
+            training = modes.is_training(images, training, place_in_model)
             in_model = place_in_model is not None or internals.called_by_model()
             if key is not None:
                 seeding = Seeding(keys.as_key(key))
@@ -343,9 +383,13 @@ class Augmentation(Configured):
 
             def of_view(view: str) -> Any:
                 how = {"in_model": in_model, "as_dict": isinstance(inputs, Mapping)}
-                return io.unflatten(self._program(flat, seeding, training, view, **how), inputs)
+                program = self._program.knowing(facts)
+                return io.unflatten(program(flat, seeding, training, view, **how), inputs)
 
-            return self._program.for_views(of_view)
+            outputs = self._program.for_views(of_view)
+            if training and key is None:  # with a key, the caller can move the targets alike
+                self._checks.of_fit(inputs, outputs)
+            return outputs
 
     def build(self, input_shape: Any) -> None:
         self._track_state()
@@ -380,15 +424,17 @@ class Augmentation(Configured):
         return keras.tree.map_structure(lambda x: x.shape, self._program.for_views(of_view))
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "default_data_format": self._default_format}
+        defaults = {"default_data_format": self._default_format, "assumed": self._assumed.known()}
+        return super().get_config() | defaults
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        own = {name: value for name, value in config.items() if name != "default_data_format"}
+        own = {name: value for name, value in config.items() if name not in _DEFAULTS}
         with internals.loading():
             layer = super().from_config(own)
         layer._default_format = config.get("default_data_format", layer._default_format)
-        layer._cached_program = None
+        assumed = config.get("assumed")
+        layer._assume(ASSUMED_BY_OLD_CONFIGS if assumed is None else Facts.of(assumed))
         return layer
 
     def save_own_variables(self, store: Any) -> None:
@@ -411,11 +457,19 @@ class Augmentation(Configured):
 
 
 def _unpickled(
-    kind: type[Augmentation], call: Call, name: str, dtype: str, layout: str, seeds: Seeds
+    kind: type[Augmentation],
+    call: Call,
+    name: str,
+    dtype: str,
+    layout: str,
+    seeds: Seeds,
+    assumed: Facts,
 ) -> Augmentation:
     layer = kind.__new__(kind, *call.args, **call.kwargs)
     object.__setattr__(layer, "_seeds", seeds)  # which its constructor keeps
     kind.__init__(layer, *call.args, **call.kwargs)
+    layer._set_later(call.set_later)
     layer.name, layer.dtype_policy = name, dtype
-    layer._default_format, layer._cached_program = layout, None
+    layer._default_format = layout
+    layer._assume(assumed)
     return layer

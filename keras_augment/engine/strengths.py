@@ -5,6 +5,8 @@ key is. So a new value needs no new compilation, and it draws exactly as the sam
 """
 
 import itertools
+import sys
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,11 +15,14 @@ import numpy as np
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, internals, is_tensorflow_graph, ops
+from keras_augment.backend.notices import Notice
 
 FULL = 2**30  # the level of a strength of 1
 _LAST_STEP = 2**31 - 1
 
 Levels = Mapping[str, Tensor]  # by the token of each varying strength
+
+_described: weakref.WeakValueDictionary[str, "Strength"] = weakref.WeakValueDictionary()
 
 
 def level_of(strength: float) -> int:
@@ -108,6 +113,8 @@ class Strength(Varying):
         self._value = arguments.number("value", value, 0, 1)
         self._holder: keras.random.SeedGenerator | None = None
         self._cell: Any = None  # for TensorFlow graphs that cannot read a Keras variable
+        caller = sys._getframe(1)
+        self._notice = Notice(f"{caller.f_code.co_qualname}:{caller.f_lineno}")
 
     def __repr__(self) -> str:
         return f"Strength({self._value:g})"
@@ -118,6 +125,8 @@ class Strength(Varying):
     @property
     def value(self) -> float:
         """The value that was last assigned."""
+        if (posted := self._notice.read()) is not None:
+            self._value = posted
         return self._value
 
     def assign(self, value: float) -> None:
@@ -136,6 +145,7 @@ class Strength(Varying):
                 )
             state.assign(np.array([level_of(value), 0], state.dtype))
         self._value = value
+        self._notice.post(value)
         if self._cell is not None:
             self._cell.assign(level_of(self._value))
 
@@ -151,7 +161,7 @@ class Strength(Varying):
 
     def _level(self, like: Tensor, step: Tensor | None) -> Tensor:
         if not ops.is_traced(like):
-            return ops.constant(level_of(self._value), "int32")
+            return ops.constant(level_of(self.value), "int32")
         on_tensorflow = keras.backend.backend() == "tensorflow"
         if is_tensorflow_graph(like) and (ops.in_dataset(like) or not on_tensorflow):
             from keras_augment.backend.tensorflow_keys import Cell
@@ -166,10 +176,13 @@ class Strength(Varying):
         return level_in(self._tracked().state.value)
 
     def get_config(self) -> dict[str, Any]:
+        _described[self._token] = self
         return {"value": self._value, "id": self._token}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Strength":
+        if internals.is_cloning() and config["id"] in _described:
+            return _described[config["id"]]
         with internals.loading() as shared:  # so that layers which shared one go on sharing it
             strength: Strength = shared.setdefault(config["id"], cls(config["value"]))
         return strength

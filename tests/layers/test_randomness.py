@@ -129,21 +129,58 @@ def test_a_model_augments_only_in_training_and_keeps_xla(jit):
     assert differ(model(ZEROS, training=True), targets)
 
 
-def test_a_subclassed_model_augments_unless_it_passes_training_on(many_shapes):
-    class Forgetful(keras.Model):
-        def __init__(self):
-            super().__init__()
-            self.augment = shifter()
+class Forgetful(keras.Model):
+    """Its `call` has no `training`."""
 
-        def call(self, x):
-            return self.augment(x)
+    def __init__(self, augment):
+        super().__init__()
+        self.augment, self.spy = augment, Spy()
 
-    class Careful(Forgetful):
-        def call(self, x, training=False):
-            return self.augment(x, training=training)
+    def call(self, x):
+        return self.spy(self.augment(x))
 
-    assert differ(Forgetful()(ZEROS), ZEROS)
-    equal(Careful()(ZEROS), ZEROS)
+
+class Withholding(Forgetful):
+    def call(self, x, training=None):
+        return self.spy(self.augment(x))
+
+
+def in_sequential():
+    return keras.Sequential([keras.Input((1, 1, 1)), shifter()])
+
+
+@pytest.mark.parametrize(
+    ("kind", "make"),
+    [
+        (Forgetful, shifter),
+        pytest.param(Forgetful, in_sequential, marks=pytest.mark.long),
+        pytest.param(Withholding, shifter, marks=pytest.mark.long),
+        pytest.param(Withholding, in_sequential, marks=pytest.mark.long),
+    ],
+)
+def test_a_subclassed_model_augments_only_in_training(kind, make, without_xla):
+    model, targets = kind(make()), np.zeros((4, 1), "float32")
+    model.compile(keras.optimizers.SGD(0.0), "mae")
+    equal(model(ZEROS), targets)
+    assert differ(model(ZEROS, training=True), targets)
+    history = model.fit(ZEROS, targets, validation_data=(ZEROS, targets), epochs=2, verbose=0)
+    assert min(history.history["loss"]) > 0 and history.history["val_loss"] == [0, 0]
+    equal(model.predict(ZEROS, verbose=0), targets)
+    if make is shifter:  # whatever mode torch has been left in
+        assert differ(model.augment(ZEROS), ZEROS)
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="of torch")
+def test_a_torch_module_augments_until_eval():
+    import torch
+
+    module = torch.nn.Sequential(shifter(), torch.nn.Identity())
+    assert all(differ(module(ZEROS), ZEROS) for _ in range(12))  # the last by a shortcut
+    module.eval()
+    for images in (ZEROS, torch.from_numpy(ZEROS)):
+        equal(module(images), ZEROS)
+    assert differ(module[0](ZEROS, training=True), ZEROS)
+    assert differ(module.train()(ZEROS), ZEROS)
 
 
 def test_keyless_map_draws_afresh_for_every_element_and_epoch():

@@ -110,6 +110,18 @@ def test_saving_keeps_the_value_the_sharing_and_the_step(tmp_path, many_shapes):
         assert flip.p is invert.p is not strength and flip.p.value == 0.6
 
 
+@pytest.mark.oldest
+def test_a_clone_follows_the_same_strength(uncompiled):
+    strength = ka.Strength(0)
+    layers = [ka.RandomFlip(p=strength), ka.Pipeline([ka.RandomInvert(p=strength)])]
+    model = keras.Sequential([keras.Input((2, 2, 1), dtype="uint8"), layers[1], layers[0]])
+    clone = keras.models.clone_model(model)
+    assert clone.layers[1].p is strength
+    equal(clone(WHITE, training=True), WHITE)
+    strength.assign(1)
+    equal(clone(WHITE, training=True), 0 * WHITE)
+
+
 @pytest.mark.slow
 @every_backend
 @pytest.mark.skipif(BACKEND != "torch", reason="of torch")

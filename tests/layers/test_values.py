@@ -1,6 +1,8 @@
 """Dtypes and value ranges."""
 
+import copy
 import gc
+import json
 import weakref
 
 import keras
@@ -83,11 +85,6 @@ def test_arguments_cannot_change_once_in_use():
         flip.p = 0
 
 
-def test_a_channels_first_batch_is_remarked_on():
-    with pytest.warns(UserWarning, match="look channels first"):
-        ka.RandomFlip()(keras.Input((3, 32, 32)))
-
-
 def test_an_argument_that_is_set_before_use_is_checked_saved_and_keeps_the_draws():
     def shifter(shift):
         keras.utils.set_random_seed(1)
@@ -111,9 +108,11 @@ def test_setting_an_argument_of_a_users_layer_leaves_its_other_state():
 
     layer = Lift()
     layer.extra, layer.amount = 50, 7
-    with pytest.warns(UserWarning, match="does not store `percent` as it is given"):
-        layer.percent = 0.5
+    layer.percent = 0.5
     assert (layer.extra, layer.percent, layer.get_config()["amount"]) == (50, 0.5, 7)
+    config = json.loads(json.dumps(layer.get_config()))
+    for other in (Lift.from_config(config), copy.deepcopy(layer)):
+        assert (other.percent, other.amount, other.get_config()) == (0.5, 7, layer.get_config())
 
 
 def test_floats_of_unknown_range_are_not_rounded_to_integers():

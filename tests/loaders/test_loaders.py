@@ -2,8 +2,11 @@
 
 import copy
 import json
+import multiprocessing
 import pickle
+import re
 import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -53,6 +56,80 @@ SPAWNED = {
 @pytest.mark.parametrize(("loader", "options"), SPAWNED[BACKEND])
 def test_spawned_workers_draw_apart_and_never_start_the_backend(loader, options):
     assert not fed(loader, "spawn", *options)[..., 2].any()
+
+
+@pytest.mark.long
+@pytest.mark.skipif(BACKEND != "torch", reason="one backend is enough")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_strength_reaches_a_data_loaders_persistent_workers(method, tmp_path):
+    printed = python("-m", "tests.loaders.steering", method, cwd=ROOT, TMPDIR=str(tmp_path))
+    assert json.loads(printed.splitlines()[-1]) == [[0, 0], [255, 0], [0, 255]]
+    assert not list(tmp_path.glob("keras-augment-*"))
+
+
+def in_fork(job, name=None):
+    """Starts a daemon, and gives a function that has it run `job` and returns the result."""
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+
+    def serve():
+        while theirs.recv():
+            theirs.send(job())
+
+    context.Process(target=serve, name=name, daemon=True).start()
+
+    def ask(last=False):
+        ours.send(True)
+        result = ours.recv()
+        if last:
+            ours.send(False)
+        return result
+
+    return ask
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_strength_reaches_a_running_worker_but_not_a_lone_process():
+    strength = ka.Strength(0)
+    layer, other = ka.RandomInvert(p=strength), copy.deepcopy(strength)
+    worker = in_fork(lambda: (float(np.asarray(layer(BLACK)).max()), other.value), "Keras_worker_0")
+    lone = in_fork(lambda: strength.value)
+    assert worker() == (0, 0)
+    strength.assign(1)
+    assert worker(last=True) == (255, 0) and lone(last=True) == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_lone_daemon_is_no_worker_but_a_member_of_a_pool_is(monkeypatch):
+    monkeypatch.setitem(sys.modules, "grain", sys.modules.get("grain", types.ModuleType("grain")))
+    seeds = make()._seeds
+    assert in_fork(seeds.is_in_worker)(last=True) is False
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply(seeds.is_in_worker)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(BACKEND != "jax", reason="the example is for JAX")
+def test_the_manuals_grain_example_draws_afresh_in_each_epoch_of_fit():
+    page = (ROOT / "docs/loaders.md").read_text()
+    names, keys = {}, []
+    exec(re.search(r"```python jax\n(.*?)```", page, re.S)[1], names)
+    augment = names["augment"]
+    names["augment"] = lambda image, key: augment(image + np.uint8(key % 251), key=key)
+
+    class Recorder(keras.Model):
+        def train_step(self, state, data):
+            keys.append(numpy(data[0])[:, 0, 0, 0].round().tolist())
+            return {}, state
+
+        def call(self, images):
+            return images
+
+    model = Recorder()
+    model.compile(run_eagerly=True)
+    model.fit(names["batches"], steps_per_epoch=names["steps"], epochs=3, shuffle=False, verbose=0)
+    epochs = np.reshape(keys, (3, 16))
+    assert len({tuple(sorted(epoch)) for epoch in epochs}) == 3
 
 
 def test_threads_share_the_draws_of_one_process():

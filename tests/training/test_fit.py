@@ -1,4 +1,4 @@
-"""Models learn from TFRecords."""
+"""Models learn from TFRecords, and never from targets that their layers leave behind."""
 
 import keras
 import numpy as np
@@ -41,3 +41,78 @@ def test_mixed_labels(tmp_path):
     model = keras.Sequential([layers.Flatten(), layers.Dense(8, "softmax")])
     model.compile("adam", "categorical_crossentropy")
     assert np.isfinite(model.train_on_batch(mixed, weights))
+
+
+IMAGES = np.float32(noise(4, 8, 12, 3))
+
+
+class Subclassed(keras.Model):
+    def __init__(self, augment):
+        super().__init__()
+        self.augment, self.head = augment, layers.Dense(1)
+
+    def call(self, images):
+        return self.head(self.augment(images))
+
+
+@pytest.mark.oldest
+@pytest.mark.every_backend
+@pytest.mark.parametrize(
+    "make", [lambda augment: keras.Sequential([augment, layers.Dense(1)]), Subclassed]
+)
+def test_masks_that_would_stay_behind_are_refused(make, without_xla):
+    model, masks = make(ka.RandomFlip()), IMAGES[..., :1]
+    model.compile("sgd", "mse")
+    with pytest.raises(ValueError, match=r"'y' of shape .*8, 12, 1.*ka\.AugmentedModel"):
+        model.fit(IMAGES, masks, verbose=0)
+    assert int(model.optimizer.iterations) == 0
+
+
+class Stop(Exception):
+    """Ends a train step once the model has been called."""
+
+
+def step(augment, y, loss="mse"):
+    """Calls the layer in a train step, which has no need to be compiled or to go on."""
+
+    class Probe(keras.Model):
+        def call(self, images, training=None):
+            if training:
+                raise Stop(augment(images))
+            return images
+
+    model = Probe()
+    model.compile("sgd", loss)
+    with pytest.raises(Stop):
+        model.train_step((keras.ops.convert_to_tensor(IMAGES), y))
+
+
+@pytest.mark.parametrize(
+    ("augment", "y"),
+    [
+        (ka.RandomFlip, np.zeros((4, 8, 12))),
+        (ka.RandomFlip, np.zeros((4, 4, 6, 1))),
+        (ka.RandomFlip, np.zeros((4, 3, 5, 21))),
+        (ka.RandomFlip, [np.zeros(4), np.zeros((4, 16, 24))]),
+        (ka.RandomFlip, {"boxes": np.zeros((4, 4)), "labels": np.zeros(4)}),
+        (ka.RandomFlip, np.zeros((4, 17, 2))),
+        (lambda: ka.RandomCrop(5, 7), np.zeros((4, 5, 7))),
+        (lambda: ka.OneOf([ka.CenterCrop(8, 8), ka.Resize(8, 8)]), np.zeros((4, 8, 8))),
+    ],
+)
+def test_what_counts_as_a_target_on_the_images(augment, y, uncompiled):
+    with pytest.raises(ValueError, match="AugmentedModel"):
+        step(augment(), y)
+
+
+def test_other_targets_and_other_layers_pass(uncompiled):
+    for shape in ((4,), (4, 4), (4, 1, 1, 10), (4, 5, 10)):
+        step(ka.RandomFlip(), np.zeros(shape))
+    step(ka.RandomFlip(), np.zeros((4, 5, 3)), "categorical_crossentropy")
+    for augment in (
+        ka.RandomInvert(value_range=(0, 255)),
+        ka.Resize(4, 6),
+        ka.RandomFlip(p=0),
+        ka.RandomFlip(targets={"y": "unchanged"}),
+    ):
+        step(augment, IMAGES)

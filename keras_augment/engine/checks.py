@@ -1,0 +1,106 @@
+"""Refuses a call that would run, but would leave a target behind or misread its input."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from keras_augment.backend import internals, is_tensorflow_graph, library_for, ops
+from keras_augment.engine import inputs as io
+from keras_augment.engine import values
+from keras_augment.engine.points import BOX_LABELS, BOXES
+from keras_augment.engine.program import Program
+from keras_augment.engine.spec import IMAGE
+from keras_augment.engine.step import Step
+
+
+class Checks:
+    """The checks of one program's calls, with what they need to know of its layers."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, layers = program, [step.layer for step in program.root.walk()]
+        self._states_format = any("data_format" in dict(layer._given) for layer in layers)
+        self._value_range = values.stated_range(program.root)
+        self._moves_at_rest = any(layer._moves and not layer._rests() for layer in layers)
+        self._moves_at_random = _moves_at_random(program.root)
+
+    def of_layout(self, inputs: Any, is_training: Callable[[], bool]) -> None:
+        """Checks the keys and the order of the axes."""
+        program = self.program
+        if not self._states_format:
+            io.check_axes(io.images_of(inputs), program.settings)
+        if isinstance(inputs, Mapping):
+            moves = self._moves_at_rest or ((program.moves or program.mixes) and is_training())
+            io.check_keys(inputs, program.settings, moves=moves)
+
+    def of_values(self, inputs: Any, is_training: Callable[[], bool]) -> None:
+        """Checks the range of the images and the format of the boxes."""
+        flat = io.flatten(inputs, self.program.kinds)
+        images = flat.get("images")
+        # A model that is traced for inference may be exported, and so gets no assertions.
+        if is_tensorflow_graph(images) and not (
+            library_for(images).in_dataset(images) or is_training()
+        ):
+            return
+        for name, array in flat.items():
+            if self._value_range and self.program.kinds[name] == IMAGE:
+                values.check_range(array, self._value_range)
+        if BOXES in flat:
+            values.check_boxes(flat[BOXES], flat[BOX_LABELS], self.program.settings.box_format)
+
+    def of_fit(self, inputs: Any, outputs: Any) -> None:
+        """Raises if the call is part of a model whose `y` should have moved with the images."""
+        settings = self.program.settings
+        if not self._moves_at_random or "y" in settings.unchanged:
+            return
+        step = internals.train_step(ops.is_traced(io.images_of(inputs)))
+        if step is None or step.y is None:
+            return
+        # A model that computes its own loss may get the moved targets from the pipeline.
+        if step.is_custom and (isinstance(inputs, Mapping) or not step.loss):
+            return
+        views = [outputs] if self.program.views == ("",) else outputs.values()
+        frames = [io.images_of(batch) for batch in (inputs, *views)]
+        sizes = [io.size_of(images, settings) for images in frames]
+        leading = len(frames[0].shape) - 3
+        has_classes = "crossentropy" in repr(step.loss).lower()
+        for path, target in io.arrays_in(step.y):
+            own = io.shape_of(target)[leading:]
+            is_points = len(own) > 1 and own[-1] in (2, 3, 4) and not has_classes
+            if set(path) & set(settings.unchanged):
+                continue
+            if is_points or _is_grid(own, sizes) or io.is_named_as_target(path, own):
+                raise ValueError(
+                    f"{self.program.layer.name!r} moves the images at random inside the model, but "
+                    f"the target {'/'.join(['y', *path])!r} of shape {io.shape_of(target)} would "
+                    "stay where it is. Fit ka.AugmentedModel(network, pipeline, y=...) instead, "
+                    "with y='segmentation_masks', 'bounding_boxes' or 'keypoints'. If the target "
+                    "is right as it is, give the pipeline targets={'y': 'unchanged'}."
+                )
+
+
+def _moves_at_random(step: Step, *, by_chance: bool = False) -> bool:
+    layer = step.layer
+    if layer.p == 0:
+        return False
+    if layer._moves:
+        return by_chance or layer._draws()
+    by_chance = by_chance or layer._picks_one
+    return any(_moves_at_random(child, by_chance=by_chance) for child in step.children)
+
+
+def _is_grid(own: io.Shape, sizes: list[io.Shape]) -> bool:
+    """Whether one image's target has three axes, or is a plane of one of these sizes.
+
+    Both sides may be scaled by one whole factor. Axes of length 1 do not count.
+    """
+    sides = tuple(side for side in own if side != 1)
+    if len(sides) != 2:
+        return len(sides) > 2
+    return any(_is_scaled(sides, size) for size in sizes)
+
+
+def _is_scaled(sides: io.Shape, size: io.Shape) -> bool:
+    (height, width), (other_height, other_width) = sides, size
+    if not (height and width and other_height and other_width):
+        return sides in (size, (None, None))
+    is_whole = max(height, other_height) % min(height, other_height) == 0
+    return is_whole and height * other_width == width * other_height
