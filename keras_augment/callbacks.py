@@ -73,9 +73,8 @@ class TensorBoardImages(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         if self._pipeline is None:
             self._director = Director(_first_in(self.model), from_source=self._found.from_source)
-        self._director.augmented(
-            picked(self._pool, [0]), 0
-        )  # any mismatch shows now, not after an epoch
+        # Any mismatch then shows now, not after an epoch.
+        self._director.augmented(picked(self._pool, [0]), 0)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._steps_before_epoch = self._steps

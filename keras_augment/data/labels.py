@@ -1,6 +1,5 @@
 """Turns labels into numbers, by rules that every source and the writer share."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from numbers import Real
@@ -77,9 +76,6 @@ def in_order(labels: Iterable[str]) -> list[str]:
     return sorted(set(labels), key=numeric_order)
 
 
-alphabetical = in_order
-
-
 def categories(column: Any) -> list[str] | None:
     """Returns the classes of a pandas categorical of text, used or not, in its own order."""
     dtype: Any = getattr(column, "dtype", None)
@@ -112,24 +108,3 @@ def moved_name(given: Sequence[str], own: Sequence[str]) -> str | None:
     shared = set(given) & set(own)
     same = {a for a, b in zip(given, own, strict=False) if a == b}
     return next((name for name in own if name in shared - same), None)
-
-
-def warn_if_moved(given: Sequence[str], own: Sequence[str]) -> None:
-    """Warns if `given` reorders the data's own names, since the labels do not follow."""
-    if name := moved_name(given, own):
-        warnings.warn(
-            f"The data calls label {list(own).index(name)} {name!r}, but {option('class_names')} "
-            f"has that name in place {list(given).index(name)}. It changes the names alone, so "
-            "they no longer fit. Leave it out, or renumber the labels by passing it to "
-            "write_tfrecords.",
-            stacklevel=2,
-        )
-
-
-def warn_if_unnamed(largest_label: int, names: Sequence[str] | None) -> None:
-    if names and largest_label >= len(names):
-        warnings.warn(
-            f"There is a label {largest_label}, but {option('class_names')} names only 0 to "
-            f"{len(names) - 1}. If the labels count from 1, put a name for 0 in front.",
-            stacklevel=2,
-        )

@@ -89,7 +89,8 @@ def picked(origin: Reader, ids: np.ndarray, title: Any = None) -> Reader:
     """
     digest, own = hashlib.sha256(ids.tobytes()).hexdigest(), origin.identity
     location, settings = (own.location, title or digest), (own.settings, digest)
-    reader = replace(origin, identity=replace(own, location=location, settings=settings))
+    identity = replace(own, location=location, settings=settings)
+    reader = replace(origin, identity=identity, whole=origin.whole or origin)
     if isinstance(origin.index, StreamedIndex):
         return replace(reader, index=PickedStream(origin.index, ids))
 

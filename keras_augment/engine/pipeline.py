@@ -158,9 +158,8 @@ def _sizes(name: str, value: Any) -> tuple[list[tuple[int, int]], bool]:
     """The sizes in an argument, and whether it is one for all images."""
     value = keras.tree.map_structure(_on_host, value)
     is_one = np.ndim(np.asarray(value, object)) < 2
-    return [
-        arguments.height_and_width(name, size) for size in ([value] if is_one else value)
-    ], is_one
+    pairs = [value] if is_one else value
+    return [arguments.height_and_width(name, size) for size in pairs], is_one
 
 
 def _on_host(value: Any) -> Any:

@@ -111,9 +111,6 @@ class Program:
         unknown = (each for each in self.layer._varying if each._token not in (known or {}))
         return {**(known or {}), **{each._token: each._level(like, step) for each in unknown}}
 
-    def check_keys(self, given: Mapping[str, Any]) -> None:
-        inputs.check_keys(given, self.settings, moves=self.moves)
-
     def check_sides(self, shapes: Mapping[str, inputs.Shape]) -> None:
         """Raises if a mirror in training would not know which keypoints change places."""
         if self.facts.keypoint_pairs is not None or KEYPOINTS not in shapes:

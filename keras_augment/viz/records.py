@@ -47,10 +47,8 @@ class Records:
             if place not in held:
                 held.clear()
                 # Under "skip", there may be no readable record from this place on.
-                found = self._data._peek(1, start=place, seed=seed) or self._data._peek(
-                    1, seed=seed
-                )
-                held[place] = _at_least_one(found)[0]
+                found = self._data._peek(1, start=place, seed=seed)
+                held[place] = _at_least_one(found or self._data._peek(1, seed=seed))[0]
             return held[place]
 
         return read

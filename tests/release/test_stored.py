@@ -28,12 +28,18 @@ def test_each_finished_release_is_stored_whole():
     assert headings == [release.name for release in reversed(RELEASES)]
 
 
+def _left_open(argument):
+    return argument[0].split("=")[0] + "=None"
+
+
 @every_release
 def test_signatures_only_grow(release):
     now = stored.signatures()
     for name, before in json.loads((release / "signatures.json").read_text()).items():
         # 0.3.0 filters by default what shrinks by more than 2. Stored configs state the old value.
         before = [p.replace("antialias=False", "antialias=None") for p in before]
+        # These now follow the targets and the source, and are the old values without those.
+        before = [re.sub(r"alpha=0.2$|num_classes=1000$", _left_open, p) for p in before]
         # An argument that was required may have gained a default.
         now[name] = [p.split("=")[0] if p.split("=")[0] in before else p for p in now[name]]
         old, new = (

@@ -213,7 +213,6 @@ def _read_classes(
         trained = _names_by_id(_categories_in(twin, max_bytes), twin)
         found.files.append(twin)
     names = class_names or after_training(list(own.values()), list(trained.values()))
-    # Two categories may share a name, as in Roboflow's files, so ids come first where they agree.
     # Two categories may share a name, as in Roboflow's files, so their ids tell them apart.
     places = {} if class_names else {pair: n for n, pair in enumerate((trained or own).items())}
     labels: dict[Any, int | str] = dict(own)

@@ -46,7 +46,8 @@ def cached(
         table = _on_disk(origin, tally, folder, resize)
     identity = replace(origin.identity, settings=(origin.identity.settings, resize))
     decoder = CacheDecoder(table, origin)
-    return Reader(CacheIndex(table, origin.index), decoder, identity, is_cache=True)
+    index = CacheIndex(table, origin.index)
+    return Reader(index, decoder, identity, is_cache=True, whole=origin.whole)
 
 
 def _on_disk(

@@ -40,7 +40,7 @@ class CacheDecoder:
     def __init__(self, table: Table, origin: Reader) -> None:
         element, self._usual = origin.element_spec(None, origin.keys.stored), origin.keys.usual
         self._keys = {name: _Key(table.columns[name], name, s.shape) for name, s in element.items()}
-        self._class_dtype = class_dtype_for(None)
+        self._class_dtype, self._lacks_masks = class_dtype_for(None), origin.index.lacks_masks
         if CLASS_MASKS in self._usual:
             self._class_dtype = origin.element_spec(None, [CLASS_MASKS])[CLASS_MASKS].dtype.name
 
@@ -49,7 +49,7 @@ class CacheDecoder:
             name: Deferred(partial(key.column, rows), on_request=name not in self._usual)
             for name, key in self._keys.items()
         }
-        return with_masks(offer, self._class_dtype)
+        return with_masks(offer, self._class_dtype, self._lacks_masks)
 
 
 class _Key:

@@ -1,6 +1,5 @@
 """Paints instance masks from their run lengths (see `runs.py`), inside a graph."""
 
-from keras_augment.arguments import option
 from keras_augment.backend import Tensor
 from keras_augment.data.checks import failing_because, require
 from keras_augment.data.columns import CLASS_MASKS, Column, Deferred, Images, Offer, images_in, made
@@ -14,7 +13,7 @@ from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS
 RUNS = "instance_masks/runs"  # the column of the compressed strings, one for each object
 
 
-def with_masks(offer: Offer, class_dtype: str, lacks_masks: bool = False) -> Offer:
+def with_masks(offer: Offer, class_dtype: str, lacks_masks: bool) -> Offer:
     """Adds instance masks to an offer that has run lengths, and class masks if it has none.
 
     With `lacks_masks`, an object without run lengths has only a box, whose pixels have no class.
@@ -38,13 +37,6 @@ def class_dtype_for(class_count: int | None) -> str:
 def ignored_in(class_dtype: str) -> int:
     """Returns the value of the pixels that have no class, in class masks that are painted here."""
     return IGNORED_CLASS if class_dtype == "uint8" else -1
-
-
-def refuse_box_only() -> ValueError:
-    return ValueError(
-        f"Some objects have only a box, so their {INSTANCE_MASKS!r} would be empty. To leave out "
-        f"their images, open the annotations with {option('segmented', True)}."
-    )
 
 
 class InstanceMasks(Images):

@@ -86,6 +86,11 @@ class Batching:
             y = "labels" if "labels" in offered and reader.index.labelled else None
         self._x, self._y = x or (), y
         wanted = {"images", *_listed("x", x or ()), *_listed("y", y)}
+        if INSTANCE_MASKS in wanted and reader.index.lacks_masks:
+            raise ValueError(
+                f"Some objects have only a box, so their {INSTANCE_MASKS!r} would be empty. To "
+                "leave out their images, open the annotations with segmented=True."
+            )
         mixes = bool(augmenting and augmenting.program.mixes)
         if mixes and INSTANCE_MASKS in wanted:
             wanted |= {"iscrowd"} & reader.index.per_object  # which CopyPaste leaves behind

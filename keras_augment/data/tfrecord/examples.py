@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -134,10 +134,7 @@ class Examples:
             "width": width,
             "channels": headers.common_channels(list(self.depths)),
             "dtype": headers.common_dtype(self.dtypes),
-            "over_white": True,
         }
-        if self.origin and self.origin.ignored_class is not None:
-            image["ignored_class"] = self.origin.ignored_class
         features = {n: {**f, "dtype": f["dtype"] or "float32"} for n, f in self.features.items()}
         self._objects.describe(features, self.origin, self.class_names)
         for name, count in self._unread.items():  # which came as lists, whatever their length
@@ -150,7 +147,10 @@ class Examples:
         if len(self.label_lengths) > 1:  # no further feature can have this key
             features["labels"] = {"dtype": "int64", "shape": [None]}
         targets = self.mask_dtype, self.max_boxes, self.class_names, features
-        return Manifest(shards, compression, largest, image, *targets)
+        manifest = Manifest(shards, compression, largest, image, *targets, over_white=True)
+        if (origin := self.origin) is None:
+            return manifest
+        return replace(manifest, ignored_class=origin.ignored_class, lacks_masks=origin.lacks_masks)
 
     def _kept_unread(self, record: Mapping[str, Any]) -> dict[str, np.ndarray]:
         kept = {}

@@ -15,15 +15,13 @@ from keras_augment.data.index import (
     StreamedIndex,
     total,
 )
-from keras_augment.data.order import default_buffer
 from keras_augment.data.problems import Problem, report
 from keras_augment.data.scratch import scratch_folder
-from keras_augment.data.tfrecord import framing, renumbering, unread
+from keras_augment.data.tfrecord import framing, renumbering, sorting, unread
 from keras_augment.data.tfrecord import schema as keys
 from keras_augment.data.tfrecord.catalog import Catalog
 from keras_augment.data.tfrecord.classes import Classes
 from keras_augment.data.tfrecord.evidence import Evidence
-from keras_augment.data.tfrecord.sorting import seems_sorted
 from keras_augment.engine.points import BOX_LABELS, INSTANCE_MASKS
 
 
@@ -50,6 +48,7 @@ class TFRecordIndex(StreamedIndex):
             ids, table = catalog.manifest.category_ids, (schema.renumbering or {}).get(BOX_LABELS)
             self.category_ids = ids and renumbering.category_ids(ids, table, len(class_names or ()))
             self.ignored_class = catalog.manifest.ignored_class
+        self.lacks_masks = schema.lacks_masks
         self.files, self.sizes, self.record_bytes = catalog.files, sizes, sample.mean_bytes
         self.max_boxes = catalog.manifest.max_boxes if catalog.manifest else None
         self.labelled = schema.label is None or set(sample.firsts(schema.label.key)) != {-1}
@@ -102,9 +101,10 @@ class TFRecordIndex(StreamedIndex):
 
     def seems_sorted(self) -> bool:
         label = self.schema.label
-        if label is None or label.shape or self.count() <= default_buffer(self.record_bytes):
-            return False
-        return seems_sorted(self.catalog, self.sample, label.key)
+        return label is not None and sorting.seems_sorted(self.catalog, self.sample, label.key)
+
+    def offsets(self, ids: np.ndarray) -> np.ndarray | None:
+        return sorting.offsets(self.catalog, ids)
 
     def lost(self) -> int:
         return self.catalog.lost()

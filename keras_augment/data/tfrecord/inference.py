@@ -64,7 +64,8 @@ def infer(known: Evidence) -> Schema:
         has_instance_masks=has_instance_masks and bool(schema.box_keys),
         per_object=[n for n, f in features.items() if _is_per_object(f, schema, known, stored)],
         name=_name(known),
-        over_white=not manifest or bool(manifest.image.get("over_white")),
+        over_white=not manifest or manifest.over_white,
+        lacks_masks=bool(manifest and manifest.lacks_masks),
         has_original_size=has_original_size or keys.ORIGINAL_SIZE in sample.kinds,
     )
 

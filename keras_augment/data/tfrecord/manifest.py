@@ -26,9 +26,7 @@ class Manifest:
     shards: list[dict[str, Any]]  # name, records, bytes
     compression: str
     largest_record: int
-    # The height and width (null if mixed), channels and dtype. Newer sets also say "over_white",
-    # for images that lose their alpha channel, and any "ignored_class" of the masks.
-    image: dict[str, Any]
+    image: dict[str, Any]  # height and width (null if mixed), channels, dtype
     mask_dtype: str | None = None
     max_boxes: int | None = None
     class_names: list[str] | None = None
@@ -36,6 +34,10 @@ class Manifest:
     # newer facts go in here too: "per_box" on a feature with a row for each box, "pairs" on the
     # keypoints, and "category_ids" on a COCO set's image ids.
     features: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The manifests of 0.1.0 and 0.2.0 lack these, and keep their results by the defaults.
+    over_white: bool = False  # whether an image that loses its alpha channel is laid over white
+    ignored_class: int | None = None  # in the class masks
+    lacks_masks: bool = False  # whether some objects have only a box, where others have masks
 
     @property
     def keypoint_pairs(self) -> list[tuple[int, int]] | None:
@@ -46,10 +48,6 @@ class Manifest:
     def category_ids(self) -> list[int] | None:
         ids = self.features.get(IMAGE_IDS, {}).get("category_ids")
         return list(map(int, ids)) if ids else None
-
-    @property
-    def ignored_class(self) -> int | None:
-        return self.image.get("ignored_class")
 
     def save(self, path: Path) -> None:
         content = {"format": _FORMAT, "version": VERSION, **asdict(self)}

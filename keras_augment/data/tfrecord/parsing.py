@@ -73,7 +73,7 @@ def decode(serialized: Tensor, *, schema: Schema, max_pixels: int) -> Offer:
         boxes = functools.cache(lambda: _boxes(fields, schema, images_in(offer).sizes))
         offer[BOXES] = Deferred(lambda: boxes()[BOXES])
         offer[BOX_LABELS] = Deferred(lambda: boxes()[BOX_LABELS])
-    return with_masks(offer, schema.mask_dtype)
+    return with_masks(offer, schema.mask_dtype, schema.lacks_masks)
 
 
 def _usual_fields(serialized: Tensor, schema: Schema) -> Fields:

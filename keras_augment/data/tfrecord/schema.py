@@ -79,6 +79,7 @@ class Schema:
     name: Feature | None = None
     has_original_size: bool = False
     over_white: bool = False  # whether an image that loses its alpha channel is laid over white
+    lacks_masks: bool = False  # whether an object without run lengths has only a box
     # The new number of each stored class, by target. None in a config that numbers no classes.
     renumbering: dict[str, list[int]] | None = None
     class_count: int | None = None  # where the labels are checked against it
