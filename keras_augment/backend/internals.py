@@ -66,6 +66,12 @@ def _frames_of_models(*methods: str) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def running_fit() -> dict[str, Any] | None:
+    """The variables of the `Model.fit` from which this is called. Keras has no hook for it."""
+    frames = (f for f in _frames_of_models("fit") if f.f_globals["__name__"].startswith("keras."))
+    return next((frame.f_locals for frame in frames), None)
+
+
 def training_of_models() -> list[Any]:
     """The `training` in the `call` of each model that is being called, or None where it has none.
 

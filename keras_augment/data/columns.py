@@ -193,3 +193,11 @@ def stack(columns: Mapping[str, Column], size: Size | None) -> dict[str, Tensor]
         name: column.stacked(size) if isinstance(column, Images) else column.stacked()
         for name, column in columns.items()
     }
+
+
+def tried(column: Column) -> Tensor:
+    """Decodes a column to see if that fails. Of images it keeps next to nothing, to save memory."""
+    if not isinstance(column, Images):
+        return column.stacked()
+    count = tf.shape(column.sizes)[0]
+    return for_each(lambda row: tf.reduce_max(column.row(row)), count, column.dtype)

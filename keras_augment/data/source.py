@@ -276,6 +276,7 @@ class Source:
             y=y,
             max_boxes=arguments.optional_integer("max_boxes", max_boxes, 1),
             skips=self._tally is not None,
+            keeps_order=not shuffle,
             copies=copies,
         )
         if batching.steps(order) == 0 and (training or repeat or shard is None):

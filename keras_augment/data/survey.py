@@ -10,10 +10,9 @@ from tqdm.auto import tqdm
 
 from keras_augment.backend import Tensor
 from keras_augment.data import diagnosis
-from keras_augment.data.columns import Images, images_in
+from keras_augment.data.columns import images_in, tried
 from keras_augment.data.index import Counting, Size, Sizes
 from keras_augment.data.lazy import Dataset, tf, traced_as_written
-from keras_augment.data.loops import for_each
 from keras_augment.data.order import Order
 from keras_augment.data.problems import Problem, report
 from keras_augment.data.reader import Reader
@@ -53,14 +52,8 @@ def peek(
 def undecodable(reader: Reader) -> list[tuple[int, Any]]:
     """Reads and decodes every record, and gives the id and the data of each that fails."""
 
-    def brightest(images: Images) -> Tensor:
-        count = tf.shape(images.sizes)[0]
-        return for_each(lambda row: tf.reduce_max(images.row(row)), count, images.dtype)
-
     def decode(ids: Tensor, data: Tensor) -> list[Tensor]:
-        """Decodes all, and keeps next to nothing, so that large images take little memory."""
-        columns = reader.columns(ids, data).values()
-        return [brightest(c) if isinstance(c, Images) else c.stacked() for c in columns]
+        return list(map(tried, reader.columns(ids, data).values()))
 
     failed = guard.failures(groups_of(Order.of(reader.index, "sound")), decode)
     return [

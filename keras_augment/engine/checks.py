@@ -44,7 +44,9 @@ class Checks:
             if self._value_range and self.program.kinds[name] == IMAGE:
                 values.check_range(array, self._value_range)
         if BOXES in flat:
-            values.check_boxes(flat[BOXES], flat[BOX_LABELS], self.program.settings.box_format)
+            settings = self.program.settings
+            size = io.size_of(images, settings)
+            values.check_boxes(flat[BOXES], flat[BOX_LABELS], settings.box_format, size)
 
     def of_fit(self, inputs: Any, outputs: Any) -> None:
         """Raises if the call is part of a model whose `y` should have moved with the images."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from keras_augment.backend import Library, Tensor, is_tensorflow_graph, library_for, readable
 from keras_augment.backend.numpy_library import NumpyLibrary
+from keras_augment.engine.inputs import Shape
 from keras_augment.engine.spec import Spec, ValueRange, range_of_dtype, show_range
 from keras_augment.engine.step import Step
 
@@ -78,8 +79,8 @@ def check_range(images: Any, value_range: ValueRange | None) -> None:
     )
 
 
-def check_boxes(boxes: Any, labels: Any, box_format: str) -> None:
-    """Raises if the boxes in use cannot be of this format."""
+def check_boxes(boxes: Any, labels: Any, box_format: str, size: Shape) -> None:
+    """Raises if the boxes in use cannot be of this format, on images of this size."""
     boxes, labels = readable(boxes), readable(labels)
     if boxes is None or labels is None or not _belong_together(boxes, labels):
         return
@@ -107,7 +108,8 @@ def check_boxes(boxes: Any, labels: Any, box_format: str) -> None:
         refuse(anywhere(boxes[..., 2:] < boxes[..., :2]), "a box ends before it starts", sized)
     if order != box_format:
         refuse(anywhere(boxes > _MOST_RELATIVE), "a box reaches far outside its image", order)
-    else:  # what a crop leaves of a box may be as small, but then it touches the corner
+    elif 1 not in size:
+        # What a crop leaves of a box may be as small, but then it touches the corner.
         are_fractions = anywhere(boxes[..., :2] > 0) & ~anywhere(boxes > 1)
         refuse(are_fractions, "all boxes lie within the first pixel", f"rel_{order}")
 

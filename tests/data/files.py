@@ -24,6 +24,10 @@ def decoded(data, mode=None):
     return np.atleast_3d(np.asarray(image.convert(mode) if mode else image))
 
 
+def over_white(image):
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
 def save(path, pixels, kind="PNG", **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(encoded(pixels, kind, **options))

@@ -464,7 +464,7 @@ def test_the_writer_stores_instance_masks_compactly(tmp_path):
     stored = source._index.sample.values("image/object/mask/counts")[0]
     assert sum(map(len, stored)) < records[0]["instance_masks"].size / 20
     ((_, area),) = source.dataset(3, ka.Resize(8, 8), training=False, y="area", max_boxes=4)
-    assert area.numpy()[0].tolist() == [*records[0]["area"], 0, 0]
+    assert area.numpy()[0].tolist() == [*records[0]["area"], -1, -1]
 
 
 def test_the_writer_leaves_what_only_looks_like_objects_as_it_is(tmp_path):

@@ -357,11 +357,11 @@ def test_features_of_any_shape_follow_a_pipeline_or_are_padded(tmp_path):
         }
 
     ka.write_tfrecords([record(0), record(1)], tmp_path / "set", progress=False)
-    crop = ka.Crop(3, 4, targets={"depth": "map"})
+    crop = ka.Crop(3, 4, targets={"depth": "map", "grid": "unchanged"})
     dataset = ka.TFRecordSource(tmp_path).dataset(2, crop, training=False, y=["depth", "grid"])
     ((_, found),) = batches(dataset)
     equal(found["depth"], np.stack([record(n)["depth"][:3, :4] for n in range(2)]))
-    assert found["grid"].tolist() == [[[1, 1], [0, 0]], [[1, 0], [1, 0]]]
+    assert found["grid"].tolist() == [[[1, 1], [-1, -1]], [[1, -1], [1, -1]]]
 
 
 @pytest.mark.slow

@@ -61,6 +61,7 @@ def test_only_class_masks_get_the_ignored_class_and_only_by_default(tmp_path, in
     for options, corners in (({}, [255, 0]), ({"mask_fill_value": 7}, [7, 7])):
         output = run(ka.Pad(1, targets={"own": "mask"}, **options), inputs, facts=known)
         assert [output[key][0, 0, 0, 0] for key in ("segmentation_masks", "own")] == corners
+    del inputs["own"]
     assert run(stored("Pad"), inputs, facts=known)["segmentation_masks"][0, 0, 0, 0] == 0
 
 

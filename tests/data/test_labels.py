@@ -141,12 +141,10 @@ def test_lengths_that_vary_only_after_the_sample(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_further_list_of_labels_warns_of_its_padding(tmp_path):
-    records = [{"images": PNG, "part_labels": own, "words": own} for own in LISTS]
-    source = pack(records, tmp_path / "set")
-    source.dataset(3, training=False, y="words")
-    with pytest.warns(UserWarning, match="'part_labels' varies in length"):
-        source.dataset(3, training=False, y="part_labels")
+def test_a_further_list_of_integers_is_padded_with_minus_one(tmp_path):
+    source = pack([{"images": PNG, "words": own} for own in ([0, 2], [1])], tmp_path / "set")
+    ((_, words),) = source.dataset(2, training=False, y="words")
+    assert words.numpy().tolist() == [[0, 2], [1, -1]]
 
 
 def test_boxes_stay_beside_their_rows_in_further_features(tmp_path):

@@ -1,5 +1,6 @@
 """The record layouts of other writers, generated."""
 
+import io
 import json
 
 import keras
@@ -11,7 +12,7 @@ from PIL import Image
 import keras_augment as ka
 from keras_augment.data.images.decoding import reads_webp
 from tests.data import files
-from tests.data.files import decoded, encoded, numbered, peek, read, write
+from tests.data.files import decoded, encoded, numbered, over_white, peek, read, write
 from tests.helpers import close, equal, noise
 
 PIXELS = noise(6, 8, 3)
@@ -130,7 +131,7 @@ def test_im2txt_captions_of_varying_length_come_along(tmp_path):
         path, features={"words": "image/caption_ids", "id": "image/image_id"}
     )
     inputs, words = next(iter(source.dataset(2, training=False, x=["images", "id"], y="words")))
-    equal(words.numpy(), np.array([[1, 2, 3], [4, 0, 0]]))
+    equal(words.numpy(), np.array([[1, 2, 3], [4, -1, -1]]))
     equal(inputs["id"].numpy(), np.array([7, 8]))
 
 
@@ -171,12 +172,11 @@ def test_mixed_formats_become_rgb_and_colour_is_never_dropped(tmp_path):
             read(ka.TFRecordSource(path))
         images = [data for data in images if not data.startswith(b"RIFF")]
         write(path, [{"image": data} for data in images])
-    equal(
-        [r["images"] for r in read(ka.TFRecordSource(path))],
-        [decoded(data, "RGB") for data in images],
-    )
+    shown = [over_white(Image.open(io.BytesIO(data))) for data in images]
+    found = [r["images"] for r in read(ka.TFRecordSource(path))]
+    equal(found, [np.asarray(image.convert("RGB")) for image in shown])
     found = [r["images"] for r in peek(ka.TFRecordSource(path, channels=1))]
-    equal(found, [decoded(data, "L") for data in images])
+    equal(found, [np.atleast_3d(image.convert("L")) for image in shown])
     late = write(tmp_path / "b.tfrecord", [{"image": gray}] * 70 + [{"image": JPEG}])
     with pytest.raises(tf.errors.OpError, match="record 70: it has colour.*channels=3"):
         read(ka.TFRecordSource(late))

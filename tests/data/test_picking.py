@@ -287,6 +287,20 @@ def test_names_stay_with_their_rows_when_records_are_skipped(tmp_path, kind):
 
 
 @pytest.mark.slow
+def test_a_damaged_mask_that_nobody_wants_does_not_shift_the_names(tmp_path):
+    images = [encoded(np.full((8, 8, 3), n, "uint8")) for n in range(3)]
+    masks = [encoded(np.zeros((8, 8), "uint8"))] * 3
+    masks[1] = masks[1][:-20]
+    stored = [
+        {"image": image, "segmentation_mask": mask, "filename": str(n)}
+        for n, (image, mask) in enumerate(zip(images, masks, strict=True))
+    ]
+    source = ka.TFRecordSource(write(tmp_path / "a.tfrecord", stored), on_error="skip")
+    (batch,) = source.dataset(8, training=False).as_numpy_iterator()
+    assert source.names == ["0", "2"] and batch[:, 0, 0, 0].tolist() == [0, 2]
+
+
+@pytest.mark.slow
 def test_records_without_names_are_called_by_their_place(tmp_path):
     source = ka.TFRecordSource(write(tmp_path / "a.tfrecord", numbered(2)))
     assert (

@@ -11,7 +11,7 @@ from PIL import Image, ImageFilter, ImageOps
 
 import keras_augment as ka
 from keras_augment.data.images.decoding import reads_webp
-from tests.data.files import declare, decoded, encoded, pack, peek, read, save, write
+from tests.data.files import declare, decoded, encoded, over_white, pack, peek, read, save, write
 from tests.helpers import equal, noise
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -52,10 +52,6 @@ def test_8_bit_images_among_16_bit_ones_take_their_scale(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", DEEP.repeat(3, 2), photometric="rgb")
     colored = ka.ImageFolderSource([tmp_path / "a.tif", save(paths[1], SHALLOW.repeat(3, 2))])
     assert [image[0, 0].tolist() for image in images(colored)] == [[4004] * 3, [15 * 257] * 3]
-
-
-def over_white(image):
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
 
 
 def logos(folder):

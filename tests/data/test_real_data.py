@@ -7,8 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import keras_augment as ka
-from tests.data.files import peek, read
-from tests.data.test_pixels import over_white
+from tests.data.files import over_white, peek, read
 from tests.helpers import close, equal
 
 NEEDS = {

@@ -40,7 +40,7 @@ def test_boxes_under_any_key_with_fields_that_stay_in_their_slots(tmp_path):
     source = tfds(tmp_path, {"image": RGB, "faces": faces}, record(1), record(1), features=wanted)
     ((_, y),) = source.dataset(2, training=False, y=["bounding_boxes", *wanted], max_boxes=3)
     close(y["bounding_boxes"]["boxes"][0, 0], np.array([2, 3, 4, 6]))
-    assert y["blur"].numpy().tolist() == [[2, 0, 0]] * 2 and y["points"].shape == (2, 3, 2)
+    assert y["blur"].numpy().tolist() == [[2, -1, -1]] * 2 and y["points"].shape == (2, 3, 2)
 
 
 @pytest.mark.slow

@@ -63,4 +63,4 @@ def on_both_routes(strategy, examples):
 
 
 def pipeline(chain, **options):
-    return ka.Pipeline([make() for make in chain], **options)
+    return ka.Pipeline([make() for make in chain], **{"keypoint_pairs": []} | options)

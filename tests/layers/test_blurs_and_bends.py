@@ -102,7 +102,7 @@ def test_lens_distortion_is_opencvs_radial_model(route):
         lambda: ka.RandomGridDistortion(scale=(0.5, 2)),
         lambda: ka.RandomLensDistortion(shift=ka.Choice([-0.3, 1])),
         lambda: ka.RandomRotation(degrees=40, fill_mode="crop"),
-        lambda: ka.RandomTranspose(),
+        lambda: ka.RandomTranspose(keypoint_pairs=[]),
     ],
 )
 def test_keypoints_stay_on_their_pixels(make, route):

@@ -181,11 +181,13 @@ def test_dataset_map_with_unknown_batch_size(name):
 @each_route(CLASSES)
 def test_single_image_and_empty_batch(name, route):
     layer, right = make(name), pixels(expected(name))
-    single = pixels(run(layer, batch(name, IMAGES[0]), 5))
-    assert single.shape == right.shape[1:]
-    if name not in MIXING:
-        close(single, right[0], ROUNDING)
-    assert pixels(run(layer, batch(name, IMAGES[:0]))).shape == (0, *single.shape)
+    if name in MIXING:
+        with pytest.raises(ValueError, match="single image has no other"):
+            run(layer, batch(name, IMAGES[0]), 5)
+        assert pixels(run(layer, batch(name, IMAGES[:1]), 5)).shape == right[:1].shape
+    else:
+        close(pixels(run(layer, batch(name, IMAGES[0]), 5)), right[0], ROUNDING)
+    assert pixels(run(layer, batch(name, IMAGES[:0]))).shape == right[:0].shape
 
 
 @pytest.mark.every_backend

@@ -148,4 +148,4 @@ def test_targets_stay_right_or_the_layer_raises():
     check_box_holds_rectangle(output)
     assert ((output["segmentation_masks"] == 7) == (output["images"][..., 0] > 0.5)).mean() > 0.98
     with pytest.raises(ValueError, match="cannot keep 'bounding_boxes' right"):
-        ka.AugMix(value_range=(0, 1))(scene())
+        ka.AugMix(value_range=(0, 255))(scene())

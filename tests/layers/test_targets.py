@@ -109,7 +109,7 @@ def test_targets_follow_each_kind_of_warp(name, many_shapes):
 @pytest.mark.skipif(BACKEND == "jax", reason="inverting goes op by op, which is slow there")
 def test_invert_returns_masks_scores_and_boxes(many_shapes):
     layers = [ka.RandomFlip("both"), ka.RandomCrop(24, 24), ka.Resize(48, 72)]
-    augment, inputs = ka.Pipeline(layers, mask_fill_value=255), scene()
+    augment, inputs = ka.Pipeline(layers, mask_fill_value=255, keypoint_pairs=[]), scene()
     output = run(augment, inputs, 1)
     names = ("segmentation_masks", "bounding_boxes")
     back = numpy(
@@ -208,7 +208,8 @@ def test_a_model_takes_the_dict_and_keeps_coordinates_out_of_half_precision():
     symbolic = keras.tree.map_structure(
         lambda x: keras.Input(x.shape[1:], dtype=x.dtype.name), inputs
     )
-    model = keras.Model(symbolic, ka.RandomFlip(p=1, dtype="mixed_float16")(symbolic))
+    flip = ka.RandomFlip(p=1, dtype="mixed_float16", keypoint_pairs=[])
+    model = keras.Model(symbolic, flip(symbolic))
     output = numpy(model(inputs, training=True))
     close(output["bounding_boxes"]["boxes"][0, 0], np.array([9.999, 6.001, 18.999, 15.001]), 1e-4)
     equal(output["segmentation_masks"], inputs["segmentation_masks"][:, :, ::-1])
@@ -222,7 +223,7 @@ def test_snapshot_keeps_the_images_of_its_moment(route):
     close(output, {"images": images[:, :4, 5::-1] / 255, "targets": images[:, :4, :6]})
 
 
-def test_a_mistyped_key_is_refused_or_gets_a_warning(tmp_path):
+def test_a_mistyped_key_is_refused(tmp_path):
     images, depth = noise(2, 5, 6, 3), noise(2, 5, 6)
     source = pack([{"images": images[0], "depth": depth[0]}], tmp_path / "a")
     flip = ka.RandomFlip(p=1, targets={"dept": "map"})
@@ -233,10 +234,11 @@ def test_a_mistyped_key_is_refused_or_gets_a_warning(tmp_path):
     ):
         with pytest.raises(ValueError, match=r"names 'dept', which the input lacks.*\['depth'\]"):
             attempt()
-    equal(flip({"images": images, "depth": depth, "dept": None})["depth"], depth)
+    with pytest.raises(ValueError, match="'depth' would stay where it is"):
+        flip({"images": images, "depth": depth, "dept": None})
     equal(flip({"images": images, "labels": np.arange(2)})["images"], images[:, :, ::-1])
     for name in ("mask", "segmentation_mask", "bboxes"):
-        with pytest.warns(UserWarning, match=f"'{name}' does not move with the images"):
+        with pytest.raises(ValueError, match=f"'{name}' would stay where it is"):
             ka.RandomFlip()({"images": images, name: depth})
 
 

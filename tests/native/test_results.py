@@ -153,6 +153,7 @@ def cases(draw):
     options = {
         "mask_fill_value": mask_fill,
         "targets": {"depth": "map"},
+        "keypoint_pairs": [],
         "fuse": draw(st.booleans()),
     }
     return lambda: ka.Pipeline([*(each() for each in chain), *ending()], **options), inputs

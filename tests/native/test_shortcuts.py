@@ -75,12 +75,11 @@ def test_the_count_goes_on_through_copies_variables_and_models(many_shapes):
         some_calls()
         outputs.append(augment({"images": IMAGE})["images"])
         some_calls()
-        model = keras.Sequential(
-            [keras.Input(IMAGE.shape, dtype="uint8"), augment, keras.layers.Dense(1)]
-        )
+        head = keras.layers.Flatten(), keras.layers.Dense(1)
+        model = keras.Sequential([keras.Input(IMAGE.shape, dtype="uint8"), augment, *head])
         model.compile("sgd", "mse")
         for _ in range(2):
-            outputs.append(np.float32(model.train_on_batch(IMAGE[None], np.zeros((1, 8, 8, 1)))))
+            outputs.append(np.float32(model.train_on_batch(IMAGE[None], np.zeros((1, 1)))))
             some_calls()
         return numpy(outputs)
 

@@ -22,7 +22,7 @@ def cli(capsys, tmp_path, monkeypatch):
     for number in range(10):
         save(
             Path("pets", "cat" if number < 4 else "dog", f"{number}.png"),
-            noise(8, 8 + number % 2, 3),
+            noise(8, 8 + number % 2, 3, seed=number),
         )
 
     def call(line, status=0):

@@ -21,7 +21,7 @@ class Witness(keras.layers.Layer):
 
 def draws(with_targets=False):
     keras.utils.set_random_seed(1)
-    shift = ka.RandomBrightness(shift=(0, 1), clip=False, value_range=(0, 1))
+    shift = ka.RandomBrightness(shift=(0, 1 / 8), clip=False, value_range=(0, 8))
     model = keras.Sequential([keras.Input((1, 2, 1)), ka.Pipeline([shift]), Witness()])
     if with_targets:  # the same pipeline, around a network
         network = keras.Sequential([keras.Input((1, 2, 1)), Witness()])

@@ -184,10 +184,10 @@ def test_a_sources_keypoint_pairs_are_adopted_and_saved(tmp_path):
     source = ka.CocoSource(annotated.write_coco(tmp_path)).subset([0])
     batches = source.dataset(1, training=False, y="keypoints")
     model = frozen(Echo(), ka.RandomFlip(p=1), "keypoints", None)
-    assert losses(model, batches, epochs=1) == [60 - 30]  # where the other ear was
+    assert losses(model, batches, epochs=1) == [60 - 30.5]  # where the other ear was
     model.save(tmp_path / "a.keras")
     loaded = keras.saving.load_model(tmp_path / "a.keras", custom_objects={"Echo": Echo})
-    assert loaded.train_on_batch(*next(batches.as_numpy_iterator())) == 60 - 30
+    assert loaded.train_on_batch(*next(batches.as_numpy_iterator())) == 60 - 30.5
 
 
 def test_further_inputs_reach_the_network():

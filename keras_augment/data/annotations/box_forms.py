@@ -21,10 +21,10 @@ def check(
     in_a_pixel = (written <= 1.01).all(1) & (written % 1 > 0).any(1) & (sides > 2).all(1)
     if not found.relative and in_a_pixel.mean() > 0.5:
         sign, form = "lie within the first pixel, as fractions of the image would", "rel_xywh"
-    elif found.box_format != "xyxy" and _are_corners(objects, boxes, written, sides):
-        sign, form = "seem to hold two corners, with no width and height", "xyxy"
     elif found.box_format == "xywh" and _are_centered(objects, boxes):
         sign, form = "fit their polygons only if x and y are their centres", "center_xywh"
+    elif found.box_format != "xyxy" and _are_corners(objects, boxes, written, sides):
+        sign, form = "seem to hold two corners, with no width and height", "xyxy"
     else:
         return
     way_out = "Convert them to pixels."
@@ -47,9 +47,9 @@ def _are_corners(
     if np.count_nonzero(could) + lead <= 0:  # as in nearly every sound set
         return False
     sticks_out = (boxes[:, 2:] > reach).any(1)
-    for row in np.flatnonzero(could):
+    for row in np.flatnonzero(could).tolist():
         lead += _vote(objects[row], boxes[row], written[row]) or int(sticks_out[row])
-    return lead > 0
+    return bool(lead > 0)
 
 
 def _are_centered(objects: Sequence[Object], boxes: np.ndarray) -> bool:

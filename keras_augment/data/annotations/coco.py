@@ -254,7 +254,8 @@ def _read_images(
             cause = f"there is no image {path}." if name else "it has no 'file_name'."
             found.missing_images.append(Problem(f"{file}, image {id_}", None, cause))
             continue
-        size = tuple(_id(entry[key]) if _has(entry, key) else 0 for key in ("height", "width"))
+        height, width = (_id(entry[key]) if _has(entry, key) else 0 for key in ("height", "width"))
+        size = height, width
         stated = size if all(isinstance(side, int) and side > 0 for side in size) else None
         images[id_] = image = AnnotatedImage(
             path, name, file, f"{file}, image {id_} ({name})", stated, id=id_

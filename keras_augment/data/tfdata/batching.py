@@ -17,6 +17,7 @@ from keras_augment.data.columns import (
     padding_for,
     signed,
     stack,
+    tried,
 )
 from keras_augment.data.images.instances import RUNS
 from keras_augment.data.index import Size, Sizes
@@ -76,6 +77,7 @@ class Batching:
         y: Keys,
         max_boxes: int | None,
         skips: bool,
+        keeps_order: bool,
         copies: int,
     ) -> None:
         self.copies = copies  # of each decoded record
@@ -100,6 +102,10 @@ class Batching:
         self._kept = [name for name in offered if _outer_key(name) in wanted]
         if mixes and not set(self._kept) - {"images", NAMES, ORIGINAL_SIZES}:
             self._kept += {"labels"} & set(offered)  # it would refuse images alone
+        # Damage in an unwanted target must cost its record here too, or `source.names` would list
+        # other records than the batches hold.
+        unwanted = (key for key in reader.keys.stored if key not in (*self._kept, NAMES))
+        self._only_tried = list(unwanted) if skips and keeps_order else []
         element = reader.element_spec(None, self._kept)
         _check_padding(element, per_object, mixes=mixes)
         self._unsigned = _unsigned_lists(element, per_object)
@@ -195,7 +201,10 @@ class Batching:
         `draws` holds the number that picks each record's draws, which is usually its id. `times`
         holds each record's epoch and training step.
         """
-        columns = self._reader.columns(ids, data, self._kept)
+        columns = self._reader.columns(ids, data, [*self._kept, *self._only_tried])
+        if trials := [tried(columns.pop(key)) for key in self._only_tried]:
+            with tf.control_dependencies(trials):
+                draws = tf.identity(draws)
         columns |= {name: signed(columns[name]) for name in self._unsigned}
         if self._augmenter is None:
             return draws, times, {}, stack(columns, self.size)

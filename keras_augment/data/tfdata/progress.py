@@ -1,13 +1,11 @@
 """Remembers how far training has got, so that it never gets the same epochs twice."""
 
 import itertools
-import traceback
 import weakref
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-import keras
-
+from keras_augment.backend import internals
 from keras_augment.data.reader import Identity
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.strengths import Schedule
@@ -44,7 +42,7 @@ class Course:
 
     def step_for_fit(self) -> int | None:
         """The steps that the model now being fitted has done. None leaves the dataset as it is."""
-        if not self.varies or (fit := _running_fit()) is None:
+        if not self.varies or (fit := internals.running_fit()) is None:
             return None
         history: Any = getattr(fit["self"], "history", None)
         epochs: Any = getattr(history, "epoch", None)
@@ -69,11 +67,3 @@ class Course:
 
 def _holds_a_seed(pipeline: Augmentation) -> bool:
     return any(step.seed is not None for step in pipeline._program.root.walk())
-
-
-def _running_fit() -> dict[str, Any] | None:
-    """The variables of the `Model.fit` from which this is called. Keras has no hook for it."""
-    for frame, _ in traceback.walk_stack(None):
-        if frame.f_code.co_name == "fit" and frame.f_globals["__name__"].startswith("keras."):
-            return frame.f_locals if isinstance(frame.f_locals["self"], keras.Model) else None
-    return None

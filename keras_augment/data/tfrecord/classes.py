@@ -30,7 +30,7 @@ class Classes:
 
     def __init__(self, catalog: Catalog, known: Evidence, schema: Schema) -> None:
         self._catalog, self._known, self._schema = catalog, known, schema
-        stored = schema.label and schema.label.key, schema.box_label_key, schema.mask_key
+        stored = schema.label.key if schema.label else None, schema.box_label_key, schema.mask_key
         self._keys = {t: key for t, key in zip(renumbering.TARGETS, stored, strict=True) if key}
         self._target, self._key = next(iter(self._keys.items()), ("", ""))  # which the names are of
         self._sample = list(zip(known.sample.places, known.sample.examples, strict=True))

@@ -151,7 +151,7 @@ def plain_records(given: Iterable[Any], data_format: str | None) -> Iterator[Pla
 
 
 def _unless_channels_lead(record: Record) -> Record:
-    shape = getattr(record["images"], "shape", ())
+    shape: Sequence[int] = getattr(record["images"], "shape", ())
     if len(shape) > 2 and shape[-3] <= 4 < min(shape[-2:]):
         raise ValueError(
             f"its image of shape {shape} looks channels first. Pass "

@@ -92,6 +92,7 @@ class Manifest:
             and all(isinstance(value, str) for value in texts)
             and all(isinstance(shape, list) for shape in shapes)
             and all(_DTYPE.fullmatch(dtype) for dtype in dtypes)
+            and all(isinstance(flag, bool) for flag in (self.over_white, self.lacks_masks))
             and self.mask_dtype in (None, "uint8", "int32")
             and self.compression in ("", "GZIP", "ZLIB")
         )
