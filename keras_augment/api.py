@@ -4,13 +4,13 @@ import sys
 
 from keras_augment import callbacks, recipes
 from keras_augment.backend import ops
-from keras_augment.data.annotations.coco import CocoSource
-from keras_augment.data.annotations.voc import VocSource
-from keras_augment.data.annotations.yolo import YoloSource
-from keras_augment.data.cifar import CifarBinarySource
-from keras_augment.data.folder.source import ImageFolderSource
-from keras_augment.data.tfrecord.source import TFRecordSource
-from keras_augment.data.tfrecord.writer import write_tfrecords
+from keras_augment.data.formats.annotations.coco import CocoSource
+from keras_augment.data.formats.annotations.voc import VocSource
+from keras_augment.data.formats.annotations.yolo import YoloSource
+from keras_augment.data.formats.cifar import CifarBinarySource
+from keras_augment.data.formats.folder.source import ImageFolderSource
+from keras_augment.data.formats.tfrecord.source import TFRecordSource
+from keras_augment.data.writer.writing import write_tfrecords
 from keras_augment.engine.color import ColorLayer
 from keras_augment.engine.geometric import GeometricLayer
 from keras_augment.engine.pipeline import Pipeline

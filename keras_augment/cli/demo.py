@@ -11,11 +11,11 @@ from tqdm.auto import tqdm
 
 from keras_augment import arguments
 from keras_augment.cli import shapes
-from keras_augment.data.folder import walking
-from keras_augment.data.folder.source import ImageFolderSource
+from keras_augment.data.formats.folder import walking
+from keras_augment.data.formats.folder.source import ImageFolderSource
+from keras_augment.data.formats.tfrecord.source import TFRecordSource
 from keras_augment.data.source import Source
-from keras_augment.data.tfrecord.source import TFRecordSource
-from keras_augment.data.tfrecord.writer import write_tfrecords
+from keras_augment.data.writer.writing import write_tfrecords
 from keras_augment.engine.pipeline import Pipeline
 from keras_augment.layers.affine import RandomRotation
 from keras_augment.layers.color import RandomBrightness, RandomHue

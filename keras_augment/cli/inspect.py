@@ -10,12 +10,12 @@ from typing import Any
 
 from keras_augment.cli.opening import layout_of, opened
 from keras_augment.cli.terminal import shown
-from keras_augment.data import survey
-from keras_augment.data.layouts import Layout
+from keras_augment.data.core import survey
+from keras_augment.data.core.problems import Damaged, Problem
+from keras_augment.data.files.paths import located
+from keras_augment.data.formats.layouts import Layout
+from keras_augment.data.formats.tfrecord.index import TFRecordIndex
 from keras_augment.data.lazy import traced_as_written
-from keras_augment.data.paths import located
-from keras_augment.data.problems import Damaged, Problem
-from keras_augment.data.tfrecord.index import TFRecordIndex
 from keras_augment.engine.spec import show_shape
 
 _MOST_LISTED = 20

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from keras_augment.cli.options import LIST_FLAGS, SOURCE_FLAGS, flag
-from keras_augment.data import layouts
-from keras_augment.data.annotations.coco import CocoSource
-from keras_augment.data.annotations.voc import VocSource
-from keras_augment.data.annotations.yolo import YoloSource
-from keras_augment.data.cifar import CifarBinarySource
-from keras_augment.data.folder import walking
-from keras_augment.data.folder.source import ImageFolderSource
-from keras_augment.data.layouts import Layout
-from keras_augment.data.paths import is_remote
+from keras_augment.data.files.paths import is_remote
+from keras_augment.data.formats import layouts
+from keras_augment.data.formats.annotations.coco import CocoSource
+from keras_augment.data.formats.annotations.voc import VocSource
+from keras_augment.data.formats.annotations.yolo import YoloSource
+from keras_augment.data.formats.cifar import CifarBinarySource
+from keras_augment.data.formats.folder import walking
+from keras_augment.data.formats.folder.source import ImageFolderSource
+from keras_augment.data.formats.layouts import Layout
+from keras_augment.data.formats.tfrecord import discovery
+from keras_augment.data.formats.tfrecord.source import TFRecordSource
 from keras_augment.data.source import Source
-from keras_augment.data.tfrecord import discovery
-from keras_augment.data.tfrecord.source import TFRecordSource
 
 _CIFAR_NAME = re.compile(r"(data_batch.*|test_batch|train|test)\.bin")
 _ANNOTATION_SUFFIXES = (".csv", ".json", ".jsonl", ".xml")

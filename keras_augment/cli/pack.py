@@ -5,11 +5,11 @@ import argparse
 from keras_augment import arguments
 from keras_augment.cli.opening import layout_of, opened
 from keras_augment.cli.terminal import shown
-from keras_augment.data.paths import located
+from keras_augment.data.files.paths import located
+from keras_augment.data.formats.tfrecord.source import TFRecordSource
 from keras_augment.data.source import Source
-from keras_augment.data.tfrecord import destinations
-from keras_augment.data.tfrecord.source import TFRecordSource
-from keras_augment.data.tfrecord.writer import write_tfrecords
+from keras_augment.data.writer import destinations
+from keras_augment.data.writer.writing import write_tfrecords
 
 
 def run(given: argparse.Namespace) -> int:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from keras_augment.data.columns import stack
-from keras_augment.data.index import FILE, Size, StreamedIndex
+from keras_augment.data.core.index import FILE, Size, StreamedIndex
+from keras_augment.data.core.problems import Problem
+from keras_augment.data.core.reader import Reader
 from keras_augment.data.lazy import tf
-from keras_augment.data.problems import Problem
-from keras_augment.data.reader import Reader
+from keras_augment.data.tfdata.columns import stack
 from keras_augment.data.tfdata.streams import BROKEN, MISCOUNTED
 
 

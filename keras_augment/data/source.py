@@ -12,19 +12,19 @@ import keras
 import numpy as np
 
 from keras_augment import arguments
-from keras_augment.data import originals, picking, roster, survey
 from keras_augment.data.cache.filling import cached
-from keras_augment.data.images import resizing
-from keras_augment.data.images.paired import with_pixels
-from keras_augment.data.index import Index, PickedStream, StreamedIndex
+from keras_augment.data.codecs import resizing
+from keras_augment.data.codecs.paired import with_pixels
+from keras_augment.data.core import originals, picking, roster, survey
+from keras_augment.data.core.index import Index, PickedStream, StreamedIndex
+from keras_augment.data.core.problems import Problem
+from keras_augment.data.core.reader import Reader
+from keras_augment.data.files.paths import PathLike, as_paths
 from keras_augment.data.lazy import Dataset, tf, traced_as_written
-from keras_augment.data.order import Order, default_buffer
-from keras_augment.data.paths import PathLike, as_paths
-from keras_augment.data.problems import Problem
-from keras_augment.data.reader import Reader
 from keras_augment.data.tfdata import dataset as driver
 from keras_augment.data.tfdata.augmenting import Augmenting
 from keras_augment.data.tfdata.batching import Batching, Keys
+from keras_augment.data.tfdata.order import Order, default_buffer
 from keras_augment.data.tfdata.progress import Course
 from keras_augment.data.tfdata.tally import Tally
 from keras_augment.engine.layer import Augmentation

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from keras_augment.data.images.mask_classes import IGNORED_CLASS
+from keras_augment.data.codecs.mask_classes import IGNORED_CLASS
 from keras_augment.viz.lettering import Lettering
 from keras_augment.viz.scenes import Scene
 

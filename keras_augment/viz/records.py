@@ -7,9 +7,9 @@ from typing import Any
 import keras
 
 from keras_augment import arguments
-from keras_augment.data.arrays import as_array
+from keras_augment.data.core.arrays import as_array
+from keras_augment.data.formats.tfrecord import renumbering
 from keras_augment.data.source import Source
-from keras_augment.data.tfrecord import renumbering
 from keras_augment.viz.reduction import LARGE
 
 Record = dict[str, Any]

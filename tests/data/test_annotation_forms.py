@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import keras_augment as ka
-from keras_augment.data.images import runs
+from keras_augment.data.codecs import runs
 from tests.data import annotated
 from tests.data.annotated import SIZES, coco_content, expected, write_coco, write_voc, write_yolo
 from tests.data.files import pack, peek, save

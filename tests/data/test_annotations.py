@@ -13,9 +13,10 @@ from pycocotools import mask as coco
 from pycocotools.coco import COCO
 
 import keras_augment as ka
-from keras_augment.data.annotations.annotations import mirrored_pairs
-from keras_augment.data.columns import Fixed
-from keras_augment.data.images import instances, runs
+from keras_augment.data.codecs import runs
+from keras_augment.data.formats.annotations.annotations import mirrored_pairs
+from keras_augment.data.tfdata.columns import Fixed
+from keras_augment.data.tfdata.decoders import instances
 from tests.data import annotated
 from tests.data.annotated import SIZES, coco_content, expected, write_coco, write_voc, write_yolo
 from tests.data.files import pack, peek, read, save

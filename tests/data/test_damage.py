@@ -13,7 +13,7 @@ import pytest
 import tensorflow as tf
 
 import keras_augment as ka
-from keras_augment.data.tfrecord import framing
+from keras_augment.data.formats.tfrecord import framing
 from tests.data.files import (
     decoded,
     encoded,

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import keras_augment as ka
-from keras_augment.data import order
+from keras_augment.data.tfdata import order
 from tests.data.files import labels_of, numbered_raw, offsets, pack, write
 
 LABELS = np.arange(600) // 60

@@ -13,11 +13,11 @@ import tensorflow as tf
 from PIL import Image
 
 import keras_augment as ka
-from keras_augment.data import side_files
-from keras_augment.data.images import decoding
-from keras_augment.data.images.masks import Masks
-from keras_augment.data.tfrecord import framing, tfds
-from keras_augment.data.tfrecord.manifest import Manifest
+from keras_augment.data.formats import side_files
+from keras_augment.data.formats.tfrecord import framing, tfds
+from keras_augment.data.formats.tfrecord.manifest import Manifest
+from keras_augment.data.tfdata.decoders import encoded as decoding
+from keras_augment.data.tfdata.decoders.masks import Masks
 from tests.data.files import decoded, encoded, example, peek, save, write
 from tests.helpers import equal, noise
 

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import keras_augment as ka
-from keras_augment.data.text import read_text
+from keras_augment.data.files.text import read_text
 from tests.data.files import declare, encoded, flat, labelled, pack, peek, read, save, write
 from tests.helpers import equal
 

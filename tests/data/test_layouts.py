@@ -10,7 +10,7 @@ import tensorflow as tf
 from PIL import Image
 
 import keras_augment as ka
-from keras_augment.data.images.decoding import reads_webp
+from keras_augment.data.tfdata.decoders.encoded import reads_webp
 from tests.data import files
 from tests.data.files import decoded, encoded, numbered, over_white, peek, read, write
 from tests.helpers import close, equal, noise

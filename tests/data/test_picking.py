@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_augment as ka
-from keras_augment.data import originals, picking, roster
-from keras_augment.data.roster import Roster
+from keras_augment.data.core import originals, picking, roster
+from keras_augment.data.core.roster import Roster
 from keras_augment.data.tfdata import streams
 from tests.data.annotated import write_coco
 from tests.data.files import encoded, flat, numbered, offsets, pack, save, write

@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image, ImageFilter, ImageOps
 
 import keras_augment as ka
-from keras_augment.data.images.decoding import reads_webp
+from keras_augment.data.tfdata.decoders.encoded import reads_webp
 from tests.data.files import declare, decoded, encoded, over_white, pack, peek, read, save, write
 from tests.helpers import equal, noise
 

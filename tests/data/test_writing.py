@@ -14,8 +14,9 @@ import tensorflow as tf
 from PIL import Image, ImageOps
 
 import keras_augment as ka
-from keras_augment.data import workers
-from keras_augment.data.tfrecord import manifest, shards
+from keras_augment.data.files import workers
+from keras_augment.data.formats.tfrecord import manifest
+from keras_augment.data.writer import shards
 from tests.data import files
 from tests.data.files import decoded, encoded, peek, read, save
 from tests.helpers import ROOT, close, equal, light_environment, noise, smooth

@@ -17,18 +17,17 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from keras_augment.arguments import refuse
-from keras_augment.data import further
 from keras_augment.data.cache import room
 from keras_augment.data.cache import table as tables
 from keras_augment.data.cache.reading import CacheDecoder, CacheIndex
-from keras_augment.data.columns import CLASS_MASKS
-from keras_augment.data.images import resizing, runs
-from keras_augment.data.images.instances import RUNS
-from keras_augment.data.locks import locked
-from keras_augment.data.paths import absolute, is_hidden, is_remote, located
-from keras_augment.data.reader import Reader
+from keras_augment.data.codecs import further, resizing, runs
+from keras_augment.data.core.reader import Reader
+from keras_augment.data.files.locks import locked
+from keras_augment.data.files.paths import absolute, is_hidden, is_remote, located
 from keras_augment.data.tfdata.blame import unwrapping
+from keras_augment.data.tfdata.columns import CLASS_MASKS
 from keras_augment.data.tfdata.dataset import decoded_groups
+from keras_augment.data.tfdata.decoders.instances import RUNS
 from keras_augment.data.tfdata.tally import Tally
 from keras_augment.engine.points import BOXES
 

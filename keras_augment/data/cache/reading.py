@@ -7,7 +7,10 @@ import numpy as np
 
 from keras_augment.backend import Tensor
 from keras_augment.data.cache.table import Stored, Table
-from keras_augment.data.columns import (
+from keras_augment.data.core.index import Index, ListedIndex, Sizes
+from keras_augment.data.core.reader import Reader, on_host
+from keras_augment.data.lazy import tf
+from keras_augment.data.tfdata.columns import (
     CLASS_MASKS,
     Column,
     Deferred,
@@ -16,10 +19,7 @@ from keras_augment.data.columns import (
     Offer,
     Varying,
 )
-from keras_augment.data.images.instances import class_dtype_for, with_masks
-from keras_augment.data.index import Index, ListedIndex, Sizes
-from keras_augment.data.lazy import tf
-from keras_augment.data.reader import Reader, on_host
+from keras_augment.data.tfdata.decoders.instances import class_dtype_for, with_masks
 
 
 class CacheIndex(ListedIndex):

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from keras_augment.backend import ALIGNMENT, Tensor
-from keras_augment.data.lending import lent
-from keras_augment.data.reader import on_host
+from keras_augment.data.core.reader import on_host
+from keras_augment.data.tfdata.lending import lent
 
 VERSION = 3
 

@@ -1,9 +1,9 @@
 """Decodes the float32 images of TFDS, inside a graph."""
 
 from keras_augment.backend import Tensor
-from keras_augment.data.columns import Images
-from keras_augment.data.images.decoding import EncodedImages, PixelFormat
 from keras_augment.data.lazy import tf
+from keras_augment.data.tfdata.columns import Images
+from keras_augment.data.tfdata.decoders.encoded import EncodedImages, PixelFormat
 
 
 class FloatImages(Images):

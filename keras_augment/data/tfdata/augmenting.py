@@ -10,15 +10,15 @@ from functools import partial
 from typing import Any
 
 from keras_augment.backend import Arrays, Tensor, library_for, ops, using
-from keras_augment.data.checks import require
-from keras_augment.data.columns import Column, Columns, Fixed, Images, images_in, stack
-from keras_augment.data.images.instances import InstanceMasks, with_slots
-from keras_augment.data.index import Size as ImageSize
-from keras_augment.data.index import Sizes
+from keras_augment.data.core.index import Size as ImageSize
+from keras_augment.data.core.index import Sizes
 from keras_augment.data.lazy import tf
-from keras_augment.data.loops import for_each
+from keras_augment.data.tfdata.checks import require
+from keras_augment.data.tfdata.columns import Column, Columns, Fixed, Images, images_in, stack
 from keras_augment.data.tfdata.copies import draws_of, for_each_copy
+from keras_augment.data.tfdata.decoders.instances import InstanceMasks, with_slots
 from keras_augment.data.tfdata.functions import dtypes_of
+from keras_augment.data.tfdata.loops import for_each
 from keras_augment.data.tfdata.windows import Windowed
 from keras_augment.engine import inputs as io
 from keras_augment.engine import keys

@@ -8,8 +8,12 @@ import numpy as np
 
 from keras_augment.arguments import refuse
 from keras_augment.backend import Arrays, Tensor
-from keras_augment.data import facts, survey
-from keras_augment.data.columns import (
+from keras_augment.data.core import facts, survey
+from keras_augment.data.core.index import Size, Sizes
+from keras_augment.data.core.reader import Reader
+from keras_augment.data.lazy import Dataset, tf
+from keras_augment.data.tfdata.augmenting import Augmenter, Augmenting, ByView
+from keras_augment.data.tfdata.columns import (
     BLANK_AT_ZERO,
     CLASS_MASKS,
     NAMES,
@@ -19,14 +23,10 @@ from keras_augment.data.columns import (
     stack,
     tried,
 )
-from keras_augment.data.images.instances import RUNS
-from keras_augment.data.index import Size, Sizes
-from keras_augment.data.lazy import Dataset, tf
-from keras_augment.data.order import Order
-from keras_augment.data.reader import Reader
-from keras_augment.data.tfdata.augmenting import Augmenter, Augmenting, ByView
 from keras_augment.data.tfdata.copies import records_in_turn
+from keras_augment.data.tfdata.decoders.instances import RUNS
 from keras_augment.data.tfdata.functions import output_spec_of, unbatched
+from keras_augment.data.tfdata.order import Order
 from keras_augment.data.tfdata.slots import Slots
 from keras_augment.engine import inputs as io
 from keras_augment.engine.points import BOX_LABELS, BOXES, FLAGS, INSTANCE_MASKS

@@ -19,11 +19,11 @@ from typing import Any
 
 from keras_augment.backend import Tensor
 from keras_augment.data import diagnosis
-from keras_augment.data.index import Size
+from keras_augment.data.core.index import Size
+from keras_augment.data.core.problems import Damaged
+from keras_augment.data.core.reader import Reader
 from keras_augment.data.lazy import tf
-from keras_augment.data.loops import when
-from keras_augment.data.problems import Damaged
-from keras_augment.data.reader import Reader
+from keras_augment.data.tfdata.loops import when
 
 _SIGN = f"keras_augment-{uuid.uuid4().hex}"
 _CALL_SECONDS = 0.05  # for a graph that has seen the sign to reach Python, or to leave it again

@@ -10,8 +10,8 @@ from typing import Any
 
 from keras_augment.backend import Tensor
 from keras_augment.data.lazy import Dataset, tf
-from keras_augment.data.loops import for_each
 from keras_augment.data.tfdata.functions import dtypes_of, interleaved, mapped, unbatched
+from keras_augment.data.tfdata.loops import for_each
 
 _SCATTER = 0x3C6EF372FE94F82B  # a copy's number, times this, joins the record's id
 _MOST_BATCHES_APART, _MOST_WAITING_BYTES = 4, 2**28

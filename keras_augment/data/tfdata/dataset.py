@@ -4,15 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from keras_augment.backend import Tensor
-from keras_augment.data import survey
-from keras_augment.data.columns import stack
-from keras_augment.data.index import Size
+from keras_augment.data.core import survey
+from keras_augment.data.core.index import Size
+from keras_augment.data.core.reader import Reader
 from keras_augment.data.lazy import Dataset, tf, traced_as_written
-from keras_augment.data.lending import anchor
-from keras_augment.data.order import Order, epoch_numbers
-from keras_augment.data.reader import Reader
 from keras_augment.data.tfdata import guard, streams
 from keras_augment.data.tfdata.batching import Batching, group_size_for, is_small
+from keras_augment.data.tfdata.columns import stack
 from keras_augment.data.tfdata.copies import spread
 from keras_augment.data.tfdata.functions import (
     filtered,
@@ -21,6 +19,8 @@ from keras_augment.data.tfdata.functions import (
     mapped_in_parallel,
     unbatched,
 )
+from keras_augment.data.tfdata.lending import anchor
+from keras_augment.data.tfdata.order import Order, epoch_numbers
 from keras_augment.data.tfdata.progress import Course
 from keras_augment.data.tfdata.tally import Tally
 from keras_augment.engine import inputs as io

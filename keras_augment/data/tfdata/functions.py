@@ -11,8 +11,8 @@ from typing import Any
 
 import loky
 
-from keras_augment.data.checks import sketching
 from keras_augment.data.lazy import Dataset, tf
+from keras_augment.data.tfdata.checks import sketching
 
 _ONE_DEVICE = {"experimental_ints_on_device": True}
 

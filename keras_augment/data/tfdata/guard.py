@@ -9,11 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from keras_augment.backend import Tensor
-from keras_augment.data.checks import unexplained
-from keras_augment.data.index import Size
+from keras_augment.data.core.index import Size
+from keras_augment.data.core.reader import Reader
 from keras_augment.data.lazy import Dataset, tf
-from keras_augment.data.reader import Reader
 from keras_augment.data.tfdata.blame import raise_for
+from keras_augment.data.tfdata.checks import unexplained
 from keras_augment.data.tfdata.functions import Function, filtered, flat_mapped_in_parallel, mapped
 
 Work = Callable[..., Any]  # takes a group: ids, data, and maybe more, with a row for each record

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from keras_augment.backend import internals
-from keras_augment.data.reader import Identity
+from keras_augment.data.core.reader import Identity
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.strengths import Schedule
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 
 from keras_augment.backend import Arrays, Tensor
-from keras_augment.data.checks import require
-from keras_augment.data.columns import padding_for
-from keras_augment.data.images.instances import with_slots
 from keras_augment.data.lazy import tf
+from keras_augment.data.tfdata.checks import require
+from keras_augment.data.tfdata.columns import padding_for
+from keras_augment.data.tfdata.decoders.instances import with_slots
 from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES, INSTANCE_MASKS
 
 _POWERS = [8 * 2**power for power in range(24)]

@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from keras_augment.data.core.reader import Reader
 from keras_augment.data.lazy import Dataset
-from keras_augment.data.reader import Reader
 from keras_augment.data.tfdata.progress import Course
 
 _TRANSFORMATIONS = (

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from keras_augment.backend import Tensor
-from keras_augment.data.index import FILE, UNKNOWN, ListedIndex, PickedStream, StreamedIndex
+from keras_augment.data.core.index import FILE, UNKNOWN, ListedIndex, PickedStream, StreamedIndex
+from keras_augment.data.core.reader import as_names, on_host
 from keras_augment.data.lazy import Dataset, tf
-from keras_augment.data.loops import when
-from keras_augment.data.order import FILES_AT_ONCE, Order
-from keras_augment.data.reader import as_names, on_host
 from keras_augment.data.tfdata.functions import (
     filtered,
     flat_mapped,
@@ -21,6 +19,8 @@ from keras_augment.data.tfdata.functions import (
     mapped,
     unbatched,
 )
+from keras_augment.data.tfdata.loops import when
+from keras_augment.data.tfdata.order import FILES_AT_ONCE, Order
 
 # What stands in for the records around a fault in one file, or in the total. Neither parses, so
 # the fault is found, and then explained, like any other.

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from keras_augment.backend import Arrays, Tensor, ops
-from keras_augment.data.checks import require
-from keras_augment.data.columns import Images, Window
 from keras_augment.data.lazy import tf
-from keras_augment.data.loops import OfRow, for_each_kind
+from keras_augment.data.tfdata.checks import require
+from keras_augment.data.tfdata.columns import Images, Window
 from keras_augment.data.tfdata.copies import for_each_copy
+from keras_augment.data.tfdata.loops import OfRow, for_each_kind
 from keras_augment.engine import natively
 from keras_augment.engine.batch import Batch
 from keras_augment.engine.geometry import Size

@@ -1,0 +1,67 @@
+"""Reads the headers of image files, and converts unusual files. This runs in workers."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from keras_augment.data.codecs import bands, headers, pixels
+from keras_augment.data.core.index import Size
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """Describes an image file, and its mask if it has one."""
+
+    image: str
+    header: headers.Header
+    mask: str | None = None
+    mask_header: headers.Header | None = None
+
+
+def read_entry(
+    image: Path, stated: Size | None, mask: Path | None, needs_mask: bool, limits: headers.Limits
+) -> Entry:
+    """Reads the headers. Raises ValueError, with the cause, if the files cannot be used.
+
+    `stated` is the size that the image's annotation gives it.
+    """
+    header = bands.whole_header(image, limits)
+    if header.format == "TIFF" and header.dtype not in ("uint8", "uint16"):
+        header = bands.probe(image, limits.max_pixels)  # Pillow would widen int16
+    if stated not in (None, header.upright_size):
+        if stated != (header.height, header.width):
+            raise ValueError(
+                f"its height and width are {header.upright_size}, but are annotated as {stated}."
+            )
+        header = replace(header, orientation=1)  # it was annotated without its EXIF turn
+    if mask is None and needs_mask:
+        raise ValueError("there is no mask with its name.")
+    if mask is None:
+        return Entry(str(image), header)
+    try:
+        mask_header = headers.probe(mask, limits.max_pixels)
+        headers.require_whole(mask_header)
+        if mask_header.format == "JPEG":
+            pixels.mask_pixels(mask, mask_header)
+    except ValueError as error:
+        raise ValueError(f"{mask}: {error}") from None
+    if mask_header.upright_size != header.upright_size:
+        raise ValueError(
+            f"its size is {header.upright_size}, but its mask's is {mask_header.upright_size}."
+        )
+    return Entry(str(image), header, str(mask), mask_header)
+
+
+def copy_for_graph(path: str, header: headers.Header, kind: str, copy: Path) -> None:
+    """Writes a copy of a file that TensorFlow would not decode as Pillow does.
+
+    The `kind` is "image", a mask of "values" or of "colors", or "raw" for what no PNG can hold.
+    """
+    if kind in ("image", "raw"):
+        array = pixels.upright_pixels(Path(path), header)
+    else:
+        array = pixels.stored_mask(Path(path), header, as_colors=kind == "colors")
+    if kind == "raw":
+        array.tofile(copy)
+    else:
+        dtype = "uint8" if array.dtype == "uint8" else "uint16"
+        copy.write_bytes(pixels.as_png(array.astype(dtype), quickly=True))

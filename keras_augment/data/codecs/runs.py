@@ -1,0 +1,85 @@
+"""Converts instance masks to and from COCO's compressed run lengths, with pycocotools.
+
+That is how every source holds them: a few hundred bytes for an object, where its pixels would take
+a few hundred thousand. An empty string stands for an object that has no mask.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from keras_augment.data.codecs import headers, pixels
+from keras_augment.data.codecs.resizing import resized_mask
+from keras_augment.data.core.index import Size
+
+Polygons = tuple[np.ndarray, ...]  # each holds x and y in turn, in pixels
+# The list and the bytes are plain and compressed run lengths. A number is a value in a mask file.
+Outline = Polygons | list[int] | bytes | int
+
+MISFIT = "the run lengths of an instance mask do not add up to the image's size."
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Holds the instance masks of one image, as compressed run lengths."""
+
+    counts: np.ndarray  # of bytes
+    fault: str = ""  # why they could not be made, if they could not
+
+
+def of_outlines(outlines: Sequence[Outline | None], size: Size, file: Path | None) -> list[bytes]:
+    """Returns the run lengths of one image's objects, read from the mask `file` if there is one."""
+    if file is None:
+        return [_of_outline(outline, *size) for outline in outlines]
+    try:
+        values = _object_numbers(file, headers.probe(file, size[0] * size[1]))[..., 0]
+    except ValueError as error:
+        raise ValueError(f"{file}: {error}") from None
+    if values.shape != size:
+        raise ValueError(f"its size is {size}, but that of {file} is {values.shape}.")
+    return [of_mask(values == value) for value in outlines]
+
+
+def _object_numbers(file: Path, header: headers.Header) -> np.ndarray:
+    """Reads a mask of object numbers, which CVAT saves as the colours of VOC's palette."""
+    with contextlib.suppress(ValueError):
+        return pixels.mask_pixels(file, header)
+    colors = pixels.stored_mask(file, header, as_colors=True)
+    # The palette deals a number's bits out to red, green and blue in turn, from their top bits on.
+    bits = [(colors[..., bit % 3, None] >> (7 - bit // 3) & 1) << bit for bit in range(8)]
+    return np.bitwise_or.reduce(bits)
+
+
+def _of_outline(outline: Outline | None, height: int, width: int) -> bytes:
+    from pycocotools import mask as coco
+
+    if isinstance(outline, bytes):
+        return outline
+    if not outline or isinstance(outline, int):
+        return b""
+    if isinstance(outline, list):
+        found = coco.frPyObjects({"counts": outline, "size": [height, width]}, height, width)
+    else:
+        found = coco.merge(coco.frPyObjects([part.tolist() for part in outline], height, width))
+    return bytes(found["counts"])
+
+
+def of_mask(mask: np.ndarray) -> bytes:
+    from pycocotools import mask as coco
+
+    return bytes(coco.encode(np.asfortranarray(mask != 0, "uint8"))["counts"])
+
+
+def resized(counts: bytes, before: Size, after: Size) -> bytes:
+    from pycocotools import mask as coco
+
+    if before == after or not counts:
+        return counts
+    encoded = {"counts": counts, "size": list(before)}
+    mask = coco.decode(encoded)
+    if mask.sum() != coco.area(encoded):  # pycocotools does not check the total
+        raise ValueError(MISFIT)
+    return of_mask(resized_mask(mask, after))

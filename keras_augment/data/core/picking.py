@@ -1,0 +1,114 @@
+"""Chooses some of a source's records, for a subset or a holdout, and makes a reader of them."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_augment.arguments import is_integer, refuse
+from keras_augment.data.core.index import ListedIndex, PickedStream, Sizes, StreamedIndex
+from keras_augment.data.core.reader import Reader, on_host
+from keras_augment.data.core.roster import Roster
+from keras_augment.data.lazy import tf
+
+
+def checked_indices(indices: Any, count: int) -> np.ndarray:
+    """Turns integers, a slice, or a truth value for each record into indices below `count`."""
+    if isinstance(indices, slice):
+        indices = range(count)[indices]
+    places = np.asarray(indices if np.ndim(indices) == 1 else [])
+    if places.dtype == bool and len(places) == count:
+        places = np.flatnonzero(places)
+    if places.dtype.kind not in "iu" or not len(places):
+        allowed = f"a list of one or more integers, a slice, or a list of {count} truth values"
+        raise refuse("indices", indices, allowed)
+    if len(outside := places[(places < -count) | (places >= count)]):
+        raise IndexError(
+            f"`indices` holds {outside[0]}, but the source has {count} readable records, "
+            f"numbered 0 to {count - 1}."
+        )
+    return places.astype("int64") % count
+
+
+def in_order_of(truths: Any, names: list[str]) -> Any:
+    """Arranges a Series by its index, if that holds these names or else their stems."""
+    for key in (str, lambda name: Path(str(name)).stem):
+        rows, wanted = list(map(key, truths.index)), list(map(key, names))
+        is_text = not any(map(is_integer, truths.index[:1]))
+        if is_text and rows != wanted and sorted(rows) == sorted(wanted):
+            if len(set(rows)) < len(rows):
+                raise ValueError(
+                    "The index of `indices` is in another order than source.names, and does not "
+                    "tell all the records apart. Index it by source.names."
+                )
+            return truths.set_axis(rows)[wanted]
+        if rows == wanted:
+            break
+    return truths
+
+
+def held_out(roster: Roster, originals: np.ndarray, fraction: float, seed: int) -> np.ndarray:
+    """Returns whether each record is held out. Each class gives its share, to within one image.
+
+    `originals` names the image that each record is a copy of. A hash of that name and the seed
+    ranks it within its class, so its side hardly depends on which other images there are.
+    """
+    names, rows, copies = np.unique(originals, return_index=True, return_inverse=True)
+    count, wanted = len(names), round(len(names) * fraction)
+    if not 0 < wanted < count:
+        raise ValueError(
+            f"Holding out {fraction:g} of {count} different image(s) leaves one part empty. "
+            "Choose another fraction."
+        )
+    digests = (hashlib.blake2b(b"%d:%s" % (seed, name), digest_size=8).digest() for name in names)
+    scores = np.frombuffer(b"".join(digests), ">u8")
+    labels = np.zeros(count)
+    if roster.classes is not None:  # copies may disagree in their class, and have no fixed order
+        labels = roster.classes[rows]
+        np.minimum.at(labels, copies, roster.classes)
+    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    by_class, starts = np.lexsort((scores, classes)), np.cumsum(sizes) - sizes
+
+    shares = sizes * fraction
+    quotas = shares.astype("int64")
+    # The images that rounding leaves over come first from classes that keep one for training.
+    claims = np.lexsort((scores[by_class[starts]], quotas - shares, quotas + 1 >= sizes))
+    quotas[claims[: wanted - quotas.sum()]] += 1
+
+    ranks = np.empty(count, "int64")
+    ranks[by_class] = np.arange(count) - starts[classes[by_class]]
+    return (ranks < quotas[classes])[copies]
+
+
+def picked(origin: Reader, ids: np.ndarray, title: Any = None) -> Reader:
+    """Returns a reader of the records with these ids, in this order.
+
+    `title` tells this choice from others of the same source, in a folder of caches.
+    """
+    digest, own = hashlib.sha256(ids.tobytes()).hexdigest(), origin.identity
+    location, settings = (own.location, title or digest), (own.settings, digest)
+    identity = replace(own, location=location, settings=settings)
+    reader = replace(origin, identity=identity, whole=origin.whole or origin)
+    if isinstance(origin.index, StreamedIndex):
+        return replace(reader, index=PickedStream(origin.index, ids))
+
+    assert isinstance(origin.index, ListedIndex)
+    by_id = np.argsort(origin.index.ids)
+    rows = by_id[np.searchsorted(origin.index.ids, ids, sorter=by_id)]
+    table, files = on_host(rows), origin.as_files
+    return replace(
+        reader,
+        index=_PickedRows(origin.index, rows),
+        decode=lambda chosen: origin.decode(tf.gather(table, chosen)),
+        as_files=files and replace(files, record=lambda row: files.record(rows[row])),
+    )
+
+
+class _PickedRows(ListedIndex):
+    """Picks some rows of another index. They keep their ids, and so their random draws."""
+
+    def __init__(self, origin: ListedIndex, rows: np.ndarray) -> None:
+        self.take_after(origin, origin.ids[rows])
+        self.sizes = Sizes.of(origin.sizes.seen[rows], certain=True)

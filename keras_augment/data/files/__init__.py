@@ -1,0 +1,1 @@
+"""Finds, reads and locks files, whatever they hold."""

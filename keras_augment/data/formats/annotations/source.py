@@ -1,0 +1,132 @@
+"""Turns the parsed annotations of any format into a source."""
+
+import contextlib
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor
+from keras_augment.data.codecs.headers import Limits
+from keras_augment.data.codecs.mask_classes import IGNORED_CLASS
+from keras_augment.data.core.problems import Problem, report
+from keras_augment.data.core.reader import AsFiles, Identity, Reader
+from keras_augment.data.formats.annotations.annotations import Annotations
+from keras_augment.data.formats.annotations.objects import Objects
+from keras_augment.data.formats.folder import opening
+from keras_augment.data.formats.folder.index import FolderIndex
+from keras_augment.data.formats.folder.listing import Listing
+from keras_augment.data.source import Source
+from keras_augment.data.tfdata.columns import Offer
+from keras_augment.data.tfdata.decoders.files import FolderDecoder
+from keras_augment.data.tfdata.decoders.instances import class_dtype_for, ignored_in, with_masks
+
+
+class AnnotatedSource(Source):
+    """Reads image files with annotated objects. Each format subclasses it.
+
+    `read` parses the format's files, given the checked class names and the size limit. `location`
+    is what the user pointed at, which tells one source's disk cache from another's.
+    """
+
+    def __init__(
+        self,
+        read: Callable[[list[str] | None, int], Annotations],
+        location: Any,
+        segmented: bool,
+        class_names: Sequence[str] | None,
+        channels: int | None,
+        on_error: str,
+        max_pixels: int,
+        max_annotation_bytes: int,
+    ) -> None:
+        names = arguments.names("class_names", class_names)
+        max_bytes = arguments.integer("max_annotation_bytes", max_annotation_bytes, 1)
+        limits = opening.checked_limits(channels, None, max_pixels)
+        self.on_error = arguments.one_of("on_error", on_error, ("raise", "skip"))
+        segmented = arguments.flag("segmented", segmented)
+        with _without_collections():
+            found = read(names, max_bytes)
+            if on_error == "raise":  # before every image is opened
+                report(found.missing_images + found.problems, on_error)
+            if segmented:
+                _leave_out_box_only(found)
+            index = _AnnotatedIndex(found, limits)
+            for image in found.images:
+                image.objects.clear()  # they are arrays now, which no collection has to scan
+        opening.report_problems(index, on_error)
+        pictures, objects = FolderDecoder(index, limits), index.objects
+        class_dtype = class_dtype_for(len(found.class_names or ()))
+
+        def decode(rows: Tensor) -> Offer:
+            return with_masks(pictures(rows) | objects(rows), class_dtype, index.lacks_masks)
+
+        images = [found.images[row] for row in index.listed_rows]
+        beside = {path for i in images for path in (i.file, i.class_mask, i.object_mask) if path}
+        classes = found.class_names, found.mask_classes
+        identity = Identity(
+            location=(type(self).__name__, location, segmented),
+            settings=(pictures.pixel_format, classes, found.box_format, on_error, index.lost()),
+            further_files=sorted(str(path) for path in {*beside, *found.files} if path.exists()),
+        )
+        as_files = AsFiles(
+            lambda row: pictures.record(row) | objects.record(row),
+            pictures.pixel_format.channels,
+            pictures.pixel_format.dtype,
+        )
+        self._reader = Reader(index, decode, identity, as_files=as_files)
+
+
+def _leave_out_box_only(found: Annotations) -> None:
+    """Leaves out the images in which an object lacks a mask, if any object has one."""
+    if any(each.outline is not None for image in found.images for each in image.objects):
+        found.images = [i for i in found.images if all(o.outline is not None for o in i.objects)]
+    if not found.images and not found.missing_images:
+        raise ValueError(
+            f"Every image has an object with only a box. Leave {arguments.option('segmented')} out."
+        )
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Pauses garbage collection, whose scans of the new objects would take a third of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+class _AnnotatedIndex(FolderIndex):
+    """Lists the readable images with their objects. An image stays if an object is faulty."""
+
+    def __init__(self, found: Annotations, limits: Limits) -> None:
+        masks = [image.class_mask for image in found.images]
+        listing = Listing(
+            [image.path for image in found.images],
+            [image.name for image in found.images],
+            class_names=found.class_names,
+            masks=masks if any(masks) else None,
+            mask_classes=found.mask_classes,
+            problems=found.missing_images,
+            may_lack_masks=True,
+            sizes=[image.size for image in found.images],
+            places=[image.place for image in found.images],
+        )
+        super().__init__(listing, limits)
+        self.objects, self._faulty_objects = Objects(found, self), found.problems
+        self.max_boxes = int(self.objects.counts.max(initial=1))
+        self.per_object, self.keypoint_pairs = self.objects.per_object, found.keypoint_pairs
+        self.category_ids, self.lacks_masks = found.category_ids, self.objects.lacks_masks
+        if any(masks):
+            self.ignored_class = IGNORED_CLASS
+        elif self.lacks_masks:
+            self.ignored_class = ignored_in(class_dtype_for(len(found.class_names or ())))
+
+    def problems(self) -> list[Problem]:
+        return super().problems() + self._faulty_objects
+
+    def lost(self) -> int:
+        return len(super().problems())

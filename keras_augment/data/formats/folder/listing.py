@@ -1,0 +1,26 @@
+"""Describes the image files of a source, as they are listed before any of them is opened."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from keras_augment.data.codecs.mask_classes import MaskClasses
+from keras_augment.data.core.problems import Problem
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Holds the paths of image files, with their labels and masks."""
+
+    images: list[Path]
+    names: list[str]
+    labels: np.ndarray | None = None
+    class_names: list[str] | None = None
+    masks: list[Path | None] | None = None
+    mask_classes: MaskClasses | None = None
+    problems: list[Problem] = field(default_factory=list)
+    # These are set only for annotated sets.
+    may_lack_masks: bool = False
+    sizes: list[tuple[int, int] | None] | None = None  # as the annotations state them
+    places: list[str] | None = None  # what a message calls each image

@@ -1,0 +1,36 @@
+"""Recognizes a table that holds a box in each row, and so has no one label for an image."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from keras_augment.arguments import option
+from keras_augment.data.formats.folder.tables.cells import DECIMAL, Row, as_number, cell_at
+
+_LEFT_EDGE = re.compile(r"(b?box)?(x(min|[01c]|cent(er|re))?|(c|min|cent(er|re))x|left)")
+_WHOLE_BOX = re.compile(r"(b|bounding)?box(es)?")
+
+
+def holds_boxes(titles: Sequence[str], body: Sequence[Row], names_at: int) -> bool:
+    """Returns whether four columns hold coordinates, or one column holds all four."""
+    plain = [re.sub(r"[\W_]", "", title.lower()) for title in titles]
+    coordinates = []
+    for column in set(range(max(len(cells) for _, cells in body))) - {names_at}:
+        title = cell_at((0, plain), column)
+        cells = {cell_at(row, column) for row in body} - {""}
+        if _WHOLE_BOX.fullmatch(title) and any(len(re.findall(r"[\d.]+", c)) > 3 for c in cells):
+            return True
+        if cells and all(map(DECIMAL.fullmatch, cells)):
+            coordinates.append((title, set(map(as_number, cells))))
+    if len(coordinates) < 4 or all(values <= {-1, 0, 1} for _, values in coordinates):
+        return False
+    return not titles or any(_LEFT_EDGE.fullmatch(title) for title, _ in coordinates)
+
+
+def refuse_boxes(path: Path) -> ValueError:
+    return ValueError(
+        f"{path} holds boxes, one in each row, but {option('labels')} gives one label to a whole "
+        "image. To read the boxes, export the set as COCO, or pass its records as dicts to "
+        "ka.write_tfrecords. If each image has one label, name its column in "
+        f"{option('label_column')}."
+    )

@@ -1,0 +1,202 @@
+"""Defines `TFRecordSource`, which is both a source and a layer that parses records."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+import keras
+
+from keras_augment import arguments
+from keras_augment.backend import Tensor
+from keras_augment.configs import Configured
+from keras_augment.data.codecs.headers import DTYPES
+from keras_augment.data.core.problems import MAX_PIXELS, MAX_RECORD_BYTES
+from keras_augment.data.core.reader import Reader, element_spec
+from keras_augment.data.files.paths import PathLike
+from keras_augment.data.formats.tfrecord import discovery
+from keras_augment.data.formats.tfrecord.catalog import Catalog
+from keras_augment.data.formats.tfrecord.evidence import Overrides
+from keras_augment.data.formats.tfrecord.index import TFRecordIndex
+from keras_augment.data.formats.tfrecord.opening import open_records
+from keras_augment.data.formats.tfrecord.schema import Schema
+from keras_augment.data.lazy import tf, traced_as_written
+from keras_augment.data.source import Source
+from keras_augment.data.tfdata.columns import Columns, stack, taken
+from keras_augment.data.tfdata.decoders import features as parsing
+from keras_augment.engine import inputs as io
+
+
+class TFRecordSource(Source, Configured):
+    """Reads images and their targets from TFRecord files.
+
+    It finds the keys, the encoding and the compression from a sample of the records. The arguments
+    after `files` are for what the data does not say. As a layer, it turns a serialized
+    `tf.train.Example`, or a batch of them, into a dict of images and targets.
+
+    Args:
+        files: A file, folder, glob, the prefix given to `write_tfrecords`, or a list of those.
+            Each may be a URL that `tf.io.gfile` reaches, such as "gs://bucket/data/train".
+        split: The split to read, where the files hold several, such as "train".
+        image_key: The feature that holds the image, or a list with a feature for each band.
+        label_key: The feature that holds the label.
+        box_label_key: The feature that holds the boxes' labels, or "" to give them all the label 0.
+        mask_key: The feature that holds a PNG segmentation mask.
+        image_shape: The shape of raw images, as stored. For encoded images, the shape that all of
+            them have. It does not resize them.
+        image_dtype: The dtype of raw images, or "uint8" or "uint16" for encoded ones.
+        stored_format: "channels_first" or "channels_last", for raw images that could be either.
+        channels: 1 to 4, to convert every image as Pillow would.
+        label_offset: The number that the stored labels start from. It is subtracted.
+        class_names: The name of each label. A label that is text becomes its index in this list.
+            If the data has the same names in another order, its labels follow their names.
+        features: Further features to return: a list of keys, or a dict from new names to keys.
+        image_features: Like `features`, for those that hold image files, which are decoded.
+        defaults: A value by key, for records that lack the label or one of `features`.
+        num_records: The number of records. It saves counting them, where no manifest states it.
+        on_error: "raise", or "skip" to go on past damage and report it.
+        max_record_bytes: Larger records are refused.
+        max_pixels: Larger images are refused.
+    """
+
+    def __init__(
+        self,
+        files: PathLike | Sequence[PathLike],
+        *,
+        split: str | None = None,
+        image_key: str | Sequence[str] | None = None,
+        label_key: str | None = None,
+        box_label_key: str | None = None,
+        mask_key: str | None = None,
+        image_shape: Sequence[int] | None = None,
+        image_dtype: str | None = None,
+        stored_format: str | None = None,
+        channels: int | None = None,
+        label_offset: int = 0,
+        class_names: Sequence[str] | None = None,
+        features: Sequence[str] | Mapping[str, str] = (),
+        image_features: Sequence[str] | Mapping[str, str] = (),
+        defaults: Mapping[str, Any] | None = None,
+        num_records: int | None = None,
+        on_error: str = "raise",
+        max_record_bytes: int = MAX_RECORD_BYTES,
+        max_pixels: int = MAX_PIXELS,
+        **kwargs: Any,
+    ) -> None:
+        saved = Schema.from_config(config) if (config := kwargs.pop("schema", None)) else None
+        super().__init__(**kwargs)
+        self.built, self.supports_jit = True, False
+        self.on_error = arguments.one_of("on_error", on_error, ("raise", "skip"))
+        self._max_pixels = arguments.integer("max_pixels", max_pixels, 1)
+        max_record_bytes = arguments.integer("max_record_bytes", max_record_bytes, 1)
+        num_records = arguments.optional_integer("num_records", num_records, 1)
+        if not isinstance(defaults or {}, Mapping):
+            raise arguments.refuse("defaults", defaults, "a dict from feature keys to values")
+        given = Overrides(
+            _checked_image_key(image_key),
+            label_key,
+            mask_key,
+            _checked_shape(image_shape),
+            arguments.one_of("image_dtype", image_dtype, (None, *DTYPES)),
+            arguments.one_of(
+                "stored_format", stored_format, (None, "channels_last", "channels_first")
+            ),
+            arguments.one_of("channels", channels, (None, 1, 2, 3, 4)),
+            arguments.integer("label_offset", label_offset, 0),
+            arguments.names("class_names", class_names),
+            _checked_features("features", features),
+            _checked_features("image_features", image_features),
+            dict(defaults or {}),
+            # A saved layer has settled this already.
+            (saved.box_label_key or "") if saved else box_label_key,
+        )
+
+        @functools.cache
+        def open_files() -> Reader:
+            catalog = Catalog(discovery.select(files, split), max_record_bytes)
+            return open_records(catalog, given, num_records, on_error, max_pixels, saved)
+
+        self._open = open_files
+        # A saved layer carries its schema, so that it parses where the files are not.
+        self._schema = saved or self._index.schema
+
+    @property
+    def _index(self) -> TFRecordIndex:
+        return cast(TFRecordIndex, self._reader.index)
+
+    @property
+    def _reader(self) -> Reader:  # type: ignore[override]
+        return traced_as_written(self._open)()
+
+    def __dir__(self) -> list[str]:
+        # Keras reads every attribute of a layer that it saves, and these would read all the files.
+        hidden = "names", "_roster", "_readable", "_originals"
+        return [name for name in super().__dir__() if name not in hidden]
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "schema": self._schema.as_config()}
+
+    @traced_as_written
+    def __call__(self, serialized: Any, **kwargs: Any) -> Any:
+        if isinstance(serialized, keras.KerasTensor):
+            return super().__call__(serialized, **kwargs)
+        return self.call(serialized)
+
+    def call(self, serialized: Any) -> dict[str, Any]:
+        serialized = tf.convert_to_tensor(serialized)
+        if serialized.dtype != tf.string or serialized.shape.rank not in (0, 1):
+            raise ValueError(
+                "TFRecordSource takes one serialized tf.train.Example, or a vector of them. "
+                f"Received {serialized.dtype.name} of shape {serialized.shape}."
+            )
+        flat = stack(self._decode(tf.reshape(serialized, [-1])), None)
+        if serialized.shape.rank == 0:
+            return dict(io.unflatten({name: array[0] for name, array in flat.items()}, {}))
+        count = serialized.shape[0]
+        flat = {name: tf.ensure_shape(a, (count, *a.shape[1:])) for name, a in flat.items()}
+        return dict(io.unflatten(flat, {}))
+
+    def _decode(self, serialized: Tensor) -> Columns:
+        return taken(parsing.decode(serialized, schema=self._schema, max_pixels=self._max_pixels))
+
+    def compute_output_spec(self, serialized: Any, **kwargs: Any) -> Any:
+        lead = tuple(serialized.shape)
+        given = tf.TensorSpec([None], tf.string)
+        specs = traced_as_written(element_spec)(self._decode, given, None).items()
+        return io.unflatten(
+            {n: keras.KerasTensor((*lead, *s.shape), s.dtype.name) for n, s in specs}, {}
+        )
+
+
+def _checked_shape(shape: Any) -> tuple[int, ...] | None:
+    if shape is None:
+        return None
+    if not (
+        arguments.is_sequence(shape)
+        and len(shape) in (3, 4)
+        and all(arguments.is_integer(s) and s > 0 for s in shape)
+    ):
+        raise arguments.refuse(
+            "image_shape", shape, "three positive integers, such as (32, 32, 3), or four for a clip"
+        )
+    return tuple(map(int, shape))
+
+
+def _checked_image_key(key: Any) -> str | list[str] | None:
+    if key is None or isinstance(key, str):
+        return key
+    if not (arguments.is_sequence(key) and len(key) and all(isinstance(k, str) for k in key)):
+        raise arguments.refuse(
+            "image_key", key, "a feature's key, or a list with one for each band"
+        )
+    return list(key) if len(key) > 1 else str(key[0])
+
+
+def _checked_features(argument: str, features: Any) -> dict[str, str]:
+    named = features
+    if isinstance(features, list | tuple) and all(isinstance(key, str) for key in features):
+        named = {key: key for key in features}
+    reserved = ("images", "labels", "segmentation_masks")
+    if not isinstance(named, Mapping) or any(name in reserved for name in named):
+        allowed = f"a list of keys, or a dict from new names to keys, with no name among {reserved}"
+        raise arguments.refuse(argument, features, allowed)
+    return dict(named)

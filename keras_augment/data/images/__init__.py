@@ -1,1 +1,0 @@
-"""Reads image files: through Pillow outside a graph, and through TensorFlow inside one."""

@@ -1,0 +1,203 @@
+"""Defines columns, the form in which a decoder returns a group of records.
+
+There is a column for each key, and it holds an array for each record. It does its work only when it
+is asked for a row or for the whole stack. So images' sizes are known before their pixels are
+decoded, and targets that nobody wants cost little.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from keras_augment.backend import Tensor
+from keras_augment.data.core.index import Size
+from keras_augment.data.lazy import tf
+from keras_augment.data.tfdata.checks import require
+from keras_augment.data.tfdata.loops import OfRow, for_each
+from keras_augment.engine.points import FLAGS, INSTANCE_MASKS, KEYPOINTS
+
+Window = tuple[Tensor, Tensor]  # pixels and their view (see `Images.windows`)
+Locate = Callable[[], tuple[Tensor, Tensor | None]]  # gives boxes and shrinks (likewise)
+
+CLASS_MASKS = "segmentation_masks"
+NAMES, ORIGINAL_SIZES = "names", "original_sizes"
+IMAGE_IDS = "image_ids"  # of a COCO set
+# In these, 0 is black, unmarked or invisible, which is what padding should be.
+BLANK_AT_ZERO = ("images", CLASS_MASKS, INSTANCE_MASKS, "inpaint_masks", KEYPOINTS, *FLAGS)
+
+
+def padding_for(key: str, dtype: Any) -> Tensor:
+    """Returns the value that pads shorter arrays: 0 or "", but -1 where 0 may be a class or id."""
+    holds_ids = dtype.is_integer and not dtype.is_unsigned and key not in BLANK_AT_ZERO
+    return tf.constant(-1, dtype) if holds_ids else tf.zeros([], dtype)
+
+
+class Column:
+    """Holds one key's array for each record of a group."""
+
+    def row(self, number: Tensor) -> Tensor:
+        """Returns one record's array, without padding."""
+        raise NotImplementedError
+
+    def stacked(self) -> Tensor:
+        """Returns all the arrays, stacked along a new first axis."""
+        raise NotImplementedError
+
+
+@dataclass
+class Deferred:
+    """Stands for a column that is made only when it is first used."""
+
+    make: Callable[[], Column]
+    on_request: bool = False  # whether records have it only when its key is asked for
+    derived: bool = False  # whether it is computed from other columns, and so is never stored
+
+    @functools.cached_property
+    def column(self) -> Column:
+        return self.make()
+
+
+Columns = dict[str, Column]
+Offer = dict[str, Column | Deferred]  # all the columns that a decoder can give
+Decoder = Callable[[Tensor], Offer]  # takes what an index gives for each record of a group
+
+
+def made(offered: Column | Deferred) -> Column:
+    return offered.column if isinstance(offered, Deferred) else offered
+
+
+def usual_keys(offer: Offer) -> list[str]:
+    """Returns the keys that a record has without their being asked for."""
+    return [key for key, each in offer.items() if not getattr(each, "on_request", False)]
+
+
+def taken(offer: Offer, keys: Iterable[str] | None = None) -> Columns:
+    """Makes the columns with these keys, or by default the usual ones."""
+    return {key: made(offer[key]) for key in (usual_keys(offer) if keys is None else keys)}
+
+
+def images_in(offer: Mapping[str, Column | Deferred]) -> "Images":
+    images = made(offer["images"])
+    assert isinstance(images, Images)
+    return images
+
+
+@dataclass(frozen=True)
+class Fixed(Column):
+    """Holds arrays that all have one shape."""
+
+    arrays: Tensor
+
+    def row(self, number: Tensor) -> Tensor:
+        return tf.gather(self.arrays, number)
+
+    def stacked(self) -> Tensor:
+        return self.arrays
+
+
+@dataclass(frozen=True)
+class Varying(Column):
+    """Holds arrays of different shapes, end to end in `values`. Stacking them pads them."""
+
+    values: Tensor
+    starts: Tensor  # int64, as are the shapes
+    shapes: Tensor
+    known_shape: Sequence[int | None]
+    key: str  # the column's key, which decides the padding
+    cast_to: Any = None  # a dtype other than that of `values`
+
+    def row(self, number: Tensor) -> Tensor:
+        start, shape = tf.gather(self.starts, number), tf.gather(self.shapes, number)
+        flat = tf.slice(self.values, start[None], tf.reduce_prod(shape, keepdims=True))
+        flat = tf.cast(flat, self.cast_to) if self.cast_to else flat
+        return tf.ensure_shape(tf.reshape(flat, shape), self.known_shape)
+
+    def stacked(self) -> Tensor:
+        largest = tf.reduce_max(self.shapes, 0)
+        padding = padding_for(self.key, self.cast_to or self.values.dtype)
+
+        def padded(number: Tensor) -> Tensor:
+            spare = largest - tf.gather(self.shapes, number)
+            array = tf.pad(self.row(number), spare[:, None] * [0, 1], constant_values=padding)
+            return tf.ensure_shape(array, self.known_shape)
+
+        return for_each(padded, tf.size(self.starts), padding.dtype)
+
+
+def signed(column: Column) -> Column:
+    """Returns a column of unsigned integers as int64, which can be padded with -1."""
+    if isinstance(column, Varying):
+        return replace(column, cast_to=tf.int64)
+    return Fixed(tf.cast(column.stacked(), tf.int64))
+
+
+@dataclass(frozen=True)
+class Checked(Column):
+    """Runs `check` on a column's arrays when they are read, so that unread faults pass."""
+
+    column: Column
+    check: Callable[[Tensor], Tensor]
+
+    def row(self, number: Tensor) -> Tensor:
+        return self.check(self.column.row(number))
+
+    def stacked(self) -> Tensor:
+        return self.check(self.column.stacked())
+
+
+class Images(Column):
+    """Holds images or masks. They are never padded, so only those of one size can be stacked."""
+
+    sizes: Tensor  # an int32 height and width for each
+    dtype: str
+    on_grid = True  # whether they have the sizes of the records' main images
+    in_memory: Varying | None = None  # where they lie, if they are decoded already
+
+    def stacked(self, size: Size | None = None) -> Tensor:
+        """With `size`, the result has that static size, and an image of any other is an error."""
+        size = size if self.on_grid else None
+        wanted = self.sizes[:1] if size is None else tf.constant([size])
+        others = "of another size" if size is None else f"{size[0]}x{size[1]}"
+        count = require(
+            tf.shape(self.sizes)[0],
+            tf.reduce_all(self.sizes == wanted, 1),
+            *("the image is ", self.sizes[:, 0], "x", self.sizes[:, 1]),
+            f", but others are {others}. To batch them, add a crop or resize to the pipeline.",
+        )
+        images = self._stacked(count)
+        return images if size is None else tf.ensure_shape(images, self._shape_at(size, images))
+
+    def _shape_at(self, size: Size, stacked: Tensor) -> tuple[int | None, ...]:
+        return (*stacked.shape[:-3], *size, stacked.shape[-1])
+
+    def _stacked(self, count: Tensor) -> Tensor:
+        return for_each(self.row, count, self.dtype)
+
+    def windows(self, locate: Locate) -> list[tuple[Tensor, OfRow]]:
+        """Says how to read images for the native kernel, which needs only a box of each.
+
+        A format that gains by that calls `locate`. It gives each row's top, left, bottom and right,
+        with exclusive ends, and the largest factor by which each image may be scaled down as it is
+        decoded, or None if none may.
+
+        Returns a pair for each way of reading: the rows that are read that way, and a function of
+        one such row. The function returns the source and the view of a `tensorflow_op.Job`.
+        """
+        every_row = tf.range(tf.shape(self.sizes)[0])
+        return [(every_row, lambda number: (self.row(number)[None], (0, 0, 1)))]
+
+
+def stack(columns: Mapping[str, Column], size: Size | None) -> dict[str, Tensor]:
+    return {
+        name: column.stacked(size) if isinstance(column, Images) else column.stacked()
+        for name, column in columns.items()
+    }
+
+
+def tried(column: Column) -> Tensor:
+    """Decodes a column to see if that fails. Of images it keeps next to nothing, to save memory."""
+    if not isinstance(column, Images):
+        return column.stacked()
+    count = tf.shape(column.sizes)[0]
+    return for_each(lambda row: tf.reduce_max(column.row(row)), count, column.dtype)

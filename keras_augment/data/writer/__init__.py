@@ -1,0 +1,1 @@
+"""Writes records to TFRecord files."""

@@ -1,0 +1,154 @@
+"""Writes TFRecord shards and their manifest, all or nothing."""
+
+import contextlib
+import os
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from keras_augment import arguments
+from keras_augment.data.codecs import resizing
+from keras_augment.data.core import labels
+from keras_augment.data.core.problems import MAX_PIXELS, Problem, report, report_total_loss
+from keras_augment.data.files import workers
+from keras_augment.data.files.paths import PathLike
+from keras_augment.data.formats.folder.source import ImageFolderSource
+from keras_augment.data.source import Source
+from keras_augment.data.tfdata.columns import CLASS_MASKS
+from keras_augment.data.writer import destinations, intake
+from keras_augment.data.writer.encoding import Encoding, Undecodable, encode
+from keras_augment.data.writer.serializing import Examples
+from keras_augment.data.writer.shards import Shards
+
+
+def write_tfrecords(
+    data: Any,
+    prefix: PathLike,
+    *,
+    num_shards: int | None = None,
+    encoding: str | None = None,
+    compression: str | None = None,
+    resize: int | Sequence[int] | None = None,
+    class_names: Sequence[str] | None = None,
+    data_format: str | None = None,
+    shuffle: bool | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+    on_error: str = "raise",
+    max_pixels: int = MAX_PIXELS,
+    progress: bool = True,
+) -> list[str]:
+    """Writes `PREFIX-00000-of-0000N.tfrecord` with TF-slim's keys, and `PREFIX-manifest.json`.
+
+    The set appears only once it is complete. Until then any earlier set stays as it is. The work
+    is spread over all the cores, and the result does not depend on their number.
+
+    Args:
+        data: A folder of images, a source, `(images, labels)` arrays, an array of images, or an
+            iterable of dicts. A dict's "images" is an array, encoded bytes or a path; it may also
+            have "labels", "segmentation_masks", "bounding_boxes" (pixel xyxy), "instance_masks"
+            (one for each box) and further keys.
+        prefix: Where to write, such as "data/train" or "gs://bucket/data/train".
+        num_shards: The number of files. Defaults to one for every 128 MB.
+        encoding: "jpeg", "png" or "raw". By default JPEG and PNG images keep their bytes, a
+            JPEG that has to be turned or resized stays a JPEG, and all else is stored without loss.
+        compression: "gzip" or "zlib". Worthwhile only for raw images.
+        resize: `(height, width)`, or one number. A number shrinks each image, in proportion, until
+            its shorter side has that length, and leaves smaller ones alone. Masks, boxes,
+            keypoints and further arrays of the image's size follow.
+        class_names: The name of each label, for the manifest. A label that is text becomes its
+            index in this list. If this reorders a source's class names, its labels follow them.
+        data_format: "channels_first" if images that are arrays have their channels first, or
+            "channels_last" if they only look as though they had. They are stored channels last.
+        shuffle: Whether to shuffle across the shards. By default, only a source of image files is
+            shuffled.
+        seed: The seed of the shuffle.
+        overwrite: Whether to replace a set with this prefix.
+        on_error: "raise", or "skip" to leave out unreadable images and report them.
+        max_pixels: Larger image files are refused.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The paths of the shards.
+    """
+    num_shards = arguments.optional_integer("num_shards", num_shards, 1)
+    if isinstance(compression, str):
+        compression = compression.lower()
+    compression = (
+        arguments.one_of("compression", compression, (None, "gzip", "zlib")) or ""
+    ).upper()
+    arguments.one_of("on_error", on_error, ("raise", "skip"))
+    arguments.one_of("data_format", data_format, (None, "channels_last", "channels_first"))
+    how = Encoding(
+        arguments.one_of("encoding", encoding, (None, "jpeg", "png", "raw")),
+        resizing.checked(resize),
+        arguments.integer("max_pixels", max_pixels, 1),
+    )
+    names, seed = arguments.names("class_names", class_names), arguments.integer("seed", seed, 0)
+    with destinations.claimed(prefix, arguments.flag("overwrite", overwrite)) as destination:
+        folder, stem = destination.folder, destination.stem
+        if isinstance(data, str | os.PathLike):
+            data = ImageFolderSource(
+                data, class_names=names, on_error=on_error, max_pixels=max_pixels
+            )
+        if isinstance(data, tuple) and len(data) == 2:
+            names = names or labels.categories(data[1])
+        given, count, how = intake.records_in(data, how, shuffle, seed)
+        if isinstance(data, Source):
+            examples = Examples(names or data.class_names, data._reader.index)
+            records = intake.plain_records(given, "channels_last")
+            if renumbered := names and intake.renumbering_of(data, names):
+                how = replace(how, mask_table=renumbered.tables.get(CLASS_MASKS))
+                records = intake.changed(records, renumbered)
+        else:
+            examples, records = Examples(names), intake.plain_records(given, data_format)
+        shards = Shards(destination, compression, num_shards, count)
+        with (
+            contextlib.closing(_serialized(records, how, examples, on_error)) as serialized,
+            tqdm(serialized, f"Writing {stem}", count, unit="image", disable=not progress) as shown,
+        ):
+            listed = shards.write(shown)
+        destination.publish(examples.manifest(listed, compression, shards.largest))
+    return [str(folder / shard["name"]) for shard in listed]
+
+
+def _serialized(
+    records: Iterable[tuple[str, intake.Record]],
+    how: Encoding,
+    examples: Examples,
+    on_error: str,
+) -> Generator[bytes, None, None]:
+    """Yields each serialized record.
+
+    Workers encode the images. The rest is done here, since it depends on the records before.
+    """
+    waiting: deque[tuple[str, intake.Record]] = deque()
+
+    def jobs() -> Iterator[workers.Job]:
+        for place, record in records:
+            waiting.append((place, record))
+            yield record["images"], record.get("segmentation_masks"), how
+
+    problems, written = [], 0
+    with contextlib.closing(workers.outcomes(encode, jobs())) as images:
+        for image in images:
+            place, record = waiting.popleft()
+            try:
+                if isinstance(image, ValueError):
+                    raise image
+                serialized = examples.serialize(record, image)
+            except Undecodable as error:
+                problems.append(Problem(place, None, str(error)))
+                if on_error == "raise":
+                    break
+                continue
+            except ValueError as error:
+                raise ValueError(f"{place}: {error}") from None
+            written += 1
+            yield serialized
+    if not written:
+        report_total_loss(problems if on_error == "skip" else [])
+    report(problems, on_error)
