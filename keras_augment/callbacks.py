@@ -9,7 +9,6 @@ import keras
 import numpy as np
 
 from keras_augment import arguments
-from keras_augment.data.lazy import tf
 from keras_augment.engine.layer import Augmentation
 from keras_augment.viz import drawing, extras
 from keras_augment.viz.lettering import Font, Lettering
@@ -99,12 +98,16 @@ class TensorBoardImages(keras.callbacks.Callback):
         size = max(tile.size for tile in tiles)
         pixels = np.stack([np.asarray(tile.crop((0, 0, *size))) for tile in tiles])
         with self._writer.as_default():
-            tf.summary.image("augmented", pixels, step=step, max_outputs=self._count)
+            extras.require("tensorflow", "TensorBoardImages").summary.image(
+                "augmented", pixels, step=step, max_outputs=self._count
+            )
         self._writer.flush()
 
     @functools.cached_property
     def _writer(self) -> Any:
-        return tf.summary.create_file_writer(self._folder)
+        return extras.require("tensorflow", "TensorBoardImages").summary.create_file_writer(
+            self._folder
+        )
 
 
 def _first_in(layer: Any) -> Augmentation | None:

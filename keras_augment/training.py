@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from keras_augment import arguments
-from keras_augment.data.core import facts
+from keras_augment.data.reading import facts
 from keras_augment.engine import inputs as io
 from keras_augment.engine.facts import Facts
 from keras_augment.engine.layer import Augmentation

@@ -10,12 +10,11 @@ from typing import Any
 
 from keras_augment.cli.opening import layout_of, opened
 from keras_augment.cli.terminal import shown
-from keras_augment.data.core import survey
 from keras_augment.data.core.problems import Damaged, Problem
 from keras_augment.data.files.paths import located
 from keras_augment.data.formats.layouts import Layout
 from keras_augment.data.formats.tfrecord.index import TFRecordIndex
-from keras_augment.data.lazy import traced_as_written
+from keras_augment.data.reading import survey
 from keras_augment.engine.spec import show_shape
 
 _MOST_LISTED = 20
@@ -40,15 +39,14 @@ def _facts(layout: Layout, verify: bool) -> dict[str, Any]:
     reader, index = source._reader, source._reader.index
     counted = survey.census(reader)
     problems = source.verify() if verify or counted.unreadable else index.problems()
-    specs = traced_as_written(reader.element_spec)(None)
     facts: dict[str, Any] = {
         "python": str(layout),
         "files": len(index.files),
         "bytes": sum(located(file).stat().st_size for file in index.files),
         "records": counted.sizes.total(),
         "outputs": {
-            name: {"dtype": spec.dtype.name, "shape": spec.shape.as_list()}
-            for name, spec in sorted(specs.items())
+            key: {"dtype": reader.format[key].dtype, "shape": list(reader.format[key].shape)}
+            for key in sorted(reader.format.usual)
         },
         "sizes": [
             {"height": height, "width": width, "count": count}

@@ -1,10 +1,10 @@
 """The methods that all sources share."""
 
 import functools
-import itertools
 import os
-import random
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,33 +12,31 @@ import keras
 import numpy as np
 
 from keras_augment import arguments
+from keras_augment.backend.internals import without_autograph
 from keras_augment.data.cache.filling import cached
 from keras_augment.data.codecs import resizing
-from keras_augment.data.codecs.paired import with_pixels
-from keras_augment.data.core import originals, picking, roster, survey
-from keras_augment.data.core.index import Index, PickedStream, StreamedIndex
+from keras_augment.data.codecs.images import with_pixels
+from keras_augment.data.core.fields import Record
 from keras_augment.data.core.problems import Problem
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.files.paths import PathLike, as_paths
-from keras_augment.data.lazy import Dataset, tf, traced_as_written
-from keras_augment.data.tfdata import dataset as driver
-from keras_augment.data.tfdata.augmenting import Augmenting
-from keras_augment.data.tfdata.batching import Batching, Keys
-from keras_augment.data.tfdata.order import Order, default_buffer
-from keras_augment.data.tfdata.progress import Course
-from keras_augment.data.tfdata.tally import Tally
+from keras_augment.data.reading import originals, picking, roster, survey
+from keras_augment.data.reading.selection import Keys, Selection
+from keras_augment.engine import inputs as io
 from keras_augment.engine.layer import Augmentation
 from keras_augment.engine.pipeline import Pipeline
 
+Dataset = Any
+
 _MOST_COPIES = 4096
-_spread_datasets = itertools.count()
 
 
 class Source:
-    """Labelled or unlabelled images on disk, ready to be read through tf.data."""
+    """Labelled or unlabelled images on disk, ready to be read through tf.data or another loader."""
 
     on_error: str
     _reader: Reader
+    _skipped = 0  # records, by the latest pass over them outside a dataset
 
     @property
     def num_records(self) -> int:
@@ -76,14 +74,14 @@ class Source:
 
     @functools.cached_property
     def _roster(self) -> roster.Roster:
-        return roster.read(self._reader, skips=self._tally is not None)
+        return roster.read(self._reader, skips=self._skips)
 
     @functools.cached_property
     def _readable(self) -> roster.Roster:
         """The roster, less the records whose pixels turn out to be damaged."""
-        if self._tally is None:
+        if not self._skips:
             return self._roster
-        failed = [id_ for id_, _ in survey.undecodable(self._reader)]
+        failed = list(survey.undecodable(self._reader))
         return self._roster[~np.isin(self._roster.ids, failed)]
 
     def subset(self, indices: Sequence[int] | Sequence[bool] | slice) -> "Source":
@@ -123,22 +121,43 @@ class Source:
     @property
     def num_skipped(self) -> int:
         """Under `on_error="skip"`, the records left out of the latest complete epoch."""
-        return 0 if self._tally is None else self._tally.read()
+        tally = vars(self).get("_tally")
+        return max(self._skipped, tally.read() if tally else 0)
+
+    @property
+    def _skips(self) -> bool:
+        return self.on_error == "skip" and not self._reader.is_cache  # which has nothing to skip
 
     @functools.cached_property
-    def _tally(self) -> Tally | None:
-        return Tally() if self.on_error == "skip" else None
+    def _tally(self) -> Any:
+        from keras_augment.data.tfdata.tally import Tally
+
+        return Tally() if self._skips else None
+
+    def _decoded(self, work: Callable[[Record], Any], title: str) -> Iterator[tuple[int, Any]]:
+        """Yields each record's id, with what `work` makes of it. Damage raises, or is counted."""
+        expected, kept = self.num_records + (self._reader.index.lost() if self._skips else 0), 0
+        for found in survey.results(
+            self._reader, work, title, strict=not self._skips, decodes=True
+        ):
+            kept += 1
+            yield found
+        self._skipped = expected - kept
+        if self._skipped:
+            told = f"skipped {self._skipped} of {expected} records. source.verify() lists them."
+            print(f"keras_augment: {told}", file=sys.stderr)
 
     def verify(self) -> list[Problem]:
         """Reads and decodes everything. Lists the damage, with `file`, `record` and `cause`."""
-        return survey.problems(self._reader)
+        return [*self._reader.index.problems(), *survey.undecodable(self._reader).values()]
 
-    @traced_as_written
+    @without_autograph
     def records(self) -> Dataset:
         """A `tf.data.Dataset` of decoded, unbatched dicts, in file order."""
-        return driver.records(self._reader, self._tally)
+        from keras_augment.data.tfdata.dataset import records
 
-    @traced_as_written
+        return records(self._reader, self._tally)
+
     def cached(
         self, folder: PathLike | None = None, *, resize: int | Sequence[int] | None = None
     ) -> "Source":
@@ -160,13 +179,14 @@ class Source:
         if place and place.is_file():
             raise arguments.refuse("folder", folder, "a folder, not a file")
         return CachedSource(
-            self, cached(self._reader, self._tally, place, resizing.checked(resize))
+            self, *cached(self._reader, self._decoded, place, resizing.checked(resize))
         )
 
     def _peek(self, count: int, *, start: int = 0, seed: int | None = None) -> list[dict[str, Any]]:
-        return survey.peek(self._reader, count, start, seed, self.on_error)
+        found = survey.peek(self._reader, count, start, seed, self.on_error)
+        return [io.unflatten(flat, {}) for flat in found]
 
-    @traced_as_written
+    @without_autograph
     def dataset(
         self,
         batch_size: int,
@@ -219,6 +239,13 @@ class Source:
                 times as long. It is decoded once. Its copies get draws of their own, and are spread
                 over the batches, or from a cache, shuffled among all the others.
         """
+        from keras_augment.data.tfdata import dataset as driver
+        from keras_augment.data.tfdata.augmenting import Augmenting
+        from keras_augment.data.tfdata.batching import Batching
+        from keras_augment.data.tfdata.order import Order
+        from keras_augment.data.tfdata.progress import Course
+        from keras_augment.data.tfdata.source_dataset import SourceDataset
+
         batch_size = arguments.integer("batch_size", batch_size, 1)
         training, repeat = arguments.flag("training", training), arguments.flag("repeat", repeat)
         shuffle = training if shuffle is None else arguments.flag("shuffle", shuffle)
@@ -236,23 +263,16 @@ class Source:
         self._check_resumable(arguments.integer("start_step", start_step, 0), repeat, order_seed)
         token = None
         if order_seed is None:
-            order_seed, token = _default_seeds(shard)
+            order_seed, token = driver.default_seeds(shard is not None)
 
         reader, shard = self._reader, _checked_shard(shard)
         buffer = arguments.optional_integer("shuffle_buffer", shuffle_buffer, 1)
-        balance = arguments.flag("balance", balance)
-        if balance:
-            reader = self._with_classes(shuffle)
-        index = _mixable(reader.index, shard) if shuffle and buffer is None else reader.index
-        if balance:
-            assert self._roster.classes is not None
-            order = Order.balanced(index, self._roster.classes, *(shard or (0, 1)))
-        else:
-            order = Order.of_shard(index, *shard, equal=training) if shard else Order.of(index)
-        if shuffle:
-            order = order.shuffled(order_seed, buffer).fully_mixed()
-        if pipeline is not None:
-            reader = with_pixels(reader, dict(pipeline._program.settings.targets))
+        classes = None
+        if arguments.flag("balance", balance):
+            reader, classes = self._with_classes(shuffle), self._roster.classes
+        how = shard, order_seed if shuffle else None, buffer, training
+        order = Order.of_dataset(reader.index, classes, *how)
+        reader = _for_pipeline(reader, pipeline)
         if copies > 1 and reader.is_cache:  # from which reading again costs nothing
             order, copies = order.repeated(copies), 1
 
@@ -269,13 +289,12 @@ class Source:
                 )
         batching = Batching(
             reader,
+            Selection(reader, x, y, mixes=bool(pipeline and pipeline._program.mixes)),
             augmenting,
             batch_size=batch_size,
             drop_remainder=drop_remainder,
-            x=x,
-            y=y,
             max_boxes=arguments.optional_integer("max_boxes", max_boxes, 1),
-            skips=self._tally is not None,
+            skips=self._skips,
             keeps_order=not shuffle,
             copies=copies,
         )
@@ -299,11 +318,8 @@ class Source:
             start=start_step,
         )
 
-        @traced_as_written
         def from_step(step: int) -> Dataset:
             return driver.batches(reader, order, batching, self._tally, course, step, bool(shard))
-
-        from keras_augment.data.tfdata.source_dataset import SourceDataset
 
         return SourceDataset(from_step, from_step(start_step), start_step, reader, course)
 
@@ -326,7 +342,7 @@ class Source:
             return
         if not repeat:
             raise arguments.refuse("start_step", start_step, "0 unless repeat=True")
-        if self._tally is not None:
+        if self._skips:
             raise ValueError(
                 'With on_error="skip" a step has no known place in the data, so `start_step` '
                 "cannot resume. Use source.cached(), or write the readable records anew with "
@@ -341,14 +357,9 @@ class Source:
 class CachedSource(Source):
     """What `Source.cached` returns: the records of another source, already decoded."""
 
-    def __init__(self, origin: Source, reader: Reader) -> None:
+    def __init__(self, origin: Source, reader: Reader, skipped: int) -> None:
         self._origin, self._reader, self.on_error = origin, reader, origin.on_error
-        self._tally = None  # whatever was skipped is gone, so the length is known
-
-    @property
-    def num_skipped(self) -> int:
-        """Under `on_error="skip"`, the records that were left out of the cache."""
-        return self._reader.index.lost()
+        self._skipped = skipped
 
     def verify(self) -> list[Problem]:
         """Reads and decodes the files that the cache was made from, and lists the damage."""
@@ -361,8 +372,6 @@ class PickedSource(Source):
     def __init__(self, origin: Source, chosen: roster.Roster, title: Any = None) -> None:
         self._reader, self._roster = picking.picked(origin._reader, chosen.ids, title), chosen
         self.on_error = origin.on_error
-        if origin._tally is None:  # as for a cache, in which nothing is left to skip
-            self._tally = None
         self._whole: Reader = getattr(origin, "_whole", origin._reader)
 
     def verify(self) -> list[Problem]:
@@ -370,23 +379,11 @@ class PickedSource(Source):
         return self._whole.index.problems() + super().verify()
 
 
-def _mixable(index: Index, shard: tuple[int, int] | None) -> Index:
-    """Lists a stream's records if they are sorted by class, and a buffer or a shard holds few."""
-    if not isinstance(index, StreamedIndex):
-        return index
-    sees_a_part = shard is not None or index.count() > default_buffer(index.record_bytes)
-    return PickedStream.of_sorted(index) if sees_a_part and index.seems_sorted() else index
-
-
-def _default_seeds(shard: Any) -> tuple[int, int]:
-    """For a dataset without a seed: one for its order, and a token that tells it from others."""
-    spread = tf.distribute.has_strategy() or keras.distribution.distribution() is not None
-    if shard is None and (spread or "TF_CONFIG" in os.environ):
-        # Workers that leave the sharding to their strategy must all shuffle alike.
-        with tf.init_scope():
-            return int(tf.compat.v1.get_seed(0)[0] or 0), next(_spread_datasets)
-    seed = random.getrandbits(31)  # `keras.utils.set_random_seed` seeds Python's generator
-    return seed, seed
+def _for_pipeline(reader: Reader, pipeline: Augmentation | None) -> Reader:
+    """Returns a reader that also decodes the image files which the pipeline's `targets` name."""
+    targets = dict(pipeline._program.settings.targets) if pipeline else {}
+    format = with_pixels(reader.format, targets)
+    return reader if format is reader.format else replace(reader, format=format, is_cache=False)
 
 
 def _checked_shard(shard: Any) -> tuple[int, int] | None:

@@ -17,6 +17,8 @@ BOX_VISIBILITY = "bounding_boxes/visibility"  # the share of each box that is st
 KEYPOINTS = "keypoints"  # (images, objects, keypoints, 2 or 3)
 INSTANCE_MASKS = "instance_masks"  # (images, boxes, height, width)
 
+CLASS_MASKS = "segmentation_masks"
+
 FLAGS = ("iscrowd", "difficult")  # (images, boxes); they matter only where images are mixed
 
 _BOX_ORDERS = ("xyxy", "xywh", "yxyx", "center_xywh")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import keras_augment as ka
-from keras_augment.data.core.facts import facts_of
+from keras_augment.data.reading.facts import facts_of
 from tests.data import annotated
 from tests.data.files import pack
 from tests.helpers import ROOT, close, equal, noise, run

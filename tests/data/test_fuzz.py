@@ -13,6 +13,7 @@ import tensorflow as tf
 from PIL import Image
 
 import keras_augment as ka
+from keras_augment.data.codecs.images import PixelFormat
 from keras_augment.data.formats import side_files
 from keras_augment.data.formats.tfrecord import framing, tfds
 from keras_augment.data.formats.tfrecord.manifest import Manifest
@@ -167,7 +168,7 @@ def test_image_headers(tmp_path, kind):
     def pixels(data):
         if is_mask:
             return Masks(tf.constant([data]), "uint8", tf.constant([[5, 7]])).row(0).numpy()
-        wanted = decoding.PixelFormat(3, "uint8", 10_000)
+        wanted = PixelFormat(3, "uint8", 10_000)
         return decoding.EncodedImages(tf.constant([data]), wanted).row(0).numpy()
 
     right, others = accepted(pixels, sound, 60, tf.errors.OpError)

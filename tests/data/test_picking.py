@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_augment as ka
-from keras_augment.data.core import originals, picking, roster
-from keras_augment.data.core.roster import Roster
+from keras_augment.data.reading import originals, picking, roster
+from keras_augment.data.reading.roster import Roster
 from keras_augment.data.tfdata import streams
 from tests.data.annotated import write_coco
 from tests.data.files import encoded, flat, numbered, offsets, pack, save, write
@@ -247,7 +247,7 @@ def test_parts_are_packed_and_cached_side_by_side(folder, tmp_path):
 
 @pytest.mark.slow
 def test_a_large_subset_in_another_order_than_its_files(records, monkeypatch):
-    monkeypatch.setattr(streams, "_HELD_BYTES", 8 * records._index.record_bytes)
+    monkeypatch.setattr(streams, "HELD_BYTES", 8 * records._index.record_bytes)
     order = np.random.default_rng(0).permutation(40)[:20].tolist()
     with pytest.warns(UserWarning, match="3 readings.*sorted indices"):
         assert numbers(records.subset(order)) == order

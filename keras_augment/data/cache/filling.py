@@ -2,55 +2,62 @@
 
 import contextlib
 import hashlib
-import itertools
 import math
 import shutil
 import zipfile
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import loky
 import numpy as np
-from tqdm.auto import tqdm
 
 from keras_augment.arguments import refuse
 from keras_augment.data.cache import room
 from keras_augment.data.cache import table as tables
-from keras_augment.data.cache.reading import CacheDecoder, CacheIndex
 from keras_augment.data.codecs import further, resizing, runs
+from keras_augment.data.codecs.held import Held, HeldImages
+from keras_augment.data.core.fields import RUNS, Field, Format, Record, numpy_dtype
+from keras_augment.data.core.index import ListedIndex, Sizes
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.files.locks import locked
 from keras_augment.data.files.paths import absolute, is_hidden, is_remote, located
-from keras_augment.data.tfdata.blame import unwrapping
-from keras_augment.data.tfdata.columns import CLASS_MASKS
-from keras_augment.data.tfdata.dataset import decoded_groups
-from keras_augment.data.tfdata.decoders.instances import RUNS
-from keras_augment.data.tfdata.tally import Tally
-from keras_augment.engine.points import BOXES
+from keras_augment.engine.points import BOXES, CLASS_MASKS
 
-Group = tuple[np.ndarray, dict[str, np.ndarray]]  # ids, and the flat arrays of those records
+Decoded = Callable[[Callable[[Record], Any], str], Iterator[tuple[int, Any]]]  # `Source._decoded`
 
 
 def cached(
-    origin: Reader, tally: Tally | None, folder: Path | None, resize: resizing.Resize
-) -> Reader:
-    """Returns a reader of the origin's decoded records, kept in `folder` or else in memory."""
+    origin: Reader, decoded: Decoded, folder: Path | None, resize: resizing.Resize
+) -> tuple[Reader, int]:
+    """Returns a reader of the origin's decoded records, and how many of those were left out.
+
+    They are kept in `folder`, or else in memory.
+    """
     if folder is None:
         writer = tables.TableWriter(None)
-        table = writer.in_memory(_fill(writer, origin, tally, resize, room.in_memory()))
+        table = writer.in_memory(_fill(writer, origin, decoded, resize, room.in_memory()))
     else:
-        table = _on_disk(origin, tally, folder, resize)
+        table = _on_disk(origin, decoded, folder, resize)
+    held = {key: _held(key, stored, origin.format[key]) for key, stored in table.columns.items()}
+    sizes = Sizes.of(table.columns["images"].shapes[:, -3:-1], certain=True)
+    index = ListedIndex.after(origin.index, table.ids, np.arange(len(table.ids)), sizes)
     identity = replace(origin.identity, settings=(origin.identity.settings, resize))
-    decoder = CacheDecoder(table, origin)
-    index = CacheIndex(table, origin.index)
-    return Reader(index, decoder, identity, is_cache=True, whole=origin.whole)
+    format = Format(origin.format.fields | held)
+    return Reader(index, format, identity, is_cache=True, whole=origin.whole), table.skipped
+
+
+def _held(key: str, stored: tables.Stored, origin: Field) -> Field:
+    shapes, is_image = stored.shapes, key in ("images", CLASS_MASKS)
+    # Other targets keep their open sides, so that they are padded as before.
+    are_fixed = (shapes == shapes[0]).all(0) if is_image else [s is not None for s in origin.shape]
+    shape = tuple(int(s) if fixed else None for s, fixed in zip(shapes[0], are_fixed, strict=True))
+    own = {"dtype": origin.dtype, "shape": shape, "on_request": origin.on_request}
+    return (HeldImages if is_image else Held)(values=stored.values, shapes=shapes, **own)
 
 
 def _on_disk(
-    origin: Reader, tally: Tally | None, folder: Path, resize: resizing.Resize
+    origin: Reader, decoded: Decoded, folder: Path, resize: resizing.Resize
 ) -> tables.Table:
     """Loads the source's table from `folder`, filling it first if it is absent or stale.
 
@@ -66,8 +73,7 @@ def _on_disk(
     files = [(path, _version_of(path)) for path in absolute("files", paths)]
     owner = "keras_augment-" + _digest(origin.identity.location)
     place = folder / f"{owner}-{_digest((tables.VERSION, origin.identity.settings, resize, files))}"
-    specs = origin.element_spec(None, origin.keys.stored)
-    dtypes = {name: np.dtype(spec.dtype.as_numpy_dtype) for name, spec in specs.items()}
+    dtypes = {key: numpy_dtype(origin.format[key].dtype) for key in origin.format.stored}
     if table := _load(place, dtypes):
         return table
     folder.mkdir(parents=True, exist_ok=True)
@@ -80,7 +86,7 @@ def _on_disk(
         staging.mkdir()
         try:
             with contextlib.closing(tables.TableWriter(staging)) as writer:
-                writer.save(_fill(writer, origin, tally, resize, room.on_disk(folder)))
+                writer.save(_fill(writer, origin, decoded, resize, room.on_disk(folder)))
             staging.rename(place)  # only now can it be found
         finally:
             shutil.rmtree(staging, ignore_errors=True)
@@ -110,22 +116,18 @@ def _load(place: Path, dtypes: dict[str, np.dtype]) -> tables.Table | None:
 def _fill(
     writer: tables.TableWriter,
     origin: Reader,
-    tally: Tally | None,
+    decoded: Decoded,
     resize: resizing.Resize,
     space: room.Room,
 ) -> int:
     """Decodes all records into `writer`. Returns the number that were left out."""
     count, kept = origin.index.count(), 0
     space.require(count * _record_bytes(origin, resize))
-    decoded = decoded_groups(origin, tally, origin.keys.stored)
-    groups = (group for group in decoded.as_numpy_iterator() if len(group[0]))
-    with tqdm(desc="Caching", total=count, unit="image") as bar, unwrapping():
-        for ids, arrays in groups if resize is None else _all_resized(groups, resize):
-            writer.add(ids, arrays)
-            kept += len(ids)
-            bar.update(len(ids))
-            if writer.bytes_written > space.bytes:  # the sample's sizes were not typical
-                space.require(writer.bytes_written / kept * count)
+    for id_, arrays in decoded(lambda record: _resized(record, resize), "Caching"):
+        writer.add(id_, arrays)
+        kept += 1
+        if writer.bytes_written > space.bytes:  # the sample's sizes were not typical
+            space.require(writer.bytes_written / kept * count)
     if not kept:
         raise ValueError(
             "No record can be read, so there is nothing to cache. See source.verify()."
@@ -138,40 +140,30 @@ def _record_bytes(origin: Reader, resize: resizing.Resize) -> float:
     sizes, counts = np.unique(origin.index.sizes.seen, axis=0, return_counts=True)
     pixels = [np.prod(resizing.new_size(height, width, resize)) for height, width in sizes.tolist()]
     mean_pixels, total = float(np.dot(pixels, counts)) / max(counts.sum(), 1), 0.0
-    for name, spec in origin.element_spec(None, origin.keys.stored).items():
-        sides: list[Any] = spec.shape.as_list()
+    for name in origin.format.stored:
+        sides: list[Any] = list((field := origin.format[name]).shape)
         if name in ("images", CLASS_MASKS):
             sides[-3:-1] = [mean_pixels]
         elif tuple(sides[:2]) == origin.index.sizes.common:
             sides[:2] = [mean_pixels]
-        total += (
-            math.prod(side or 1 for side in sides) * np.dtype(spec.dtype.as_numpy_dtype).itemsize
-        )
+        total += math.prod(side or 1 for side in sides) * numpy_dtype(field.dtype).itemsize
     return total
 
 
-def _all_resized(groups: Iterator[Group], resize: resizing.Resize) -> Iterator[Group]:
-    cores = loky.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
-        while some := list(itertools.islice(groups, 4 * cores)):
-            yield from pool.map(lambda group: (group[0], _resized(group[1], resize)), some)
-
-
-def _resized(arrays: dict[str, np.ndarray], resize: resizing.Resize) -> dict[str, np.ndarray]:
-    before = arrays["images"].shape[-3:-1]
-    size = resizing.new_size(before[0], before[1], resize)
+def _resized(record: Record, resize: resizing.Resize) -> dict[str, np.ndarray]:
+    format = record.format
+    arrays = {key: np.asarray(record[key], numpy_dtype(format[key].dtype)) for key in format.stored}
+    before = arrays["images"].shape[-3], arrays["images"].shape[-2]
+    size = resizing.new_size(*before, resize)
     if size == before:
         return arrays
     new = {"images": resizing.resized_image(arrays["images"], size)}
-    if (masks := arrays.get(CLASS_MASKS)) is not None:
-        new[CLASS_MASKS] = np.stack([resizing.resized_mask(mask, size) for mask in masks])
+    if CLASS_MASKS in arrays:
+        new[CLASS_MASKS] = resizing.resized_mask(arrays[CLASS_MASKS], size)
     if BOXES in arrays:
         new[BOXES] = arrays[BOXES] * np.array([size[1] / before[1], size[0] / before[0]] * 2)
     if RUNS in arrays:
-        counts = [runs.resized(each, before, size) for each in arrays[RUNS].flat]
-        new[RUNS] = np.array(counts, object).reshape(arrays[RUNS].shape)
+        new[RUNS] = np.array([runs.resized(each, before, size) for each in arrays[RUNS]], object)
     for name in arrays.keys() - new.keys():
-        new[name] = rows = arrays[name]
-        if rows.ndim > 1:
-            new[name] = np.stack([further.resized(name, row, before, size) for row in rows])
+        new[name] = further.resized(name, arrays[name], before, size)
     return {name: new[name].astype(array.dtype, copy=False) for name, array in arrays.items()}

@@ -16,9 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_augment.backend import ALIGNMENT, Tensor
-from keras_augment.data.core.reader import on_host
-from keras_augment.data.tfdata.lending import lent
+from keras_augment.backend import ALIGNMENT
 
 VERSION = 3
 
@@ -27,7 +25,7 @@ VERSION = 3
 class Stored:
     """Holds all the arrays of one key."""
 
-    values: Tensor  # flat
+    values: np.ndarray  # flat
     shapes: np.ndarray  # a row for each record
 
 
@@ -41,16 +39,16 @@ class Table:
 
 
 class TableWriter:
-    """Collects groups of records, in memory or in an empty `folder`."""
+    """Collects records, in memory or in an empty `folder`."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        self._ids: list[np.ndarray] = []
+        self._ids: list[int] = []
         self._columns: dict[str, _ColumnWriter] = {}
         self.bytes_written = 0
 
-    def add(self, ids: np.ndarray, arrays: Mapping[str, np.ndarray]) -> None:
-        self._ids.append(ids.copy())
+    def add(self, id_: int, arrays: Mapping[str, np.ndarray]) -> None:
+        self._ids.append(id_)
         for name, array in sorted(arrays.items()):
             if name not in self._columns:
                 path = self._folder and self._folder / f"{len(self._columns)}.values"
@@ -67,14 +65,14 @@ class TableWriter:
             name: _stored(_in_memory(column.file, column.dtype), **column.layout())
             for name, column in self._columns.items()
         }
-        return Table(columns, np.concatenate(self._ids), skipped)
+        return Table(columns, np.array(self._ids), skipped)
 
     def save(self, skipped: int) -> None:
         assert self._folder
         self.close()
         for number, column in enumerate(self._columns.values()):
             np.savez(self._folder / f"{number}.npz", **column.layout())
-        np.savez(self._folder / "rows.npz", ids=np.concatenate(self._ids), skipped=skipped)
+        np.savez(self._folder / "rows.npz", ids=np.array(self._ids), skipped=skipped)
         dtypes = {name: column.dtype for name, column in self._columns.items()}
         (self._folder / "table.json").write_text(_description(self._folder, dtypes, skipped))
         for path in self._folder.iterdir():
@@ -90,18 +88,16 @@ class _ColumnWriter:
         self.dtype = _stored_dtype(dtype)
         self._lengths: list[int] | None = [] if dtype.kind == "O" else None
         self._shapes: list[tuple[int, ...]] = []
-        self._counts: list[int] = []
 
-    def add(self, arrays: np.ndarray) -> int:
-        self._shapes.append(arrays.shape[1:])
-        self._counts.append(len(arrays))
+    def add(self, array: np.ndarray) -> int:
+        self._shapes.append(array.shape)
         if self._lengths is None:
-            return int(self.file.write(arrays.tobytes()))
-        self._lengths += map(len, arrays.flat)
-        return int(self.file.write(b"".join(arrays.flat)))
+            return int(self.file.write(array.tobytes()))
+        self._lengths += map(len, array.flat)
+        return int(self.file.write(b"".join(array.flat)))
 
     def layout(self) -> dict[str, Any]:
-        shapes = np.repeat(np.array(self._shapes, "int64"), self._counts, axis=0)
+        shapes = np.array(self._shapes, "int64")
         text = {} if self._lengths is None else {"lengths": np.array(self._lengths, "int64")}
         return {"shapes": shapes, **text}
 
@@ -139,28 +135,30 @@ def _description(folder: Path, dtypes: Mapping[str, str], skipped: int) -> str:
     return json.dumps({"dtypes": dtypes, "sizes": sizes, "skipped": skipped})
 
 
-def _stored(values: Tensor, shapes: np.ndarray, lengths: np.ndarray | None = None) -> Stored:
+def _stored(values: np.ndarray, shapes: np.ndarray, lengths: np.ndarray | None = None) -> Stored:
     if lengths is not None:
-        joined, ends = values.numpy().tobytes(), np.cumsum(lengths).tolist()
+        joined, ends = values.tobytes(), np.cumsum(lengths).tolist()
         texts = [joined[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-        values = on_host(np.array(texts, object))
+        values = np.array(texts, object)
     return Stored(values, shapes)
 
 
-def _mapped(path: Path, dtype: str) -> Tensor:
-    """Maps a file into a tensor, so that the system reads only the parts that are used."""
-    if not path.stat().st_size:
-        return on_host(np.zeros(0, dtype))
-    return lent(np.memmap(path, "uint8", "r"), dtype)
+class _Mapped(np.memmap):
+    """Maps a whole file. A worker that is sent one maps the file too, rather than get a copy."""
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _mapped, (self.filename, self.dtype)
 
 
-def _in_memory(file: io.BytesIO, dtype: str) -> Tensor:
-    """Returns a tensor over the file's own memory, since a copy would need the room twice."""
+def _mapped(path: Path, dtype: Any) -> np.ndarray:
+    return _Mapped(path, dtype, "r") if os.path.getsize(path) else np.zeros(0, dtype)
+
+
+def _in_memory(file: io.BytesIO, dtype: str) -> np.ndarray:
+    """Returns the file's own memory, aligned for TensorFlow. A copy would need the room twice."""
     size = file.tell()
-    if not size:
-        return on_host(np.zeros(0, dtype))
     file.write(bytes(ALIGNMENT))
     memory = np.frombuffer(file.getbuffer(), "uint8")
     shift = -memory.ctypes.data % ALIGNMENT
     ctypes.memmove(memory.ctypes.data + shift, memory.ctypes.data, size)
-    return lent(memory[shift : shift + size], dtype)
+    return memory[shift : shift + size].view(dtype)

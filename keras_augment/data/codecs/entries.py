@@ -16,6 +16,12 @@ class Entry:
     mask: str | None = None
     mask_header: headers.Header | None = None
 
+    @property
+    def has_plain_mask(self) -> bool:
+        """Whether its mask is an upright PNG, as those in records are."""
+        header = self.mask_header
+        return header is not None and (header.format, header.orientation) == ("PNG", 1)
+
 
 def read_entry(
     image: Path, stated: Size | None, mask: Path | None, needs_mask: bool, limits: headers.Limits

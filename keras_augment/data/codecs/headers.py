@@ -5,7 +5,7 @@ import io
 import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -54,29 +54,30 @@ class Limits(NamedTuple):
     dtype: str | None
 
 
-def too_many_pixels(height: object, width: object, max_pixels: int) -> list[object]:
-    limit = f" pixels, above {option('max_pixels', max_pixels)}. Raise that if it is right."
-    return ["the image has ", height, "x", width, limit]
+def within_limit(height: int, width: int, max_pixels: int) -> tuple[int, int]:
+    if height * width > max_pixels:
+        raise _Refused(
+            f"the image has {height}x{width} pixels, above {option('max_pixels', max_pixels)}. "
+            "Raise that if it is right."
+        )
+    return height, width
 
 
 @contextlib.contextmanager
-def opened(source: bytes | Path, max_pixels: int) -> Iterator[Image.Image]:
-    """Opens an image with Pillow. Any failure becomes a ValueError that gives the cause."""
+def opened(source: bytes | Path, max_pixels: int, cause: str = "") -> Iterator[Image.Image]:
+    """Opens an image with Pillow. Any failure becomes a ValueError, with this cause or its own."""
     try:
         # Given a path, Pillow maps an uncompressed TIFF to memory, and scrambles a turned one.
         with _as_file(source) as file, _without_limit(file) as image:
-            if image.height * image.width > max_pixels:
-                raise _Refused(
-                    "".join(map(str, too_many_pixels(image.height, image.width, max_pixels)))
-                )
+            within_limit(image.height, image.width, max_pixels)
             yield image
     except _Refused:
         raise
     except Image.UnidentifiedImageError:
-        cause = foreign.cause_for(head_of(source))
+        cause = cause or foreign.cause_for(head_of(source)) or ""
         raise ValueError(cause or "it is not an image in a format that Pillow reads.") from None
     except Exception as error:  # Pillow's decoders raise many types
-        raise ValueError(f"the image cannot be decoded ({error}).") from None
+        raise ValueError(cause or f"the image cannot be decoded ({error}).") from None
 
 
 def _without_limit(file: BinaryIO) -> Image.Image:
@@ -103,29 +104,32 @@ class _Refused(ValueError):
 
 def probe(source: bytes | Path, max_pixels: int) -> Header:
     with opened(source, max_pixels) as image:
-        kind = "JPEG" if image.format == "MPO" else str(image.format)
-        channels, dtype = _CHANNELS.get(image.mode, 3), "uint8"
-        if image.mode == "P" and "transparency" in image.info:
-            channels = 4
-        if image.mode.startswith("I;16"):
-            dtype = "uint16"
-        elif image.mode in ("I", "F"):
-            dtype = "int32" if image.mode == "I" else "float32"
-        stored_mode = "".join(str(tile.args) for tile in getattr(image, "tile", ()))
-        if kind == "PNG" and ";16" in stored_mode:
-            channels, dtype = 2 if stored_mode.startswith("LA") else channels, "uint16"
-        losses = *_losses(image, dtype), kind == "TIFF" and _has_pages(image)
-        orientation = (_png_exif(image) if kind == "PNG" else image.getexif()).get(_ORIENTATION)
-        plain = (
-            kind == "PNG"
-            or (kind == "JPEG" and image.mode != "CMYK")
-            or (kind == "WEBP" and not getattr(image, "is_animated", False))
-        )
-        height, width = image.height, image.width
-        if kind == "TIFF" or orientation not in range(1, 9):  # Pillow turns a TIFF by itself
-            orientation = 1
-        facts = kind, height, width, channels, dtype, int(orientation or 1), plain
-        return Header(*facts, *losses, channels in (2, 4) or "transparency" in image.info)
+        header = described(image)  # before `_png_exif`, which may decode it
+        turn = (_png_exif(image) if image.format == "PNG" else image.getexif()).get(_ORIENTATION)
+        is_turned = turn in range(2, 9) and image.format != "TIFF"  # which Pillow turns by itself
+        return replace(header, orientation=int(turn or 1)) if is_turned else header
+
+
+def described(image: Any, orientation: int = 1) -> Header:
+    """Returns the header of an image that has been opened, but not yet decoded."""
+    kind = "JPEG" if image.format == "MPO" else str(image.format)
+    channels, dtype = _CHANNELS.get(image.mode, 3), "uint8"
+    if image.mode == "P" and "transparency" in image.info:
+        channels = 4
+    if image.mode.startswith("I;16"):
+        dtype = "uint16"
+    elif image.mode in ("I", "F"):
+        dtype = "int32" if image.mode == "I" else "float32"
+    if kind == "PNG" and image.tile and ";16" in (stored_mode := image.tile[0].args):
+        channels, dtype = 2 if stored_mode.startswith("LA") else channels, "uint16"
+    losses = *_losses(image, dtype), kind == "TIFF" and _has_pages(image)
+    plain = (
+        kind == "PNG"
+        or (kind == "JPEG" and image.mode != "CMYK")
+        or (kind == "WEBP" and not getattr(image, "is_animated", False))
+    )
+    facts = kind, image.height, image.width, channels, dtype, orientation, plain
+    return Header(*facts, *losses, channels in (2, 4) or "transparency" in image.info)
 
 
 def _png_exif(image: Any) -> Image.Exif:

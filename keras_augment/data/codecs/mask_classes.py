@@ -39,21 +39,27 @@ class MaskClasses:
     def dtype(self) -> str:
         return "uint8" if max(self.classes) <= 255 else "int32"
 
-    def unlisted(self, *shown: Any) -> list[Any]:
-        """Returns the parts of the message for a value or a colour that the table lacks."""
-        if self.by_color:
-            found = ["the colour (", shown[0], ", ", shown[1], ", ", shown[2], ")"]
-        else:
-            found = ["the value ", shown[0]]
-        return ["the mask has ", *found, f", which {option('mask_classes')} lacks. Add it there."]
-
     def __call__(self, stored: np.ndarray) -> np.ndarray:
         """Returns classes as (height, width, 1), from values of that shape or from colours."""
         codes = stored @ np.array(COLOR_WEIGHTS)[:, None] if self.by_color else stored
         places = np.minimum(np.searchsorted(self.values, codes), len(self.values) - 1)
         if (unknown := np.take(self.values, places) != codes).any():
-            raise ValueError("".join(map(str, self.unlisted(*stored[unknown[..., 0]][0].tolist()))))
+            first = tuple(stored[unknown[..., 0]][0].tolist())
+            found = f"colour {first}" if self.by_color else f"value {first[0]}"
+            raise ValueError(
+                f"the mask has the {found}, which {option('mask_classes')} lacks. Add it there."
+            )
         return np.array(self.classes, "uint16")[places]
+
+
+def renumbered(classes: np.ndarray, table: list[int]) -> np.ndarray:
+    """Looks a mask's classes up in a table. Values beyond the table have no name, and stay."""
+    new = np.r_[table, len(table) : 2**16][classes.astype("uint16")]
+    for dropped in classes[new < 0]:
+        raise ValueError(
+            f"its mask has the class {dropped}, which is not among {option('class_names')}."
+        )
+    return new
 
 
 def _is_within(value: Any, most: int) -> bool:

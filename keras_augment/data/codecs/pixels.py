@@ -1,15 +1,14 @@
-"""Decodes, converts and encodes images with Pillow, outside the training path.
-
-The writer's workers run this, so it imports TensorFlow only for what Pillow cannot do.
-"""
+"""Decodes, converts and encodes images with Pillow."""
 
 import io
+import struct
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from PIL import Image, ImageOps, JpegImagePlugin
+from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from keras_augment.data.codecs import bands
 from keras_augment.data.codecs.headers import Header, is_left_inverted, opened
@@ -19,6 +18,7 @@ COLOR_MASK = (
     "the mask holds colours rather than class indices. Give ImageFolderSource the class of each "
     "colour as `mask_classes`, or save it as a gray or palette PNG."
 )
+GRAY_WEIGHTS = np.array([19595, 38470, 7471]) / 65536  # as in Pillow
 _JPEG_QUALITY = 95
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
@@ -34,7 +34,6 @@ class PictureFile:
     path: str
     header: Header
     classes: MaskClasses | None = None  # of a mask
-    name: str = ""  # of an image
 
 
 def _pillow_holds(channels: int, dtype: str) -> bool:
@@ -50,32 +49,46 @@ def upright_pixels(source: bytes | Path, header: Header, *, as_indices: bool = F
     if header.format == bands.FORMAT:
         return _upright(bands.stored_pixels(source, header), header.orientation)
     with opened(source, header.height * header.width) as image:
-        pixels = _decoded(source, image, header, as_indices)
-        if as_indices:
-            return pixels
-        if is_left_inverted(image):
-            return ~pixels
-        if header.has_alpha and header.channels in (1, 3):  # one colour stands for transparent
-            clear = np.multiply(image.info["transparency"], header.gray_step)
-            white = np.iinfo(pixels.dtype).max
-            return np.where((pixels == clear).all(-1, keepdims=True), white, pixels)
-        return pixels
+        return of_opened(image, header, as_indices=as_indices)
 
 
-def _decoded(
-    source: bytes | Path, image: Image.Image, header: Header, as_indices: bool
+def of_opened(
+    image: Any, header: Header, *, as_indices: bool = False, with_alpha: bool = False
 ) -> np.ndarray:
+    """A colour that stands for transparent becomes white, or `with_alpha`, an alpha channel."""
     if header.format == "PNG" and not _pillow_holds(header.channels, header.dtype):
-        from keras_augment.data.lazy import tf
+        pixels = _upright(_deep_png(image), header.orientation)
+    else:
+        turned = ImageOps.exif_transpose(image) if header.orientation > 1 else image
+        if header.dtype == "uint8" and not (as_indices and turned.mode in ("P", "1")):
+            mode = _MODES[header.channels]
+            turned = turned if turned.mode == mode else turned.convert(mode)
+        pixels = np.atleast_3d(np.asarray(turned).astype(header.dtype, copy=False))
+    if not as_indices and is_left_inverted(image):
+        return ~pixels
+    if as_indices or not header.has_alpha or header.channels in (2, 4):
+        return pixels
+    white = pixels.dtype.type(np.iinfo(pixels.dtype).max)
+    shows = (pixels != np.multiply(image.info["transparency"], header.gray_step)).any(-1)[..., None]
+    return np.dstack([pixels, shows * white]) if with_alpha else np.where(shows, pixels, white)
 
-        data = source if isinstance(source, bytes) else source.read_bytes()
-        pixels = tf.io.decode_png(data, header.channels * (header.channels > 2), tf.uint16)
-        return _upright(pixels.numpy(), header.orientation)
-    turned = ImageOps.exif_transpose(image) if header.orientation > 1 else image
-    if header.dtype == "uint8" and not (as_indices and turned.mode in ("P", "1")):
-        mode = _MODES[header.channels]
-        turned = turned if turned.mode == mode else turned.convert(mode)
-    return np.atleast_3d(np.asarray(turned).astype(header.dtype, copy=False))
+
+def _deep_png(image: Any) -> np.ndarray:
+    """Decodes a PNG of 16-bit colour, of which Pillow keeps only each sample's first byte.
+
+    Told that the bytes are in the other order, it keeps the second.
+    """
+    file, (tile,) = image.fp, image.tile
+
+    def read_as(mode: str) -> np.ndarray:
+        file.seek(0)
+        again: Any = PngImagePlugin.PngImageFile(file)
+        again.tile = [tile._replace(args=mode)]
+        return np.asarray(again).astype("uint16")
+
+    if tile.args.startswith("LA"):  # whose four bytes fit into RGBA
+        return read_as("RGBA")[..., ::2] << 8 | read_as("RGBA")[..., 1::2]
+    return read_as(tile.args) << 8 | read_as(tile.args[:-1] + "L")
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -97,10 +110,13 @@ def stored_mask(source: bytes | Path, header: Header, *, as_colors: bool) -> np.
     """Decodes a mask to its stored values, as (height, width, 1), or to 8-bit RGB colours."""
     if header.format == "JPEG":
         raise ValueError("the mask is a JPEG, whose compression changes classes. Save it as PNG.")
+    pixels = upright_pixels(source, replace(header, has_alpha=False), as_indices=not as_colors)
+    return as_mask(pixels, header, as_colors=as_colors)
+
+
+def as_mask(pixels: np.ndarray, header: Header, *, as_colors: bool) -> np.ndarray:
     if as_colors:
-        colors = upright_pixels(source, replace(header, has_alpha=False))
-        return converted(colors, 3, "uint8", over_white=False)
-    pixels = upright_pixels(source, header, as_indices=True)
+        return converted(pixels, 3, "uint8", over_white=False)
     if pixels.shape[2] > 2 and (pixels[..., :3] != pixels[..., :1]).any():
         raise ColorMaskError(COLOR_MASK)
     classes = pixels[..., :1]
@@ -125,23 +141,34 @@ def converted(
         )
     if channels is None or channels == pixels.shape[-1]:
         return pixels
-    if pixels.dtype == "uint8":
-        image = _image_of(pixels)
-        if over_white and image.mode[-1] == "A" and channels in (1, 3):
-            ground = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(ground, image.convert("RGBA"))
-        return np.atleast_3d(np.asarray(image.convert(_MODES[channels])))
-    from keras_augment.data.tfdata.decoders.channels import tf, to_channels
-
-    return np.asarray(to_channels(tf.constant(pixels), channels, over_white=over_white))
+    stored, is_float = pixels.shape[-1], pixels.dtype.kind == "f"
+    white = 1 if is_float else np.iinfo(pixels.dtype).max
+    color = pixels[..., : 3 if stored > 2 else 1]
+    alpha = pixels[..., -1:] if stored in (2, 4) else np.full_like(pixels[..., :1], white)
+    if over_white and stored in (2, 4) and channels in (1, 3) and pixels.dtype.kind == "u":
+        darkness = ((white - color).astype("uint32") * alpha + white // 2) // white
+        color = (white - darkness).astype(pixels.dtype)
+    if channels > 2 and stored < 3:
+        color = np.repeat(color, 3, -1)
+    elif channels < 3 and stored > 2:
+        color = (color @ GRAY_WEIGHTS + 0.5 * (not is_float)).astype(pixels.dtype)[..., None]
+    return color if channels in (1, 3) else np.concatenate([color, alpha], -1)
 
 
 def as_png(pixels: np.ndarray, *, quickly: bool = False) -> bytes:
-    if _pillow_holds(pixels.shape[2], pixels.dtype.name):
-        return _saved(pixels, "PNG", compress_level=1 if quickly else 6)
-    from keras_augment.data.lazy import tf
+    level, (height, width, channels) = 1 if quickly else 6, pixels.shape
+    if _pillow_holds(channels, pixels.dtype.name):
+        return _saved(pixels, "PNG", compress_level=level)
+    # Pillow cannot write 16-bit colour. The 2 before each row says that it is a difference.
+    rows = np.ascontiguousarray(pixels, ">u2").view("uint8").reshape(height, -1)
+    rows = np.pad(np.diff(rows, axis=0, prepend=np.uint8(0)), [(0, 0), (1, 0)], constant_values=2)
+    header = struct.pack(">IIBB3x", width, height, 16, {2: 4, 3: 2, 4: 6}[channels])
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows.tobytes(), level), b"IEND"
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(png_chunk, chunks))
 
-    return bytes(tf.io.encode_png(pixels).numpy())
+
+def png_chunk(named: bytes) -> bytes:
+    return struct.pack(">I", len(named) - 4) + named + struct.pack(">I", zlib.crc32(named))
 
 
 def as_jpeg(pixels: np.ndarray) -> bytes:

@@ -73,13 +73,31 @@ def of_mask(mask: np.ndarray) -> bytes:
     return bytes(coco.encode(np.asfortranarray(mask != 0, "uint8"))["counts"])
 
 
-def resized(counts: bytes, before: Size, after: Size) -> bytes:
-    from pycocotools import mask as coco
+def marked(counts: bytes, size: Size) -> np.ndarray:
+    """Returns the places of a mask's marked pixels, counted down the columns.
 
+    A character, less 48, holds five bits of a signed number, lowest first, and a sixth that says
+    whether more follow. From the fourth on, a number is the difference to the run two before it.
+    Every second run is marked. pycocotools does not serve here, since it does not check the total.
+    """
+    codes = np.frombuffer(counts, "uint8").astype("int64") - 48
+    if not counts:
+        return codes
+    is_last = codes < 32
+    starts = np.flatnonzero(np.r_[True, is_last[:-1]])
+    places = np.arange(len(codes)) - np.repeat(starts, np.diff(starts, append=len(codes)))
+    digits = codes % 32 - 32 * (is_last & (codes >= 16))
+    lengths = np.add.reduceat(digits << 5 * places, starts)
+    lengths[1::2], lengths[2::2] = np.cumsum(lengths[1::2]), np.cumsum(lengths[2::2])
+    if not 0 <= lengths.min() <= lengths.max() <= lengths.sum() == size[0] * size[1]:
+        raise ValueError(MISFIT)
+    unmarked_before = np.cumsum(lengths[::2])[: len(lengths) // 2]
+    return np.arange(lengths[1::2].sum()) + np.repeat(unmarked_before, lengths[1::2])
+
+
+def resized(counts: bytes, before: Size, after: Size) -> bytes:
     if before == after or not counts:
         return counts
-    encoded = {"counts": counts, "size": list(before)}
-    mask = coco.decode(encoded)
-    if mask.sum() != coco.area(encoded):  # pycocotools does not check the total
-        raise ValueError(MISFIT)
-    return of_mask(resized_mask(mask, after))
+    columns = np.zeros(before[::-1], "uint8")
+    columns.flat[marked(counts, before)] = 1
+    return of_mask(resized_mask(columns.T, after))

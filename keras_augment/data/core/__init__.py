@@ -1,1 +1,1 @@
-"""What all formats share: records, their fields and their index, and ways to go through them."""
+"""What all formats share: records, their fields, their index, and their labels."""

@@ -4,19 +4,24 @@ Each record has an id, which also picks its random draws. Where a file holds man
 has the file's number in its high 32 bits, and the record's place in that file in the low 32.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from keras_augment.data.core.problems import Problem
+from keras_augment.data.core.problems import Damaged, Problem
 
 FILE = 2**32  # the step from one file's ids to the next's
 UNKNOWN = -1
+HELD_BYTES = 2**28  # of a stream's records that may wait for their turn
+_SMALL_PIXELS = 128 * 128
+_SHUFFLED_FILES, _SHUFFLED_RECORDS = 16, 128
 
 Size = tuple[int, int]  # height and width
-Counting = Literal["stated", "exact", "sound", "none"]
+Item = tuple[int, Any]  # a record's id, and its stored bytes or its row in a list
+Counting = Literal["stated", "exact", "none"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,11 @@ class Sizes:
     @property
     def mean_pixels(self) -> float:
         return float(self.seen.prod(axis=1).sum()) / max(len(self.seen), 1)
+
+    @property
+    def are_small(self) -> bool:
+        """Whether handling a record costs as much as its pixels do."""
+        return self.mean_pixels <= _SMALL_PIXELS
 
 
 class Index:
@@ -67,6 +77,18 @@ class Index:
     def count(self) -> int:
         raise NotImplementedError
 
+    def items(self, strict: bool) -> Iterator[Item]:
+        """Yields the records in their order. Damage to a file raises if `strict`, or is passed."""
+        raise NotImplementedError
+
+    def shuffled(self, seed: int, strict: bool) -> Iterator[Item]:
+        """Yields the records well enough mixed for a look at a few."""
+        raise NotImplementedError
+
+    def by_position(self) -> "ListedIndex":
+        """Returns an index that reads any record at once, and that can be sent to a worker."""
+        raise NotImplementedError
+
     def class_names(self) -> list[str] | None:
         return self._origin.class_names() if self._origin else None
 
@@ -89,12 +111,37 @@ class Index:
 
 
 class ListedIndex(Index):
-    """Locates records that can be read in any order, by their row in `ids`."""
+    """Locates records that can be read in any order. Each has a row in the format's fields."""
 
     ids: np.ndarray
+    rows: np.ndarray
+    read_at: Callable[[str, int], bytes] | None = None  # if the rows are offsets in the files
+
+    @classmethod
+    def after(cls, origin: Index, ids: np.ndarray, rows: np.ndarray, sizes: Sizes) -> "ListedIndex":
+        """Lists the records of `origin` that have these ids, and so keep their random draws."""
+        index = cls()
+        index.take_after(origin, ids)
+        index.rows, index.sizes = rows, sizes
+        return index
 
     def count(self) -> int:
         return len(self.ids)
+
+    def item(self, number: int) -> Item:
+        id_, row = int(self.ids[number]), int(self.rows[number])
+        return id_, self.read_at(self.place(id_)[0], row) if self.read_at else row
+
+    def items(self, strict: bool) -> Iterator[Item]:
+        return map(self.item, range(self.count()))
+
+    def shuffled(self, seed: int, strict: bool) -> Iterator[Item]:
+        return map(self.item, np.random.RandomState(seed % 2**32).permutation(self.count()))
+
+    def by_position(self) -> "ListedIndex":
+        index = ListedIndex.after(self, self.ids, self.rows, self.sizes)
+        index._origin = None
+        return index
 
 
 @dataclass(frozen=True)
@@ -127,13 +174,57 @@ class StreamedIndex(Index):
 
     record_bytes: int  # on average
     fixed_length = False  # whether records have just that length, and no framing
+    read_at: Callable[[str, int], bytes]  # takes a file, and one of the `offsets`
+
+    def items_in(self, file: int) -> Iterator[Item | None]:
+        """Yields a file's records, and None for each stretch of damage."""
+        raise NotImplementedError
+
+    def _sound_items(self, file: int, strict: bool) -> Iterator[Item]:
+        for item in self.items_in(file):
+            if item:
+                yield item
+            elif strict:
+                raise Damaged([self.damage_in(file)])
+
+    def items(self, strict: bool) -> Iterator[Item]:
+        count = 0
+        for file in range(len(self.files)):
+            for item in self._sound_items(file, strict):
+                count += 1
+                yield item
+        if strict and count != self.count():
+            raise self.miscount()
+
+    def shuffled(self, seed: int, strict: bool) -> Iterator[Item]:
+        rng = np.random.RandomState(seed % 2**32)
+        files = (self._sound_items(int(f), strict) for f in rng.permutation(len(self.files)))
+        while opened := list(itertools.islice(files, _SHUFFLED_FILES)):
+            items = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*opened)))
+            while block := list(itertools.islice(items, _SHUFFLED_RECORDS)):
+                yield from (block[place] for place in rng.permutation(len(block)))
+
+    def all_ids(self) -> np.ndarray:
+        runs = (s.file * FILE + s.first + np.arange(s.count) for s in self.segments("exact"))
+        return np.concatenate(list(runs))
+
+    def by_position(self) -> ListedIndex:
+        ids = self.all_ids()
+        if (offsets := self.offsets(ids)) is None:
+            raise ValueError(
+                "Compressed and remote TFRecords can be read only from their start, and not by "
+                "position. Read them through source.cached(folder), or write them again with "
+                "ka.write_tfrecords(source, prefix), uncompressed and on a local disk."
+            )
+        index = ListedIndex.after(self, ids, offsets, self.sizes)
+        index._origin, index.read_at = None, self.read_at
+        return index
 
     def segments(self, counting: Counting) -> list[Segment]:
         """Returns the runs of records to read. `counting` says how far they must be counted.
 
         "exact" gives every count. "stated" leaves counts `UNKNOWN` where the user's total is taken
-        on trust, and "none" wherever counting would take time. "sound" checks every record, and
-        leaves out all that `problems` lists.
+        on trust, and "none" wherever counting would take time.
         """
         raise NotImplementedError
 
@@ -163,21 +254,35 @@ class PickedStream(StreamedIndex):
         self.take_after(origin, ids)
         self.sizes = origin.sizes
         self.record_bytes, self.fixed_length = origin.record_bytes, origin.fixed_length
-
-    @classmethod
-    def of_sorted(cls, index: StreamedIndex) -> "PickedStream":
-        """Lists all the records of a sorted stream, so that an order can take them one by one."""
-        if isinstance(index, PickedStream):
-            ids = index.ids
-        else:
-            runs = (s.file * FILE + s.first + np.arange(s.count) for s in index.segments("exact"))
-            ids = np.concatenate(list(runs))
-        listed = cls(index, ids)
-        listed.is_sorted = True
-        return listed
+        self.read_at = origin.read_at
 
     def count(self) -> int:
         return len(self.ids)
+
+    def all_ids(self) -> np.ndarray:
+        return self.ids
+
+    def offsets(self, ids: np.ndarray) -> np.ndarray | None:
+        return self.origin.offsets(ids)
+
+    def items_in(self, file: int) -> Iterator[Item | None]:
+        wanted = set(self.ids[self.ids // FILE == file].tolist())
+        for item in self.origin.items_in(file) if wanted else ():
+            if item and item[0] in wanted:
+                wanted.remove(item[0])
+                yield item
+            if not wanted:
+                return
+        yield from [None] * bool(wanted)
+
+    def items(self, strict: bool) -> Iterator[Item]:
+        if (np.diff(self.ids) > 0).all():
+            yield from super().items(strict)
+            return
+        held = max(HELD_BYTES // max(self.record_bytes, 1), 1)
+        for ids in np.split(self.ids, range(held, len(self.ids), held)):
+            found = dict(PickedStream(self, np.unique(ids)).items(strict))
+            yield from ((id_, found[id_]) for id_ in ids.tolist() if id_ in found)
 
     def seems_sorted(self) -> bool:
         return self.origin.seems_sorted()

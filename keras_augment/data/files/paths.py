@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from keras_augment.arguments import is_sequence, option, refuse
-from keras_augment.data.files.remote import Listings, RemotePath
-from keras_augment.data.lazy import tf
 
+Listings = dict[str, dict[str, None]]
 PathLike = str | os.PathLike[str]
 
 _TRAINING = ("train", "training")
@@ -28,12 +27,16 @@ def is_remote(path: object) -> bool:
 
 def located(path: str, listings: Listings | None = None) -> Path:
     """Returns a `Path`, or for a URL a `RemotePath`, which stands in for one."""
-    return cast(Path, RemotePath(path, listings)) if is_remote(path) else Path(path)
+    if not is_remote(path):
+        return Path(path)
+    from keras_augment.data.files.remote import RemotePath
+
+    return cast(Path, RemotePath(path, listings))
 
 
 def matches(pattern: str, listings: Listings) -> list[Path]:
     if is_remote(pattern):
-        return cast(list[Path], RemotePath(pattern, listings).matches())
+        return cast(list[Path], located(pattern, listings).matches())
     return list(map(Path, glob.glob(pattern, recursive=True)))
 
 
@@ -47,6 +50,8 @@ def as_paths(name: str, given: Any, *, may_be_remote: bool = False) -> list[str]
         if not may_be_remote:
             allowed = "on a local or mounted file system. Only TFRecords can be read from a URL"
             raise refuse(name, url, allowed)
+        import tensorflow as tf
+
         if url.split("://")[0] not in (schemes := sorted(tf.io.gfile.get_registered_schemes())):
             known = ", ".join(f"{scheme}://" for scheme in schemes if scheme)
             allowed = f"a path, or a URL that this TensorFlow reaches ({known}). Mount the others"

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-from keras_augment.data.lazy import tf
+import tensorflow as tf
 
 # The names in each folder that has been listed. As keys, they keep their order and are found fast.
 Listings = dict[str, dict[str, None]]

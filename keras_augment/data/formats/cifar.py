@@ -3,30 +3,33 @@
 import functools
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from keras_augment import arguments
 from keras_augment.arguments import option
-from keras_augment.backend import Tensor
-from keras_augment.data.core.index import Container, Counting, Segment, Sizes, StreamedIndex
+from keras_augment.data.codecs.features import Span
+from keras_augment.data.codecs.images import Raw
+from keras_augment.data.core.fields import Field, Format
+from keras_augment.data.core.index import (
+    FILE,
+    Container,
+    Counting,
+    Item,
+    Segment,
+    Sizes,
+    StreamedIndex,
+)
 from keras_augment.data.core.problems import Problem, report
 from keras_augment.data.core.reader import Identity, Reader
 from keras_augment.data.files.paths import PathLike, absolute, as_paths, is_hidden, natural_order
 from keras_augment.data.formats import side_files
-from keras_augment.data.lazy import tf
 from keras_augment.data.source import Source
-from keras_augment.data.tfdata.checks import require
-from keras_augment.data.tfdata.columns import Fixed, Offer
-from keras_augment.data.tfdata.decoders.raw import RawImages
 
 _PIXEL_BYTES = 3 * 32 * 32
-_LABEL_LIMITS = {
-    "cifar10": (10,),
-    "cifar100": (20, 100),
-}  # classes, for each label byte of a record
+_LABEL_LIMITS = {"cifar10": (10,), "cifar100": (20, 100)}  # classes, for each byte of a label
 
 
 class CifarBinarySource(Source):
@@ -57,7 +60,7 @@ class CifarBinarySource(Source):
         index = _CifarIndex(paths, limits)
         report(index.problems(), on_error)
         identity = Identity((absolute("files", files), split), (limits, on_error))
-        self._reader = Reader(index, functools.partial(_decode, limits=limits), identity)
+        self._reader = Reader(index, _format(limits), identity)
 
 
 def _find(entry: str, split: str | None) -> list[Path]:
@@ -117,6 +120,7 @@ class _CifarIndex(StreamedIndex):
     def __init__(self, paths: Sequence[Path], limits: tuple[int, ...]) -> None:
         self.files = [str(path) for path in paths]
         self.record_bytes = len(limits) + _PIXEL_BYTES
+        self.read_at = functools.partial(_read_at, length=self.record_bytes)
         self._names = "batches.meta.txt" if len(limits) == 1 else "fine_label_names.txt"
         self._lengths = [divmod(path.stat().st_size, self.record_bytes) for path in paths]
 
@@ -129,6 +133,14 @@ class _CifarIndex(StreamedIndex):
 
     def segments(self, counting: Counting) -> list[Segment]:
         return [Segment(file, 0, count) for file, (count, _) in enumerate(self._lengths)]
+
+    def items_in(self, file: int) -> Iterator[Item]:
+        with open(self.files[file], "rb") as stream:
+            for number in range(self._lengths[file][0]):
+                yield file * FILE + number, stream.read(self.record_bytes)
+
+    def offsets(self, ids: np.ndarray) -> np.ndarray:
+        return ids % FILE * self.record_bytes
 
     def container(self, segment: Segment) -> Container:
         return Container(self.files[segment.file], footer_bytes=self._lengths[segment.file][1])
@@ -143,14 +155,17 @@ class _CifarIndex(StreamedIndex):
         ]
 
 
-def _decode(data: Tensor, limits: tuple[int, ...]) -> Offer:
-    length = len(limits) + _PIXEL_BYTES
-    data = require(data, tf.strings.length(data) == length, "the file is truncated here.")
-    values = tf.reshape(tf.io.decode_raw(data, tf.uint8), (-1, length))
-    labels = tf.cast(values[:, : len(limits)], tf.int64)
-    cause = "its label, ", labels[:, -1], ", is out of range, so the file is corrupt."
-    labels = require(labels, tf.reduce_all(labels < limits, 1), *cause)
-    shapes = tf.ones_like(labels[:, :1]) * [3, 32, 32]
-    images = RawImages(values[:, len(limits) :], shapes, (3, 32, 32), True, 3)
-    coarse = {"coarse_labels": Fixed(labels[:, 0])} if len(limits) > 1 else {}
-    return {"images": images, "labels": Fixed(labels[:, -1]), **coarse}
+def _read_at(path: str, offset: int, length: int) -> bytes:
+    return np.fromfile(path, "uint8", length, offset=offset).tobytes()
+
+
+def _format(limits: tuple[int, ...]) -> Format:
+    pixels, sides = (
+        Span(start=len(limits), stop=len(limits) + _PIXEL_BYTES, dtype="string"),
+        (3, 32, 32),
+    )
+    layout = {"sides": sides, "stored_shape": sides, "shape": sides[::-1], "dtype": "uint8"}
+    fields: dict[str, Field] = {"images": Raw(sources=(pixels,), channels_first=True, **layout)}  # type: ignore[arg-type]
+    for key, place in zip(("labels", "coarse_labels"), reversed(range(len(limits))), strict=False):
+        fields[key] = Span(start=place, stop=place + 1, limit=limits[place], dtype="int64")
+    return Format(fields)

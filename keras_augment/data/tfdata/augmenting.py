@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import tensorflow as tf
+
 from keras_augment.backend import Arrays, Tensor, library_for, ops, using
 from keras_augment.data.core.index import Size as ImageSize
 from keras_augment.data.core.index import Sizes
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.checks import require
-from keras_augment.data.tfdata.columns import Column, Columns, Fixed, Images, images_in, stack
+from keras_augment.data.tfdata.columns import Column, Columns, Fixed, Images, stack
 from keras_augment.data.tfdata.copies import draws_of, for_each_copy
 from keras_augment.data.tfdata.decoders.instances import InstanceMasks, with_slots
 from keras_augment.data.tfdata.functions import dtypes_of
-from keras_augment.data.tfdata.loops import for_each
+from keras_augment.data.tfdata.loops import for_each, require
 from keras_augment.data.tfdata.windows import Windowed
 from keras_augment.engine import inputs as io
 from keras_augment.engine import keys
@@ -164,9 +164,8 @@ class Augmenter:
 
     @property
     def output_keys(self) -> set[str]:
-        """Those that the pipeline adds, and the names of its views."""
-        made = (key for route in self._routes.values() for key in route.output_keys)
-        return {*made, *self._routes} - {""}
+        """Those that the pipeline adds."""
+        return {key for route in self._routes.values() for key in route.output_keys}
 
     @property
     def box_axis(self) -> int:
@@ -217,7 +216,8 @@ class Augmenter:
         if not self.has_head:
             return {"": stack(columns, size)}
         # Points go through padded to one number, so that they can be stacked afterwards.
-        kinds, images = self._reading.before.kinds, images_in(columns)
+        kinds, images = self._reading.before.kinds, columns["images"]
+        assert isinstance(images, Images)
         rows = {
             name: column if kinds[name] in (*PLANES, INSTANCES) else Fixed(column.stacked())
             for name, column in columns.items()

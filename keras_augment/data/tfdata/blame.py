@@ -6,24 +6,26 @@ for a variable that only this process sets, and that it takes away again as it e
 """
 
 import atexit
-import contextlib
 import functools
 import os
-import re
 import threading
 import time
 import uuid
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
-from keras_augment.data import diagnosis
-from keras_augment.data.core.index import Size
-from keras_augment.data.core.problems import Damaged
+from keras_augment.data.core.fields import Record
+from keras_augment.data.core.index import FILE, Size, StreamedIndex
+from keras_augment.data.core.problems import Damaged, Problem
 from keras_augment.data.core.reader import Reader
-from keras_augment.data.lazy import tf
+from keras_augment.data.tfdata.decoders.encoded import reads_webp
 from keras_augment.data.tfdata.loops import when
+from keras_augment.data.tfdata.reading import file_names
+from keras_augment.data.tfdata.streams import BROKEN, MISCOUNTED
 
 _SIGN = f"keras_augment-{uuid.uuid4().hex}"
 _CALL_SECONDS = 0.05  # for a graph that has seen the sign to reach Python, or to leave it again
@@ -44,21 +46,10 @@ def raise_for(reader: Reader, ids: Tensor, data: Tensor, size: Size | None) -> A
     settled = when(has_python & (tf.size(ids) > 0), ask, tf.size(ids) == 0)
 
     step = reader.index.ids_per_file
-    place = [tf.gather(reader.file_names, ids[:1] // step)]
+    place = [tf.gather(file_names(reader.index), ids[:1] // step)]
     place += [", at or near record ", tf.as_string(ids[:1] % step)] * (step > 1)
     message = tf.strings.join([*place, ": it cannot be read. source.verify() says why."])
     return tf.raw_ops.Assert(condition=settled, data=[message])
-
-
-@contextlib.contextmanager
-def unwrapping() -> Iterator[None]:
-    """Gives a damaged record's error as it was raised, without what TensorFlow wraps it in."""
-    try:
-        yield
-    except tf.errors.OpError as error:
-        if damage := re.search(rf"{Damaged.__name__}: (.*)", error.message):
-            raise ValueError(damage[1]) from None
-        raise
 
 
 @functools.cache  # TensorFlow forgets a Python function once the graph that first named it is gone
@@ -76,11 +67,33 @@ def _answer(question: Any, id_: Any, data: Any) -> bool:
     key, *size = question.tolist()
     with _answering:
         reader = _readers.get(key)
-        if reader and (
-            problem := diagnosis.problem_with(reader, int(id_), data, tuple(size) or None)
-        ):
+        if reader and (problem := _problem(reader, int(id_), data, tuple(size))):
             raise Damaged([problem])
         return reader is not None
+
+
+def _problem(reader: Reader, id_: int, data: Any, size: tuple[int, ...]) -> Problem | None:
+    """Asks the codecs, and then looks for what only a graph fails on."""
+    index, data = reader.index, np.asarray(data, object).item()
+    if isinstance(index, StreamedIndex) and data == MISCOUNTED:
+        raise index.miscount()
+    if isinstance(index, StreamedIndex) and data == BROKEN:
+        return index.damage_in(id_ // FILE)
+
+    def check(record: Record) -> None:
+        if size and (own := record["images"].shape[-3:-1]) != size:
+            raise ValueError(
+                "the image is {}x{}, but others are {}x{}. To batch them, add a crop or resize to "
+                "the pipeline.".format(*own, *size)
+            )
+        record.arrays()
+        stored = record.format.images.undecoded(record)
+        if isinstance(stored, bytes) and stored.startswith(b"RIFF") and not reads_webp():
+            raise ValueError(
+                "it is a WebP image, which this TensorFlow cannot decode. Upgrade TensorFlow."
+            )
+
+    return reader.attempt(id_, data, check)
 
 
 def _sign() -> Tensor:

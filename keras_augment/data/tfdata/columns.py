@@ -5,32 +5,25 @@ is asked for a row or for the whole stack. So images' sizes are known before the
 decoded, and targets that nobody wants cost little.
 """
 
-import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
 from keras_augment.data.core.index import Size
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.checks import require
-from keras_augment.data.tfdata.loops import OfRow, for_each
-from keras_augment.engine.points import FLAGS, INSTANCE_MASKS, KEYPOINTS
+from keras_augment.data.reading.selection import padding
+from keras_augment.data.tfdata.loops import OfRow, for_each, require
 
 Window = tuple[Tensor, Tensor]  # pixels and their view (see `Images.windows`)
 Locate = Callable[[], tuple[Tensor, Tensor | None]]  # gives boxes and shrinks (likewise)
 
-CLASS_MASKS = "segmentation_masks"
-NAMES, ORIGINAL_SIZES = "names", "original_sizes"
-IMAGE_IDS = "image_ids"  # of a COCO set
-# In these, 0 is black, unmarked or invisible, which is what padding should be.
-BLANK_AT_ZERO = ("images", CLASS_MASKS, INSTANCE_MASKS, "inpaint_masks", KEYPOINTS, *FLAGS)
+_MIXED_SIZES = "The images differ in size. To batch them, add a crop or resize to the pipeline."
 
 
 def padding_for(key: str, dtype: Any) -> Tensor:
-    """Returns the value that pads shorter arrays: 0 or "", but -1 where 0 may be a class or id."""
-    holds_ids = dtype.is_integer and not dtype.is_unsigned and key not in BLANK_AT_ZERO
-    return tf.constant(-1, dtype) if holds_ids else tf.zeros([], dtype)
+    return tf.constant(padding(key, dtype.name), dtype)
 
 
 class Column:
@@ -45,42 +38,7 @@ class Column:
         raise NotImplementedError
 
 
-@dataclass
-class Deferred:
-    """Stands for a column that is made only when it is first used."""
-
-    make: Callable[[], Column]
-    on_request: bool = False  # whether records have it only when its key is asked for
-    derived: bool = False  # whether it is computed from other columns, and so is never stored
-
-    @functools.cached_property
-    def column(self) -> Column:
-        return self.make()
-
-
 Columns = dict[str, Column]
-Offer = dict[str, Column | Deferred]  # all the columns that a decoder can give
-Decoder = Callable[[Tensor], Offer]  # takes what an index gives for each record of a group
-
-
-def made(offered: Column | Deferred) -> Column:
-    return offered.column if isinstance(offered, Deferred) else offered
-
-
-def usual_keys(offer: Offer) -> list[str]:
-    """Returns the keys that a record has without their being asked for."""
-    return [key for key, each in offer.items() if not getattr(each, "on_request", False)]
-
-
-def taken(offer: Offer, keys: Iterable[str] | None = None) -> Columns:
-    """Makes the columns with these keys, or by default the usual ones."""
-    return {key: made(offer[key]) for key in (usual_keys(offer) if keys is None else keys)}
-
-
-def images_in(offer: Mapping[str, Column | Deferred]) -> "Images":
-    images = made(offer["images"])
-    assert isinstance(images, Images)
-    return images
 
 
 @dataclass(frozen=True)
@@ -132,20 +90,6 @@ def signed(column: Column) -> Column:
     return Fixed(tf.cast(column.stacked(), tf.int64))
 
 
-@dataclass(frozen=True)
-class Checked(Column):
-    """Runs `check` on a column's arrays when they are read, so that unread faults pass."""
-
-    column: Column
-    check: Callable[[Tensor], Tensor]
-
-    def row(self, number: Tensor) -> Tensor:
-        return self.check(self.column.row(number))
-
-    def stacked(self) -> Tensor:
-        return self.check(self.column.stacked())
-
-
 class Images(Column):
     """Holds images or masks. They are never padded, so only those of one size can be stacked."""
 
@@ -158,13 +102,7 @@ class Images(Column):
         """With `size`, the result has that static size, and an image of any other is an error."""
         size = size if self.on_grid else None
         wanted = self.sizes[:1] if size is None else tf.constant([size])
-        others = "of another size" if size is None else f"{size[0]}x{size[1]}"
-        count = require(
-            tf.shape(self.sizes)[0],
-            tf.reduce_all(self.sizes == wanted, 1),
-            *("the image is ", self.sizes[:, 0], "x", self.sizes[:, 1]),
-            f", but others are {others}. To batch them, add a crop or resize to the pipeline.",
-        )
+        count = require(tf.shape(self.sizes)[0], self.sizes == wanted, _MIXED_SIZES)
         images = self._stacked(count)
         return images if size is None else tf.ensure_shape(images, self._shape_at(size, images))
 

@@ -8,9 +8,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
-from keras_augment.data.lazy import Dataset, tf
-from keras_augment.data.tfdata.functions import dtypes_of, interleaved, mapped, unbatched
+from keras_augment.data.tfdata.functions import Dataset, dtypes_of, interleaved, mapped, unbatched
 from keras_augment.data.tfdata.loops import for_each
 
 _SCATTER = 0x3C6EF372FE94F82B  # a copy's number, times this, joins the record's id

@@ -1,35 +1,43 @@
 """The way from a source's files to its batches, from top to bottom."""
 
-from collections.abc import Callable, Sequence
+import itertools
+import os
+import random
 from typing import Any
 
+import keras
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
-from keras_augment.data.core import survey
 from keras_augment.data.core.index import Size
 from keras_augment.data.core.reader import Reader
-from keras_augment.data.lazy import Dataset, tf, traced_as_written
 from keras_augment.data.tfdata import guard, streams
-from keras_augment.data.tfdata.batching import Batching, group_size_for, is_small
+from keras_augment.data.tfdata.batching import Batching, all_sizes, group_size_for
 from keras_augment.data.tfdata.columns import stack
 from keras_augment.data.tfdata.copies import spread
 from keras_augment.data.tfdata.functions import (
+    Dataset,
     filtered,
     flat_mapped,
     mapped,
     mapped_in_parallel,
     unbatched,
 )
-from keras_augment.data.tfdata.lending import anchor
 from keras_augment.data.tfdata.order import Order, epoch_numbers
 from keras_augment.data.tfdata.progress import Course
+from keras_augment.data.tfdata.reading import group_of
 from keras_augment.data.tfdata.tally import Tally
+from keras_augment.data.tfdata.tensors import anchor
 from keras_augment.engine import inputs as io
 
 _FOR_EVER = 2**61  # epochs
-# Copies of a record must not draw alike, so its place in the epoch, times this, joins its id.
+# A record's id picks its draws. Where an epoch has a record several times, each is to draw anew.
+# So its place in the epoch is added to the id, times this large number, which keeps it off others.
 _SCATTER = 0x2545F4914F6CDD1D
+_spread_datasets = itertools.count()
 
 
+@tf.autograph.experimental.do_not_convert
 def batches(
     reader: Reader,
     order: Order,
@@ -118,35 +126,34 @@ def _timed(ids: Tensor, epoch: Tensor, step: Tensor) -> Tensor:
     return tf.broadcast_to(tf.stack([epoch, step]), (tf.size(ids), 2))
 
 
+@tf.autograph.experimental.do_not_convert
 def records(reader: Reader, tally: Tally | None) -> Dataset:
-    """A dict for each record, in the stored order."""
-    groups = mapped(decoded_groups(reader, tally), lambda _, flat: io.unflatten(flat, {}))
-    return _handed_over(unbatched(groups), reader, None if tally else reader.index.count())
-
-
-@traced_as_written
-def decoded_groups(
-    reader: Reader,
-    tally: Tally | None,
-    keys: Sequence[str] | None = None,
-    arrays: Callable[..., Any] = stack,
-) -> Dataset:
-    """(ids, flat arrays) of all records, in their stored order. Nothing in them is padded."""
-    order, sizes = Order.of(reader.index), reader.index.sizes
-    if is_small(sizes):  # where whole groups are worth a look at all the sizes first
-        sizes = survey.all_sizes(reader)
+    """A dict for each record, in the stored order. Nothing in them is padded."""
+    order, sizes, format = Order.of(reader.index), reader.index.sizes, reader.format
+    if sizes.are_small:  # where whole groups are worth a look at all the sizes first
+        sizes = all_sizes(reader)
     size = sizes.common if sizes.certain else None
-    alike = all(spec.shape.is_fully_defined() for spec in reader.element_spec(size, keys).values())
+    alike = not any(None in format[key].shape_at(size) for key in format.usual)
     zero = tf.constant(0, tf.int64)
     stored = streams.groups(order, zero, zero, group_size_for(256, sizes) if alike else 1)
-    return _guarded(
-        stored,
-        lambda ids, data: (ids, arrays(reader.columns(ids, data, keys), size)),
-        reader,
-        order,
-        size,
-        tally,
-    )
+
+    def decode(ids: Tensor, data: Tensor) -> tuple[Tensor, Any]:
+        return ids, stack(group_of(reader, ids, data).columns(), size)
+
+    groups = _guarded(stored, decode, reader, order, size, tally)
+    dicts = unbatched(mapped(groups, lambda _, flat: io.unflatten(flat, {})))
+    return _handed_over(dicts, reader, None if tally else order.count)
+
+
+def default_seeds(is_sharded: bool) -> tuple[int, int]:
+    """For a dataset without a seed: one for its order, and a token that tells it from others."""
+    is_spread = tf.distribute.has_strategy() or keras.distribution.distribution() is not None
+    if not is_sharded and (is_spread or "TF_CONFIG" in os.environ):
+        # Workers that leave the sharding to their strategy must all shuffle alike.
+        with tf.init_scope():
+            return int(tf.compat.v1.get_seed(0)[0] or 0), next(_spread_datasets)
+    seed = random.getrandbits(31)  # `keras.utils.set_random_seed` seeds Python's generator
+    return seed, seed
 
 
 def _guarded(
@@ -168,7 +175,7 @@ def _guarded(
         return mapped_in_parallel(stored, decode)
     if tally is None:
         return guard.raising(stored, work, reader, size)
-    return tally.watching(guard.skipping(stored, work), (order.count or 0) + reader.index.lost())
+    return tally.watching(guard.skipping(stored, work), order.count + reader.index.lost())
 
 
 def _handed_over(
@@ -181,7 +188,7 @@ def _handed_over(
     options.experimental_distribute.auto_shard_policy = policies.OFF if sharded else policies.DATA
     # These rewrite the whole graph for each iterator, and find nothing to improve in ours.
     options.experimental_optimization.apply_default_optimizations = False
-    if is_small(reader.index.sizes):
+    if reader.index.sizes.are_small:
         # The tuner times each record at each stage, which costs more than reading a small one.
         # Without it, every stage may use all the cores.
         options.autotune.enabled = False

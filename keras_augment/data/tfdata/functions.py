@@ -10,9 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 import loky
+import tensorflow as tf
 
-from keras_augment.data.lazy import Dataset, tf
-from keras_augment.data.tfdata.checks import sketching
+from keras_augment.data.tfdata.loops import sketching
+
+Dataset = Any
 
 _ONE_DEVICE = {"experimental_ints_on_device": True}
 

@@ -8,20 +8,26 @@ whole group and, read only if that gives nothing, a second one that goes record 
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
 from keras_augment.data.core.index import Size
 from keras_augment.data.core.reader import Reader
-from keras_augment.data.lazy import Dataset, tf
 from keras_augment.data.tfdata.blame import raise_for
-from keras_augment.data.tfdata.checks import unexplained
-from keras_augment.data.tfdata.functions import Function, filtered, flat_mapped_in_parallel, mapped
+from keras_augment.data.tfdata.functions import (
+    Dataset,
+    Function,
+    filtered,
+    flat_mapped_in_parallel,
+    mapped,
+)
 
 Work = Callable[..., Any]  # takes a group: ids, data, and maybe more, with a row for each record
 
 
 def skipping(groups: Dataset, work: Work) -> Dataset:
     """`work` on each group, less the records that it fails on."""
-    traced = _traced(work, groups)
+    traced = Function(work, groups.element_spec)
 
     def again(group: Dataset) -> Dataset:
         sound = mapped(group, lambda *group: _where(_is_sound(traced, *group), group))
@@ -32,7 +38,7 @@ def skipping(groups: Dataset, work: Work) -> Dataset:
 
 def raising(groups: Dataset, work: Work, reader: Reader, size: Size | None) -> Dataset:
     """`work` on each group. If it fails, the error names the record and the cause."""
-    traced = _traced(work, groups)
+    traced = Function(work, groups.element_spec)
 
     def blame(*group: Tensor) -> tuple[Tensor, ...]:
         ids, data, *_ = _where(~_is_sound(traced, *group), group)
@@ -41,26 +47,6 @@ def raising(groups: Dataset, work: Work, reader: Reader, size: Size | None) -> D
 
     # If no record is to blame, the second try either works or shows TensorFlow's own error.
     return _attempted(groups, traced, lambda group: mapped(mapped(group, blame), traced))
-
-
-def failures(groups: Dataset, work: Work) -> Dataset:
-    """Groups of the (ids, data) that `work` fails on. Most are empty."""
-
-    def nothing(*group: Tensor) -> tuple[Tensor, ...]:
-        with tf.control_dependencies(tf.nest.flatten(work(*group))):
-            return tuple(tf.ensure_shape(part[:0], [None]) for part in group)
-
-    traced = _traced(nothing, groups)
-
-    def again(group: Dataset) -> Dataset:
-        return mapped(group, lambda *group: _where(~_is_sound(traced, *group), group))
-
-    return _attempted(groups, traced, again)
-
-
-def _traced(work: Work, groups: Dataset) -> Function:
-    with unexplained():
-        return Function(work, groups.element_spec)
 
 
 def _attempted(groups: Dataset, work: Function, again: Callable[[Dataset], Dataset]) -> Dataset:

@@ -1,17 +1,43 @@
-"""Provides loops and conditions for decoders, which run on one thread (`tfdata/functions.py`).
+"""Provides loops, conditions and checks for decoders, which run on one thread (`tfdata/functions.py`).
 
 Decoders must not use `tf.cond`. It hands its branch to a pool of threads and waits, so conditions
 within conditions can leave every thread of the pool waiting for good. A loop stays on its thread.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.checks import is_sketching
 
 OfRow = Callable[[Tensor], Any]
+
+_DAMAGED = "A record is damaged, or unlike the first ones. source.verify() says which, and why."
+_sketches = ContextVar("keras_augment_sketches", default=False)
+
+
+@contextlib.contextmanager
+def sketching(is_sketch: bool) -> Iterator[None]:
+    """A sketch is a trace that only finds shapes and dtypes. It never runs, so it may skip work."""
+    token = _sketches.set(is_sketch)
+    try:
+        yield
+    finally:
+        _sketches.reset(token)
+
+
+def require(value: Tensor, holds: Tensor, cause: Any = _DAMAGED) -> Tensor:
+    """Returns `value`, which fails when it is used unless all of `holds` is true."""
+    if _sketches.get():
+        return tf.identity(value)
+    if isinstance(cause, str):  # an assertion prints a backslash before each quote
+        cause = cause.translate(str.maketrans("'\"", "``"))
+    failure = tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[cause])
+    with tf.control_dependencies([failure]):
+        return tf.identity(value)
 
 
 def for_each(function: OfRow, count: Tensor, dtypes: Any) -> Any:
@@ -32,7 +58,7 @@ def _write_rows(stacks: Any, rows: Tensor, function: OfRow) -> Any:
         row = tf.gather(rows, done)
         return done + 1, tf.nest.map_structure(lambda s, x: s.write(row, x), stacks, function(row))
 
-    if is_sketching():  # one step gives the shapes, and costs much less to trace than a loop
+    if _sketches.get():  # one step gives the shapes, and costs much less to trace than a loop
         unknown = tf.compat.v1.placeholder_with_default(0, [])  # or one row's shape could stick
         return step(unknown, stacks)[1]
     count = tf.size(rows)
@@ -46,7 +72,7 @@ def rows_where(chosen: Tensor) -> Tensor:
 def when(condition: Tensor, function: Callable[[], Any], otherwise: Any) -> Any:
     """Returns `function()` if the condition holds, and else `otherwise`, of the same ranks."""
     shapes = tf.nest.map_structure(lambda x: tf.TensorShape([None] * x.shape.rank), otherwise)
-    if is_sketching():
+    if _sketches.get():
         return tf.nest.map_structure(tf.compat.v1.placeholder_with_default, otherwise, shapes)
     return tf.while_loop(
         lambda pending, _: pending,

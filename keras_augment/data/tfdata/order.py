@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import tensorflow as tf
 
 from keras_augment.backend import Tensor
 from keras_augment.data.core.index import (
@@ -20,8 +21,8 @@ from keras_augment.data.core.index import (
     StreamedIndex,
     total,
 )
-from keras_augment.data.core.reader import on_host
-from keras_augment.data.lazy import Dataset, tf
+from keras_augment.data.tfdata.functions import Dataset
+from keras_augment.data.tfdata.tensors import on_host
 
 FILES_AT_ONCE = 16  # that a shuffled stream takes records from, in turn
 _BUFFER_RECORDS, _BUFFER_BYTES = 10_000, 2**28
@@ -35,7 +36,7 @@ class Order:
     index: Index
     rows: np.ndarray | None  # indices into the index's `ids`, if it has those
     segments: Sequence[Segment]  # of a streamed index
-    count: int | None  # in each epoch. None if it was not counted
+    count: int  # in each epoch
     leaves_one_out: bool = False  # so that this worker has as many as the others
     seed: int | None = None  # None keeps the stored order
     buffer: int | None = None
@@ -50,11 +51,33 @@ class Order:
             return cls._of_rows(index, np.arange(index.count()))
         assert isinstance(index, StreamedIndex)
         segments = index.segments(counting)
-        if counting == "none":
-            return cls(index, None, segments, None)
         return cls(
             index, None, segments, index.count() if counting == "stated" else total(segments)
         )
+
+    @classmethod
+    def of_dataset(
+        cls,
+        index: Index,
+        classes: np.ndarray | None,
+        shard: tuple[int, int] | None,
+        seed: int | None,
+        buffer: int | None,
+        training: bool,
+    ) -> "Order":
+        """A `seed` shuffles the records, and their `classes` are balanced if they are given."""
+        if isinstance(index, StreamedIndex) and seed is not None and buffer is None:
+            sees_a_part = shard is not None or index.count() > default_buffer(index.record_bytes)
+            if sees_a_part and index.seems_sorted():
+                index = PickedStream(index, index.all_ids())
+                index.is_sorted = True
+        if classes is not None:
+            order = cls._balanced(index, classes, *(shard or (0, 1)))
+        else:
+            order = cls._of_shard(index, *shard, equal=training) if shard else cls.of(index)
+        if seed is None:
+            return order
+        return replace(order, seed=seed % 2**62, buffer=buffer)._fully_mixed()
 
     @classmethod
     def _of_rows(cls, index: Index, rows: np.ndarray) -> "Order":
@@ -62,7 +85,7 @@ class Order:
         return cls(index, rows, streamed or (), len(rows))
 
     @classmethod
-    def of_shard(cls, index: Index, number: int, shards: int, *, equal: bool) -> "Order":
+    def _of_shard(cls, index: Index, number: int, shards: int, *, equal: bool) -> "Order":
         """Returns one worker's part. Parts are fixed, so they are disjoint under any seeds."""
         # A run of sorted rows would hold only some of the classes.
         if isinstance(index, ListedIndex) or (isinstance(index, PickedStream) and index.is_sorted):
@@ -73,12 +96,12 @@ class Order:
         else:
             segments = _part(cls.of(index, "exact").segments, number, shards)
             part = cls(index, None, segments, total(segments))
-        size = part.count or 0
+        size = part.count
         spare = equal and size > index.count() // shards
         return replace(part, count=size - spare, leaves_one_out=spare)
 
     @classmethod
-    def balanced(cls, index: Index, classes: np.ndarray, number: int, shards: int) -> "Order":
+    def _balanced(cls, index: Index, classes: np.ndarray, number: int, shards: int) -> "Order":
         """Returns one worker's part of an order in which all classes come equally often.
 
         Each worker owns a part of every class. Only a class too small to divide is shared.
@@ -94,23 +117,20 @@ class Order:
             class_sizes=np.array(list(map(len, parts))),
         )
 
-    def shuffled(self, seed: int, buffer: int | None) -> "Order":
-        return replace(self, seed=seed % 2**62, buffer=buffer)
-
-    def fully_mixed(self) -> "Order":
+    def _fully_mixed(self) -> "Order":
         """Returns an order that mixes sorted records and copies, which a usual buffer cannot.
 
         A set that fits in memory is shuffled there. Of a larger one, each record is read from its
         own place in its file.
         """
-        index, count = self.index, self.count or 0
+        index, count = self.index, self.count
         if not isinstance(index, PickedStream) or self.buffer or count <= self.buffer_records:
             return self
         if not index.is_sorted and self.most_copies <= max(self.buffer_records // 8, 1):
             return self
         if count * index.record_bytes <= _WHOLE_SET_BYTES:
             return replace(self, buffer=count)
-        if (offsets := index.origin.offsets(index.ids)) is not None:
+        if not index.fixed_length and (offsets := index.offsets(index.ids)) is not None:
             return replace(self, offsets=offsets)
         cause = f"A record comes {self.most_copies} times in a row"
         raise ValueError(
@@ -123,7 +143,7 @@ class Order:
 
     def repeated(self, copies: int) -> "Order":
         """For a listed index, an order that reads each of its rows that many times."""
-        return replace(self, copies=copies, count=(self.count or 0) * copies)
+        return replace(self, copies=copies, count=self.count * copies)
 
     @property
     def buffer_records(self) -> int:
@@ -136,11 +156,11 @@ class Order:
         listed = self.index.most_copies
         if self.class_sizes is None:
             return listed * self.copies
-        return listed * -(-(self.count or 0) // int(len(self.class_sizes) * self.class_sizes.min()))
+        return listed * -(-self.count // int(len(self.class_sizes) * self.class_sizes.min()))
 
     def rows_in(self, epoch: Tensor) -> Tensor:
         """Returns the rows that the epoch reads, in its order."""
-        assert self.rows is not None and self.count is not None
+        assert self.rows is not None
         if self.copies > 1:
             once = replace(self, copies=1, count=self.count // self.copies)
             return tf.gather(once.rows_in(epoch), self._permutation(self.count, epoch) % once.count)
@@ -153,7 +173,7 @@ class Order:
 
     def _class_by_class(self, places: Tensor, sizes: np.ndarray, epoch: Tensor) -> Tensor:
         """The classes take turns, and each gives all its records before it gives one again."""
-        assert self.seed is not None and self.count is not None
+        assert self.seed is not None
         classes = tf.gather(on_host(np.repeat(np.arange(len(sizes)), sizes)), places)
         queues = tf.gather(places, tf.argsort(classes, stable=True))
         turns = replace(self, seed=~self.seed)._permutation(self.count, epoch)

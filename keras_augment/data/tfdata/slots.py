@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Mapping
 
+import tensorflow as tf
+
 from keras_augment.backend import Arrays, Tensor
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.checks import require
+from keras_augment.data.reading.selection import SLOT_COUNTS, too_many_boxes
 from keras_augment.data.tfdata.columns import padding_for
 from keras_augment.data.tfdata.decoders.instances import with_slots
+from keras_augment.data.tfdata.loops import require
 from keras_augment.engine.points import BOX_LABELS, BOX_VISIBILITY, BOXES, INSTANCE_MASKS
-
-_POWERS = [8 * 2**power for power in range(24)]
 
 
 class Slots:
@@ -25,8 +25,8 @@ class Slots:
         """For a batch whose fullest image has `present` boxes."""
         if self._count is None:
             return _power_for(present)
-        cause = "An image has ", present, f" boxes, above max_boxes={self._count}. Raise that."
-        return require(tf.constant(self._count), present <= self._count, *cause)
+        cause = tf.strings.format(too_many_boxes("{}", self._count), present)
+        return require(tf.constant(self._count), present <= self._count, cause)
 
     def padded(
         self, arrays: Mapping[str, Tensor], axis: int, slots: Tensor, times: int = 1
@@ -57,4 +57,4 @@ class Slots:
 
 
 def _power_for(count: Tensor) -> Tensor:
-    return tf.gather(_POWERS, tf.searchsorted(_POWERS, [count])[0])
+    return tf.gather(SLOT_COUNTS, tf.searchsorted(SLOT_COUNTS, [count])[0])

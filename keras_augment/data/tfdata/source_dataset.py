@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_augment.data.core.reader import Reader
-from keras_augment.data.lazy import Dataset
+from keras_augment.data.tfdata.functions import Dataset
 from keras_augment.data.tfdata.progress import Course
 
 _TRANSFORMATIONS = (

@@ -6,12 +6,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from keras_augment.backend import Tensor
-from keras_augment.data.core.index import FILE, UNKNOWN, ListedIndex, PickedStream, StreamedIndex
-from keras_augment.data.core.reader import as_names, on_host
-from keras_augment.data.lazy import Dataset, tf
+from keras_augment.data.codecs.held import as_bytes
+from keras_augment.data.core.index import (
+    FILE,
+    HELD_BYTES,
+    UNKNOWN,
+    ListedIndex,
+    PickedStream,
+    StreamedIndex,
+)
 from keras_augment.data.tfdata.functions import (
+    Dataset,
     filtered,
     flat_mapped,
     flat_mapped_in_parallel,
@@ -21,6 +29,7 @@ from keras_augment.data.tfdata.functions import (
 )
 from keras_augment.data.tfdata.loops import when
 from keras_augment.data.tfdata.order import FILES_AT_ONCE, Order
+from keras_augment.data.tfdata.tensors import on_host
 
 # What stands in for the records around a fault in one file, or in the total. Neither parses, so
 # the fault is found, and then explained, like any other.
@@ -29,7 +38,6 @@ _END = b"\xffend"
 _BLOCK_RECORDS, _BLOCK_BYTES = 128, 2**20
 # Copying within a block is four times as fast as record by record, but holds all copies at once.
 _BLOCK_COPIES = 32
-_HELD_BYTES = 2**28  # of records that wait for their turn
 
 Sieve = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # from a block's ids and data to others
 
@@ -40,10 +48,15 @@ def groups(order: Order, epoch: Tensor, start: Tensor, size: int) -> Dataset:
     The data are the stored bytes of each record, or its row in a listed index.
     """
     if isinstance(order.index, ListedIndex):
-        ids, rows = on_host(order.index.ids), order.rows_in(epoch)
+        ids, rows, places = (
+            on_host(order.index.ids),
+            on_host(order.index.rows),
+            order.rows_in(epoch),
+        )
 
         def group(first: Tensor) -> tuple[Tensor, Tensor]:
-            return tf.gather(ids, chosen := rows[first : first + size]), chosen
+            chosen = places[first : first + size]
+            return tf.gather(ids, chosen), tf.gather(rows, chosen)
 
         return mapped(tf.data.Dataset.range(start, order.count, size), group)
     read = _picked if isinstance(order.index, PickedStream) else _whole
@@ -88,7 +101,7 @@ def _picked(order: Order, epoch: Tensor) -> Dataset:
 
 def _by_position(index: StreamedIndex, ids: Tensor, offsets: Tensor) -> Dataset:
     """Opens a record's file for it alone, which allows any order."""
-    paths = as_names(index.files)
+    paths = on_host(as_bytes(index.files))
 
     def read(id_: Tensor, offset: Tensor) -> Dataset:
         record = _tfrecords(tf.gather(paths, id_ // FILE), "", offset, buffer_bytes=0)
@@ -112,8 +125,8 @@ def _tfrecords(path: Tensor, compression: Tensor, offset: Tensor, buffer_bytes: 
 
 def _out_of_turn(order: Order, epoch: Tensor, wanted: Tensor) -> Dataset:
     """Records in another order than the files', which are read once for each memory's worth."""
-    assert isinstance(order.index, StreamedIndex) and order.count is not None
-    held = max(1, _HELD_BYTES // max(order.index.record_bytes, 1))
+    assert isinstance(order.index, StreamedIndex)
+    held = max(1, HELD_BYTES // max(order.index.record_bytes, 1))
     if order.count > held:
         warnings.warn(
             "This subset is not in the order of its files, so keeping its order takes "
@@ -167,8 +180,8 @@ def _stream(order: Order, epoch: Tensor, sieve: Sieve | None = None) -> Dataset:
         own = segment.count, segment.skip, segment.ends_file, container.footer_bytes, length
         numbers.append((segment.file * FILE + segment.first, *own))
     table = (
-        as_names([container.path for container in containers]),
-        as_names([container.compression for container in containers]),
+        on_host(as_bytes([container.path for container in containers])),
+        on_host(as_bytes([container.compression for container in containers])),
         *(on_host(column) for column in np.array(numbers, "int64").reshape(-1, 6).T),
     )
 
@@ -192,10 +205,10 @@ def _stream(order: Order, epoch: Tensor, sieve: Sieve | None = None) -> Dataset:
 
 
 def _block_for(count: int, least: int) -> int:
-    """A block length that puts the last record into one block with whatever follows it.
+    """Returns a block length by which the last of `count` records does not end its block.
 
-    A record too many then spoils the last that counts. By itself it would come after the last
-    batch, where `fit` and `evaluate` do not look.
+    If the file has a record too many, that block then fails, and with it a batch. In a block of its
+    own, the fault would come after the last batch, which is where `fit` and `evaluate` stop reading.
     """
     return next(length for length in itertools.count(least) if count <= 0 or count % length)
 

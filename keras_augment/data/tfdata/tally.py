@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
-from keras_augment.data.lazy import Dataset, tf
+from keras_augment.data.tfdata.functions import Dataset
 
 
 class Tally:

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import tensorflow as tf
 
 from keras_augment.backend import Arrays, Tensor, ops
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.checks import require
 from keras_augment.data.tfdata.columns import Images, Window
 from keras_augment.data.tfdata.copies import for_each_copy
-from keras_augment.data.tfdata.loops import OfRow, for_each_kind
+from keras_augment.data.tfdata.loops import OfRow, for_each_kind, require
 from keras_augment.engine import natively
 from keras_augment.engine.batch import Batch
 from keras_augment.engine.geometry import Size
@@ -75,8 +74,8 @@ class Windowed:
 
         epoch, ids = given.seeds
         if name != "images":
-            cause = f"its {name!r} does not have the size of its image."
-            ids = require(ids, tf.reduce_all(images.sizes == self.sizes, 1), cause)
+            cause = f"A record's {name!r} does not have the size of its image."
+            ids = require(ids, images.sizes == self.sizes, cause)
         dtypes = {view: script.dtype for view, script in scripts.items()}
 
         def jobs_for(window: Window) -> dict[str, Job]:

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import tensorflow as tf
+
 from keras_augment import arguments
 from keras_augment.data.files.locks import locked
 from keras_augment.data.files.paths import PathLike, as_paths, is_remote, located
 from keras_augment.data.files.remote import reaching
 from keras_augment.data.formats.tfrecord import manifest
 from keras_augment.data.formats.tfrecord.manifest import Manifest
-from keras_augment.data.lazy import tf
 from keras_augment.data.writer.serializing import require_unicode
 
 

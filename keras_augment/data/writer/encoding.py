@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_augment.arguments import option
 from keras_augment.data.codecs import bands, headers, pixels, resizing
+from keras_augment.data.codecs.mask_classes import renumbered
 from keras_augment.data.formats.tfrecord import schema as keys
 
 Picture = bytes | pixels.PictureFile | OSError | np.ndarray  # OSError: its file could not be read
@@ -48,22 +49,11 @@ def encode(image: Picture, mask: Picture | None, how: Encoding) -> Encoded:
         return encoded
     classes = _classes_of(mask, encoded.size_before, how)
     if how.mask_table:
-        classes = _renumbered(classes, how.mask_table)
+        classes = renumbered(classes, how.mask_table)
     wide = bool(classes.max() > 255)
     classes = resizing.resized_mask(classes.astype("uint16" if wide else "uint8"), encoded.size)
     values = {keys.MASK: pixels.as_png(classes), keys.MASK_FORMAT: "png"}
     return replace(encoded, values=encoded.values | values, mask_is_wide=wide)
-
-
-def _renumbered(classes: np.ndarray, table: list[int]) -> np.ndarray:
-    """Looks a mask's classes up in a table. Values beyond the table have no name, and stay."""
-    new = np.r_[table, len(table) : 2**16][classes.astype("uint16")]
-    if new.min() < 0:
-        raise ValueError(
-            f"its mask has the class {classes[new < 0][0]}, which is not among "
-            f"{option('class_names')}."
-        )
-    return new
 
 
 def _load(

@@ -12,20 +12,17 @@ import numpy as np
 from PIL import Image
 
 from keras_augment import arguments
-from keras_augment.backend import Tensor
 from keras_augment.data.codecs import headers
+from keras_augment.data.codecs.files import ImageFiles
 from keras_augment.data.codecs.pixels import PictureFile
 from keras_augment.data.codecs.runs import Runs
+from keras_augment.data.core import fields
 from keras_augment.data.core.arrays import as_array, by_position, check_row_order
-from keras_augment.data.core.index import PickedStream, Size
+from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS
+from keras_augment.data.core.index import PickedStream
 from keras_augment.data.formats.tfrecord import renumbering
 from keras_augment.data.formats.tfrecord.index import TFRecordIndex
-from keras_augment.data.lazy import tf, traced_as_written
 from keras_augment.data.source import Source
-from keras_augment.data.tfdata.columns import NAMES, ORIGINAL_SIZES, Columns, Fixed, stack
-from keras_augment.data.tfdata.dataset import decoded_groups
-from keras_augment.data.tfdata.decoders.encoded import EncodedImages
-from keras_augment.data.tfdata.decoders.instances import RUNS
 from keras_augment.data.writer.encoding import Encoding, Picture
 from keras_augment.data.writer.serializing import NAME, ORIGINAL_SIZE, UNREAD
 from keras_augment.engine import inputs as io
@@ -35,6 +32,7 @@ Record = dict[str, Any]
 Placed = tuple[str, Record]  # with its name for messages
 
 _PICTURES = ("images", "segmentation_masks")  # the keys that may hold files
+_OWN_KEYS = {NAMES: NAME, ORIGINAL_SIZES: ORIGINAL_SIZE}
 
 
 def records_in(
@@ -46,9 +44,11 @@ def records_in(
         wanted = default if shuffle is None else arguments.flag("shuffle", shuffle)
         return np.random.RandomState(seed % 2**32).permutation(count) if wanted else range(count)
 
-    if isinstance(data, Source) and (files := data._reader.as_files):
-        count, how = data.num_records, replace(how, channels=files.channels, dtype=files.dtype)
-        return map(files.record, order(count, True)), count, how
+    if isinstance(data, Source):
+        images = data._reader.format.images
+        how = replace(how, channels=images.shape[-1], dtype=images.dtype)
+        if isinstance(images, ImageFiles):
+            return _files(data, order(data.num_records, True)), data.num_records, how
     if hasattr(data, "columns"):
         allowed = "a data frame's columns, as in (frame.path, frame.label), not the frame itself"
         raise arguments.refuse("data", data, allowed)
@@ -69,10 +69,8 @@ def records_in(
             "shuffle", shuffle, "left out for a stream. Shuffle the stream itself"
         )
     if isinstance(data, Source):
-        images = traced_as_written(data._reader.element_spec)(None, ["images"])["images"]
-        how = replace(how, channels=images.shape[-1], dtype=images.dtype.name, from_records=True)
-        return _stored(data), data.num_records, how
-    if isinstance(data, tf.data.Dataset):
+        return _stored(data), data.num_records, replace(how, from_records=True)
+    if hasattr(data, "as_numpy_iterator"):  # a tf.data.Dataset
         if isinstance(data.element_spec, tuple) and data.element_spec[0].shape.rank == 4:
             raise ValueError("The dataset gives batches. Pass dataset.unbatch().")
         return data.as_numpy_iterator(), max(int(data.cardinality()), 0) or None, how
@@ -95,42 +93,44 @@ def _columns(data: tuple[Any, ...]) -> dict[str, Any]:
     return columns
 
 
+def _undecoded(record: fields.Record) -> Record:
+    """Returns all that a copy of a source's record must keep, with its images still encoded."""
+    format = record.format
+    flat = {key: format[key].undecoded(record) for key in format.stored if key not in _OWN_KEYS}
+    flat |= {_OWN_KEYS[key] if format[key].on_request else key: record[key] for key in _OWN_KEYS}
+    if (runs := flat.pop(RUNS, None)) is not None:
+        flat[INSTANCE_MASKS] = runs if isinstance(runs, Runs) else Runs(runs)
+    return dict(io.unflatten(flat, {}))
+
+
+def _files(source: Source, order: Iterable[int]) -> Iterator[Record]:
+    """Yields the records of a source of image files. The writer's workers read those."""
+    index, format = source._reader.index.by_position(), source._reader.format
+    return (_undecoded(fields.Record(format, index.item(number)[1])) for number in order)
+
+
 def _stored(source: Source) -> Iterator[Record]:
-    """Yields a source's records, with each encoded image still as its bytes."""
+    """Yields the records of any other source. They are decoded too, so its `on_error` holds."""
+    index = source._reader.index
+    index = index.origin if isinstance(index, PickedStream) else index
 
-    def arrays(columns: Columns, size: Size | None) -> dict[str, Tensor]:
-        decoded, images = stack(columns, size), columns["images"]
-        if not isinstance(images, EncodedImages):
-            return decoded
-        with tf.control_dependencies([decoded["images"]]):  # so the source's `on_error` holds
-            return decoded | {"images": tf.identity(images.data)}
+    def copied(record: fields.Record) -> Record:
+        record.arrays(record.format.stored)
+        copy = _undecoded(record)
+        if isinstance(index, TFRecordIndex):  # whose records may hold more than the source returns
+            copy[UNREAD] = index.unread_features(record.data)
+        return copy
 
-    reader = source._reader
-    own = {NAMES: NAME, ORIGINAL_SIZES: ORIGINAL_SIZE}
-    own = {key: inner for key, inner in own.items() if key not in reader.keys.usual}
-    keys = list(dict.fromkeys([*reader.keys.stored, *own]))
-    index = reader.index.origin if isinstance(reader.index, PickedStream) else reader.index
-    if isinstance(index, TFRecordIndex):  # whose records may hold more than the source returns
-        decode, keys = reader.decode, [*keys, UNREAD]
-        reader = replace(reader, decode=lambda data: decode(data) | {UNREAD: Fixed(data)})
-    for ids, flat in decoded_groups(reader, source._tally, keys, arrays).as_numpy_iterator():
-        for row in range(len(ids)):
-            record = {own.get(key, key): array[row] for key, array in flat.items()}
-            if RUNS in record:
-                record[INSTANCE_MASKS] = Runs(record.pop(RUNS))
-            if isinstance(index, TFRecordIndex):
-                record[UNREAD] = index.unread_features(record[UNREAD])
-            yield io.unflatten(record, {})
+    return (record for _, record in source._decoded(copied, "Reading"))
 
 
 def renumbering_of(source: Source, names: list[str]) -> renumbering.Renumbering | None:
     """Returns what takes a source's classes to their places in `names`, unless they are there."""
-    reader, own = source._reader, source.class_names or []
+    format, own = source._reader.format, source.class_names or []
     if not (table := renumbering.table_for(names, own)):
         return None
-    tables = renumbering.tables_for(table, own, traced_as_written(lambda: reader.keys.stored)())
-    specs = traced_as_written(reader.element_spec)(None)
-    has_vectors = "labels" in specs and specs["labels"].shape.as_list() == [len(own)]
+    tables = renumbering.tables_for(table, own, format.stored)
+    has_vectors = "labels" in format.fields and format["labels"].shape == (len(own),)
     return renumbering.Renumbering(tables, own, len(names), has_vectors)
 
 
@@ -192,7 +192,7 @@ def _plain(number: int, given: Any) -> Placed:
     image = record["images"]
     place = f"Record {number}"
     if isinstance(image, PictureFile):
-        place, record = image.path, {NAME: image.name, **record}
+        place = image.path
     elif isinstance(image, str | os.PathLike):
         place, record = os.fspath(image), {NAME: os.fspath(image), **record}
     try:

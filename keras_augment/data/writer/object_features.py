@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from keras_augment.data.codecs import resizing, runs
+from keras_augment.data.core.fields import IMAGE_IDS
 from keras_augment.data.core.index import Index
 from keras_augment.data.formats.tfrecord import renumbering
 from keras_augment.data.formats.tfrecord import schema as keys
-from keras_augment.data.tfdata.columns import IMAGE_IDS
 from keras_augment.data.writer.encoding import Encoded, Undecodable
 from keras_augment.engine.points import INSTANCE_MASKS, KEYPOINTS
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from keras_augment.arguments import describe, option, refuse
 from keras_augment.data.codecs import further, headers
+from keras_augment.data.codecs.features import SHAPE_SUFFIX
+from keras_augment.data.codecs.messages import message_classes
 from keras_augment.data.codecs.runs import Runs
 from keras_augment.data.core import labels
+from keras_augment.data.core.fields import NAMES
 from keras_augment.data.core.index import Index
 from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.formats.tfrecord.manifest import Manifest
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.columns import NAMES
 from keras_augment.data.writer.encoding import Encoded
 from keras_augment.data.writer.object_features import ObjectFeatures
 from keras_augment.engine.points import INSTANCE_MASKS, KEYPOINTS
@@ -121,8 +122,8 @@ class Examples:
         self.depths.add(image.channels)
         self.dtypes.add(image.dtype)
 
-        example = tf.train.Example()
-        features = example.features.feature
+        example = message_classes()["Example"]()
+        features = example.context.feature
         for key, value in values.items():
             _store(value, features[key])
         return bytes(example.SerializeToString(deterministic=True))
@@ -255,5 +256,5 @@ class Examples:
             a if a == b else None for a, b in zip(seen["shape"], array.shape, strict=True)
         ]
         return ({name: array} if array.size else {}) | (
-            {name + keys.SHAPE_SUFFIX: np.array(array.shape)} if array.ndim > 1 else {}
+            {name + SHAPE_SUFFIX: np.array(array.shape)} if array.ndim > 1 else {}
         )

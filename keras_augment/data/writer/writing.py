@@ -17,11 +17,11 @@ from keras_augment.data.files import workers
 from keras_augment.data.files.paths import PathLike
 from keras_augment.data.formats.folder.source import ImageFolderSource
 from keras_augment.data.source import Source
-from keras_augment.data.tfdata.columns import CLASS_MASKS
 from keras_augment.data.writer import destinations, intake
 from keras_augment.data.writer.encoding import Encoding, Undecodable, encode
 from keras_augment.data.writer.serializing import Examples
 from keras_augment.data.writer.shards import Shards
+from keras_augment.engine.points import CLASS_MASKS
 
 
 def write_tfrecords(

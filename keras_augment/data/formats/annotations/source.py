@@ -6,20 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from keras_augment import arguments
-from keras_augment.backend import Tensor
 from keras_augment.data.codecs.headers import Limits
+from keras_augment.data.codecs.instances import class_dtype_for, ignored_in, with_masks
 from keras_augment.data.codecs.mask_classes import IGNORED_CLASS
+from keras_augment.data.core.fields import Format
 from keras_augment.data.core.problems import Problem, report
-from keras_augment.data.core.reader import AsFiles, Identity, Reader
+from keras_augment.data.core.reader import Identity, Reader
 from keras_augment.data.formats.annotations.annotations import Annotations
 from keras_augment.data.formats.annotations.objects import Objects
 from keras_augment.data.formats.folder import opening
+from keras_augment.data.formats.folder.fields import fields_of, pixel_format
 from keras_augment.data.formats.folder.index import FolderIndex
 from keras_augment.data.formats.folder.listing import Listing
 from keras_augment.data.source import Source
-from keras_augment.data.tfdata.columns import Offer
-from keras_augment.data.tfdata.decoders.files import FolderDecoder
-from keras_augment.data.tfdata.decoders.instances import class_dtype_for, ignored_in, with_masks
 
 
 class AnnotatedSource(Source):
@@ -55,26 +54,20 @@ class AnnotatedSource(Source):
             for image in found.images:
                 image.objects.clear()  # they are arrays now, which no collection has to scan
         opening.report_problems(index, on_error)
-        pictures, objects = FolderDecoder(index, limits), index.objects
-        class_dtype = class_dtype_for(len(found.class_names or ()))
-
-        def decode(rows: Tensor) -> Offer:
-            return with_masks(pictures(rows) | objects(rows), class_dtype, index.lacks_masks)
-
+        wanted = pixel_format(index.entries, limits)
+        fields = fields_of(index, wanted, limits) | index.objects.fields
+        fields = with_masks(
+            fields, class_dtype_for(len(found.class_names or ())), index.lacks_masks
+        )
         images = [found.images[row] for row in index.listed_rows]
         beside = {path for i in images for path in (i.file, i.class_mask, i.object_mask) if path}
         classes = found.class_names, found.mask_classes
         identity = Identity(
             location=(type(self).__name__, location, segmented),
-            settings=(pictures.pixel_format, classes, found.box_format, on_error, index.lost()),
+            settings=(wanted, classes, found.box_format, on_error, index.lost()),
             further_files=sorted(str(path) for path in {*beside, *found.files} if path.exists()),
         )
-        as_files = AsFiles(
-            lambda row: pictures.record(row) | objects.record(row),
-            pictures.pixel_format.channels,
-            pictures.pixel_format.dtype,
-        )
-        self._reader = Reader(index, decode, identity, as_files=as_files)
+        self._reader = Reader(index, Format(fields), identity)
 
 
 def _leave_out_box_only(found: Annotations) -> None:

@@ -37,7 +37,7 @@ class FolderIndex(ListedIndex):
         self.listed_rows, self.names = rows, [found.names[row] for row in rows]
         self.labels = None if found.labels is None else found.labels[rows]
         self.files = [entry.image for entry in self.entries]
-        self.ids = np.arange(len(self.entries))
+        self.ids = self.rows = np.arange(len(self.entries))
         self.sizes = Sizes.of([entry.header.upright_size for entry in self.entries], certain=True)
 
     def class_names(self) -> list[str] | None:

@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from keras_augment import arguments
 from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.core.arrays import by_position
+from keras_augment.data.core.fields import Format
 from keras_augment.data.core.labels import categories
 from keras_augment.data.core.problems import MAX_PIXELS
-from keras_augment.data.core.reader import AsFiles, Identity, Reader
+from keras_augment.data.core.reader import Identity, Reader
 from keras_augment.data.files.paths import PathLike, absolute
-from keras_augment.data.formats.folder import finding, mask_values, opening
+from keras_augment.data.formats.folder import fields, finding, mask_values, opening
 from keras_augment.data.formats.folder.index import FolderIndex
 from keras_augment.data.formats.folder.label_lookup import Labels
 from keras_augment.data.formats.folder.mask_lookup import MaskOptions
 from keras_augment.data.formats.folder.tables.options import TableOptions
 from keras_augment.data.source import Source
-from keras_augment.data.tfdata.decoders.files import FolderDecoder
 
 
 class ImageFolderSource(Source):
@@ -78,8 +78,7 @@ class ImageFolderSource(Source):
         self._index = index = FolderIndex(found, limits)
         opening.report_problems(index, on_error)
         mask_values.settle(index, on_error)
-        decoder = FolderDecoder(index, limits)
-        pixel_format = decoder.pixel_format
+        pixel_format = fields.pixel_format(index.entries, limits)
         labels_read = None if index.labels is None else (index.labels.dtype, index.labels.tobytes())
         places = [absolute("images", images)]
         places += [
@@ -97,5 +96,6 @@ class ImageFolderSource(Source):
                 if isinstance(p, str | os.PathLike)
             ],
         )
-        as_files = AsFiles(decoder.record, pixel_format.channels, pixel_format.dtype)
-        self._reader = Reader(index, decoder, identity, as_files=as_files)
+        self._reader = Reader(
+            index, Format(fields.fields_of(index, pixel_format, limits)), identity
+        )

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from keras_augment.arguments import option
+from keras_augment.data.codecs.features import DROPPED, NAN_LABEL, unnamed
+from keras_augment.data.codecs.instances import class_dtype_for
 from keras_augment.data.core import labels
 from keras_augment.data.core.problems import Problem, report
 from keras_augment.data.formats import side_files
@@ -17,10 +18,8 @@ from keras_augment.data.formats.tfrecord.catalog import Catalog
 from keras_augment.data.formats.tfrecord.evidence import Evidence
 from keras_augment.data.formats.tfrecord.sample import Example
 from keras_augment.data.formats.tfrecord.schema import Schema
-from keras_augment.data.tfdata.decoders.instances import class_dtype_for
 from keras_augment.engine.points import BOX_LABELS
 
-NAN_LABEL = "its label is NaN or infinite, which would make the loss NaN."
 # Where the usual writers put a class's name beside its label.
 _TEXT_KEYS = {keys.LABEL: keys.CLASS_TEXT, "class": "label", keys.BOX_LABEL: keys.BOX_TEXT}
 _Placed = tuple[tuple[str, int], Example]  # with its file, and its number there
@@ -132,7 +131,7 @@ class Classes:
             )
         if self._key == schema.mask_key or not schema.has_named_classes(self._target):
             return
-        table = (schema.renumbering or {}).get(self._target) or range(schema.class_count or 0)
+        table = schema.table_for(self._target) or range(schema.class_count or 0)
 
         def seen(examples: Iterable[_Placed]) -> dict[int, tuple[str, int]]:
             held = (
@@ -147,13 +146,5 @@ class Classes:
             found = seen(self._catalog.examples())
         for stored, place in found.items():
             label = stored - schema.label_offset
-            if label >= len(table) or (label >= 0 and table[label] == renumbering.DROPPED):
-                raise ValueError(str(Problem(*place, "".join(map(str, unnamed(stored))))))
-
-
-def unnamed(label: object) -> tuple[object, ...]:
-    """Returns the parts of the message for a label that has no name."""
-    return (
-        *("its label ", label, f" is not among {option('class_names')}. Name all the classes "),
-        f"there, or if the labels count from 1, pass {option('label_offset', 1)}.",
-    )
+            if label >= len(table) or (label >= 0 and table[label] == DROPPED):
+                raise ValueError(str(Problem(*place, unnamed(stored))))

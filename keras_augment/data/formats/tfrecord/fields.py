@@ -1,39 +1,104 @@
-"""Parses the features of a group of serialized Examples, inside a graph."""
+"""Describes the records of a schema as a format: a field for each key."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from keras_augment.backend import Tensor
-from keras_augment.data.formats.tfrecord.sample import NOT_AN_EXAMPLE
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.checks import failing_because, require
-
-Fields = dict[str, Any]  # for each key, a RaggedTensor with a row of values for each record
-
-
-def parse(
-    serialized: Tensor, kinds: Mapping[str, str], steps: Mapping[str, str] | None = None
-) -> Fields:
-    """Parses the features in `kinds`, and a SequenceExample's feature lists in `steps`.
-
-    A record that lacks a feature has an empty row for it.
-    """
-
-    def ragged(kinds: Mapping[str, str]) -> dict[str, Any]:
-        return {
-            k: tf.io.RaggedFeature(kind, row_splits_dtype=tf.int64) for k, kind in kinds.items()
-        }
-
-    with failing_because(NOT_AN_EXAMPLE):
-        fields = dict(tf.io.parse_example(serialized, ragged(kinds)))
-        if steps:
-            lists = tf.io.parse_sequence_example(serialized, sequence_features=ragged(steps))[1]
-            fields |= {key: values.merge_dims(1, 2) for key, values in lists.items()}
-    return fields
+from keras_augment.data.codecs import features, images
+from keras_augment.data.codecs.features import SHAPE_SUFFIX, Values
+from keras_augment.data.codecs.images import Encoded, PixelFormat
+from keras_augment.data.codecs.instances import with_masks
+from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS, Field, Format, Images
+from keras_augment.data.formats.tfrecord import renumbering
+from keras_augment.data.formats.tfrecord.schema import MASK_RUNS, ORIGINAL_SIZE, Feature, Schema
+from keras_augment.engine.points import BOX_LABELS, BOXES, CLASS_MASKS
 
 
-def exactly(count: int, fields: Fields, key: str, advice: str = "") -> Tensor:
-    """Returns the flat values of a feature that must have `count` of them in each record."""
-    lengths = fields[key].row_lengths()
-    cause = f"the feature {key!r} should have {count} value{'s' * (count != 1)}, but has "
-    return require(fields[key].values, lengths == count, cause, lengths, f".{advice}")
+def format_of(schema: Schema, max_pixels: int) -> Format:
+    fields: dict[str, Field] = {"images": _images(schema, max_pixels)}
+    if schema.name:
+        fields[NAMES] = features.Name(source=Values.of(schema.name.key, schema.name.kind, None))
+    if schema.has_original_size:
+        fields[ORIGINAL_SIZES] = features.OriginalSize(
+            source=Values.of(ORIGINAL_SIZE, "int64", None)
+        )
+    if schema.has_instance_masks:
+        fields[RUNS] = Values.of(MASK_RUNS, "string", None, name=RUNS, on_request=True)
+    for name, each in schema.features.items():
+        fields[name] = _values(each, name)
+        if each.channels:
+            wanted = PixelFormat(
+                each.channels, each.dtype, max_pixels, over_white=schema.over_white
+            )
+            fields[name] = Encoded.of(Values.of(each.key, "string"), wanted, on_grid=each.on_grid)
+    if schema.label:
+        fields["labels"] = _labels(_values(schema.label, "labels"), schema.label_names, schema)
+    if schema.mask_key:
+        source, table = Values.of(schema.mask_key, "string"), schema.table_for(CLASS_MASKS)
+        fields[CLASS_MASKS] = images.Masks(source=source, dtype=schema.mask_dtype, table=table)
+    if schema.box_keys:
+        fields |= _boxes(schema)
+    return Format(with_masks(fields, schema.mask_dtype, schema.lacks_masks), schema.absent)
+
+
+def _values(feature: Feature, name: str) -> Values:
+    rank, stated_shape = len(feature.shape), None
+    if rank > 1 and feature.states_shape:
+        stated_shape = Values.of(feature.key + SHAPE_SUFFIX, "int64", rank)
+    own = {key: getattr(feature, key) for key in ("key", "kind", "dtype", "default", "in_sequence")}
+    return Values(**own, name=name, shape=tuple(feature.shape), stated_shape=stated_shape)
+
+
+def _labels(source: Values, names: list[str] | None, schema: Schema) -> features.Labels:
+    table, count = schema.table_for(source.name), schema.class_count
+    has_vectors = table and source.shape == (len(table),)
+    places = renumbering.origins(table, count or 0) if table and has_vectors else None
+    return features.Labels(
+        source=source,
+        dtype=source.dtype if names is None else "int64",
+        shape=(len(places),) if places else source.shape,
+        names=names,
+        offset=schema.label_offset,
+        table=table,
+        limit=count if schema.has_named_classes(source.name) else None,
+        places=places,
+    )
+
+
+def _boxes(schema: Schema) -> dict[str, Field]:
+    sides, labels = tuple(Values.of(key, "float32", None) for key in schema.box_keys), None
+    if schema.box_label_key:
+        kind = "string" if schema.box_label_names else "int64"
+        source = Values.of(schema.box_label_key, kind, None, name=BOX_LABELS)
+        labels = _labels(source, schema.box_label_names, schema)
+    box_format = schema.box_format if len(sides) == 1 else "rel_xyxy"
+    return {
+        BOXES: features.Boxes(sides=sides, box_format=box_format),
+        BOX_LABELS: features.BoxLabels(sides=sides, labels=labels),
+    }
+
+
+def _images(schema: Schema, max_pixels: int) -> Images:
+    key, may_drop = schema.image_key, (schema.may_drop_color, schema.may_drop_bits)
+    wanted = PixelFormat(schema.channels, schema.dtype, max_pixels, *may_drop, schema.over_white)
+    data = features.ImageBytes(source=Values.of(key, "string"), wrapping=schema.wrapping)
+    if schema.storage in ("encoded", "frames"):
+        is_clip = schema.storage == "frames"
+        return Encoded.of(Values.of(key, "string", None) if is_clip else data, wanted)
+
+    first, sides = schema.channels_first, schema.stored_shape
+    known = [side if isinstance(side, int) else None for side in sides]
+    if schema.storage == "tensor" or schema.shape_key:  # then each record has a size of its own
+        bands = known[0 if first else 2] if len(known) == 3 else 1
+        known = [bands, None, None] if first else [None, None, bands]
+    size = known[-2:] if first else known[-3:-1]
+    layout: dict[str, Any] = {"stored_shape": tuple(known), "channels_first": first}
+    layout |= {"shape": (*known[:-3], *size, schema.channels), "dtype": schema.dtype}
+    layout |= {"over_white": schema.over_white}
+    if schema.storage == "tensor":
+        return images.Serialized(source=data, rank=len(sides), **layout)
+    lists = tuple(Values.of(band, schema.storage, None) for band in schema.band_keys or [key])
+    return images.Raw(
+        sources=(data,) if schema.storage == "raw" else lists,
+        sides=tuple(side if isinstance(side, int) else Values.of(side, "int64") for side in sides),
+        stated_shape=Values.of(schema.shape_key, "int64", 3) if schema.shape_key else None,
+        **layout,
+    )

@@ -24,6 +24,7 @@ from keras_augment.data.files.paths import located
 
 HEADER, FOOTER = 12, 4
 _BLOCK = 2**16
+_CORRUPT = "its data is corrupt (the checksum differs)."
 
 
 @dataclass(frozen=True)
@@ -160,12 +161,25 @@ def read(
                 yield Problem(path, index, "the file is truncated or corrupt here.")
                 return
             if data is not None and struct.pack("<I", checksum(data)) != footer:
-                yield Problem(path, index, "its data is corrupt (the checksum differs).")
+                yield Problem(path, index, _CORRUPT)
             elif length <= max_bytes:
                 yield Record(index, offset, data)
             index, offset = index + 1, offset + HEADER + length + FOOTER
         if getattr(getattr(file, "raw", None), "failed", False):
             yield Problem(path, index, f"the {compression} stream is truncated or corrupt here.")
+
+
+def read_at(path: str, offset: int) -> bytes:
+    """Reads one record of an uncompressed file on a disk."""
+    with open(path, "rb") as file:
+        file.seek(offset)
+        length = _length(file.read(HEADER))
+        data, footer = file.read(length or 0), file.read(FOOTER)
+    if length is None or len(footer) < FOOTER:
+        raise ValueError("the file is truncated or corrupt here.")
+    if struct.pack("<I", checksum(data)) != footer:
+        raise ValueError(_CORRUPT)
+    return data
 
 
 def copy_records(path: str, offset: int, count: int, target: Path) -> None:

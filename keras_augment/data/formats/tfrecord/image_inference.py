@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from keras_augment.arguments import option, refuse
-from keras_augment.data.codecs import headers
+from keras_augment.data.codecs import headers, messages
 from keras_augment.data.core.problems import Problem, list_option
 from keras_augment.data.formats import side_files
 from keras_augment.data.formats.tfrecord import schema as keys
@@ -16,7 +16,6 @@ from keras_augment.data.formats.tfrecord import tfds
 from keras_augment.data.formats.tfrecord.evidence import Evidence, Overrides
 from keras_augment.data.formats.tfrecord.sample import Sample
 from keras_augment.data.formats.tfrecord.schema import Schema
-from keras_augment.data.lazy import tf
 
 _IMAGE_KEYS = (keys.IMAGE, "image", "image_raw", "image/data", "data", "img", "img_raw")
 _MASK_KEYS = (keys.MASK, "segmentation_mask")
@@ -205,17 +204,9 @@ def _encoded(known: Evidence, key: str, probed: dict[str, headers.Header]) -> Sc
 
 def _serialized(given: Overrides, key: str, data: bytes) -> Schema | None:
     """Returns the schema of an image from `tf.io.serialize_tensor`, or None for any other."""
-    from google.protobuf.message import DecodeError
-
-    proto = tf.make_tensor_proto(0)
-    try:
-        proto.ParseFromString(data)
-        dtype = tf.as_dtype(proto.dtype)
-    except (DecodeError, TypeError, ValueError):
+    if (tensor := messages.tensor_in(data)) is None:
         return None
-    shape = [side.size for side in proto.tensor_shape.dim]
-    if not proto.tensor_content or len(proto.tensor_content) != math.prod(shape) * dtype.size:
-        return None
+    shape, dtype = list(tensor.shape), tensor.dtype
     if len(shape) not in (2, 3) or dtype.name not in headers.DTYPES:
         raise ValueError(
             f"{key!r} holds a serialized tensor, {dtype.name} of shape {tuple(shape)}. An image "

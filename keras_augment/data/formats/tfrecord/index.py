@@ -1,15 +1,18 @@
 """Counts and locates the records in a set of TFRecord files."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from keras_augment.data.core.index import (
+    FILE,
     UNKNOWN,
     Container,
     Counting,
+    Item,
     Segment,
     Sizes,
     StreamedIndex,
@@ -40,12 +43,12 @@ class TFRecordIndex(StreamedIndex):
     ) -> None:
         sample, class_names = known.sample, known.given.class_names
         self.catalog, self.sample, self.schema = catalog, sample, schema
-        self._described = known.described
+        self._described, self.read_at = known.described, framing.read_at
         masks = [INSTANCE_MASKS] if schema.has_instance_masks else []
         self.per_object = frozenset(schema.per_object + masks)
         if catalog.manifest:
             self.keypoint_pairs = catalog.manifest.keypoint_pairs
-            ids, table = catalog.manifest.category_ids, (schema.renumbering or {}).get(BOX_LABELS)
+            ids, table = catalog.manifest.category_ids, schema.table_for(BOX_LABELS)
             self.category_ids = ids and renumbering.category_ids(ids, table, len(class_names or ()))
             self.ignored_class = catalog.manifest.ignored_class
         self.lacks_masks = schema.lacks_masks
@@ -63,12 +66,14 @@ class TFRecordIndex(StreamedIndex):
     def unread_features(self, data: bytes) -> dict[str, np.ndarray]:
         return unread.features_of(data, self.schema, self._described)
 
+    def items_in(self, file: int) -> Iterator[Item | None]:
+        for found in framing.read(self.files[file], self.catalog.max_record_bytes):
+            yield None if isinstance(found, Problem) else (file * FILE + found.index, found.data)
+
     def count(self) -> int:
         return self._trusted_count or total(self._readable)
 
     def segments(self, counting: Counting) -> list[Segment]:
-        if counting == "sound":
-            return self.catalog.checked[0]
         if (counting == "stated" and self._trusted_count) or (
             counting == "none" and not self._skips
         ):

@@ -7,11 +7,12 @@ from typing import Any
 
 from keras_augment.arguments import describe, is_sequence, option
 from keras_augment.data.codecs import headers
+from keras_augment.data.codecs.features import SHAPE_SUFFIX
+from keras_augment.data.codecs.instances import class_dtype_for
 from keras_augment.data.formats.tfrecord import image_inference, tfds
 from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.formats.tfrecord.evidence import Evidence
 from keras_augment.data.formats.tfrecord.schema import Feature, Schema
-from keras_augment.data.tfdata.decoders.instances import class_dtype_for
 
 _LABEL_KEYS = (keys.LABEL, "class", "label", "labels", "target")
 _NAME_KEYS = (
@@ -137,7 +138,7 @@ def _feature(known: Evidence, argument: str, key: str, stored: Mapping[str, Any]
     shape: list[int | None] = (
         [] if single and not in_sequence and not is_sequence(default) else [None]
     )
-    if ranks := {len(values) for values in sample.values(key + keys.SHAPE_SUFFIX)}:
+    if ranks := {len(values) for values in sample.values(key + SHAPE_SUFFIX)}:
         shape = [None] * max(ranks)
     return Feature(key, kind, shape, kind, default, in_sequence)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from keras_augment.arguments import is_integer
+from keras_augment.data.core.fields import IMAGE_IDS
 from keras_augment.data.files.paths import is_remote
-from keras_augment.data.tfdata.columns import IMAGE_IDS
 
 VERSION = 1
 SUFFIX = "-manifest.json"

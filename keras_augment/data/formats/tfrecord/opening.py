@@ -1,12 +1,9 @@
 """Opens a set of TFRecord files: works out their layout from a sample, and tries it on that."""
 
-import contextlib
-import functools
-from collections.abc import Sequence
 from typing import Any
 
 from keras_augment.arguments import option
-from keras_augment.data import diagnosis
+from keras_augment.data.core.fields import Format, Record
 from keras_augment.data.core.index import FILE, Size, Sizes
 from keras_augment.data.core.problems import Damaged, Problem, report, report_total_loss, way_out
 from keras_augment.data.core.reader import Identity, Reader
@@ -15,12 +12,10 @@ from keras_augment.data.formats.tfrecord import tfds
 from keras_augment.data.formats.tfrecord.catalog import Catalog
 from keras_augment.data.formats.tfrecord.classes import Classes
 from keras_augment.data.formats.tfrecord.evidence import Evidence, Overrides
+from keras_augment.data.formats.tfrecord.fields import format_of
 from keras_augment.data.formats.tfrecord.index import TFRecordIndex
 from keras_augment.data.formats.tfrecord.inference import infer
 from keras_augment.data.formats.tfrecord.sample import Sample
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.columns import Decoder, images_in
-from keras_augment.data.tfdata.decoders import features as parsing
 
 _DECODED_AT_START = 2  # records
 
@@ -59,15 +54,16 @@ def open_records(
     schema = infer(known)
     classes = Classes(catalog, known, schema)
     schema = schema.as_settled_by(saved) if saved else classes.numbered(on_error)
-    decode = functools.partial(parsing.decode, schema=schema, max_pixels=max_pixels)
-    seen = _sizes_in([data for _, _, data in records], decode)
+    format = format_of(schema, max_pixels)
+    seen = [size for _, _, data in records if (size := _size_in(data, format))]
     sizes = _with_promises(seen, known, schema, on_error)
     index = TFRecordIndex(catalog, known, schema, classes, sizes, num_records, on_error)
     settings = schema, given.image_shape, on_error, max_pixels, catalog.max_record_bytes
-    reader = Reader(index, decode, Identity(catalog.location, settings))
+    reader = Reader(index, format, Identity(catalog.location, settings))
 
     def problem(file: str, number: int, data: bytes) -> Problem | None:
-        return diagnosis.problem_with(reader, catalog.files.index(file) * FILE + number, data)
+        outcome = reader.attempt(catalog.files.index(file) * FILE + number, data)
+        return outcome if isinstance(outcome, Problem) else None
 
     # Under "skip" too, a mistaken argument shows now, as a sample with no readable record.
     if on_error == "raise" or all(problem(*record) for record in records):
@@ -79,14 +75,11 @@ def open_records(
     return reader
 
 
-def _sizes_in(records: Sequence[bytes], decode: Decoder) -> list[Size]:
-    """Returns the image sizes of those records that have a readable one."""
-    with contextlib.suppress(tf.errors.OpError), tf.init_scope(), tf.device("CPU"):
-        images = images_in(decode(tf.constant(records)))
-        return list(map(tuple, images.sizes.numpy().tolist()))
-    if len(records) == 1:
-        return []
-    return [size for record in records for size in _sizes_in([record], decode)]
+def _size_in(data: bytes, format: Format) -> Size | None:
+    try:
+        return Record(format, data).size
+    except ValueError:
+        return None
 
 
 def _with_promises(seen: list[Size], known: Evidence, schema: keys.Schema, on_error: str) -> Sizes:

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from keras_augment.arguments import option
+from keras_augment.data.codecs.features import DROPPED
 from keras_augment.data.core import labels
-from keras_augment.data.tfdata.columns import CLASS_MASKS
-from keras_augment.engine.points import BOX_LABELS
+from keras_augment.engine.points import BOX_LABELS, CLASS_MASKS
 
 Table = list[int]
 
-DROPPED = -2  # in a table, for a class that the given names lack. -1 is padding
 TARGETS = ("labels", BOX_LABELS, CLASS_MASKS)  # the keys that hold classes
 
 

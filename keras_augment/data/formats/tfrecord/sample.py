@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from keras_augment.arguments import option
+from keras_augment.data.codecs.messages import LISTS, NOT_AN_EXAMPLE, parsed
 from keras_augment.data.core.problems import Problem
-from keras_augment.data.lazy import tf
 
-_KINDS = {"bytes_list": "string", "int64_list": "int64", "float_list": "float32"}
-NOT_AN_EXAMPLE = "it is not a tf.train.Example whose features have the types of the first records'."
+_KINDS = {name: kind for kind, name in LISTS.items()}
 
 
 @dataclass(frozen=True)
@@ -24,9 +23,7 @@ class Example:
     @classmethod
     def parse(cls, data: bytes) -> "Example | None":
         """Parses an Example or a SequenceExample, whose context is stored like an Example."""
-        try:
-            message = tf.train.SequenceExample.FromString(data)
-        except Exception:  # protobuf's DecodeError, and UnicodeDecodeError for a key
+        if (message := parsed("Example", data)) is None:
             return None
         lists = {key: steps.feature for key, steps in message.feature_lists.feature_list.items()}
         values: dict[str, list[Any]] = {}
@@ -43,11 +40,11 @@ class Sample:
     """Holds the first records of a few files, which are given as (file, number, bytes)."""
 
     def __init__(self, records: Sequence[tuple[str, int, bytes]]) -> None:
-        parsed = [(file, index, Example.parse(data)) for file, index, data in records]
+        found = [(file, index, Example.parse(data)) for file, index, data in records]
         self.mean_bytes = sum(len(data) for _, _, data in records) // max(len(records), 1)
-        self.problems = [Problem(f, i, NOT_AN_EXAMPLE) for f, i, example in parsed if not example]
-        self.places = [(file, index) for file, index, example in parsed if example]
-        self.examples = [example for _, _, example in parsed if example]
+        self.problems = [Problem(f, i, NOT_AN_EXAMPLE) for f, i, example in found if not example]
+        self.places = [(file, index) for file, index, example in found if example]
+        self.examples = [example for _, _, example in found if example]
         self.kinds = {k: kind for e in reversed(self.examples) for k, kind in e.kinds.items()}
 
     def values(self, key: str) -> list[list[Any]]:

@@ -15,7 +15,6 @@ BOX_SIDES = tuple(f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax
 BOX_LABEL, BOX_TEXT = "image/object/class/label", "image/object/class/text"
 FILE_NAME, ORIGINAL_SIZE = "image/filename", "image/original_size"
 MASK_RUNS = "image/object/mask/counts"  # COCO's compressed run lengths, for each box
-SHAPE_SUFFIX = "/shape"  # of the key that holds the shape of a feature with several axes
 SIZE_KEYS = (
     (HEIGHT, "height", "rows", "image_height"),
     (WIDTH, "width", "cols", "image_width"),
@@ -84,10 +83,8 @@ class Schema:
     renumbering: dict[str, list[int]] | None = None
     class_count: int | None = None  # where the labels are checked against it
 
-    def has_vectors(self) -> bool:
-        """Returns whether a label has a value for each class, as a one-hot vector does."""
-        table = (self.renumbering or {}).get("labels")
-        return bool(self.label and self.label.shape == [len(table) if table else self.class_count])
+    def table_for(self, key: str) -> list[int] | None:
+        return (self.renumbering or {}).get(key)
 
     def has_named_classes(self, target: str) -> bool:
         """Returns whether each of this target's values must be one of `class_count` classes."""

@@ -7,22 +7,20 @@ from typing import Any, cast
 import keras
 
 from keras_augment import arguments
-from keras_augment.backend import Tensor
+from keras_augment.backend.internals import without_autograph
 from keras_augment.configs import Configured
 from keras_augment.data.codecs.headers import DTYPES
 from keras_augment.data.core.problems import MAX_PIXELS, MAX_RECORD_BYTES
-from keras_augment.data.core.reader import Reader, element_spec
+from keras_augment.data.core.reader import Reader
 from keras_augment.data.files.paths import PathLike
 from keras_augment.data.formats.tfrecord import discovery
 from keras_augment.data.formats.tfrecord.catalog import Catalog
 from keras_augment.data.formats.tfrecord.evidence import Overrides
+from keras_augment.data.formats.tfrecord.fields import format_of
 from keras_augment.data.formats.tfrecord.index import TFRecordIndex
 from keras_augment.data.formats.tfrecord.opening import open_records
 from keras_augment.data.formats.tfrecord.schema import Schema
-from keras_augment.data.lazy import tf, traced_as_written
 from keras_augment.data.source import Source
-from keras_augment.data.tfdata.columns import Columns, stack, taken
-from keras_augment.data.tfdata.decoders import features as parsing
 from keras_augment.engine import inputs as io
 
 
@@ -125,46 +123,32 @@ class TFRecordSource(Source, Configured):
 
     @property
     def _reader(self) -> Reader:  # type: ignore[override]
-        return traced_as_written(self._open)()
+        return self._open()
 
     def __dir__(self) -> list[str]:
         # Keras reads every attribute of a layer that it saves, and these would read all the files.
-        hidden = "names", "_roster", "_readable", "_originals"
+        hidden = "names", "_roster", "_readable", "_tally"
         return [name for name in super().__dir__() if name not in hidden]
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "schema": self._schema.as_config()}
 
-    @traced_as_written
+    @without_autograph
     def __call__(self, serialized: Any, **kwargs: Any) -> Any:
         if isinstance(serialized, keras.KerasTensor):
             return super().__call__(serialized, **kwargs)
         return self.call(serialized)
 
     def call(self, serialized: Any) -> dict[str, Any]:
-        serialized = tf.convert_to_tensor(serialized)
-        if serialized.dtype != tf.string or serialized.shape.rank not in (0, 1):
-            raise ValueError(
-                "TFRecordSource takes one serialized tf.train.Example, or a vector of them. "
-                f"Received {serialized.dtype.name} of shape {serialized.shape}."
-            )
-        flat = stack(self._decode(tf.reshape(serialized, [-1])), None)
-        if serialized.shape.rank == 0:
-            return dict(io.unflatten({name: array[0] for name, array in flat.items()}, {}))
-        count = serialized.shape[0]
-        flat = {name: tf.ensure_shape(a, (count, *a.shape[1:])) for name, a in flat.items()}
-        return dict(io.unflatten(flat, {}))
+        from keras_augment.data.tfdata.layer import parsed
 
-    def _decode(self, serialized: Tensor) -> Columns:
-        return taken(parsing.decode(serialized, schema=self._schema, max_pixels=self._max_pixels))
+        return parsed(serialized, format_of(self._schema, self._max_pixels))
 
     def compute_output_spec(self, serialized: Any, **kwargs: Any) -> Any:
-        lead = tuple(serialized.shape)
-        given = tf.TensorSpec([None], tf.string)
-        specs = traced_as_written(element_spec)(self._decode, given, None).items()
-        return io.unflatten(
-            {n: keras.KerasTensor((*lead, *s.shape), s.dtype.name) for n, s in specs}, {}
-        )
+        format, lead = format_of(self._schema, self._max_pixels), tuple(serialized.shape)
+        fields = {key: format[key] for key in format.usual}
+        flat = {k: keras.KerasTensor((*lead, *f.shape), f.dtype) for k, f in fields.items()}
+        return io.unflatten(flat, {})
 
 
 def _checked_shape(shape: Any) -> tuple[int, ...] | None:

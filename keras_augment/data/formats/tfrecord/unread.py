@@ -4,6 +4,7 @@ import contextlib
 
 import numpy as np
 
+from keras_augment.data.codecs.features import SHAPE_SUFFIX
 from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.formats.tfrecord import tfds
 from keras_augment.data.formats.tfrecord.sample import Example
@@ -22,8 +23,8 @@ def features_of(data: bytes, schema: Schema, described: tfds.Features) -> dict[s
     read |= {*schema.band_keys, *schema.box_keys, *keys.DESCRIPTIONS, *(f.key for f in features)}
     found = {}
     for key, values in example.values.items():
-        kind, shape = example.kinds[key], example.values.get(key + keys.SHAPE_SUFFIX)
-        owner = key.removesuffix(keys.SHAPE_SUFFIX)
+        kind, shape = example.kinds[key], example.values.get(key + SHAPE_SUFFIX)
+        owner = key.removesuffix(SHAPE_SUFFIX)
         is_shape = owner != key and (owner in example.values or owner in read or 0 in values)
         is_shape = is_shape or (key in _OF_THE_SHAPE and len(values) < 5)
         if key in read or not values or (is_shape and kind == "int64"):

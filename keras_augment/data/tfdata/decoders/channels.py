@@ -1,7 +1,9 @@
 """Converts images from one number of channels to another, inside a graph."""
 
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
-from keras_augment.data.lazy import tf
+from keras_augment.data.codecs.pixels import GRAY_WEIGHTS
 
 
 def to_channels(image: Tensor, channels: int, *, over_white: bool = False) -> Tensor:
@@ -20,8 +22,7 @@ def to_channels(image: Tensor, channels: int, *, over_white: bool = False) -> Te
     if channels > 2 and stored < 3:
         color = tf.concat([color] * 3, -1)
     elif channels < 3 and stored > 2:
-        weights = tf.constant([19595, 38470, 7471], tf.float64) / 65536
-        gray = tf.reduce_sum(tf.cast(color, tf.float64) * weights, -1, keepdims=True)
+        gray = tf.reduce_sum(tf.cast(color, tf.float64) * GRAY_WEIGHTS, -1, keepdims=True)
         color = tf.cast(gray + 0.5 * image.dtype.is_integer, image.dtype)
     if channels in (1, 3):
         return color

@@ -1,22 +1,22 @@
 """Decodes clips that are stored as an image file for each frame, inside a graph."""
 
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.checks import require
 from keras_augment.data.tfdata.columns import Images
-from keras_augment.data.tfdata.loops import for_each
+from keras_augment.data.tfdata.loops import for_each, require
 
 
 class Clips(Images):
     """Groups `frames` into clips of `counts` each. Stacking pads short clips with black frames."""
 
     def __init__(self, frames: Images, counts: Tensor) -> None:
-        counts = require(tf.cast(counts, tf.int32), counts > 0, "its clip has no frame.")
+        counts = require(tf.cast(counts, tf.int32), counts > 0)
         self._frames, self._counts, self.dtype = frames, counts, frames.dtype
         self._starts = tf.cumsum(counts, exclusive=True)
         sizes = tf.gather(frames.sizes, self._starts)
         alike = tf.repeat(sizes, counts, axis=0) == frames.sizes
-        self.sizes = require(sizes, alike, "the frames of its clip differ in size.")
+        self.sizes = require(sizes, alike)
 
     def row(self, number: Tensor) -> Tensor:
         start, count = tf.gather(self._starts, number), tf.gather(self._counts, number)

@@ -1,36 +1,21 @@
 """Decodes images inside a graph. It tells their format by their bytes, not by a name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
-from keras_augment.arguments import option
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
-from keras_augment.data.codecs.headers import too_many_pixels
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.checks import failing_because, require
+from keras_augment.data.codecs.images import JPEG, PNG, PNG_BITS, PixelFormat
 from keras_augment.data.tfdata.columns import Images, Locate, Window
 from keras_augment.data.tfdata.decoders import png, transparency
 from keras_augment.data.tfdata.decoders.channels import to_channels
 from keras_augment.data.tfdata.decoders.png import first_bytes, numbers_at
-from keras_augment.data.tfdata.loops import OfRow, for_each_kind, rows_where, when
+from keras_augment.data.tfdata.loops import OfRow, for_each_kind, require, rows_where, when
 
-_JPEG, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
-UNDECODABLE = "the image cannot be decoded."
+_JPEG_END = b"\xff\xd9"
 _EXACT = "INTEGER_ACCURATE"  # the default differs from Pillow by up to 21 levels
 _RATIOS = (1, 2, 4, 8)  # by which the JPEG decoder can shrink an image
-
-
-@dataclass(frozen=True)
-class PixelFormat:
-    """Says which channels and dtype a source decodes its images to, and the largest it takes."""
-
-    channels: int
-    dtype: str
-    max_pixels: int
-    may_drop_color: bool = False
-    may_drop_bits: bool = True
-    over_white: bool = True  # whether an image that loses its alpha is first laid over white
 
 
 def reads_webp() -> bool:
@@ -38,37 +23,16 @@ def reads_webp() -> bool:
     return hasattr(tf.raw_ops, "DecodeWebP")
 
 
-def within_limit(data: Tensor, sizes: Tensor, max_pixels: int) -> Tensor:
-    fits = tf.reduce_prod(tf.cast(sizes, tf.float64), 1) <= max_pixels
-    return require(data, fits, *too_many_pixels(sizes[:, 0], sizes[:, 1], max_pixels))
-
-
 def _jpeg_facts(data: Tensor) -> Tensor:
-    with failing_because(UNDECODABLE):
-        return tf.io.extract_jpeg_shape(data, output_type=tf.int64) - [0, 0, 1]
+    return tf.io.extract_jpeg_shape(data, output_type=tf.int64) - [0, 0, 1]
 
 
 def _other_facts(data: Tensor) -> Tensor:
     gif, bmp, webp = (tf.strings.substr(data, 0, len(m)) == m for m in (b"GIF8", b"BM", b"RIFF"))
     head = first_bytes(data)
-    head = require(head, gif | bmp | webp, "it is not a JPEG, PNG, WebP, GIF or BMP image.")
-    cause = "it is a palette BMP, which TensorFlow misreads. Pack it with write_tfrecords."
-    head = require(head, ~bmp | (head[28] >= 24), cause)
-    if not reads_webp():
-        cause = "it is a WebP image, which this TensorFlow cannot decode. Upgrade TensorFlow."
-        head = require(head, ~webp, cause)
-    fields = [
-        (28, 2),
-        (26, 2),
-        (21, 4),
-        (21, 4),
-        (27, 3),
-        (24, 3),
-        (22, 4),
-        (18, 4),
-        (8, 2),
-        (6, 2),
-    ]
+    head = require(head, gif | (bmp & (head[28] >= 24)) | (webp & reads_webp()))
+    of_webp = [(28, 2), (26, 2), (21, 4), (21, 4), (27, 3), (24, 3)]
+    fields = [*of_webp, (22, 4), (18, 4), (8, 2), (6, 2)]
     pairs = tf.reshape(numbers_at(head, fields), (5, 2))  # each with a height and a width
     lossy, lossless, extended, of_bmp, of_gif = tf.unstack(pairs)
     size, webp_kind = lossy % 2**14, head[15]
@@ -114,18 +78,15 @@ class EncodedImages(Images):
     ) -> None:
         self._wanted, self._orientations, self.dtype = wanted, orientations, wanted.dtype
         magic = tf.strings.substr(data, 0, 3)
-        self._is_jpeg, self._is_png = magic == _JPEG, magic == png.SIGNATURE
+        self._is_jpeg, self._is_png = magic == JPEG, magic == PNG
         heads = first_bytes(data)
         facts = _facts(data, heads, self._is_jpeg, self._is_png)
-        self.data = within_limit(data, facts[:, :2], wanted.max_pixels)
+        is_sound = tf.reduce_prod(tf.cast(facts[:, :2], tf.float64), 1) <= wanted.max_pixels
         if wanted.channels < 3 and not wanted.may_drop_color:
-            ways = f"{option('channels', 3)}, or {option('channels', 1)}"
-            cause = f"it has colour, but the first records are gray. Pass {ways}."
-            self.data = require(self.data, facts[:, 2] == 0, cause)
+            is_sound &= facts[:, 2] == 0
         if wanted.dtype == "uint8" and not wanted.may_drop_bits:
-            both = [option("image_dtype", repr(d), as_typed=d) for d in ("uint16", "uint8")]
-            cause = f"it has 16 bits, but the first records have 8. Pass {', or '.join(both)}."
-            self.data = require(self.data, ~self._is_png | (heads[:, png.BITS] <= 8), cause)
+            is_sound &= ~self._is_png | (heads[:, PNG_BITS] <= 8)
+        self.data = require(data, is_sound)
         self.sizes = self._stored_sizes = tf.cast(facts[:, :2], tf.int32)
         if orientations is not None:
             self.sizes = tf.where(orientations[:, None] > 4, self.sizes[:, ::-1], self.sizes)
@@ -146,8 +107,7 @@ class EncodedImages(Images):
 
         def of_row(decode: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
             def upright_pixels(number: Tensor) -> Tensor:
-                with failing_because(UNDECODABLE):
-                    image = self._converted(decode(tf.gather(self.data, number)))
+                image = self._converted(decode(tf.gather(self.data, number)))
                 if self._orientations is None:
                     return image
                 return _upright(image, tf.gather(self._orientations, number))

@@ -1,50 +1,42 @@
 """Paints instance masks from their run lengths (see `runs.py`), inside a graph."""
 
+import numpy as np
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
-from keras_augment.data.codecs.mask_classes import IGNORED_CLASS
-from keras_augment.data.codecs.runs import MISFIT
+from keras_augment.data.codecs import instances as fields
+from keras_augment.data.codecs.instances import ignored_in
+from keras_augment.data.core.fields import RUNS
 from keras_augment.data.core.index import Size
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.checks import failing_because, require
-from keras_augment.data.tfdata.columns import (
-    CLASS_MASKS,
-    Column,
-    Deferred,
-    Images,
-    Offer,
-    images_in,
-    made,
-)
-from keras_augment.data.tfdata.loops import for_each, rows_where
+from keras_augment.data.tfdata.columns import Column, Images
+from keras_augment.data.tfdata.decoders.group import Group, column, once_for_each
+from keras_augment.data.tfdata.decoders.held import rows_of
+from keras_augment.data.tfdata.loops import for_each, require, rows_where
+from keras_augment.data.tfdata.tensors import on_host
 from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS
 
-RUNS = "instance_masks/runs"  # the column of the compressed strings, one for each object
+
+@once_for_each
+def _are_sound(field: fields.Outlines) -> Tensor:
+    return on_host(np.array([not fault for fault in field.converted[1]]))
 
 
-def with_masks(offer: Offer, class_dtype: str, lacks_masks: bool) -> Offer:
-    """Adds instance masks to an offer that has run lengths, and class masks if it has none.
-
-    With `lacks_masks`, an object without run lengths has only a box, whose pixels have no class.
-    """
-    if RUNS not in offer:
-        return offer
-    labels = offer[BOX_LABELS]
-    instances = Deferred(
-        lambda: InstanceMasks(made(offer[RUNS]), made(labels), images_in(offer).sizes), derived=True
-    )
-    boxes = offer[BOXES] if lacks_masks else None
-    classes = Deferred(lambda: _ClassMasks(instances.column, class_dtype, boxes), derived=True)
-    return {CLASS_MASKS: classes, **offer, INSTANCE_MASKS: instances}
+@column.register
+def _outlines(field: fields.Outlines, group: Group) -> Column:
+    rows = require(group.data, tf.gather(_are_sound(field), group.data))
+    return rows_of(field.converted[0], rows)
 
 
-def class_dtype_for(class_count: int | None) -> str:
-    """Returns the dtype for class masks. uint8 must leave `IGNORED_CLASS` free."""
-    return "uint8" if class_count and class_count < IGNORED_CLASS else "int32"
+@column.register
+def _instances(field: fields.Instances, group: Group) -> Column:
+    runs, labels = group.columns([RUNS, BOX_LABELS]).values()
+    return InstanceMasks(runs, labels, group.sizes)
 
 
-def ignored_in(class_dtype: str) -> int:
-    """Returns the value of the pixels that have no class, in class masks that are painted here."""
-    return IGNORED_CLASS if class_dtype == "uint8" else -1
+@column.register
+def _painted(field: fields.PaintedClasses, group: Group) -> Column:
+    boxes = group.of(group.format[BOXES]) if field.lacks_masks else None
+    return _ClassMasks(group.of(group.format[INSTANCE_MASKS]), field.dtype, boxes)
 
 
 class InstanceMasks(Images):
@@ -58,8 +50,7 @@ class InstanceMasks(Images):
     def marked(self, number: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the object and the flat position of each marked pixel in a record's masks."""
         strings = self.runs.row(number)
-        cause = "its instance masks and its boxes differ in number."
-        strings = require(strings, tf.size(strings) == tf.size(self.labels.row(number)), cause)
+        strings = require(strings, tf.size(strings) == tf.size(self.labels.row(number)))
         return _marked(strings, tf.gather(self.sizes, number))
 
     def row(self, number: Tensor) -> Tensor:
@@ -101,10 +92,9 @@ class _ClassMasks(Images):
     Given `boxes`, the background is ignored inside those of the objects that have no mask.
     """
 
-    def __init__(self, instances: Column, dtype: str, boxes: Column | Deferred | None) -> None:
-        assert isinstance(instances, InstanceMasks)
-        self._instances, self.sizes, self.dtype = instances, instances.sizes, dtype
-        self._boxes = None if boxes is None else made(boxes)
+    def __init__(self, instances: InstanceMasks, dtype: str, boxes: Column | None) -> None:
+        self._instances, self._boxes = instances, boxes
+        self.sizes, self.dtype = instances.sizes, dtype
 
     def row(self, number: Tensor) -> Tensor:
         (owners, places), size = self._instances.marked(number), self.sizes[number]
@@ -139,10 +129,9 @@ def _marked(strings: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
     """
     height, width = tf.unstack(tf.cast(size, tf.int64), 2)
     strings = tf.concat([strings, [b""]], 0)  # since TensorFlow's operations fail on none at all
-    with failing_because(MISFIT):
-        lengths = _run_lengths(strings)
+    lengths = _run_lengths(strings)
     fits = (tf.reduce_sum(lengths, 1) == height * width) | (strings == b"")
-    lengths = require(lengths, fits & tf.reduce_all(lengths >= 0, 1), MISFIT)
+    lengths = require(lengths, fits & tf.reduce_all(lengths >= 0, 1))
 
     ends = tf.cumsum(lengths, 1)
     firsts, ends = ends[:, :-1:2], ends[:, 1::2]
@@ -159,11 +148,7 @@ def _marked(strings: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _run_lengths(strings: Tensor) -> Tensor:
-    """Decodes COCO's compressed strings to a row of run lengths each, padded with zeros.
-
-    A character, less 48, holds five bits of a signed number, lowest first, and a sixth that says
-    whether more follow. From the fourth on, a number is the difference to the run two before it.
-    """
+    """Decodes strings as `runs.marked` does, to a row of run lengths each, padded with zeros."""
     codes = tf.cast(tf.io.decode_raw(tf.strings.reduce_join(strings), tf.uint8), tf.int64) - 48
     is_last = codes < 32
     digits = codes % 32 - 32 * tf.cast(is_last & (codes >= 16), tf.int64)

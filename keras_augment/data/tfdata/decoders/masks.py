@@ -1,13 +1,13 @@
 """Decodes PNG segmentation masks to class indices, inside a graph."""
 
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
+from keras_augment.data.codecs.images import PNG, PNG_BITS
 from keras_augment.data.codecs.mask_classes import COLOR_WEIGHTS, MaskClasses
-from keras_augment.data.codecs.pixels import COLOR_MASK
-from keras_augment.data.lazy import tf
-from keras_augment.data.tfdata.checks import failing_because, require
 from keras_augment.data.tfdata.columns import Images
 from keras_augment.data.tfdata.decoders import png
-from keras_augment.data.tfdata.loops import when
+from keras_augment.data.tfdata.loops import require, when
 
 
 class Masks(Images):
@@ -21,23 +21,11 @@ class Masks(Images):
     ) -> None:
         self.sizes, self.dtype = sizes, table.dtype if table else dtype
         self._is_wide, self._table = dtype != "uint8", table
-        data = require(
-            data,
-            tf.strings.substr(data, 0, 3) == png.SIGNATURE,
-            "its mask is missing or not a PNG.",
-        )
         heads = png.first_bytes(data)
-        self._bits, self._kinds = tf.cast(heads[:, png.BITS], tf.int32), heads[:, png.KIND]
-        own = png.sizes(heads)
-        self._data = require(
-            data,
-            tf.reduce_all(own == tf.cast(sizes, tf.int64), 1),
-            *("its mask is ", own[:, 0], "x", own[:, 1]),
-            *(", but its image ", sizes[:, 0], "x", sizes[:, 1], "."),
-        )
-        if dtype == "uint8":
-            cause = "its mask has 16 bits, but the first ones have 8. Save them all alike."
-            self._data = require(self._data, self._bits <= 8, cause)
+        self._bits, self._kinds = tf.cast(heads[:, PNG_BITS], tf.int32), heads[:, png.KIND]
+        is_sound = tf.reduce_all(png.sizes(heads) == tf.cast(sizes, tf.int64), 1)
+        is_sound &= (tf.strings.substr(data, 0, 3) == PNG) & (self._is_wide | (self._bits <= 8))
+        self._data = require(data, is_sound)
 
     def row(self, number: Tensor) -> Tensor:
         if self._table is None:
@@ -46,11 +34,10 @@ class Masks(Images):
             stored = _decoded(tf.gather(self._data, number), 3, "uint8")
             codes = sum(stored[..., c : c + 1] * weight for c, weight in enumerate(COLOR_WEIGHTS))
         else:
-            stored = codes = self._values(number)
+            codes = self._values(number)
         values, flat = tf.constant(self._table.values), tf.reshape(codes, [-1])
         places = tf.minimum(tf.searchsorted(values, flat), len(self._table.values) - 1)
-        shown = tf.unstack(tf.reshape(stored, (-1, stored.shape[-1])), axis=1)
-        places = require(places, tf.gather(values, places) == flat, *self._table.unlisted(*shown))
+        places = require(places, tf.gather(values, places) == flat)
         classes = tf.gather(tf.constant(self._table.classes, self.dtype), places)
         return tf.ensure_shape(tf.reshape(classes, tf.shape(codes)), (None, None, 1))
 
@@ -63,7 +50,7 @@ class Masks(Images):
         def color() -> Tensor:
             file = when(kind == 3, lambda: png.with_identity_palette(data), data)
             rgb = _decoded(file, 3, stored)
-            return require(rgb[..., :1], tf.reduce_all(rgb == rgb[..., :1]), COLOR_MASK)
+            return require(rgb[..., :1], rgb == rgb[..., :1])
 
         is_gray = kind % 4 == 0
         levels = when(is_gray, lambda: _decoded(data, 1, stored), tf.zeros((0, 0, 1), tf.int32))
@@ -73,5 +60,4 @@ class Masks(Images):
 
 
 def _decoded(file: Tensor, channels: int, dtype: str) -> Tensor:
-    with failing_because("its mask cannot be decoded."):
-        return tf.cast(tf.io.decode_png(file, channels, dtype), tf.int32)
+    return tf.cast(tf.io.decode_png(file, channels, dtype), tf.int32)

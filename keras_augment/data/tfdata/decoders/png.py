@@ -1,19 +1,16 @@
 """Looks into the bytes of PNG files, inside a graph."""
 
-import struct
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
+import tensorflow as tf
 
 from keras_augment.backend import Tensor
-from keras_augment.data.lazy import tf
+from keras_augment.data.codecs.pixels import png_chunk
 
-SIGNATURE = b"\x89PN"
-BITS, KIND = 24, 25  # where the header states the bit depth and the colour type
+KIND = 25  # where the header states the colour type
 
-_PALETTE = b"PLTE" + bytes(value for value in range(256) for _ in range(3))
-_IDENTITY_PALETTE = struct.pack(">I", 768) + _PALETTE + struct.pack(">I", zlib.crc32(_PALETTE))
+_IDENTITY_PALETTE = png_chunk(b"PLTE" + bytes(value for value in range(256) for _ in range(3)))
 
 
 def first_bytes(data: Tensor) -> Tensor:

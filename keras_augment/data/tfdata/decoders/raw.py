@@ -1,9 +1,9 @@
 """Reads images that are stored as plain numbers, inside a graph."""
 
-from collections.abc import Sequence
+import tensorflow as tf
 
 from keras_augment.backend import Tensor
-from keras_augment.data.lazy import tf
+from keras_augment.data.codecs.images import Unencoded
 from keras_augment.data.tfdata.columns import Images
 from keras_augment.data.tfdata.decoders.channels import to_channels
 
@@ -19,19 +19,9 @@ def as_numbers(data: Tensor, dtype: str) -> Tensor:
 class RawImages(Images):
     """Reshapes images or clips that each lie flat at the start of a row of `values`."""
 
-    def __init__(
-        self,
-        values: Tensor,
-        shapes: Tensor,
-        known_shape: Sequence[int | None],
-        channels_first: bool,
-        channels: int,
-        over_white: bool = False,
-    ) -> None:
-        self._over_white = over_white
-        self._values, self._shapes, self._known_shape = values, shapes, known_shape
-        self._channels_first, self._channels = channels_first, channels
-        self.sizes = tf.cast(shapes[:, -2:] if channels_first else shapes[:, -3:-1], tf.int32)
+    def __init__(self, values: Tensor, shapes: Tensor, field: Unencoded) -> None:
+        self._values, self._shapes, self._field = values, shapes, field
+        self.sizes = tf.cast(shapes[:, -2:] if field.channels_first else shapes[:, -3:-1], tf.int32)
         self.dtype = values.dtype.name
 
     def row(self, number: Tensor) -> Tensor:
@@ -46,8 +36,8 @@ class RawImages(Images):
         )
 
     def _shaped(self, values: Tensor, shape: Tensor, lead: list[None]) -> Tensor:
-        pixels = tf.ensure_shape(tf.reshape(values, shape), [*lead, *self._known_shape])
-        if self._channels_first:
+        pixels = tf.ensure_shape(tf.reshape(values, shape), [*lead, *self._field.stored_shape])
+        if self._field.channels_first:
             *others, channels, rows, columns = range(pixels.shape.rank)
             pixels = tf.transpose(pixels, [*others, rows, columns, channels])
-        return to_channels(pixels, self._channels, over_white=self._over_white)
+        return to_channels(pixels, self._field.shape[-1] or 0, over_white=self._field.over_white)

@@ -1,7 +1,8 @@
 """Finds the transparent images and pixels among encoded files, inside a graph."""
 
+import tensorflow as tf
+
 from keras_augment.backend import Tensor
-from keras_augment.data.lazy import tf
 from keras_augment.data.tfdata.decoders import png
 from keras_augment.data.tfdata.decoders.channels import to_channels
 from keras_augment.data.tfdata.loops import when

@@ -1,20 +1,17 @@
 """Finds the records that are copies of one image, which a split must keep together."""
 
+import hashlib
 import re
 from collections import Counter
 
 import numpy as np
 
-from keras_augment.backend import Tensor
-from keras_augment.data.core import survey
+from keras_augment.data.codecs.files import contents
+from keras_augment.data.codecs.pixels import PictureFile
+from keras_augment.data.core.fields import Record
 from keras_augment.data.core.reader import Reader
-from keras_augment.data.core.roster import Roster
-from keras_augment.data.lazy import tf, traced_as_written
-from keras_augment.data.tfdata import guard
-from keras_augment.data.tfdata.columns import images_in
-from keras_augment.data.tfdata.decoders.encoded import EncodedImages
-from keras_augment.data.tfdata.loops import for_each
-from keras_augment.data.tfdata.order import Order
+from keras_augment.data.reading import survey
+from keras_augment.data.reading.roster import Roster
 
 # Roboflow exports several augmented versions of "x.jpg", each as "x_jpg.rf.HASH.jpg".
 _VERSION = re.compile(rb"\.rf\.[^./\\]+(\.\w+)?$")
@@ -22,7 +19,8 @@ _VERSION = re.compile(rb"\.rf\.[^./\\]+(\.\w+)?$")
 
 def of(reader: Reader, roster: Roster) -> np.ndarray:
     """Returns, for each record, the name of the image that it is a copy or a version of."""
-    return joined(roster, _fingerprints(reader))
+    found = survey.results(reader, _fingerprint, "Looking for copies", decodes=True)
+    return joined(roster, dict(found))
 
 
 def joined(roster: Roster, fingerprints: dict[int, bytes]) -> np.ndarray:
@@ -52,22 +50,10 @@ def joined(roster: Roster, fingerprints: dict[int, bytes]) -> np.ndarray:
     return np.array(list(map(first, names)), object)[repeats]
 
 
-@traced_as_written
-def _fingerprints(reader: Reader) -> dict[int, bytes]:
-    """Hashes each image as it is stored, without decoding it. A damaged one has no entry."""
-
-    def hashed(ids: Tensor, data: Tensor) -> dict[str, Tensor]:
-        images = images_in(reader.columns(ids, data, ["images"]))
-        if isinstance(images, EncodedImages):
-            return {"ids": ids, "hashes": tf.fingerprint(images.data)}
-        hashes = for_each(lambda row: tf.fingerprint(images.row(row)[None]), tf.size(ids), "uint8")
-        return {"ids": ids, "hashes": hashes[:, 0]}
-
-    order = Order.of(reader.index)
-    with tf.init_scope():
-        groups = guard.skipping(survey.groups_of(order), hashed)
-        return {
-            id_: digest.tobytes()
-            for group in survey.shown(groups, order.count, "Looking for copies")
-            for id_, digest in zip(group["ids"].tolist(), group["hashes"], strict=True)
-        }
+def _fingerprint(record: Record) -> bytes:
+    """Hashes an image as it is stored, without decoding it."""
+    stored = record.format.images.undecoded(record)
+    if isinstance(stored, PictureFile):
+        stored = contents(stored.path)
+    data = stored if isinstance(stored, bytes) else np.ascontiguousarray(stored).data
+    return hashlib.sha1(data, usedforsecurity=False).digest()

@@ -9,9 +9,8 @@ import numpy as np
 
 from keras_augment.arguments import is_integer, refuse
 from keras_augment.data.core.index import ListedIndex, PickedStream, Sizes, StreamedIndex
-from keras_augment.data.core.reader import Reader, on_host
-from keras_augment.data.core.roster import Roster
-from keras_augment.data.lazy import tf
+from keras_augment.data.core.reader import Reader
+from keras_augment.data.reading.roster import Roster
 
 
 def checked_indices(indices: Any, count: int) -> np.ndarray:
@@ -97,18 +96,7 @@ def picked(origin: Reader, ids: np.ndarray, title: Any = None) -> Reader:
     assert isinstance(origin.index, ListedIndex)
     by_id = np.argsort(origin.index.ids)
     rows = by_id[np.searchsorted(origin.index.ids, ids, sorter=by_id)]
-    table, files = on_host(rows), origin.as_files
+    sizes = Sizes.of(origin.index.sizes.seen[rows], certain=True)
     return replace(
-        reader,
-        index=_PickedRows(origin.index, rows),
-        decode=lambda chosen: origin.decode(tf.gather(table, chosen)),
-        as_files=files and replace(files, record=lambda row: files.record(rows[row])),
+        reader, index=ListedIndex.after(origin.index, ids, origin.index.rows[rows], sizes)
     )
-
-
-class _PickedRows(ListedIndex):
-    """Picks some rows of another index. They keep their ids, and so their random draws."""
-
-    def __init__(self, origin: ListedIndex, rows: np.ndarray) -> None:
-        self.take_after(origin, origin.ids[rows])
-        self.sizes = Sizes.of(origin.sizes.seen[rows], certain=True)

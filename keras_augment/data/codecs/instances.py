@@ -1,0 +1,111 @@
+"""Decodes the fields of objects' masks: their outlines, their pixels, and class masks from those."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from keras_augment.data.codecs import runs
+from keras_augment.data.codecs.held import Held
+from keras_augment.data.codecs.mask_classes import IGNORED_CLASS
+from keras_augment.data.core.fields import RUNS, Field, Images, Record, Shape
+from keras_augment.data.core.index import Size
+from keras_augment.data.files.workers import outcomes
+from keras_augment.engine.points import BOX_LABELS, BOXES, CLASS_MASKS, INSTANCE_MASKS
+
+
+def with_masks(fields: dict[str, Field], class_dtype: str, lacks_masks: bool) -> dict[str, Field]:
+    """Adds instance masks to fields that have run lengths, and class masks if they have none."""
+    if RUNS not in fields:
+        return fields
+    classes = PaintedClasses(dtype=class_dtype, lacks_masks=lacks_masks)
+    return {CLASS_MASKS: classes, **fields, INSTANCE_MASKS: Instances()}
+
+
+def class_dtype_for(class_count: int | None) -> str:
+    """Returns a mask dtype that holds the background, these classes and the ignored one."""
+    return "uint8" if class_count and class_count < IGNORED_CLASS else "int32"
+
+
+def ignored_in(class_dtype: str) -> int:
+    """Returns the value of the pixels that have no class, in class masks that are painted here."""
+    return IGNORED_CLASS if class_dtype == "uint8" else -1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outlines(Field):
+    """Converts the outlines in annotations to run lengths."""
+
+    images: Sequence[tuple[list[runs.Outline | None], Size, Path | None]]  # see `runs.of_outlines`
+    dtype: str = "string"
+    shape: Shape = (None,)
+    on_request: bool = True
+
+    def decode(self, record: Record) -> np.ndarray:
+        return np.array(runs.of_outlines(*self.images[record.data]), object)
+
+    def undecoded(self, record: Record) -> runs.Runs:
+        strings, faults = self.converted
+        return runs.Runs(strings.decode(record), faults[record.data])
+
+    @functools.cached_property
+    def converted(self) -> tuple[Held, list[str]]:
+        """The run lengths of all the images, and for each its fault or "". This is slow."""
+        done = outcomes(runs.of_outlines, self.images)
+        found = list(tqdm(done, "Encoding masks", len(self.images), False, delay=3, disable=None))
+        counts = np.array([len(outlines) for outlines, _, _ in self.images], "int64")
+        lists = (
+            [b""] * count if isinstance(each, ValueError) else each
+            for count, each in zip(counts, found, strict=True)
+        )
+        strings = np.array(list(itertools.chain.from_iterable(lists)), object)
+        faults = [str(each) if isinstance(each, ValueError) else "" for each in found]
+        return Held.of(strings, counts), faults
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Instances(Images):
+    """Paints a mask of 0 and 1 for each object."""
+
+    dtype: str = "uint8"
+    shape: Shape = (None, None, None)
+    is_derived = True
+
+    def shape_at(self, size: Size | None) -> Shape:
+        return (None, *(size or (None, None)))
+
+    def decode(self, record: Record) -> np.ndarray:
+        masks = np.zeros((len(_runs_of(record)), *record.size), self.dtype)
+        for mask, counts in zip(masks, record[RUNS], strict=True):
+            mask.T.flat[runs.marked(counts, record.size)] = 1
+        return masks
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PaintedClasses(Images):
+    """Paints class masks: 0 for the background, and else the last object's label plus 1."""
+
+    lacks_masks: bool  # whether an object without run lengths has a box whose pixels have no class
+    shape: Shape = (None, None, 1)
+    is_derived = True
+
+    def decode(self, record: Record) -> np.ndarray:
+        mask, strings = np.zeros(record.size, self.dtype), _runs_of(record)
+        for counts, label in zip(strings, record[BOX_LABELS], strict=True):
+            mask.T.flat[runs.marked(counts, record.size)] = label + 1
+        y, x = (np.arange(side) + 0.5 for side in record.size)
+        for left, top, right, bottom in record[BOXES][strings == b""] if self.lacks_masks else ():
+            inside = ((top <= y) & (y <= bottom))[:, None] & (left <= x) & (x <= right)
+            mask[inside & (mask == 0)] = ignored_in(self.dtype)
+        return mask[..., None]
+
+
+def _runs_of(record: Record) -> np.ndarray:
+    strings: np.ndarray = record[RUNS]
+    if len(strings) != len(record[BOX_LABELS]):
+        raise ValueError("its instance masks and its boxes differ in number.")
+    return strings

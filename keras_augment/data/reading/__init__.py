@@ -1,0 +1,1 @@
+"""Goes through a source's records with the codecs, and chooses among them."""

@@ -1,0 +1,79 @@
+"""Finds what a source knows of its targets, for a pipeline that does not say."""
+
+import itertools
+import weakref
+from collections import defaultdict
+from typing import Any
+
+from keras_augment.data.core.fields import ORIGINAL_SIZES, Field, ImageSize
+from keras_augment.data.core.index import Size, StreamedIndex
+from keras_augment.data.core.reader import Reader
+from keras_augment.data.reading import survey
+from keras_augment.data.reading.selection import Selection
+from keras_augment.engine import inputs as io
+from keras_augment.engine.facts import Facts
+from keras_augment.engine.program import Program, no_such_class
+
+_CHECKED_BYTES = 2**28  # of stored records, whose labels are read before a dataset starts
+_highest: weakref.WeakKeyDictionary[Reader, dict[int | None, int]] = weakref.WeakKeyDictionary()
+
+
+def informed(program: Program, reader: Reader, selection: Selection) -> Program:
+    """The pipeline, with what the source knows of its targets. Raises if they do not agree."""
+    with_labels = "labels" in selection.kept
+    stated = program.stated_classes if with_labels else None
+    if stated and (label := label_beyond(reader, stated)):
+        raise ValueError(no_such_class(f"The source's label {label}", stated))
+    program = program.knowing(facts_of(reader, program, with_labels=with_labels))
+    size = reader.index.sizes.common or (None, None)
+    given: dict[str, Any] = dict.fromkeys(selection.offered)
+    given |= {key: reader.format[key] for key in selection.kept}
+    given["images"] = Field(dtype="uint8", shape=(*size, None))
+    io.check_keys(given, program.settings.for_sources(), moves=program.moves or program.mixes)
+    return program
+
+
+def facts_of(reader: Reader, program: Program, *, with_labels: bool) -> Facts:
+    """The classes are counted only for a pipeline that needs their number, since it takes time."""
+    index, count = reader.index, None
+    if with_labels and program.mixes and not program.stated_classes and _has_classes(reader):
+        # The parts of a holdout must agree, even if one of them lacks the last class.
+        count = len(index.class_names() or ()) or _highest_label(reader.whole or reader) + 1 or None
+    found = {"keypoint_pairs": index.keypoint_pairs, "ignored_class": index.ignored_class}
+    return Facts.of(found | {"num_classes": count})
+
+
+def label_beyond(reader: Reader, num_classes: int) -> int | None:
+    """A label of the source that this number of classes leaves no place for, if one is found."""
+    if not _has_classes(reader) or 0 < len(reader.index.class_names() or ()) <= num_classes:
+        return None
+    index, most = reader.index, None
+    if isinstance(index, StreamedIndex):
+        most = _CHECKED_BYTES // max(index.record_bytes, 1) + 1
+    highest = _highest_label(reader, most)
+    return highest if highest >= num_classes else None
+
+
+def resized_sizes(reader: Reader) -> dict[Size, set[Size]] | None:
+    """The sizes that images have in the source, by their original size. None if all are that."""
+    if type(reader.format[ORIGINAL_SIZES]) is ImageSize:
+        return None
+    found = defaultdict(set)
+    for _, sizes in survey.results(reader, lambda r: (r[ORIGINAL_SIZES], r.size), "Reading sizes"):
+        found[tuple(sizes[0].tolist())].add(sizes[1])
+    return dict(found)
+
+
+def _has_classes(reader: Reader) -> bool:
+    """Whether each record's label is one integer."""
+    labels = reader.format.fields.get("labels")
+    return labels is not None and "int" in labels.dtype and labels.shape in ((), (1,))
+
+
+def _highest_label(reader: Reader, most: int | None = None) -> int:
+    """Among the first `most` records, or all of them."""
+    known = _highest.setdefault(reader, {})
+    if most not in known:
+        found = survey.results(reader, lambda record: record["labels"].item(), "Reading labels")
+        known[most] = max((label for _, label in itertools.islice(found, most)), default=-1)
+    return known[most]
