@@ -222,9 +222,13 @@ class _Targets:
             trained = Facts(num_classes=self.facts[True].num_classes)
             self.facts[False] = found if training else trained.over(found).over(self.facts[True])
             self.facts[True] = found if training else self.facts[True]
+        program = program.knowing(self.facts[training])
+        if isinstance(x, np.ndarray) and y is not None:  # whose values a compiled step cannot see
+            self._pipeline._checks.of_values(_as_dict(x) | self._named(y), lambda: training)
+        if training and hasattr(keypoints := self._part((x, y), "keypoints"), "shape"):
+            program.check_sides({"keypoints": io.shape_of(keypoints)})
         if not mixes_labels:
             return
-        program = program.knowing(self.facts[training])
         batches: Iterable[Any] = [(x, y)]
         count = program.facts.num_classes
         if reader is not None and count and facts.label_beyond(reader, count):

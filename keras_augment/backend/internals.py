@@ -56,12 +56,17 @@ def called_by_network() -> bool:
     return any(layer._trainable_variables for layer in layers)
 
 
+def _owner(frame: FrameType) -> Any:
+    """A method's `self`, whatever it is called."""
+    return frame.f_locals.get(next(iter(frame.f_code.co_varnames), ""))
+
+
 def _frames_of_models(*methods: str) -> Iterator[FrameType]:
     """The calls of a model's methods that are under way, from the innermost."""
     frame: FrameType | None = sys._getframe()
     while frame:
         name = frame.f_code.co_name.removeprefix("tf__")  # which AutoGraph puts before it
-        if name in methods and isinstance(frame.f_locals.get("self"), keras.Model):
+        if name in methods and isinstance(_owner(frame), keras.Model):
             yield frame
         frame = frame.f_back
 
@@ -96,13 +101,13 @@ def train_step(is_traced: bool) -> TrainStep | None:
     frame = next(_frames_of_models(*methods), None)
     if frame is None or frame.f_code.co_name in ("evaluate", "predict"):
         return None
-    model, code = frame.f_locals["self"], frame.f_code
+    model, code = _owner(frame), frame.f_code
     own_step, own_loss = (
         getattr(type(model), name) is not getattr(keras.Model, name)
         for name in ("train_step", "compute_loss")
     )
     loss = getattr(model, "loss", None)
-    called = (other.f_locals["self"] for other in _frames_of_models("call"))
+    called = map(_owner, _frames_of_models("call"))
     if own_step and not any(other is model for other in called):
         return TrainStep(None, loss, is_custom=True, lacks_training=False)
     data = frame.f_locals.get("data" if is_hidden else code.co_varnames[code.co_argcount - 1])
@@ -128,7 +133,7 @@ def export_format() -> str | None:
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_globals.get("__name__", "").startswith("keras.src.export."):
             found = "tf_saved_model"  # which an ExportArchive writes too
-        elif found and isinstance(frame.f_locals.get("self"), keras.Model):
+        elif found and isinstance(_owner(frame), keras.Model):
             found = frame.f_locals.get("format", found)
     return found
 
@@ -136,6 +141,11 @@ def export_format() -> str | None:
 def _is_called_from(*modules: str) -> bool:
     frames = traceback.walk_stack(sys._getframe())
     return any(frame.f_globals.get("__name__", "").startswith(modules) for frame, _ in frames)
+
+
+def is_building() -> bool:
+    """Whether Keras is calling layers only to find shapes, for which torch makes up values."""
+    return bool(global_state.get_global_attribute("symbolic_scope"))
 
 
 def is_cloning() -> bool:

@@ -36,6 +36,8 @@ class Source:
 
     on_error: str
     _reader: Reader
+    _origin: "Source | None" = None  # that this one was made from
+    _frame_rows: Any = None  # the index of the pandas column that listed the records, if one did
     _skipped = 0  # records, by the latest pass over them outside a dataset
 
     @property
@@ -84,6 +86,11 @@ class Source:
         failed = list(survey.undecodable(self._reader))
         return self._roster[~np.isin(self._roster.ids, failed)]
 
+    @functools.cached_property
+    def _originals(self) -> dict[int, bytes]:
+        """A cache and a part ask their origin, whose images are not resized."""
+        return self._origin._originals if self._origin else originals.of(self._reader, self._roster)
+
     def subset(self, indices: Sequence[int] | Sequence[bool] | slice) -> "Source":
         """A source of the records at these places in `records()` and `names`, in this order.
 
@@ -92,7 +99,7 @@ class Source:
                 values in a pandas Series whose index holds the names are matched by those.
         """
         if hasattr(indices, "iloc") and np.asarray(indices).dtype == bool:
-            indices = picking.in_order_of(indices, self.names)
+            indices = picking.in_order_of(indices, self.names, self._frame_rows)
         chosen = self._readable[picking.checked_indices(indices, len(self._readable.ids))]
         return PickedSource(self, chosen)
 
@@ -110,7 +117,7 @@ class Source:
         if not (arguments.is_number(fraction) and 0 < fraction < 1):
             raise arguments.refuse("fraction", fraction, "a number between 0 and 1, such as 0.2")
         seed = arguments.integer("seed", seed)
-        images = originals.of(self._reader, self._roster)
+        images = np.array([self._originals[id_] for id_ in self._roster.ids.tolist()], object)
         held = picking.held_out(self._roster, images, fraction, seed)
         rest, part = (
             PickedSource(self, self._roster[held == side], (float(fraction), int(seed), side))
@@ -359,10 +366,11 @@ class CachedSource(Source):
 
     def __init__(self, origin: Source, reader: Reader, skipped: int) -> None:
         self._origin, self._reader, self.on_error = origin, reader, origin.on_error
-        self._skipped = skipped
+        self._skipped, self._frame_rows = skipped, origin._frame_rows
 
     def verify(self) -> list[Problem]:
         """Reads and decodes the files that the cache was made from, and lists the damage."""
+        assert self._origin
         return self._origin.verify()
 
 
@@ -371,12 +379,11 @@ class PickedSource(Source):
 
     def __init__(self, origin: Source, chosen: roster.Roster, title: Any = None) -> None:
         self._reader, self._roster = picking.picked(origin._reader, chosen.ids, title), chosen
-        self.on_error = origin.on_error
-        self._whole: Reader = getattr(origin, "_whole", origin._reader)
+        self._origin, self.on_error = origin, origin.on_error
 
     def verify(self) -> list[Problem]:
         """Decodes these records. Also lists the damage that the whole source showed on opening."""
-        return self._whole.index.problems() + super().verify()
+        return (self._reader.whole or self._reader).index.problems() + super().verify()
 
 
 def _for_pipeline(reader: Reader, pipeline: Augmentation | None) -> Reader:

@@ -33,6 +33,8 @@ class Checks:
 
     def of_values(self, inputs: Any, is_training: Callable[[], bool]) -> None:
         """Checks the range of the images and the format of the boxes."""
+        if internals.is_building():
+            return
         flat = io.flatten(inputs, self.program.kinds)
         images = flat.get("images")
         # A model that is traced for inference may be exported, and so gets no assertions.
@@ -67,14 +69,16 @@ class Checks:
         for path, target in io.arrays_in(step.y):
             own = io.shape_of(target)[leading:]
             is_points = len(own) > 1 and own[-1] in (2, 3, 4) and not has_classes
+            is_grid = sum(side != 1 for side in own) > 2 or any(io.covers(own, s) for s in sizes)
             if set(path) & set(settings.unchanged):
                 continue
-            if is_points or _is_grid(own, sizes) or io.is_named_as_target(path, own):
+            if is_points or is_grid or io.is_named_as_target(path, own):
                 raise ValueError(
                     f"{self.program.layer.name!r} moves the images at random inside the model, but "
                     f"the target {'/'.join(['y', *path])!r} of shape {io.shape_of(target)} would "
                     "stay where it is. Fit ka.AugmentedModel(network, pipeline, y=...) instead, "
-                    "with y='segmentation_masks', 'bounding_boxes' or 'keypoints'. If the target "
+                    "with y='segmentation_masks', 'bounding_boxes', 'keypoints', or for a target "
+                    "that is the image itself, the key of a ka.Snapshot. If the target "
                     "is right as it is, give the pipeline targets={'y': 'unchanged'}."
                 )
 
@@ -87,22 +91,3 @@ def _moves_at_random(step: Step, *, by_chance: bool = False) -> bool:
         return by_chance or layer._draws()
     by_chance = by_chance or layer._picks_one
     return any(_moves_at_random(child, by_chance=by_chance) for child in step.children)
-
-
-def _is_grid(own: io.Shape, sizes: list[io.Shape]) -> bool:
-    """Whether one image's target has three axes, or is a plane of one of these sizes.
-
-    Both sides may be scaled by one whole factor. Axes of length 1 do not count.
-    """
-    sides = tuple(side for side in own if side != 1)
-    if len(sides) != 2:
-        return len(sides) > 2
-    return any(_is_scaled(sides, size) for size in sizes)
-
-
-def _is_scaled(sides: io.Shape, size: io.Shape) -> bool:
-    (height, width), (other_height, other_width) = sides, size
-    if not (height and width and other_height and other_width):
-        return sides in (size, (None, None))
-    is_whole = max(height, other_height) % min(height, other_height) == 0
-    return is_whole and height * other_width == width * other_height

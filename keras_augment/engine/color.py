@@ -72,7 +72,7 @@ class ColorLayer(Augmentation):
             spec.require_range(type(self).__name__)
         return spec
 
-    def _apply(self, batch: Batch, step: Step) -> Batch:
+    def _applied_to(self, batch: Batch, step: Step) -> Batch:
         params, applied = {}, None
         if self._draws():
             if not batch.training:

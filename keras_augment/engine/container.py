@@ -59,7 +59,7 @@ class Container(Augmentation):
     def _infer(self, batch: Batch, step: Step) -> Batch:
         return self._in_order(batch, step)
 
-    def _apply(self, batch: Batch, step: Step) -> Batch:
+    def _applied_to(self, batch: Batch, step: Step) -> Batch:
         if not batch.training:
             return self._infer(batch, step)
         rng, applied = step.begin(batch)

@@ -150,7 +150,7 @@ class GeometricLayer(Augmentation):
         height, width = (side if isinstance(side, Unknown) else int(side) for side in sides)
         return replace(spec, height=height, width=width)
 
-    def _apply(self, batch: Batch, step: Step) -> Batch:
+    def _applied_to(self, batch: Batch, step: Step) -> Batch:
         size = batch.size
         resting = self.inference_parameters(size) if self._draws() else {}
         if resting is not None:

@@ -31,12 +31,13 @@ Shape = tuple[int | None, ...]
 # The names of keys that hold geometry, in lower case. Masks of other names are known by their size.
 _MASKS = re.compile(r"((gt|instance|semantic|seg\w*)_?)?masks?|seg|segmentations?")
 _COORDINATES = re.compile(
-    r"(.*[_ /.-])?((b|r|bounding|rotated|oriented)?box(es)?|obbs?|poly(gon|line)?s?|quads?"
-    r"|contours?|segments|(key)?points?|kpts?|landmarks?|joints)"
+    r"segments|(.*[_ /.-])?((o?b|r|bounding|rotated|oriented)?box(es)?|obbs?|poly(gon|line)?s?"
+    r"|quads?|contours?|corners|(key)?points?|kpts?|landmarks?|joints)(_?[23]d|_[xywhcrn]{2,7})?"
 )
 _OF_A_BOX = re.compile(
     r"(.*_)?(angle|theta|rotation|orientation|yaw|heading|cent(er|re)|corner|mask)s?(_deg|_rad)?"
 )
+_LEAST_GRID = 8  # rows and columns. Smaller matrices, such as a camera's, are not taken for grids
 
 
 def handled_kinds(settings: Settings, mixes: bool, takes_instances: bool) -> dict[str, str]:
@@ -101,7 +102,7 @@ def check_keys(inputs: Mapping[str, Any], settings: Settings, *, moves: bool) ->
             continue
         # A list has as many axes as it takes, since it may be ragged or empty.
         own = (None,) * 2 if isinstance(value, list | tuple) else shape_of(value)[leading:]
-        is_plane = _has_size(shape_of(value)[max(leading, 0) :], size)
+        is_plane = covers(shape_of(value)[max(leading, 0) :], size)
         if is_plane and missing:
             raise ValueError(
                 f"`targets` names {missing[0]!r}, which the input lacks, while {[name]} would stay "
@@ -154,9 +155,9 @@ def check_axes(images: Any, settings: Settings) -> None:
     shape, first = shape_of(images), settings.data_format == "channels_first"
     if len(shape) < 4:  # which is refused in any case, if it has many channels
         return
-    side, middle, channels = shape[:-4:-1] if first else shape[-3:]
-    least = min(middle or 0, channels or 0)
-    if side and least > 4 and (side == 3 or 4 * side <= least):
+    side, middle, channels = (each or 0 for each in (shape[:-4:-1] if first else shape[-3:]))
+    least = min(middle, channels)
+    if side and least > 4 and (side == 3 or 4 * side <= least or side < middle == channels):
         other = "channels_last" if first else "channels_first"
         raise ValueError(
             f"Images of shape {shape} would be read as {size_of(images, settings)} pixels with "
@@ -183,9 +184,22 @@ def lies_on(value: Any, size: Shape) -> bool:
     return len(size) == 2 and size in (shape[-2:], shape[-3:-1])
 
 
-def _has_size(shape: Shape, size: Shape) -> bool:
-    """Whether it has this height and width, or two open sides, with or without channels."""
-    return len(size) == 2 and bool({size, (None, None)} & {shape[-2:], shape[-3:-1]})
+def covers(shape: Shape, size: Shape) -> bool:
+    """Whether one image's array has a value for each place in an image of this size.
+
+    It may have channels. Its grid may be flattened, or scaled, or lack a border on all sides.
+    """
+    grids = {shape[-2:], shape[-3:-1]}
+    if len(size) != 2 or {size, (None, None)} & grids:
+        return len(size) == 2
+    height, width = size[0] or 0, size[1] or 0
+    if shape[:1] == (height * width,) and len(shape) < 3 and min(height, width) >= _LEAST_GRID:
+        return True
+    return bool(height and width) and any(
+        min(rows or 0, columns or 0) >= _LEAST_GRID
+        and (rows * width == columns * height or rows - height == columns - width)  # type: ignore[operator]
+        for rows, columns in (grid for grid in grids if len(grid) == 2)
+    )
 
 
 def flatten_all(inputs: Mapping[str, Any]) -> dict[str, Tensor]:

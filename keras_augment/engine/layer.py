@@ -171,7 +171,7 @@ class Augmentation(Configured):
         """The spec of the output. Raises for input that the layer cannot take."""
         return spec
 
-    def _apply(self, batch: Batch, step: Step) -> Batch:
+    def _applied_to(self, batch: Batch, step: Step) -> Batch:
         raise NotImplementedError
 
     # Keras's side.

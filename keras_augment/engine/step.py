@@ -49,7 +49,7 @@ class LayerHooks(Protocol):
     def _rests(self) -> bool: ...
     def _sampling(self) -> str | None: ...
     def _spec_after(self, spec: Spec) -> Spec: ...
-    def _apply(self, batch: Batch, step: "Step") -> Batch: ...
+    def _applied_to(self, batch: Batch, step: "Step") -> Batch: ...
 
 
 def _survives(spec: Spec, dtype: str) -> bool:
@@ -155,7 +155,7 @@ class Step:
     def run(self, batch: Batch) -> Batch:
         after = self.spec_after(batch.spec)
         if not self.heading:
-            batch = self.layer._apply(replace(batch, spec=self._enter(batch.spec)), self)
+            batch = self.layer._applied_to(replace(batch, spec=self._enter(batch.spec)), self)
         if self.casts:
             dtype = str(
                 after.dtype if self.layer.output_dtype == "input" else self.layer.output_dtype

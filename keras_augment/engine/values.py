@@ -62,7 +62,8 @@ def check_range(images: Any, value_range: ValueRange | None) -> None:
     (low, high), library = value_range, _library(images)
     if library is _ON_HOST:  # in as few calls as can be, for the sake of small images
         sample = images.reshape(-1)[:: images.size // _SAMPLE | 1]
-        if not sample.size or low <= sample[sample.argmin()] <= sample[sample.argmax()] <= high:
+        least, most = (sample[sample.argmin()], sample[sample.argmax()]) if sample.size else (0, 0)
+        if low <= least <= most <= high and not 0 < most <= 1 < high:
             return
     else:
         flat = library.reshape(images, (-1,))
@@ -71,12 +72,16 @@ def check_range(images: Any, value_range: ValueRange | None) -> None:
         sample = library.cast(sample, "float32")
         outside = library.maximum(library.maximum(sample - high, low - sample), 0.0)
         excess = library.sum(outside - _MOST_OVERSHOOT * (high - low))
-    library.check(
-        ~(excess > 0),
-        f"The images lie far outside value_range={show_range(value_range)}. `value_range` "
-        "describes the input, so give it the range that your images have, such as (0, 255). To "
-        "change the range, add ka.Rescale.",
+        # Fractions that stay below one level of 255 would be a black picture.
+        fractions = library.sum(library.cast((sample > 0.01) & (sample < 1), "int32"))
+        is_dim = (2 * fractions > library.shape(sample)[0]) & (library.max(sample) <= 1)
+    advice = (
+        f"value_range={show_range(value_range)}. `value_range` describes the input, so give it the "
+        "range that your images have, such as {}. To change the range, add ka.Rescale."
     )
+    library.check(~(excess > 0), "The images lie far outside " + advice.format("(0, 255)"))
+    if low == 0 and high >= 255:
+        library.check(~is_dim, "The images reach only 1, in " + advice.format("(0, 1)"))
 
 
 def check_boxes(boxes: Any, labels: Any, box_format: str, size: Shape) -> None:

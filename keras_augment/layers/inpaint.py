@@ -82,7 +82,7 @@ class RandomInpaintMask(Augmentation):
             spec.require_range("RandomInpaintMask with noise")
         return replace(spec, kinds={**spec.kinds, MASKS: HOLES})
 
-    def _apply(self, batch: Batch, step: Step) -> Batch:
+    def _applied_to(self, batch: Batch, step: Step) -> Batch:
         batch = batch.with_targets_of(self._spec_after(batch.spec))
         if not batch.training:
             return batch
@@ -105,7 +105,7 @@ class RandomInpaintMask(Augmentation):
     def _instruct(
         self, batch: Batch, rng: Rng, params: Parameters, applied: Tensor | None
     ) -> Batch:
-        """What `_apply` does to the pixels, for the native kernel."""
+        """What `_applied_to` does to the pixels, for the native kernel."""
         colors = Colors(*(batch.spec.value_range or (0.0, 0.0)))
 
         def blanking(filling: Sequence[Tensor]) -> list[Instruction]:

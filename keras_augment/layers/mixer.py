@@ -82,7 +82,7 @@ class Mixer(Augmentation):
                 "device, use ka.AugmentedModel. To serve images alone, pass training=False."
             )
 
-    def _apply(self, batch: Batch, step: Step) -> Batch:
+    def _applied_to(self, batch: Batch, step: Step) -> Batch:
         after = self._spec_after(batch.spec)
         if KEYPOINTS in batch.arrays and batch.arrays[KEYPOINTS].shape[-1] != 3:
             raise ValueError(

@@ -105,7 +105,7 @@ class _Policy(GeometricLayer):
         operations = rng.bits(shape) % len(self.operations)
         return operations, rng.sample(self.magnitude, shape), 2 * rng.integers(0.0, 1.0, shape) - 1
 
-    def _apply(self, batch: Batch, step: Step) -> Batch:
+    def _applied_to(self, batch: Batch, step: Step) -> Batch:
         if not batch.training:
             return batch
         rng, applied = step.begin(batch)

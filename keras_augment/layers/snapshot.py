@@ -42,7 +42,7 @@ class Snapshot(Augmentation):
             snapshots={**spec.snapshots, self.output_key: spec.shape},
         )
 
-    def _apply(self, batch: Batch, step: Step) -> Batch:
+    def _applied_to(self, batch: Batch, step: Step) -> Batch:
         if "images" not in batch.arrays:
             return batch
         batch = batch.resolved()

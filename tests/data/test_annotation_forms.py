@@ -80,7 +80,7 @@ def test_an_object_with_only_a_box_is_ignored_in_class_masks(tmp_path):
 def test_a_coco_keypoint_stays_on_its_pixel_in_a_mirror(tmp_path):
     entry = {"bbox": [1, 1, 9, 9], "keypoints": [3, 5, 2, 7.25, 2.5, 1, 0, 0, 0]}
     (record,) = peek(ka.CocoSource(write_coco(tmp_path, with_objects(entry))), 1)
-    assert record["keypoints"].tolist() == [[[3.5, 5.5, 2], [7.25, 2.5, 1], [0, 0, 0]]]
+    assert record["keypoints"].tolist() == [[[3.5, 5.5, 2], [7.75, 3, 1], [0, 0, 0]]]
     given = {key: record[key] for key in ("images", "keypoints")}
     mirrored = ka.Pipeline([ka.RandomFlip(p=1)], keypoint_pairs=[])(given)
     x, y = np.asarray(mirrored["keypoints"])[0, 0, :2].astype(int)

@@ -7,7 +7,8 @@ import pytest
 import tensorflow as tf
 
 import keras_augment as ka
-from tests.data.files import declare, encoded, flat, labels_of, pack, peek, write
+from tests.data.files import declare, encoded, flat, labels_of, pack, peek, read, write
+from tests.helpers import noise
 
 PNG, OWN, GIVEN = encoded(flat(0)), ["bird", "cat", "dog"], ["dog", "emu", "bird", "cat"]
 MASK = np.uint8([[0, 1, 2, 255]] * 4)
@@ -141,3 +142,26 @@ def test_the_writer_numbers_a_categorical_in_its_own_order(tmp_path):
     column = pd.Series(pd.Categorical(["high", "low"], ["low", "mid", "high"], ordered=True))
     source = pack(([PNG, PNG], column), tmp_path / "a")
     assert (source.class_names[1], [r["labels"] for r in peek(source)]) == ("mid", [2, 0])
+
+
+def test_the_values_of_masks_in_records_mean_what_they_do_in_folders(tmp_path):
+    def opened(mask, **options):
+        record = {"image": encoded(noise(4, 4, 3)), "segmentation_mask": encoded(np.uint8(mask))}
+        return ka.TFRecordSource(write(tmp_path / "a.tfrecord", [record]), **options)
+
+    def mask_of(source):
+        return read(source)[0]["segmentation_masks"][..., 0].tolist()
+
+    halves = np.repeat([[0, 0, 1, 1]], 4, 0)
+    assert mask_of(opened(255 * halves)) == halves.tolist()
+    written = pack(
+        [{"images": noise(4, 4, 3), "segmentation_masks": 255 * halves}], tmp_path / "b/a"
+    )
+    assert peek(written)[0]["segmentation_masks"][..., 0].tolist() == halves.tolist()
+    assert opened(np.where(halves, 255, 3))._reader.index.ignored_class == 255
+    with pytest.raises(ValueError, match="gray levels.*mask_classes"):
+        opened(np.where(halves, 255, 128))
+    assert (
+        mask_of(opened(np.where(halves, 255, 128), mask_classes={128: 0, 255: 1}))
+        == halves.tolist()
+    )

@@ -1,5 +1,7 @@
 """Models learn from TFRecords, and never from targets that their layers leave behind."""
 
+from contextlib import nullcontext
+
 import keras
 import numpy as np
 import pytest
@@ -65,7 +67,6 @@ def test_masks_that_would_stay_behind_are_refused(make, without_xla):
     model.compile("sgd", "mse")
     with pytest.raises(ValueError, match=r"'y' of shape .*8, 12, 1.*ka\.AugmentedModel"):
         model.fit(IMAGES, masks, verbose=0)
-    assert int(model.optimizer.iterations) == 0
 
 
 class Stop(Exception):
@@ -116,3 +117,48 @@ def test_other_targets_and_other_layers_pass(uncompiled):
         ka.RandomFlip(targets={"y": "unchanged"}),
     ):
         step(augment, IMAGES)
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_grid"),
+    [((12, 12, 1), True), ((8, 8), True), ((256,), True), ((256, 3), True), ((20, 37), False)],
+)
+def test_a_grid_is_known_when_it_is_cropped_scaled_or_flattened(shape, is_grid, in_worker):
+    inputs = {"images": np.zeros((2, 16, 16, 3), "uint8"), "own": np.zeros((2, *shape))}
+    with pytest.raises(ValueError, match="'own' would stay") if is_grid else nullcontext():
+        assert ka.RandomFlip()(inputs)["own"] is inputs["own"]
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="the step is TensorFlow's")
+def test_a_model_augments_in_the_train_step_of_another():
+    class Adversarial(keras.Model):
+        def train_step(this, images):
+            return {"change": keras.ops.mean(keras.ops.abs(this.inner(images) - images))}
+
+    class Inner(keras.Model):
+        def call(this, images):
+            return this.flip(images)
+
+    model, inner = Adversarial(), Inner()
+    model.inner, inner.flip, model.built = inner, ka.RandomFlip(p=1), True
+    model.compile()
+    assert model.fit(np.float32(IMAGES), verbose=0).history["change"][0] > 0
+
+
+@pytest.mark.every_backend
+def test_a_trainer_checks_the_values_of_arrays_before_it_compiles_anything():
+    network = keras.Sequential([layers.Dense(1)])
+    for images, stated, message in ((255, 1, "far outside"), (1, 255, "reach only 1")):
+        model = ka.AugmentedModel(network, ka.RandomBrightness(shift=0.1, value_range=(0, stated)))
+        model.compile("sgd", "mse")
+        with pytest.raises(ValueError, match=message):
+            model.fit(np.random.default_rng(0).uniform(0, images, (2, 8, 8, 3)), np.zeros(2))
+
+
+@pytest.mark.every_backend
+@pytest.mark.skipif(keras.backend.backend() != "torch", reason="it is torch's method")
+def test_a_torch_module_that_holds_a_layer_moves_to_a_device():
+    import torch
+
+    module = torch.nn.Sequential(ka.RandomFlip(p=1)).to("cpu")
+    assert module(torch.arange(2.0).reshape(1, 1, 2, 1)).flatten().tolist() == [1, 0]

@@ -198,11 +198,13 @@ class Masks(Images):
     """Decodes the bytes of a PNG to classes."""
 
     source: Field
+    stored_dtype: str  # which holds the files' values
+    classes: MaskClasses | None = None
     table: list[int] | None = None  # the new number of each class. Values beyond it stay
     shape: Shape = (None, None, 1)
 
     def decode(self, record: Record) -> np.ndarray:
-        classes = decoded_mask(record.of(self.source), record.size, self.dtype)
+        classes = decoded_mask(record.of(self.source), record.size, self.stored_dtype, self.classes)
         return (renumbered(classes, self.table) if self.table else classes).astype(self.dtype)
 
 
@@ -239,5 +241,7 @@ def with_pixels(format: Format, targets: Mapping[str, str]) -> Format:
                 f"the source with {option('image_features', [name])}."
             )
         as_image = Encoded.of(source, wanted, paired_as=name)
-        fields[name] = Masks(source=source, dtype="int32") if is_mask else as_image
+        fields[name] = (
+            Masks(source=source, dtype="int32", stored_dtype="int32") if is_mask else as_image
+        )
     return replace(format, fields=format.fields | fields) if fields else format

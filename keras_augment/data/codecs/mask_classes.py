@@ -19,6 +19,7 @@ class MaskClasses:
     values: tuple[int, ...]
     classes: tuple[int, ...]
     by_color: bool
+    is_from_sample: bool = False  # and not from the user
 
     @classmethod
     def of(cls, given: Any) -> "MaskClasses | None":
@@ -46,6 +47,11 @@ class MaskClasses:
         if (unknown := np.take(self.values, places) != codes).any():
             first = tuple(stored[unknown[..., 0]][0].tolist())
             found = f"colour {first}" if self.by_color else f"value {first[0]}"
+            if self.is_from_sample:
+                raise ValueError(
+                    f"the mask has the {found}, but the sampled masks are black and white, which "
+                    f"makes two classes. Give every value its class in {option('mask_classes')}."
+                )
             raise ValueError(
                 f"the mask has the {found}, which {option('mask_classes')} lacks. Add it there."
             )

@@ -87,7 +87,7 @@ def categories(column: Any) -> list[str] | None:
 
 
 def check_named(labels: Any, names: Sequence[str] | None) -> None:
-    """Raises if a class number has no name. `labels` has a row for each record, and -1 is none.
+    """Raises if a class number has no name. `labels` has a row for each record, and may be negative.
 
     Fractions, and vectors with an entry for each name, are no class numbers.
     """
@@ -96,7 +96,7 @@ def check_named(labels: Any, names: Sequence[str] | None) -> None:
         return
     if numbers.dtype.kind == "f" and (numbers.ndim > 1 or len(names) < 2 or (numbers % 1).any()):
         return
-    if len(unnamed := numbers[(numbers < -1) | (numbers >= len(names))]):
+    if len(unnamed := numbers[numbers >= len(names)]):
         raise ValueError(
             f"There is a label {int(unnamed[0])}, but {option('class_names')} names only 0 to "
             f"{len(names) - 1}. If the labels count from 1, put a name for 0 in front."

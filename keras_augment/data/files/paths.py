@@ -96,6 +96,19 @@ def training_twin(path: Path, levels: int = 3) -> Path | None:
     return None
 
 
+def training_beside(path: Path) -> Path | None:
+    """Returns the `training_twin`, or else the one like `path` beside it that is called "train"."""
+    if (twin := training_twin(path)) or "train" in path.name.lower():
+        return twin
+    found = [
+        other
+        for other in Path(os.path.abspath(path)).parent.glob("[Tt][Rr][Aa][Ii][Nn]*")
+        if other.stem.lower() in _TRAINING and other.is_dir() == path.is_dir()
+        if other.is_dir() or other.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl")
+    ]
+    return found[0] if len(found) == 1 else None
+
+
 def chosen_split(split: str | None, names: Sequence[str], place: Path) -> str:
     """Returns the name that `split` means, or the only one if `split` is None. Raises otherwise."""
     if split is None and len(names) == 1:

@@ -31,8 +31,13 @@ def checked_indices(indices: Any, count: int) -> np.ndarray:
     return places.astype("int64") % count
 
 
-def in_order_of(truths: Any, names: list[str]) -> Any:
-    """Arranges a Series by its index, if that holds these names or else their stems."""
+def in_order_of(truths: Any, names: list[str], frame_rows: Any) -> Any:
+    """Arranges a Series by its index, if that holds these names, their stems, or `frame_rows`."""
+    if frame_rows is not None and len(truths) == len(frame_rows):
+        if truths.index.equals(frame_rows):
+            return truths
+        if frame_rows.is_unique and frame_rows.isin(truths.index).all():
+            return truths.loc[frame_rows]
     for key in (str, lambda name: Path(str(name)).stem):
         rows, wanted = list(map(key, truths.index)), list(map(key, names))
         is_text = not any(map(is_integer, truths.index[:1]))
@@ -44,7 +49,12 @@ def in_order_of(truths: Any, names: list[str]) -> Any:
                 )
             return truths.set_axis(rows)[wanted]
         if rows == wanted:
-            break
+            return truths
+    if not truths.index.is_monotonic_increasing:
+        raise ValueError(
+            "The rows of `indices` were reordered, so they may not be in the order of source.names. "
+            "Index them by those names, or pass indices.to_numpy() if they are."
+        )
     return truths
 
 

@@ -20,9 +20,9 @@ _FROZEN = (
     "image only once, call source.cached().dataset(...) instead."
 )
 _LEAKING = (
-    "Each epoch has another order, so `take` and `skip` would put the same records on both sides "
-    "of a split. Split the source with source.holdout(fraction), and make a dataset of each part. "
-    "To resume a run, pass `start_step`."
+    "Each epoch has another order, so `take`, `skip` and `shard` would put the same records on both "
+    "sides of a split. Split the source with source.holdout(fraction), and make a dataset of each "
+    "part. To resume a run, pass `start_step`."
 )
 
 
@@ -74,6 +74,8 @@ class SourceDataset(tf.data.Dataset):
 
         if name in ("cache", "snapshot") and self._course.varies:
             raise ValueError(_FROZEN.format(name=name))
+        if name == "shard":
+            self._check_cut(name, str((args, kwargs)))
         if name in ("take", "skip"):
             count = args[0] if args else kwargs.get("count")
             self._check_cut(name, str(count))
@@ -91,6 +93,7 @@ class SourceDataset(tf.data.Dataset):
         """An endless stream may be entered late, unless its beginning is used as well."""
         self._cuts.add((name, count))
         is_split = {("take", count), ("skip", count)} <= self._cuts
+        is_split |= sum(cut == "shard" for cut, _ in self._cuts) > 1
         if self._course.shuffles and (is_split or (name == "skip" and not self._course.repeats)):
             raise ValueError(_LEAKING)
 

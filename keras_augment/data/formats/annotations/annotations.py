@@ -57,7 +57,9 @@ class Annotations:
     missing_images: list[Problem] = field(default_factory=list)
     box_format: str = "xyxy"  # as the files have it
     is_format_stated: bool = False  # by the user, so that it needs no check
-    indexes_pixels: bool = False  # whether a keypoint's whole numbers name a pixel
+    indexes_pixels: bool = (
+        False  # whether a keypoint's numbers are those of a pixel, not of its corner
+    )
     includes_far_edges: bool = False  # whether a box holds the pixels that xmax and ymax name
     flag_key: str | None = None  # the key for the objects' `flag`, if the format has one
     keypoint_count: int = 0

@@ -65,10 +65,9 @@ def _ids(ids: list[int | str]) -> np.ndarray:
 
 
 def _center(keypoints: np.ndarray, sides: np.ndarray) -> None:
-    """Moves each marked point that names a pixel, by whole numbers, to that pixel's centre."""
+    """Moves each marked point from its pixel's index to its centre, unless that lies outside."""
     places = keypoints[..., :2]
-    is_pixel = ((places == np.floor(places)) & (places < sides[:, None])).all(-1)
-    places[is_pixel & (keypoints[..., 2] > 0)] += 0.5
+    places[(places + 0.5 <= sides[:, None]) & (keypoints[..., 2:] > 0)] += 0.5
 
 
 def _keypoints(objects: Sequence[Object], count: int) -> np.ndarray:

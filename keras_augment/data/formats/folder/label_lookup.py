@@ -10,7 +10,13 @@ from typing import Any
 
 from keras_augment.arguments import is_sequence, option, refuse
 from keras_augment.data.core.problems import Problem
-from keras_augment.data.files.paths import SPLITS, PathLike, as_written, training_twin
+from keras_augment.data.files.paths import (
+    SPLITS,
+    PathLike,
+    as_written,
+    training_beside,
+    training_twin,
+)
 from keras_augment.data.formats.folder import labelling, tags
 from keras_augment.data.formats.folder.listing import Listing
 from keras_augment.data.formats.folder.parts import Part
@@ -29,7 +35,7 @@ def labelled(
     table: TableOptions,
 ) -> Listing:
     """Returns a listing of the images with their labels. A table may leave some images out."""
-    twin = training_twin(root) if root and not class_names else None
+    twin = training_beside(root) if root and not class_names else None
     part = Part(images, bool(root and root.name.lower() not in SPLITS), twin)
     values: Sequence[Any] | None = None
     trained: Sequence[str] = ()  # the labels of the training split, where they are text
@@ -47,7 +53,7 @@ def labelled(
             raise FileNotFoundError(
                 f"{option('labels')} names {labels}, but there is no such CSV file."
             )
-        twin = None if class_names else training_twin(path)
+        twin = None if class_names else training_beside(path)
         read = read_table(path, images, root or Path(), table, twin)
         part = Part(read.images, part.is_whole and len(read.images) == len(images), twin)
         images, problems, separator = read.images, read.problems, read.separator

@@ -15,6 +15,8 @@ from keras_augment.data.formats.folder.tables.cells import DECIMAL, GAP, as_numb
 from keras_augment.data.formats.folder.tables.table import Table
 from keras_augment.data.formats.folder.tags import refuse_lists, tags_in
 
+_NO_NAME = re.compile(r"nan|#?n/a|<na>|null", re.IGNORECASE)
+
 
 def of_table(
     table: Table, path: Path, class_names: list[str] | None, part: Part
@@ -112,6 +114,11 @@ def _typed(cells: Sequence[str], table: Table, path: Path) -> Sequence[Any]:
             f"{table.images[cells.index(odd)].name}, is not a plain one. Write numbers with a "
             f"decimal point, or pass {option('multi_label')} if they are lists of tags, or "
             f"{option('class_names')} if they are names."
+        )
+    for gap in filter(_NO_NAME.fullmatch, texts):
+        raise ValueError(
+            f"{path} has the label {gap!r} for {table.images[cells.index(gap)].name}, which marks a "
+            f"missing one. Remove that row, or pass {option('class_names')} if it is a class."
         )
     _require_one_spelling(texts, str.casefold, path)
     return cells

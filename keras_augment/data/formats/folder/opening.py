@@ -1,8 +1,15 @@
 """Makes the checks that every source of image files needs when it is opened."""
 
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
 from keras_augment import arguments
+from keras_augment.data.codecs import pixels
 from keras_augment.data.codecs.headers import Limits
-from keras_augment.data.core.problems import report, report_total_loss
+from keras_augment.data.core.problems import Damaged, Problem, report, report_total_loss
+from keras_augment.data.formats import mask_values
 from keras_augment.data.formats.folder.index import FolderIndex
 
 
@@ -18,3 +25,20 @@ def report_problems(index: FolderIndex, on_error: str) -> None:
     if not index.entries:
         report_total_loss(index.problems())
     report(index.problems(), on_error)
+
+
+def settle_masks(index: FolderIndex, on_error: str) -> None:
+    """Sets the index's `mask_classes` and `ignored_class`, from a sample of its masks."""
+
+    def masks() -> Iterator[tuple[str, np.ndarray]]:
+        for entry in mask_values.spread([entry for entry in index.entries if entry.mask]):
+            assert entry.mask and entry.mask_header
+            try:
+                yield entry.mask, pixels.mask_pixels(Path(entry.mask), entry.mask_header, table)
+            except ValueError as error:  # other damage is reported when the mask is read
+                if (table or isinstance(error, pixels.ColorMaskError)) and on_error == "raise":
+                    raise Damaged([Problem(entry.mask, None, str(error))]) from None
+
+    table = index.mask_classes
+    named = len(index.class_names() or ()) if index.labels is None else 0  # or they name labels
+    index.mask_classes, index.ignored_class = mask_values.settled(masks(), table, named)

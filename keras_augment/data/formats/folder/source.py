@@ -11,7 +11,7 @@ from keras_augment.data.core.labels import categories
 from keras_augment.data.core.problems import MAX_PIXELS
 from keras_augment.data.core.reader import Identity, Reader
 from keras_augment.data.files.paths import PathLike, absolute
-from keras_augment.data.formats.folder import fields, finding, mask_values, opening
+from keras_augment.data.formats.folder import fields, finding, opening
 from keras_augment.data.formats.folder.index import FolderIndex
 from keras_augment.data.formats.folder.label_lookup import Labels
 from keras_augment.data.formats.folder.mask_lookup import MaskOptions
@@ -71,13 +71,14 @@ class ImageFolderSource(Source):
         limits = opening.checked_limits(channels, image_dtype, max_pixels)
         names = arguments.names("class_names", class_names)
         names = names or (None if multi_label else categories(labels))
+        self._frame_rows = images.index if hasattr(images, "iloc") else None
         images = by_position(images)
         table = TableOptions.checked(name_column, label_column, multi_label)
         wanted_masks = MaskOptions(masks, mask_suffix, MaskClasses.of(mask_classes))
         found = finding.find(images, labels, wanted_masks, split, names, table)
         self._index = index = FolderIndex(found, limits)
         opening.report_problems(index, on_error)
-        mask_values.settle(index, on_error)
+        opening.settle_masks(index, on_error)
         pixel_format = fields.pixel_format(index.entries, limits)
         labels_read = None if index.labels is None else (index.labels.dtype, index.labels.tobytes())
         places = [absolute("images", images)]

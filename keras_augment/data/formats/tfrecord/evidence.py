@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_augment.data.codecs import headers
+from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.formats.tfrecord import tfds
 from keras_augment.data.formats.tfrecord.manifest import Manifest
 from keras_augment.data.formats.tfrecord.sample import Sample
@@ -28,6 +29,7 @@ class Overrides:
     features: Mapping[str, str]
     image_features: Mapping[str, str]
     defaults: Mapping[str, Any]
+    mask_classes: MaskClasses | None
     box_label_key: str | None  # "" where the boxes have no labels
 
 

@@ -6,6 +6,7 @@ from keras_augment.data.codecs import features, images
 from keras_augment.data.codecs.features import SHAPE_SUFFIX, Values
 from keras_augment.data.codecs.images import Encoded, PixelFormat
 from keras_augment.data.codecs.instances import with_masks
+from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS, Field, Format, Images
 from keras_augment.data.formats.tfrecord import renumbering
 from keras_augment.data.formats.tfrecord.schema import MASK_RUNS, ORIGINAL_SIZE, Feature, Schema
@@ -33,7 +34,11 @@ def format_of(schema: Schema, max_pixels: int) -> Format:
         fields["labels"] = _labels(_values(schema.label, "labels"), schema.label_names, schema)
     if schema.mask_key:
         source, table = Values.of(schema.mask_key, "string"), schema.table_for(CLASS_MASKS)
-        fields[CLASS_MASKS] = images.Masks(source=source, dtype=schema.mask_dtype, table=table)
+        classes = MaskClasses(**schema.mask_classes) if schema.mask_classes else None
+        dtype = classes.dtype if classes else schema.mask_dtype
+        fields[CLASS_MASKS] = images.Masks(
+            source=source, dtype=dtype, stored_dtype=schema.mask_dtype, table=table, classes=classes
+        )
     if schema.box_keys:
         fields |= _boxes(schema)
     return Format(with_masks(fields, schema.mask_dtype, schema.lacks_masks), schema.absent)

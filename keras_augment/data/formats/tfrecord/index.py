@@ -50,8 +50,7 @@ class TFRecordIndex(StreamedIndex):
             self.keypoint_pairs = catalog.manifest.keypoint_pairs
             ids, table = catalog.manifest.category_ids, schema.table_for(BOX_LABELS)
             self.category_ids = ids and renumbering.category_ids(ids, table, len(class_names or ()))
-            self.ignored_class = catalog.manifest.ignored_class
-        self.lacks_masks = schema.lacks_masks
+        self.lacks_masks, self.ignored_class = schema.lacks_masks, schema.ignored_class
         self.files, self.sizes, self.record_bytes = catalog.files, sizes, sample.mean_bytes
         self.max_boxes = catalog.manifest.max_boxes if catalog.manifest else None
         self.labelled = schema.label is None or set(sample.firsts(schema.label.key)) != {-1}

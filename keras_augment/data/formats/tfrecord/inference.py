@@ -66,6 +66,7 @@ def infer(known: Evidence) -> Schema:
         per_object=[n for n, f in features.items() if _is_per_object(f, schema, known, stored)],
         name=_name(known),
         over_white=not manifest or manifest.over_white,
+        ignored_class=manifest.ignored_class if manifest else None,
         lacks_masks=bool(manifest and manifest.lacks_masks),
         has_original_size=has_original_size or keys.ORIGINAL_SIZE in sample.kinds,
     )

@@ -1,5 +1,8 @@
 """Opens a set of TFRecord files: works out their layout from a sample, and tries it on that."""
 
+import contextlib
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from typing import Any
 
 from keras_augment.arguments import option
@@ -7,6 +10,7 @@ from keras_augment.data.core.fields import Format, Record
 from keras_augment.data.core.index import FILE, Size, Sizes
 from keras_augment.data.core.problems import Damaged, Problem, report, report_total_loss, way_out
 from keras_augment.data.core.reader import Identity, Reader
+from keras_augment.data.formats import mask_values
 from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.formats.tfrecord import tfds
 from keras_augment.data.formats.tfrecord.catalog import Catalog
@@ -16,6 +20,7 @@ from keras_augment.data.formats.tfrecord.fields import format_of
 from keras_augment.data.formats.tfrecord.index import TFRecordIndex
 from keras_augment.data.formats.tfrecord.inference import infer
 from keras_augment.data.formats.tfrecord.sample import Sample
+from keras_augment.engine.points import CLASS_MASKS
 
 _DECODED_AT_START = 2  # records
 
@@ -54,6 +59,8 @@ def open_records(
     schema = infer(known)
     classes = Classes(catalog, known, schema)
     schema = schema.as_settled_by(saved) if saved else classes.numbered(on_error)
+    if schema.mask_key and not saved:
+        schema = _with_mask_values(schema, known, records, max_pixels)
     format = format_of(schema, max_pixels)
     seen = [size for _, _, data in records if (size := _size_in(data, format))]
     sizes = _with_promises(seen, known, schema, on_error)
@@ -73,6 +80,26 @@ def open_records(
             report_total_loss(problems)
         report(problems, on_error)
     return reader
+
+
+def _with_mask_values(
+    schema: keys.Schema, known: Evidence, records: list[tuple[str, int, bytes]], max_pixels: int
+) -> keys.Schema:
+    """Adds what the sample's masks say of their values. An older manifest's keep their meaning."""
+    table, manifest = known.given.mask_classes, known.manifest
+    if not table and manifest and (not manifest.over_white or schema.ignored_class is not None):
+        return schema
+    as_stored = format_of(replace(schema, renumbering=None), max_pixels)
+
+    def masks() -> Iterator[tuple[str, Any]]:
+        for file, number, data in mask_values.spread(records):
+            with contextlib.suppress(ValueError):  # which shows when the mask is read
+                yield f"{file}, record {number}", Record(as_stored, data)[CLASS_MASKS]
+
+    named = 0 if schema.label else len((manifest and manifest.class_names) or ())
+    table, ignored = mask_values.settled(masks(), table, named)
+    found = table and asdict(table) | {"values": [*table.values], "classes": [*table.classes]}
+    return replace(schema, mask_classes=found, ignored_class=ignored)
 
 
 def _size_in(data: bytes, format: Format) -> Size | None:

@@ -28,7 +28,7 @@ TFDS_BOXES = "objects/bbox"
 # What decides the values of a saved layer's labels and pixels, and might be inferred otherwise.
 _SETTLED = (
     *("box_label_key", "box_label_names", "mask_dtype", "renumbering", "class_count"),
-    *("dtype", "over_white"),
+    *("dtype", "over_white", "mask_classes", "ignored_class"),
 )
 
 
@@ -81,6 +81,8 @@ class Schema:
     lacks_masks: bool = False  # whether an object without run lengths has only a box
     # The new number of each stored class, by target. None in a config that numbers no classes.
     renumbering: dict[str, list[int]] | None = None
+    mask_classes: dict[str, Any] | None = None  # the attributes of a `MaskClasses`
+    ignored_class: int | None = None
     class_count: int | None = None  # where the labels are checked against it
 
     def table_for(self, key: str) -> list[int] | None:

@@ -1,6 +1,5 @@
 """Notices records that are sorted by class, and locates them so that they can be mixed."""
 
-import collections
 import itertools
 from collections.abc import Iterable
 from typing import Any
@@ -14,33 +13,42 @@ from keras_augment.data.formats.tfrecord.catalog import Catalog
 from keras_augment.data.formats.tfrecord.sample import Example, Sample
 
 _LEAST_RUN = 4  # records in a row with one label, below which it could be chance
-_LAST_RECORDS = 16
+_LEAST_SHARE = 0.9  # of the records that lie in such runs
+_STRETCH = 16  # records
 
 
 def seems_sorted(catalog: Catalog, sample: Sample, key: str) -> bool:
-    """Returns whether two labels come in runs, and none comes back after its run has ended.
+    """Returns whether nearly all records lie in runs of one label, and two labels have such runs.
 
-    That is judged from the start of each sampled file, and from the end of the first one.
+    That is judged from the start of each sampled file. If those show only one label, it is judged
+    from the middle and the end of the first file too.
     """
-    in_runs: set[Any] = set()
 
-    def follows_the_rule(examples: Iterable[Example | None]) -> bool:
-        labels = (tuple(example.values.get(key, ())) for example in examples if example)
-        runs = [(label, len(list(run))) for label, run in itertools.groupby(labels)]
-        in_runs.update(label for label, length in runs if length >= _LEAST_RUN)
-        return len(dict(runs)) == len(runs)
+    def labels_in_runs(*stretches: Iterable[Example | None]) -> set[Any]:
+        found, count, astray = set(), 0, 0
+        for stretch in stretches:
+            labels = (tuple(example.values.get(key, ())) for example in stretch if example)
+            runs = [(label, len(list(run))) for label, run in itertools.groupby(labels)]
+            found |= {label for label, length in runs if length >= _LEAST_RUN}
+            count += sum(length for _, length in runs)
+            astray += sum(n for _, n in runs[1:-1] if n < _LEAST_RUN)  # the outer ones are cut
+        return found if astray <= (1 - _LEAST_SHARE) * count else set()
 
     by_file = itertools.groupby(zip(sample.places, sample.examples, strict=True), lambda p: p[0][0])
-    if not all(follows_the_rule(example for _, example in pairs) for _, pairs in by_file):
-        return False
-    if len(in_runs) != 1:
-        return bool(in_runs)
-    file, start = sample.places[0][0], 0
-    if not framing.compression_of(file):
-        start = max(located(file).stat().st_size - _LAST_RECORDS * sample.mean_bytes, 0)
-    items = framing.read(file, catalog.max_record_bytes, start=start)
-    last = collections.deque((i for i in items if isinstance(i, framing.Record)), _LAST_RECORDS)
-    return follows_the_rule(Example.parse(each.data or b"") for each in last) and len(in_runs) > 1
+    found = labels_in_runs(*([example for _, example in pairs] for _, pairs in by_file))
+    if len(found) != 1:
+        return bool(found)
+    file = sample.places[0][0]
+    size = 0 if framing.compression_of(file) else located(file).stat().st_size
+    for start in {size // 2, max(size - _STRETCH * sample.mean_bytes, 0)}:
+        items = framing.read(file, catalog.max_record_bytes, start=start)
+        records = (Example.parse(i.data or b"") for i in items if isinstance(i, framing.Record))
+        # A compressed file has to be read through, so there every stretch of it is looked at.
+        while stretch := list(itertools.islice(records, _STRETCH)):
+            found |= labels_in_runs(stretch)
+            if size or len(found) > 1:
+                break
+    return len(found) > 1
 
 
 def offsets(catalog: Catalog, ids: np.ndarray) -> np.ndarray | None:

@@ -10,6 +10,7 @@ from keras_augment import arguments
 from keras_augment.backend.internals import without_autograph
 from keras_augment.configs import Configured
 from keras_augment.data.codecs.headers import DTYPES
+from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.core.problems import MAX_PIXELS, MAX_RECORD_BYTES
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.files.paths import PathLike
@@ -39,6 +40,7 @@ class TFRecordSource(Source, Configured):
         label_key: The feature that holds the label.
         box_label_key: The feature that holds the boxes' labels, or "" to give them all the label 0.
         mask_key: The feature that holds a PNG segmentation mask.
+        mask_classes: The class of each value in the masks, as in `{0: 0, 128: 1, 255: 2}`.
         image_shape: The shape of raw images, as stored. For encoded images, the shape that all of
             them have. It does not resize them.
         image_dtype: The dtype of raw images, or "uint8" or "uint16" for encoded ones.
@@ -65,6 +67,7 @@ class TFRecordSource(Source, Configured):
         label_key: str | None = None,
         box_label_key: str | None = None,
         mask_key: str | None = None,
+        mask_classes: Mapping[int, int] | None = None,
         image_shape: Sequence[int] | None = None,
         image_dtype: str | None = None,
         stored_format: str | None = None,
@@ -104,6 +107,7 @@ class TFRecordSource(Source, Configured):
             _checked_features("features", features),
             _checked_features("image_features", image_features),
             dict(defaults or {}),
+            MaskClasses.of(mask_classes),
             # A saved layer has settled this already.
             (saved.box_label_key or "") if saved else box_label_key,
         )
@@ -127,7 +131,7 @@ class TFRecordSource(Source, Configured):
 
     def __dir__(self) -> list[str]:
         # Keras reads every attribute of a layer that it saves, and these would read all the files.
-        hidden = "names", "_roster", "_readable", "_tally"
+        hidden = "names", "_roster", "_readable", "_originals", "_tally"
         return [name for name in super().__dir__() if name not in hidden]
 
     def get_config(self) -> dict[str, Any]:

@@ -44,7 +44,8 @@ def _encoded(field: fields.Encoded, group: Group) -> Column:
 
 @column.register
 def _masks(field: fields.Masks, group: Group) -> Column:
-    masks, table = Masks(group.of(field.source).stacked(), field.dtype, group.sizes), field.table
+    data, table = group.of(field.source).stacked(), field.table
+    masks = Masks(data, field.stored_dtype, group.sizes, field.classes)
     if not table:
         return masks
 

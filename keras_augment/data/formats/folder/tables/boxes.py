@@ -8,6 +8,7 @@ from keras_augment.arguments import option
 from keras_augment.data.formats.folder.tables.cells import DECIMAL, Row, as_number, cell_at
 
 _LEFT_EDGE = re.compile(r"(b?box)?(x(min|[01c]|cent(er|re))?|(c|min|cent(er|re))x|left)")
+_ACROSS = re.compile(r"(b?box)?(x(max|[12])|maxx|right|w|width)")
 _WHOLE_BOX = re.compile(r"(b|bounding)?box(es)?")
 
 
@@ -22,9 +23,12 @@ def holds_boxes(titles: Sequence[str], body: Sequence[Row], names_at: int) -> bo
             return True
         if cells and all(map(DECIMAL.fullmatch, cells)):
             coordinates.append((title, set(map(as_number, cells))))
-    if len(coordinates) < 4 or all(values <= {-1, 0, 1} for _, values in coordinates):
+    if len(coordinates) < 4 or all(max(values) <= 1 and not titles for _, values in coordinates):
         return False
-    return not titles or any(_LEFT_EDGE.fullmatch(title) for title, _ in coordinates)
+    named = (
+        any(each.fullmatch(title) for title, _ in coordinates) for each in (_LEFT_EDGE, _ACROSS)
+    )
+    return not titles or all(named)
 
 
 def refuse_boxes(path: Path) -> ValueError:
