@@ -6,6 +6,7 @@ before a saved model is loaded. That is why this module lies outside the package
 
 import importlib.util
 import sys
+from typing import Any
 
 
 def _open_package() -> None:
@@ -23,7 +24,12 @@ def main() -> int:
     return main()
 
 
-def start_worker() -> None:
-    """Keeps a worker light: work that needs Keras or TensorFlow fails, and its parent does it."""
+def start_worker(plugins: dict[str, Any], decoders: dict[str, Any]) -> None:
+    """Readies a worker with the user's Pillow plugins. To stay light, it cannot import Keras."""
+    from PIL import Image
+
+    for name, (factory, accept) in plugins.items():
+        Image.register_open(name, factory, accept)
+    Image.DECODERS.update(decoders)
     _open_package()
     sys.modules.update(dict.fromkeys(("keras", "tensorflow")))  # type: ignore[arg-type]

@@ -23,7 +23,7 @@ from jax.experimental import topologies
 from benchmarks import timing
 from benchmarks.counterparts import pairs, targets_for
 from keras_augment.backend.jax_library import JaxLibrary
-from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.base.layer import Augmentation
 
 _PLUGIN = "jax_plugins.xla_cuda13"
 # What the compiler has to know of the card.

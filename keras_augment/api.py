@@ -11,12 +11,12 @@ from keras_augment.data.formats.cifar import CifarBinarySource
 from keras_augment.data.formats.folder.source import ImageFolderSource
 from keras_augment.data.formats.tfrecord.source import TFRecordSource
 from keras_augment.data.writer.writing import write_tfrecords
-from keras_augment.engine.color import ColorLayer
-from keras_augment.engine.geometric import GeometricLayer
-from keras_augment.engine.pipeline import Pipeline
-from keras_augment.engine.ranges import Choice
-from keras_augment.engine.strengths import Schedule, Strength
-from keras_augment.engine.views import Views
+from keras_augment.engine.base.color import ColorLayer
+from keras_augment.engine.base.geometric import GeometricLayer
+from keras_augment.engine.base.pipeline import Pipeline
+from keras_augment.engine.base.views import Views
+from keras_augment.engine.random.ranges import Choice
+from keras_augment.engine.random.strengths import Schedule, Strength
 from keras_augment.layers.affine import RandomAffine, RandomRotation
 from keras_augment.layers.blurs import RandomBoxBlur, RandomGaussianBlur, RandomMotionBlur
 from keras_augment.layers.channels import Grayscale, RandomChannelShuffle, RandomGrayscale, Sobel

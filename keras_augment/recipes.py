@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from keras_augment import arguments
-from keras_augment.engine.facts import Facts
-from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.pipeline import Pipeline
-from keras_augment.engine.strengths import Chance, as_chance
-from keras_augment.engine.views import Views
+from keras_augment.engine.base.layer import Augmentation
+from keras_augment.engine.base.pipeline import Pipeline
+from keras_augment.engine.base.views import Views
+from keras_augment.engine.plan.facts import Facts
+from keras_augment.engine.random.strengths import Chance, as_chance
 from keras_augment.layers.affine import RandomAffine, RandomRotation
 from keras_augment.layers.blurs import RandomGaussianBlur
 from keras_augment.layers.channels import RandomGrayscale

@@ -11,11 +11,11 @@ import numpy as np
 
 from keras_augment import arguments
 from keras_augment.data.reading import facts
-from keras_augment.engine import inputs as io
-from keras_augment.engine.facts import Facts
-from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.points import FLAGS
-from keras_augment.engine.settings import KNOWN_KEYS
+from keras_augment.engine.base.layer import Augmentation
+from keras_augment.engine.plan.facts import Facts
+from keras_augment.engine.run import inputs as io
+from keras_augment.targets.layout import shape_of
+from keras_augment.targets.table import KNOWN_KEYS, by_key
 
 # Keras hands `call` only `x`, and the loss only what `call` returns. So a step packs `y` into the
 # input, and `call` packs the moved `y` into its output, in dicts with these keys.
@@ -203,7 +203,7 @@ class _Targets:
         views = [view for view in program.views if view]
         self._made = set(views).union(*program.made_keys.values())
         known = {*KNOWN_KEYS, *dict(program.settings.targets), *self._made} - {"images"}
-        known |= set(FLAGS) if program.mixes else set()
+        known |= {target.key for target in program.kinds.values()} - {"images"}
         self._moved = known if program.mixes else known - {"labels"}
         # A dict may have keys of the user's own, which stay as they are.
         takes_others = not isinstance(y, str) and not program.mixes
@@ -215,7 +215,8 @@ class _Targets:
         program, reader = self._pipeline._program, getattr(x, "_reader", None)
         mixes_labels = program.mixes and "labels" in self._names
         if reader is not None:
-            found = facts.facts_of(reader, program, with_labels=mixes_labels)
+            counts = mixes_labels and not program.stated_classes
+            found = Facts.of(facts.facts_of(reader, counts=counts))
             if not _are_class_masks(self._part(x.element_spec, "segmentation_masks")):
                 found = replace(found, ignored_class=None)
             # The network has the classes of its training data, whichever of them a test set has.
@@ -225,8 +226,9 @@ class _Targets:
         program = program.knowing(self.facts[training])
         if isinstance(x, np.ndarray) and y is not None:  # whose values a compiled step cannot see
             self._pipeline._checks.of_values(_as_dict(x) | self._named(y), lambda: training)
-        if training and hasattr(keypoints := self._part((x, y), "keypoints"), "shape"):
-            program.check_sides({"keypoints": io.shape_of(keypoints)})
+        if training:
+            shapes = {name: shape_of(self._part((x, y), name)) for name in self._names}
+            program.check_sides({name: shape for name, shape in shapes.items() if shape})
         if not mixes_labels:
             return
         batches: Iterable[Any] = [(x, y)]
@@ -271,7 +273,7 @@ class _Targets:
         outputs = self._pipeline(batch, training=training, facts=self.facts[training])
         views = {"": outputs} if self._pipeline._program.views == ("",) else outputs
         changed = {"images", *self._moved}
-        return batch | io.by_key(
+        return batch | by_key(
             {view: {key: own[key] for key in own if key in changed} for view, own in views.items()}
         )
 

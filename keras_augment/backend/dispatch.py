@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from keras_augment.backend.keras_library import Library, Tensor
-from keras_augment.backend.worker_library import WorkerLibrary
+from keras_augment.backend.numpy_library import NumpyLibrary
 
 _active: ContextVar[Library | None] = ContextVar("keras_augment_library", default=None)
 
@@ -22,7 +22,7 @@ def is_tensorflow_graph(value: Any) -> bool:
 
 
 def library_for(value: Any) -> Library:
-    if isinstance(active := _active.get(), WorkerLibrary):
+    if isinstance(active := _active.get(), NumpyLibrary):
         return active
     backend = keras.backend.backend()
     if backend == "tensorflow" or is_tensorflow_graph(value):

@@ -110,6 +110,11 @@ class Library:
     def arange(self, count: Tensor, dtype: str = "int32") -> Tensor:
         return keras.ops.arange(count, dtype=dtype)
 
+    def indexable(self, x: Tensor) -> Tensor:
+        """Widened, where the library cannot index its dtype."""
+        stuck = self.dtype(x) in ("uint16", "uint32") and not self.has_wide_unsigned
+        return self.cast(x, "int64") if stuck else x
+
     def shift_right(self, x: Tensor, bits: Tensor) -> Tensor:
         return x >> bits
 

@@ -1,18 +1,27 @@
-"""The array operations on NumPy, for what surrounds the native kernel in a direct call."""
+"""The array operations on NumPy: around the native kernel, and in a data loader's worker.
+
+A worker must leave the backend alone. Started afresh, it would claim memory on the GPU. Forked, it
+lacks the threads that TensorFlow and JAX wait for.
+"""
 
 from contextlib import AbstractContextManager
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_augment.backend.keras_library import Library, Tensor
 
-# NumPy is slow with these, so the backend makes them, from the finished float32.
-_HALF_FLOATS = ("float16", "bfloat16")
+
+class _WithNumpyMethod(np.ndarray):
+    """An array on which code that expects a TensorFlow tensor can still call `numpy()`."""
+
+    def numpy(self) -> np.ndarray:
+        return np.asarray(self)
 
 
 class NumpyLibrary(Library):
-    """Enough operations for draws and objects' targets, in the dtypes that the backends give."""
+    """Whatever any layer needs, in the dtypes that the backends give."""
 
     compiles = False
 
@@ -25,6 +34,7 @@ class NumpyLibrary(Library):
     round = staticmethod(np.rint)
     sqrt = staticmethod(np.sqrt)
     stack = staticmethod(np.stack)
+    stop_gradient = staticmethod(np.asarray)
     transpose = staticmethod(np.transpose)
     zeros_like = staticmethod(np.zeros_like)
     _floor = staticmethod(np.floor)
@@ -53,8 +63,20 @@ class NumpyLibrary(Library):
         return np.cumsum(x, axis=axis, dtype=x.dtype)
 
     @staticmethod
+    def erfinv(x: Tensor) -> Tensor:
+        from scipy import special
+
+        return special.erfinv(x)
+
+    # NumPy adds along an outer axis one value at a time, for which float32 is too coarse.
+    @staticmethod
     def sum(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-        return np.sum(x, axis=axis, dtype=x.dtype, keepdims=keepdims)
+        wide = "float64" if x.dtype.kind == "f" else x.dtype
+        return np.sum(x, axis, wide, keepdims=keepdims).astype(x.dtype)
+
+    @staticmethod
+    def mean(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+        return np.mean(x, axis, "float64", keepdims=keepdims).astype(x.dtype)
 
     @staticmethod
     def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
@@ -67,7 +89,7 @@ class NumpyLibrary(Library):
         return np.asarray(value)
 
     def cast(self, x: Tensor, dtype: str) -> Tensor:
-        return np.asarray(x, "float32" if dtype in _HALF_FLOATS else dtype)
+        return np.asarray(x, dtype)
 
     def dtype(self, x: Tensor) -> str:
         return str(x.dtype.name)
@@ -82,3 +104,35 @@ class NumpyLibrary(Library):
         taken = [np.take(a, i, axis - 1, mode="clip") for a, i in zip(x, indices, strict=True)]
         shape = (len(x), *x.shape[1:axis], indices.shape[1], *x.shape[axis + 1 :])
         return np.array(taken, x.dtype).reshape(shape)
+
+    def _bincount(self, indices: Tensor, length: Tensor) -> Tensor:
+        return np.bincount(indices, minlength=length).astype("int32")
+
+    def has_gradient(self, x: Tensor) -> bool:
+        return False
+
+    def may_leave(self, tensors: Any) -> bool:
+        return True
+
+    def eager_place(self) -> str:
+        return "host"
+
+    def adopt(self, array: np.ndarray) -> Tensor:
+        return handed_back(array)
+
+
+def handed_back(array: np.ndarray) -> Any:
+    """A result in the form that comes closest to the backend's tensors, on the CPU."""
+    array = array if array.flags.carray else array.copy()
+    if keras.backend.backend() == "tensorflow":
+        return array.view(_WithNumpyMethod)
+    return as_torch(array) if keras.backend.backend() == "torch" else array
+
+
+def as_torch(array: np.ndarray) -> Any:
+    import torch
+
+    array = array if array.flags.writeable else array.copy()
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
+    return torch.from_numpy(array)

@@ -194,7 +194,7 @@ class TensorFlowLibrary(Library):
 
     def has_resize(self, sampling: str, sides: Sequence[Tensor]) -> bool:
         # Neither XLA nor the converters to LiteRT and ONNX know TensorFlow's filters. So area and
-        # antialiased bilinear stay gathers, and a SavedModel that converted in 0.1.0 still does.
+        # antialiased bilinear stay gathers, which every converter takes.
         if sampling.endswith("bicubic"):
             return internals.export_format() == "tf_saved_model"
         return sampling in ("whole", "nearest", "bilinear")

@@ -3,10 +3,12 @@
 import argparse
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 from tqdm.auto import tqdm
 
 from keras_augment import arguments
@@ -16,7 +18,7 @@ from keras_augment.data.formats.folder.source import ImageFolderSource
 from keras_augment.data.formats.tfrecord.source import TFRecordSource
 from keras_augment.data.source import Source
 from keras_augment.data.writer.writing import write_tfrecords
-from keras_augment.engine.pipeline import Pipeline
+from keras_augment.engine.base.pipeline import Pipeline
 from keras_augment.layers.affine import RandomRotation
 from keras_augment.layers.color import RandomBrightness, RandomHue
 from keras_augment.layers.crop import RandomCrop
@@ -108,10 +110,23 @@ def _accuracy(
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         metrics=["accuracy"],
     )
-    batch_size = min(_BATCH, train.num_records)
-    batches = train.dataset(batch_size, training=True, seed=0, repeat=True, drop_remainder=True)
     print(f"Training {name}", flush=True)
     with tqdm(total=steps, unit="step", leave=False, disable=not sys.stdout.isatty()) as bar:
         progress = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: bar.update())
-        model.fit(batches, steps_per_epoch=steps, shuffle=False, verbose=0, callbacks=[progress])
-    return float(model.evaluate(test.dataset(250, training=False), verbose=0)[1])
+        model.fit(
+            _batches(train), steps_per_epoch=steps, shuffle=False, verbose=0, callbacks=[progress]
+        )
+    return float(model.evaluate(*_arrays(test), batch_size=250, verbose=0)[1])
+
+
+def _arrays(source: Source) -> list[np.ndarray]:
+    """The images and the labels. The sets are small, and this way needs no TensorFlow."""
+    return [np.stack(column) for column in zip(*source.examples(y="labels"), strict=True)]
+
+
+def _batches(source: Source) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    (images, labels), rng = _arrays(source), np.random.default_rng(0)
+    size = min(_BATCH, len(images))
+    while True:
+        for rows in rng.permutation(len(images))[: len(images) // size * size].reshape(-1, size):
+            yield images[rows], labels[rows]

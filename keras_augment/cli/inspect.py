@@ -15,7 +15,7 @@ from keras_augment.data.files.paths import located
 from keras_augment.data.formats.layouts import Layout
 from keras_augment.data.formats.tfrecord.index import TFRecordIndex
 from keras_augment.data.reading import survey
-from keras_augment.engine.spec import show_shape
+from keras_augment.targets.layout import show_shape
 
 _MOST_LISTED = 20
 

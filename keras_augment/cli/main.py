@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import importlib.util
 import os
 import sys
 import warnings
@@ -28,6 +29,10 @@ def _hushed() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     given = options.parser().parse_args(argv)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Keras takes TensorFlow unless it is told otherwise, even where that is not installed.
+    installed = [name for name in ("tensorflow", "jax", "torch") if importlib.util.find_spec(name)]
+    if installed and "tensorflow" not in installed:
+        os.environ.setdefault("KERAS_BACKEND", installed[0])
 
     def show(message: Any, *where: Any, **more: Any) -> None:
         print(f"warning: {shown(message)}", file=sys.stderr)

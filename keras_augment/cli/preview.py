@@ -11,8 +11,8 @@ from PIL import Image
 
 from keras_augment import arguments, recipes
 from keras_augment.cli.opening import layout_of, opened
-from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.pipeline import Pipeline
+from keras_augment.engine.base.layer import Augmentation
+from keras_augment.engine.base.pipeline import Pipeline
 from keras_augment.viz.preview import preview
 
 

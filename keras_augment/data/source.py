@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
 from keras_augment import arguments
@@ -19,12 +18,12 @@ from keras_augment.data.codecs.images import with_pixels
 from keras_augment.data.core.fields import Record
 from keras_augment.data.core.problems import Problem
 from keras_augment.data.core.reader import Reader
+from keras_augment.data.examples import Examples
 from keras_augment.data.files.paths import PathLike, as_paths
-from keras_augment.data.reading import originals, picking, roster, survey
+from keras_augment.data.reading import facts, originals, picking, roster, survey
 from keras_augment.data.reading.selection import Keys, Selection
-from keras_augment.engine import inputs as io
-from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.pipeline import Pipeline
+from keras_augment.engine.feeding import Feeder, Pipelines
+from keras_augment.targets.table import unflatten
 
 Dataset = Any
 
@@ -191,13 +190,13 @@ class Source:
 
     def _peek(self, count: int, *, start: int = 0, seed: int | None = None) -> list[dict[str, Any]]:
         found = survey.peek(self._reader, count, start, seed, self.on_error)
-        return [io.unflatten(flat, {}) for flat in found]
+        return [unflatten(flat, {}) for flat in found]
 
     @without_autograph
     def dataset(
         self,
         batch_size: int,
-        pipeline: Augmentation | None = None,
+        pipeline: Pipelines | None = None,
         *,
         training: bool,
         seed: int | None = None,
@@ -247,7 +246,6 @@ class Source:
                 over the batches, or from a cache, shuffled among all the others.
         """
         from keras_augment.data.tfdata import dataset as driver
-        from keras_augment.data.tfdata.augmenting import Augmenting
         from keras_augment.data.tfdata.batching import Batching
         from keras_augment.data.tfdata.order import Order
         from keras_augment.data.tfdata.progress import Course
@@ -262,15 +260,13 @@ class Source:
         if copies > 1 and not training:
             allowed = "1 unless training=True, since all the copies would be the same"
             raise arguments.refuse("copies_per_image", copies, allowed)
-        if pipeline is None and keras.config.image_data_format() == "channels_first":
-            pipeline = Pipeline([], output_dtype="input")
-        if pipeline is not None and not isinstance(pipeline, Augmentation):
-            raise arguments.refuse("pipeline", pipeline, "a ka.Pipeline or a keras_augment layer")
+        feeder = Feeder.of(pipeline, training, seed)
         order_seed = pipeline.seed if seed is None and pipeline is not None else seed
         self._check_resumable(arguments.integer("start_step", start_step, 0), repeat, order_seed)
-        token = None
         if order_seed is None:
             order_seed, token = driver.default_seeds(shard is not None)
+            if feeder and training:
+                feeder.tell_apart(token)
 
         reader, shard = self._reader, _checked_shard(shard)
         buffer = arguments.optional_integer("shuffle_buffer", shuffle_buffer, 1)
@@ -279,31 +275,26 @@ class Source:
             reader, classes = self._with_classes(shuffle), self._roster.classes
         how = shard, order_seed if shuffle else None, buffer, training
         order = Order.of_dataset(reader.index, classes, *how)
-        reader = _for_pipeline(reader, pipeline)
+        reader, selection = _selected(reader, feeder, x, y)
         if copies > 1 and reader.is_cache:  # from which reading again costs nothing
             order, copies = order.repeated(copies), 1
 
-        augmenting, reduced = None, arguments.flag("reduced_decoding", reduced_decoding)
-        if pipeline is not None:
-            default_seed = pipeline._seeds.default if seed is None else None
-            if token is not None and training:
-                default_seed = pipeline._seeds.for_dataset(token)
-            augmenting = Augmenting(pipeline._program, training, seed, default_seed, reduced)
-            if augmenting.follows_a_schedule and not repeat:
-                raise ValueError(
-                    "A Schedule needs the training step, which a dataset knows only if it repeats. "
-                    "Pass repeat=True, and give `fit` its `steps_per_epoch`."
-                )
+        if feeder and feeder.schedules and not repeat:
+            raise ValueError(
+                "A Schedule needs the training step, which a dataset knows only if it repeats. "
+                "Pass repeat=True, and give `fit` its `steps_per_epoch`."
+            )
         batching = Batching(
             reader,
-            Selection(reader, x, y, mixes=bool(pipeline and pipeline._program.mixes)),
-            augmenting,
+            selection,
+            feeder,
             batch_size=batch_size,
             drop_remainder=drop_remainder,
             max_boxes=arguments.optional_integer("max_boxes", max_boxes, 1),
             skips=self._skips,
             keeps_order=not shuffle,
             copies=copies,
+            reduced_decoding=arguments.flag("reduced_decoding", reduced_decoding),
         )
         if batching.steps(order) == 0 and (training or repeat or shard is None):
             if shard and not order.count:
@@ -317,7 +308,7 @@ class Source:
             )
         course = Course(
             reader.identity,
-            pipeline,
+            feeder,
             training=training,
             shuffles=shuffle,
             repeats=repeat,
@@ -329,6 +320,45 @@ class Source:
             return driver.batches(reader, order, batching, self._tally, course, step, bool(shard))
 
         return SourceDataset(from_step, from_step(start_step), start_step, reader, course)
+
+    def examples(
+        self,
+        pipeline: Pipelines | None = None,
+        *,
+        training: bool | None = None,
+        x: Keys = None,
+        y: Keys = "auto",
+        max_boxes: int | None = None,
+    ) -> Examples:
+        """The records by position, for a torch `DataLoader` or Grain. It needs no TensorFlow.
+
+        The result has `len()` and `[i]`, and can be pickled. Give its `collate` to the loader.
+
+        Args:
+            pipeline: A `Pipeline` or a single layer, which draws afresh for each `[i]`.
+            training: Whether to augment. It is required with a pipeline.
+            x: As for `dataset`, where it defaults to "images". Without a pipeline, `x` and `y`,
+                each example is a dict of all the record's arrays.
+            y: As for `dataset`.
+            max_boxes: As for `dataset`.
+        """
+        if pipeline is not None or training is not None:
+            training = arguments.flag("training", training)
+        feeder = Feeder.of(pipeline, bool(training))
+        if feeder and feeder.schedules:
+            raise ValueError(
+                "A Schedule needs the training step, which a loader does not tell its examples. "
+                "Use a ka.Strength and assign to it, or run the pipeline in a ka.AugmentedModel."
+            )
+        if pipeline is None and x is None and y == "auto":
+            x, y = list(unflatten(dict.fromkeys(self._reader.format.usual), {})), None
+        reader, selection = _selected(self._reader, feeder, "images" if x is None else x, y)
+        if self._skips:  # a loader has to know the length beforehand
+            reader = picking.picked(reader, self._readable.ids)
+            self._skipped = self.num_records + self._reader.index.lost() - reader.index.count()
+        reader = replace(reader, index=reader.index.by_position(), whole=None)
+        max_boxes = arguments.optional_integer("max_boxes", max_boxes, 1)
+        return Examples(reader, selection, feeder, max_boxes)
 
     def _with_classes(self, shuffle: bool) -> Reader:
         """A reader of the records in the roster, whose classes can be balanced."""
@@ -386,11 +416,15 @@ class PickedSource(Source):
         return (self._reader.whole or self._reader).index.problems() + super().verify()
 
 
-def _for_pipeline(reader: Reader, pipeline: Augmentation | None) -> Reader:
-    """Returns a reader that also decodes the image files which the pipeline's `targets` name."""
-    targets = dict(pipeline._program.settings.targets) if pipeline else {}
-    format = with_pixels(reader.format, targets)
-    return reader if format is reader.format else replace(reader, format=format, is_cache=False)
+def _selected(reader: Reader, feeder: Feeder | None, x: Keys, y: Keys) -> tuple[Reader, Selection]:
+    """Works out what to read. That includes the image files which the pipeline's `targets` name."""
+    format = with_pixels(reader.format, dict(feeder.program.settings.targets) if feeder else {})
+    if format is not reader.format:
+        reader = replace(reader, format=format, is_cache=False)
+    selection = Selection(reader, x, y, mixes=bool(feeder and feeder.program.mixes))
+    if feeder:
+        facts.inform(feeder, reader, selection)
+    return reader, selection
 
 
 def _checked_shard(shard: Any) -> tuple[int, int] | None:

@@ -7,13 +7,13 @@ from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.geometric import AffineLayer
-from keras_augment.engine.geometry import FILL_MODES, Shrinking, Size, Warp
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.maps import Affine
-from keras_augment.engine.ranges import RangeLike, as_range, ends
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.geometric import AffineLayer
+from keras_augment.engine.geometry.maps import Affine
+from keras_augment.engine.geometry.warps import FILL_MODES, Shrinking, Size, Warp
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_range, ends
+from keras_augment.engine.random.strengths import Chance
 
 RADIANS = math.pi / 180
 

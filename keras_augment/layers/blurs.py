@@ -4,18 +4,18 @@ import math
 from typing import Any
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine import sampling
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.color import ColorLayer
-from keras_augment.engine.geometry import Border, Size, Walk, Warp, grid
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.maps import Affine
-from keras_augment.engine.ranges import RangeLike, as_odd_range, as_range, ends
-from keras_augment.engine.spec import ValueRange
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.color import ColorLayer
+from keras_augment.engine.geometry import sampling
+from keras_augment.engine.geometry.maps import Affine
+from keras_augment.engine.geometry.warps import Border, Size, Walk, Warp, grid
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_odd_range, as_range, ends
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers.affine import RADIANS
 from keras_augment.layers.pixels import neighbours
 from keras_augment.native.script import Colors, Instruction
+from keras_augment.targets.value_range import ValueRange
 
 
 class _SeparableBlur(ColorLayer):

@@ -5,12 +5,13 @@ from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.color import ColorLayer, SwitchLayer
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.spec import Spec, ValueRange
+from keras_augment.engine.base.color import ColorLayer, SwitchLayer
+from keras_augment.engine.plan.batch import Batch, Parameters
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.random.keys import Rng
 from keras_augment.layers.pixels import luma, neighbours
 from keras_augment.native.script import Colors, Instruction
+from keras_augment.targets.value_range import ValueRange
 
 
 class Grayscale(ColorLayer):

@@ -5,15 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.color import ColorLayer
-from keras_augment.engine.geometry import Size, per_image
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.ranges import RangeLike, as_range
-from keras_augment.engine.spec import ValueRange
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.color import ColorLayer
+from keras_augment.engine.geometry.warps import Size, per_image
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_range
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers.pixels import channel_means, planes
 from keras_augment.native.script import Colors, Instruction
+from keras_augment.targets.value_range import ValueRange
 
 _TINY = 1e-9  # stands in for the chroma of gray pixels
 _FAR = 1e20  # a limit that no value reaches
@@ -114,14 +114,13 @@ class RandomBrightness(ColorLayer):
         shift = 0 if shift is None else shift
         self.shift = as_range("shift", shift, single="plus_minus", low=-1, high=1)
         self.scale = None if scale is None else as_range("scale", scale, single="refused", low=0)
-        self._factors = self.scale  # a subclass from before that argument may use its name
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
         shift = {"shift": rng.sample(self.shift)}
-        return {**shift, "scale": rng.sample(self._factors)} if self._factors else shift
+        return {**shift, "scale": rng.sample(self.scale)} if self.scale else shift
 
     def _brightening(self, params: Parameters, low: float, high: float) -> tuple[Tensor, Tensor]:
-        return _brightening(params["scale"] if self._factors else None, params["shift"], low, high)
+        return _brightening(params["scale"] if self.scale else None, params["shift"], low, high)
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
         gain, offset = self._brightening(params, *value_range)

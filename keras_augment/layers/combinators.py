@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from keras_augment import arguments
-from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.branching import Branch, agree, choose, describe
-from keras_augment.engine.container import Container
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.spec import Spec
-from keras_augment.engine.step import Step, spec_after
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.container import Container
+from keras_augment.engine.base.layer import Augmentation
+from keras_augment.engine.plan.batch import Batch, Parameters
+from keras_augment.engine.plan.branching import Branch, agree, choose, describe
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.plan.step import Step, spec_after
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.strengths import Chance
 
 
 class OneOf(Container):

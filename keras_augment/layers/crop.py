@@ -5,12 +5,12 @@ from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.geometric import AffineLayer
-from keras_augment.engine.geometry import Rectangle, Size
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.maps import Affine
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.geometric import AffineLayer
+from keras_augment.engine.geometry.maps import Affine
+from keras_augment.engine.geometry.warps import Rectangle, Size
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.strengths import Chance
 
 
 def centred(side: Tensor, window: Tensor) -> Tensor:
@@ -212,7 +212,6 @@ class Pad(_Shift):
         self.padding = tuple(arguments.height_and_width("padding", axis, low=0) for axis in axes)
         self.to = arguments.height_and_width("to", 1 if to is None else to)
         self.multiple = arguments.height_and_width("multiple", 1 if multiple is None else multiple)
-        self._multiples = self.multiple  # a subclass from before that argument may use its name
         self.anchor = arguments.one_of("anchor", anchor, ("center", "top_left"))
         if padding is not None and anchor != "center":
             raise arguments.refuse("anchor", anchor, "left out unless `to` or `multiple` is given")
@@ -222,8 +221,8 @@ class Pad(_Shift):
 
     def output_size(self, size: Size) -> tuple[Tensor, Tensor]:
         height, width = self._padded(size)
-        if self._multiples != (1, 1):
-            return _rounded_up(height, self._multiples[0]), _rounded_up(width, self._multiples[1])
+        if self.multiple != (1, 1):
+            return _rounded_up(height, self.multiple[0]), _rounded_up(width, self.multiple[1])
         if self.to == (1, 1):
             return height, width
         return ops.maximum(height, float(self.to[0])), ops.maximum(width, float(self.to[1]))

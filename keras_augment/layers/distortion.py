@@ -7,13 +7,13 @@ import numpy as np
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.geometric import MappedLayer
-from keras_augment.engine.geometry import Map, Size
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.maps import Piece, Piecewise, Projective, Radial, Spline
-from keras_augment.engine.ranges import RangeLike, as_range, ends
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.geometric import MappedLayer
+from keras_augment.engine.geometry.maps import Piece, Piecewise, Projective, Radial, Spline
+from keras_augment.engine.geometry.warps import Map, Size
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_range, ends
+from keras_augment.engine.random.strengths import Chance
 
 _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 _MOST_CELL_SHIFT = 0.4  # a cubic B-spline grid cannot fold while its points move less, in cells

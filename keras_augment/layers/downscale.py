@@ -5,18 +5,18 @@ from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.color import ColorLayer
-from keras_augment.engine.geometry import Filter, Size, Warp
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.maps import Affine, scaling
-from keras_augment.engine.ranges import RangeLike, as_range, ends
-from keras_augment.engine.resampling import Resampler
-from keras_augment.engine.spec import ValueRange
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.color import ColorLayer
+from keras_augment.engine.geometry.maps import Affine, scaling
+from keras_augment.engine.geometry.resampling import Resampler
+from keras_augment.engine.geometry.warps import Filter, Size, Warp
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_range, ends
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers import rectangles
 from keras_augment.layers.resize import rounded_side
 from keras_augment.native.script import Colors, Instruction, Script
+from keras_augment.targets.value_range import ValueRange
 
 
 class RandomDownscale(ColorLayer):

@@ -3,16 +3,16 @@
 from typing import Any
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.color import ColorLayer
-from keras_augment.engine.geometry import Size
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.ranges import RangeLike, as_range
-from keras_augment.engine.spec import ValueRange
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.color import ColorLayer
+from keras_augment.engine.geometry.warps import Size
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_range
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers.color import ScalingLayer
 from keras_augment.layers.pixels import neighbours
 from keras_augment.native.script import Colors, Instruction
+from keras_augment.targets.value_range import ValueRange
 
 
 def detail(images: Tensor, gain: Tensor) -> Tensor:

@@ -5,13 +5,13 @@ from typing import Any, Self
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometry import Rectangle, Size, Warp
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.maps import Affine, scaling
-from keras_augment.engine.ranges import RangeLike, as_range, ends
-from keras_augment.engine.step import Step
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.geometry.maps import Affine, scaling
+from keras_augment.engine.geometry.warps import Rectangle, Size, Warp
+from keras_augment.engine.plan.batch import Batch, Parameters
+from keras_augment.engine.plan.step import Step
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_range, ends
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers import rectangles
 from keras_augment.layers.crop import centred
 from keras_augment.layers.resize import FixedResizing, rounded_side

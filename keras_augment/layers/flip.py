@@ -4,15 +4,16 @@ from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import ops
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.geometric import AffineLayer
-from keras_augment.engine.geometry import Size
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.maps import Affine
-from keras_augment.engine.ranges import RangeLike, as_whole_range
-from keras_augment.engine.spec import Spec, show_shape
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.geometric import AffineLayer
+from keras_augment.engine.geometry.maps import Affine
+from keras_augment.engine.geometry.warps import Size
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_whole_range
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers.affine import about_centre
+from keras_augment.targets.layout import show_shape
 
 
 class RandomFlip(AffineLayer):

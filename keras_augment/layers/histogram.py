@@ -6,15 +6,16 @@ from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.color import ColorLayer, SwitchLayer
-from keras_augment.engine.geometry import Size
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.ranges import RangeLike, as_range
-from keras_augment.engine.spec import Spec, ValueRange
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.color import ColorLayer, SwitchLayer
+from keras_augment.engine.geometry.warps import Size
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_range
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers import pixels
 from keras_augment.native.script import Colors, Instruction
+from keras_augment.targets.value_range import ValueRange
 
 _LEVELS = 256
 _MOST_NATIVE_TILES = 256  # along a side. The kernel keeps a kilobyte for each tile.

@@ -3,25 +3,24 @@
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometry import Rectangle, Size, grid, per_image
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.ranges import Choice, Range, RangeLike, as_range, as_whole_range
-from keras_augment.engine.spec import HOLES, IMAGE, Spec
-from keras_augment.engine.step import Step
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.layer import Augmentation
+from keras_augment.engine.geometry.warps import Rectangle, Size, grid, per_image
+from keras_augment.engine.plan.batch import Batch, Parameters
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.plan.step import Step
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import Choice, Range, RangeLike, as_range, as_whole_range
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers import rectangles
 from keras_augment.native.script import Colors, Instruction, noise_filling, plain_filling
+from keras_augment.targets.table import HOLES
 
-MASKS = "inpaint_masks"
 _ASPECT = (0.3, 3.3)
 _SEGMENTS = 5  # in a stroke
 _SURVEY = 48  # the side of the coarse grid on which a stroke's width is fitted to its area
@@ -80,7 +79,7 @@ class RandomInpaintMask(Augmentation):
         spec.require_per_channel("RandomInpaintMask", "fill_value", self.fill_value)
         if self._noise and not spec.range_lost_to:
             spec.require_range("RandomInpaintMask with noise")
-        return replace(spec, kinds={**spec.kinds, MASKS: HOLES})
+        return spec.with_target(HOLES)
 
     def _applied_to(self, batch: Batch, step: Step) -> Batch:
         batch = batch.with_targets_of(self._spec_after(batch.spec))
@@ -99,8 +98,8 @@ class RandomInpaintMask(Augmentation):
             blank = blank & per_image(applied, 3)
         blank = ops.barrier(blank)[..., None]
         fill = self._fill(rng, batch.spec, ops.shape(batch.arrays["images"])[1:])
-        masks = ops.where(blank, 1.0, ops.cast(batch.arrays[MASKS], "float32"))
-        return batch.map_images(lambda x: ops.where(blank, fill, x)).updated({MASKS: masks})
+        masks = ops.where(blank, 1.0, ops.cast(batch.arrays[HOLES.key], "float32"))
+        return batch.map_images(lambda x: ops.where(blank, fill, x)).updated({HOLES.key: masks})
 
     def _instruct(
         self, batch: Batch, rng: Rng, params: Parameters, applied: Tensor | None
@@ -120,8 +119,8 @@ class RandomInpaintMask(Augmentation):
             filling = noise_filling(
                 "uniform" if batch.spec.value_range else "normal", rng._next_key()
             )
-        batch = batch.instructed(IMAGE, blanking(filling))
-        return batch.instructed(HOLES, blanking(plain_filling([1.0])))
+        batch = batch.instructed(batch.colored, blanking(filling))
+        return batch.instructed([HOLES.key], blanking(plain_filling([1.0])))
 
     def _fill(self, rng: Rng, spec: Spec, shape: Sequence[Tensor]) -> Tensor:
         if not self._noise:

@@ -7,16 +7,16 @@ import numpy as np
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometry import Rectangle, Size
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.packing import repeat_rows
-from keras_augment.engine.points import BOX_VISIBILITY, BOXES, move_points
-from keras_augment.engine.ranges import Choice, RangeLike, as_range
-from keras_augment.engine.spec import Spec
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.geometry.warps import Rectangle, Size
+from keras_augment.engine.plan.batch import Batch, Parameters
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import Choice, RangeLike, as_range
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers import rectangles
 from keras_augment.layers.resize import WindowResizing
+from keras_augment.targets.boxes import BOX_VISIBILITY, BOXES
+from keras_augment.targets.layout import repeat_rows
 
 _TRIALS = 40  # windows for each image, as in torchvision
 _SSD_THRESHOLDS = Choice([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
@@ -126,9 +126,8 @@ def _of_first_frames(rows: Tensor, frames: Tensor) -> Tensor:
 
 def _best_overlaps(batch: Batch, trials: Rectangle) -> Tensor:
     """For each window, its highest IoU with a box that it would keep and whose centre it holds."""
-    given = {name: batch.arrays[name] for name in (BOXES, BOX_VISIBILITY)}
-    points = move_points(given, batch.pending, ())
-    boxes, visibility = (_of_first_frames(points[name], batch.frames)[:, None] for name in given)
+    points, names = batch.coordinates_after(batch.pending), (BOXES, BOX_VISIBILITY)
+    boxes, visibility = (_of_first_frames(points[name], batch.frames)[:, None] for name in names)
 
     top, left, height, width = (value[..., None] for value in trials)
     x0, y0, x1, y1 = (boxes[..., corner] for corner in range(4))

@@ -12,15 +12,16 @@ import numpy as np
 from PIL import Image
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.color import ColorLayer
-from keras_augment.engine.geometry import Size
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.ranges import RangeLike, as_whole_range
-from keras_augment.engine.spec import Spec, ValueRange
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.color import ColorLayer
+from keras_augment.engine.geometry.warps import Size
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_whole_range
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers.pixels import as_levels, at, from_levels, repeated, straight_through
 from keras_augment.native.script import Colors, Instruction
+from keras_augment.targets.value_range import ValueRange
 
 # The first half of each row of the 8-point cosine transform, times 8192 * sqrt(8), with the
 # roundings of libjpeg's "islow" method. The second half mirrors it, and in odd rows changes sign.

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.color import ColorLayer
-from keras_augment.engine.geometry import Size
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.ranges import RangeLike, as_odd_range
-from keras_augment.engine.spec import ValueRange
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.base.color import ColorLayer
+from keras_augment.engine.geometry.warps import Size
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_odd_range
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers.pixels import repeated
 from keras_augment.native.script import Colors, Instruction
+from keras_augment.targets.value_range import ValueRange
 
 Exchange = tuple[int, int]  # the places that get the lower and the higher of their two values
 

@@ -1,20 +1,19 @@
 """The base of layers that mix each image with those that follow it in the batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import Arrays, Tensor, ops
-from keras_augment.engine import sampling
-from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometry import per_image
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.points import BOXES, KEYPOINTS
-from keras_augment.engine.resampling import pick
-from keras_augment.engine.spec import INSTANCES, Spec
-from keras_augment.engine.step import Step
+from keras_augment.engine.base.layer import Augmentation
+from keras_augment.engine.geometry.resampling import pick
+from keras_augment.engine.geometry.warps import per_image
+from keras_augment.engine.plan.batch import Batch, Parameters
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.plan.step import Step
+from keras_augment.engine.random.keys import Rng
 from keras_augment.native.script import Script
+from keras_augment.targets.base import Target
 
 
 def ahead(batch: Batch, steps: Tensor) -> Tensor:
@@ -29,7 +28,7 @@ def following(batch: Batch, name: str, steps: int = 1) -> Tensor:
     if isinstance(batch.arrays[name], Script):
         assert not steps, "The kernel reads other images only through `Script.mixed`."
         return batch.arrays[name]
-    array = sampling.indexable(batch.arrays[name])
+    array = ops.indexable(batch.arrays[name])
     return ops.barrier(ops.take(array, ahead(batch, steps))) if steps else array
 
 
@@ -41,9 +40,8 @@ def blended(batch: Batch, name: str, weight: Tensor) -> Tensor:
     return other + (own - other) * per_image(weight, len(own.shape))
 
 
-def objects_in(spec: Spec) -> list[str]:
-    """The targets that have a slot for each object."""
-    return [name for name in (BOXES, KEYPOINTS) if name in spec.kinds] + spec.names(INSTANCES)
+def blended_labels(batch: Batch, weight: Tensor) -> Arrays:
+    return {t.key: blended(batch, t.key, weight) for t in batch.targets if t.per_image}
 
 
 class Mixer(Augmentation):
@@ -65,16 +63,16 @@ class Mixer(Augmentation):
     def _mix(self, batch: Batch, params: Parameters) -> Arrays:
         raise NotImplementedError
 
-    def _refuse(self, names: Sequence[str]) -> None:
-        if names:
+    def _refuse(self, targets: Sequence[Target]) -> None:
+        if targets:
             raise ValueError(
-                f"{type(self).__name__} cannot keep {names[0].split('/')[0]!r} right. Leave that "
+                f"{type(self).__name__} cannot keep {targets[0].key!r} right. Leave that "
                 "key out. CutMix carries segmentation masks, MixUp carries boxes, keypoints and "
                 "instance masks, and Mosaic and CopyPaste carry all of them."
             )
 
-    def _require(self, spec: Spec, names: Sequence[str]) -> None:
-        if spec.needs_targets and not set(names) & set(spec.kinds):
+    def _require(self, spec: Spec, teaches: Callable[[Target], bool]) -> None:
+        if spec.needs_targets and not any(map(teaches, spec.targets)):
             raise ValueError(
                 f"{type(self).__name__} mixes targets too, but received no labels. Call it on "
                 "{'images': images, 'labels': labels}, or name a target in the `y` of "
@@ -84,11 +82,8 @@ class Mixer(Augmentation):
 
     def _applied_to(self, batch: Batch, step: Step) -> Batch:
         after = self._spec_after(batch.spec)
-        if KEYPOINTS in batch.arrays and batch.arrays[KEYPOINTS].shape[-1] != 3:
-            raise ValueError(
-                f"{type(self).__name__} hides some keypoints and adds empty slots, so it needs "
-                "them as x, y and visibility. Add a third column of ones."
-            )
+        for target in batch.targets:
+            target.check_mixable(batch.arrays, type(self).__name__)
         if not batch.training:
             return batch.with_targets_of(after)
         batch = batch.resolved()

@@ -8,13 +8,13 @@ import numpy as np
 
 from keras_augment import arguments
 from keras_augment.backend import Arrays, Tensor, ops
-from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometry import grid
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.spec import HOLES, IMAGE, MAP, MASK, Spec
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.geometry.warps import grid
+from keras_augment.engine.plan.batch import Batch, Parameters
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers import rectangles
-from keras_augment.layers.mixer import Mixer, blended, following, objects_in
+from keras_augment.layers.mixer import Mixer, blended, blended_labels, following
 
 _QUANTILES = 4096
 
@@ -57,16 +57,16 @@ class MixUp(Mixer):
         self.alpha = None if alpha is None else arguments.number("alpha", alpha, 0.01, 100)
 
     def _spec_after(self, spec: Spec) -> Spec:
-        self._refuse(spec.names(MASK, MAP))
-        self._require(spec, ["labels", *objects_in(spec)])
-        return replace(spec, box_multiple=spec.box_multiple * (2 if objects_in(spec) else 1))
+        self._refuse([t for t in spec.targets if t.is_plane and t.is_resampled and not t.fades])
+        self._require(spec, lambda target: target.per_image or target.per_object)
+        return replace(spec, box_multiple=spec.box_multiple * (2 if spec.objects else 1))
 
     def _draw(self, rng: Rng, batch: Batch) -> Parameters:
-        alpha = self.alpha or (32.0 if objects_in(batch.spec) else 0.2)
+        alpha = self.alpha or (32.0 if batch.spec.objects else 0.2)
         return {"weight": rectangles.look_up(rng.bits(), _beta_quantiles(alpha))}
 
     def _mix(self, batch: Batch, params: Parameters) -> Arrays:
-        names = [*{"labels"} & set(batch.arrays), *batch.names(IMAGE, HOLES)]
+        names = [target.key for target in batch.targets if target.fades]
         mixed = {name: blended(batch, name, params["weight"]) for name in names}
         for name in batch.slotted:
             mixed[name] = ops.concatenate([following(batch, name, n) for n in (0, 1)], axis=1)
@@ -95,8 +95,8 @@ class CutMix(Mixer):
         self.alpha = arguments.number("alpha", alpha, 0.01, 100)
 
     def _spec_after(self, spec: Spec) -> Spec:
-        self._refuse(objects_in(spec))
-        self._require(spec, ["labels", *spec.names(MASK)])
+        self._refuse(spec.objects)
+        self._require(spec, lambda target: target.holds_classes)
         return spec
 
     def _draw(self, rng: Rng, batch: Batch) -> Parameters:
@@ -115,7 +115,7 @@ class CutMix(Mixer):
 
     def _mix(self, batch: Batch, params: Parameters) -> Arrays:
         window = {name: params[name] for name in ("top", "left", "height", "width")}
-        arrays = {name: batch.arrays[name] for name in batch.names(IMAGE, MASK, MAP, HOLES)}
+        arrays = {target.key: batch.arrays[target.key] for target in batch.planes}
         if batch.is_scripted:
             mixed = {
                 name: replace(script.mixed(0.0, [*window.values()]), dtype=script.dtype)
@@ -127,6 +127,4 @@ class CutMix(Mixer):
                 name: ops.where(pasted, following(batch, name), following(batch, name, 0))
                 for name in arrays
             }
-        if "labels" in batch.arrays:
-            mixed["labels"] = blended(batch, "labels", params["weight"])
-        return mixed
+        return mixed | blended_labels(batch, params["weight"])

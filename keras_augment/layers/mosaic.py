@@ -1,59 +1,30 @@
 """Mosaic, which tiles four images of a batch."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from keras_augment.backend import Arrays, Tensor, ops
-from keras_augment.engine import sampling
-from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometry import Size, Trace, grid, per_image
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.points import BOX_VISIBILITY, BOXES, KEYPOINTS, clip_boxes, in_view
-from keras_augment.engine.ranges import RangeLike, as_range
-from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, Spec
-from keras_augment.engine.strengths import Chance
+from keras_augment.engine.geometry import sampling
+from keras_augment.engine.geometry.warps import Size, Trace, grid, per_image
+from keras_augment.engine.plan.batch import Batch, Parameters
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import RangeLike, as_range
+from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers import rectangles
-from keras_augment.layers.mixer import Mixer, ahead, following, objects_in
+from keras_augment.layers.mixer import Mixer, ahead, following
+from keras_augment.targets.base import Tile
 
 _CORNERS = [(0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, 1.0)]  # whether each is right, and lower
 
 
-class _Tile(NamedTuple):
-    """One quarter of a mosaic, and how an image lies in it."""
-
-    size: Size
-    scale: Tensor  # of the image
-    cut: tuple[Tensor, Tensor]  # from the scaled image's left and top
-    corner: tuple[Tensor, Tensor]  # the tile's own left and top
-
-    @classmethod
-    def at(cls, right: Tensor, lower: Tensor, point: tuple[Tensor, Tensor], whole: Size) -> "_Tile":
-        """`right` and `lower` are 0 or 1, for the sides of the point that it lies on."""
-        width, height = (
-            ops.abs(right * whole.width - point[0]),
-            ops.abs(lower * whole.height - point[1]),
-        )
-        scale = ops.maximum(ops.maximum(height / whole.height, width / whole.width), 1e-3)
-        cut = (
-            (1 - right) * (whole.width * scale - width),
-            (1 - lower) * (whole.height * scale - height),
-        )
-        return cls(Size(height, width), scale, cut, (right * point[0], lower * point[1]))
-
-    def placed(self, objects: Arrays) -> Arrays:
-        """An image's boxes and keypoints, as they lie in the mosaic."""
-        moved = dict(objects)
-        if BOXES in objects:
-            boxes = objects[BOXES] * self.scale - ops.concatenate(self.cut * 2, axis=2)
-            boxes, share = clip_boxes(boxes, self.size)
-            moved[BOXES] = boxes + ops.concatenate(self.corner * 2, axis=2)
-            moved[BOX_VISIBILITY] = objects[BOX_VISIBILITY] * share
-        if KEYPOINTS in objects:
-            x, y = (objects[KEYPOINTS][..., axis] * self.scale - self.cut[axis] for axis in (0, 1))
-            visibility = objects[KEYPOINTS][..., 2] * in_view(x, y, self.size)
-            columns = [x + self.corner[0], y + self.corner[1], visibility]
-            moved[KEYPOINTS] = ops.stack(columns, axis=-1)
-        return moved
+def _tile(right: Tensor, lower: Tensor, point: tuple[Tensor, Tensor], whole: Size) -> Tile:
+    """One quarter of a mosaic. `right` and `lower` are 0 or 1, for its sides of the point."""
+    width = ops.abs(right * whole.width - point[0])
+    height = ops.abs(lower * whole.height - point[1])
+    scale = ops.maximum(ops.maximum(height / whole.height, width / whole.width), 1e-3)
+    cut = (1 - right) * (whole.width * scale - width), (1 - lower) * (whole.height * scale - height)
+    return Tile((height, width), scale, cut, (right * point[0], lower * point[1]))
 
 
 class Mosaic(Mixer):
@@ -84,7 +55,7 @@ class Mosaic(Mixer):
         self.center = as_range("center", center, single="exact", low=0.05, high=0.95)
 
     def _spec_after(self, spec: Spec) -> Spec:
-        self._require(spec, ["labels", *objects_in(spec), *spec.names(MASK, MAP)])
+        self._require(spec, lambda target: not (target.is_picture or target.starts_blank))
         return replace(spec, box_multiple=spec.box_multiple * 4)
 
     def _draw(self, rng: Rng, batch: Batch) -> Parameters:
@@ -95,17 +66,17 @@ class Mosaic(Mixer):
     def _mix(self, batch: Batch, params: Parameters) -> Arrays:
         point = per_image(params["center_x"], 3), per_image(params["center_y"], 3)
         mixed = _tiled_pixels(batch, point)
-        tiles = [_Tile.at(*corner, point, batch.size) for corner in _CORNERS]
+        tiles = [_tile(*corner, point, batch.size) for corner in _CORNERS]
         names = [name for name in batch.slotted if name not in mixed]
-        parts = [
-            tile.placed({name: following(batch, name, steps) for name in names})
-            for steps, tile in enumerate(tiles)
-        ]
+        parts = [{name: following(batch, name, steps) for name in names} for steps in range(4)]
+        for part, tile in zip(parts, tiles, strict=True):
+            for target in batch.spec.objects:
+                part |= target.placed(part, tile)
         mixed |= {name: ops.concatenate([part[name] for part in parts], axis=1) for name in names}
-        if "labels" in batch.arrays:
-            area = batch.size.height * batch.size.width
-            shares = ((tile.size.height * tile.size.width / area)[:, 0] for tile in tiles)
-            mixed["labels"] = sum(following(batch, "labels", n) * s for n, s in enumerate(shares))
+        area = batch.size.height * batch.size.width
+        shares = [(tile.size[0] * tile.size[1] / area)[:, 0] for tile in tiles]
+        for name in (target.key for target in batch.targets if target.per_image):
+            mixed[name] = sum(following(batch, name, n) * share for n, share in enumerate(shares))
         return mixed
 
 
@@ -113,7 +84,7 @@ def _tiled_pixels(batch: Batch, point: tuple[Tensor, Tensor]) -> Arrays:
     """The images, and all the masks and maps."""
     (height, width), (x, y) = batch.size, grid(batch.size)
     right, lower = ops.cast(x >= point[0], "float32"), ops.cast(y >= point[1], "float32")
-    scale = _Tile.at(right, lower, point, batch.size).scale
+    scale = _tile(right, lower, point, batch.size).scale
     x = ops.clip((x + 0.5 - point[0]) / scale + (1 - right) * width - 0.5, 0.0, width - 1)
     y = ops.clip((y + 0.5 - point[1]) / scale + (1 - lower) * height - 0.5, 0.0, height - 1)
     tile = ops.cast(right + 2 * lower, "int32")
@@ -121,11 +92,10 @@ def _tiled_pixels(batch: Batch, point: tuple[Tensor, Tensor]) -> Arrays:
     nearest = Trace(*(ops.floor(position + 0.501) for position in (x, y)))  # ties go one way
 
     tiled = {}
-    for name in batch.names(IMAGE, MASK, MAP, HOLES):
-        blend = batch.spec.kinds[name] in (IMAGE, MAP)
+    for name, blend in ((target.key, target.blends) for target in batch.planes):
         trace = Trace(x, y) if blend else nearest
         tiled[name] = sampling.sample(following(batch, name, 0), trace, blend=blend, donors=donors)
-    for name in batch.names(INSTANCES):
+    for name in (target.key for target in batch.spec.objects if target.is_resampled):
         # Each slot now shows an object in every tile. These four go to slots of their own.
         masks = sampling.sample_slots(following(batch, name, 0), nearest, donors)
         apart = [ops.where(tile[:, None] == n, masks, ops.zeros_like(masks)) for n in range(4)]

@@ -6,15 +6,15 @@ import operator
 from dataclasses import dataclass
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.geometry import Size, per_image
-from keras_augment.engine.maps import Affine
-from keras_augment.engine.spec import ValueRange
+from keras_augment.engine.geometry.maps import Affine
+from keras_augment.engine.geometry.warps import Size, per_image
 from keras_augment.layers.affine import RADIANS, about_centre
 from keras_augment.layers.filters import detail
 from keras_augment.layers.histogram import equalizing_curves, slots_of, stretching, through_curves
 from keras_augment.layers.pixels import channel_means, luma
 from keras_augment.layers.tone import posterized, solarized, solarizing_edge
 from keras_augment.native.script import Colors, Instruction
+from keras_augment.targets.value_range import ValueRange
 
 GEOMETRIC = ("rotate", "shear_x", "shear_y", "translate_x", "translate_y")
 ENHANCING = ("brightness", "color", "contrast", "sharpness")

@@ -1,8 +1,8 @@
 """Pixel arithmetic that several families of layers share. Images are float32 and channels last."""
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.sampling import as_index
-from keras_augment.engine.spec import ValueRange
+from keras_augment.engine.geometry.sampling import as_index
+from keras_augment.targets.value_range import ValueRange
 
 LUMA = (0.2989, 0.5870, 0.1140)  # the weights of `tf.image.rgb_to_grayscale`
 

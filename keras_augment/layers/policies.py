@@ -9,16 +9,14 @@ import numpy as np
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Batch, Parameters
-from keras_augment.engine.geometric import GeometricLayer
-from keras_augment.engine.geometry import Size, Warp, per_image
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.packing import repeat_rows
-from keras_augment.engine.points import BOXES, KEYPOINTS
-from keras_augment.engine.ranges import Range, RangeLike, as_range, as_whole_range, ends
-from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK, Spec
-from keras_augment.engine.step import Step
-from keras_augment.engine.strengths import Chance, Varying, refuse_lookalikes
+from keras_augment.engine.base.geometric import GeometricLayer
+from keras_augment.engine.geometry.warps import Size, Warp, per_image
+from keras_augment.engine.plan.batch import Batch, Parameters
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.plan.step import Step
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import Range, RangeLike, as_range, as_whole_range, ends
+from keras_augment.engine.random.strengths import Chance, Varying, refuse_lookalikes
 from keras_augment.layers import rectangles
 from keras_augment.layers.operations import (
     ALL,
@@ -30,6 +28,7 @@ from keras_augment.layers.operations import (
     Round,
 )
 from keras_augment.native.script import Instruction, Script, weighted_sum
+from keras_augment.targets.layout import repeat_rows
 
 _FOURTEEN = ("identity", *GEOMETRIC, *ENHANCING, *CURVES)
 # RandAugment's operations and their limits, in the libraries whose names it takes as `variant`.
@@ -135,13 +134,13 @@ class _Policy(GeometricLayer):
             if not turn.offers(COLORING):
                 continue
             if batch.is_scripted:
-                batch = batch.instructed(IMAGE, turn.instructions(value_range))
+                batch = batch.instructed(batch.colored, turn.instructions(value_range))
                 continue
             # No image is both moved and adjusted in one round. So the statistics need not wait for
             # the warp, and compiled code can do both in one pass, with nothing stored between.
             batch = batch.resolved()
             apart = turn.offers(GEOMETRIC) and not before.pending
-            for name in batch.names(IMAGE):
+            for name in batch.colored:
                 moved = ops.cast(batch.arrays[name], "float32")
                 images = ops.cast(before.arrays[name], "float32") if apart else moved
                 batch = batch.updated({name: turn.adjust(images, moved, value_range)})
@@ -276,13 +275,12 @@ class AugMix(_Policy):
         self.depth, self.num_chains = depths, arguments.integer("num_chains", num_chains, 1, 8)
 
     def _spec_after(self, spec: Spec) -> Spec:
-        moved = [name for name in (BOXES, KEYPOINTS) if name in spec.kinds]
-        moved += spec.names(MASK, MAP, HOLES, INSTANCES)
-        last = " Put RandomInpaintMask after it." * bool(spec.names(HOLES))
+        moved = [t for t in spec.targets if t.per_object or (t.is_resampled and not t.is_colored)]
+        last = " Put RandomInpaintMask after it." * any(target.starts_blank for target in moved)
         if moved and set(self.operations) & set(GEOMETRIC):
             raise ValueError(
                 "AugMix blends copies that moved apart, "
-                f"so it cannot keep {moved[0].split('/')[0]!r} "
+                f"so it cannot keep {moved[0].key!r} "
                 f"right. Use RandAugment, or pass operations={list(CURVES)}.{last}"
             )
         return super()._spec_after(spec)
@@ -308,8 +306,8 @@ class AugMix(_Policy):
         if batch.is_scripted:
             branches = [(self._chain(batch, step, params, n), weights[:, n]) for n in range(chains)]
             instructions = weighted_sum([((), own), *branches])
-            return batch.instructed(IMAGE, [each.only(applied) for each in instructions])
-        names = batch.names(IMAGE)
+            return batch.instructed(batch.colored, [each.only(applied) for each in instructions])
+        names = batch.colored
         copies = replace(batch, arrays={n: repeat_rows(batch.arrays[n], chains) for n in names})
         rounds = {
             name: ops.reshape(params[name], (batch.count * chains, self._rounds))

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.geometry import Size
-from keras_augment.engine.keys import Rng
-from keras_augment.engine.ranges import Choice, Range
+from keras_augment.engine.geometry.warps import Size
+from keras_augment.engine.random.keys import Rng
+from keras_augment.engine.random.ranges import Choice, Range
 
 _LEVELS = 1024
 

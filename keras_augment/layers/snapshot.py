@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from keras_augment.arguments import refuse
-from keras_augment.engine.batch import Batch
-from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.settings import RESERVED_KEYS
-from keras_augment.engine.spec import SNAPSHOT, Spec
-from keras_augment.engine.step import Step
+from keras_augment.engine.base.layer import Augmentation
+from keras_augment.engine.plan.batch import Batch
+from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.plan.step import Step
+from keras_augment.targets.planes import Still
+from keras_augment.targets.table import RESERVED_KEYS
 
 
 class Snapshot(Augmentation):
@@ -36,11 +37,8 @@ class Snapshot(Augmentation):
     def _spec_after(self, spec: Spec) -> Spec:
         if self.output_key in spec.kinds:
             raise ValueError(f"Snapshot would overwrite {self.output_key!r}. Choose another key.")
-        return replace(
-            spec,
-            kinds={**spec.kinds, self.output_key: SNAPSHOT},
-            snapshots={**spec.snapshots, self.output_key: spec.shape},
-        )
+        snapshots = {**spec.snapshots, self.output_key: spec.shape}
+        return replace(spec.with_target(Still(self.output_key)), snapshots=snapshots)
 
     def _applied_to(self, batch: Batch, step: Step) -> Batch:
         if "images" not in batch.arrays:

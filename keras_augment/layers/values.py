@@ -5,11 +5,12 @@ from typing import Any
 
 from keras_augment import arguments
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Parameters
-from keras_augment.engine.color import ColorLayer
-from keras_augment.engine.spec import Spec, ValueRange
+from keras_augment.engine.base.color import ColorLayer
+from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.plan.spec import Spec
 from keras_augment.layers.pixels import image_means
 from keras_augment.native.script import Colors, Instruction
+from keras_augment.targets.value_range import ValueRange
 
 
 class Rescale(ColorLayer):

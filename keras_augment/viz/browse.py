@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from keras_augment import arguments
-from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.base.layer import Augmentation
 from keras_augment.viz import drawing, extras
 from keras_augment.viz.lettering import Font, Lettering
 from keras_augment.viz.records import Records, picked

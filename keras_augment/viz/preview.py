@@ -6,7 +6,7 @@ from typing import Any
 from PIL import Image
 
 from keras_augment import arguments
-from keras_augment.engine.layer import Augmentation
+from keras_augment.engine.base.layer import Augmentation
 from keras_augment.viz import drawing
 from keras_augment.viz.lettering import Font, Lettering
 from keras_augment.viz.records import Records

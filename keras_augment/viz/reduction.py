@@ -14,12 +14,14 @@ import keras
 import numpy as np
 
 from keras_augment.backend import Tensor, ops
-from keras_augment.engine.batch import Batch
-from keras_augment.engine.geometry import Move, Size, Switch, Warp
-from keras_augment.engine.plan import Pass, Plan
-from keras_augment.engine.reach import reach
-from keras_augment.engine.run import Seeding, run
-from keras_augment.engine.spec import HOLES, IMAGE, INSTANCES, MAP, MASK
+from keras_augment.engine.geometry.reach import reach
+from keras_augment.engine.geometry.warps import Move, Size, Switch, Warp
+from keras_augment.engine.plan.batch import Batch
+from keras_augment.engine.plan.passes import Pass, Plan
+from keras_augment.engine.random.seeds import Seeding
+from keras_augment.engine.run.definition import run
+from keras_augment.targets.base import Target
+from keras_augment.targets.table import among
 
 LARGE = 2**21  # pixels, above which an image is reduced
 _VIEW_PIXELS = 2**19
@@ -62,11 +64,11 @@ class _View:
     def _to_view(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         return (x - self.left + 0.5) / self.step - 0.5, (y - self.top + 0.5) / self.step - 0.5
 
-    def pixels_of(self, array: Tensor, kind: str) -> Tensor:
+    def pixels_of(self, array: Tensor, target: Target) -> Tensor:
         """Averages an image, or samples a mask. It goes by strips, so as to copy little."""
         step, (height, width) = self.step, map(int, self.size)
         columns, strips = slice(self.left, self.left + width * step), []
-        axis = 2 if kind == INSTANCES else 1  # of the rows
+        axis = 1 if target.is_plane else 2  # of the rows
         for row in range(0, height, _STRIP_ROWS):
             count, top = min(_STRIP_ROWS, height - row), self.top + row * step
             place = (*[slice(None)] * axis, slice(top, top + count * step), columns)
@@ -74,7 +76,7 @@ class _View:
             blocks = strip.reshape(
                 *strip.shape[:axis], count, step, width, step, *strip.shape[axis + 2 :]
             )
-            if kind in (IMAGE, MAP):
+            if target.blends:
                 strips.append(blocks.mean(2, dtype="float32").mean(3))
             else:
                 strips.append(blocks.take(step // 2, axis + 1).take(step // 2, axis + 2))
@@ -96,7 +98,7 @@ def run_reduced(
     size = Size.of(*arrays["images"].shape[1:3])
     if not _is_large(size):
         return run(plan, arrays, seeding, True, lead).resolved()
-    planes = arrays.keys() & plan.before.names(IMAGE, MAP, MASK, HOLES, INSTANCES)
+    planes = {target.key for target in among(arrays, plan.before.kinds) if target.is_resampled}
     points = {name: array for name, array in arrays.items() if name not in planes}
     stages = [run(plan.cut(0)[0], points, seeding, True, lead, size)]  # without pixels
     for each in itertools.takewhile(lambda _: _is_large(stages[-1].size), plan.passes):

@@ -9,24 +9,26 @@ import numpy as np
 
 from keras_augment import arguments
 from keras_augment.backend import ops
-from keras_augment.engine import inputs as io
-from keras_augment.engine import keys
-from keras_augment.engine.batch import Batch
-from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.packing import Packing
-from keras_augment.engine.pipeline import Pipeline
-from keras_augment.engine.points import (
-    BOX_LABELS,
-    BOX_VISIBILITY,
-    BOXES,
-    FLAGS,
-    INSTANCE_MASKS,
-    KEYPOINTS,
+from keras_augment.engine.base.layer import Augmentation
+from keras_augment.engine.base.pipeline import Pipeline
+from keras_augment.engine.feeding import MIXED_SIZES
+from keras_augment.engine.plan.batch import Batch
+from keras_augment.engine.plan.packing import Packing
+from keras_augment.engine.random import keys
+from keras_augment.engine.random.seeds import Seeding
+from keras_augment.engine.random.strengths import Levels, Schedule, as_step
+from keras_augment.engine.run.definition import run
+from keras_augment.engine.run.program import Program
+from keras_augment.targets.layout import Signature
+from keras_augment.targets.table import (
+    BUILT_IN,
+    count_slots,
+    flatten,
+    flatten_all,
+    kept_objects,
+    padded,
 )
-from keras_augment.engine.program import Program
-from keras_augment.engine.run import Seeding, run
-from keras_augment.engine.spec import INSTANCES, ValueRange
-from keras_augment.engine.strengths import Levels, Schedule, as_step
+from keras_augment.targets.value_range import ValueRange
 from keras_augment.viz.records import Record
 from keras_augment.viz.reduction import run_reduced
 
@@ -58,8 +60,10 @@ class Director:
         self._layout = program.settings.for_sources() if from_source else program.settings
         # A source offers all its targets, of which a dataset would read only those in `y`. So a
         # preview shows as many as the pipeline can carry.
-        objects = BOXES, BOX_LABELS, KEYPOINTS, INSTANCE_MASKS, *FLAGS
-        self._omissions = [(), ("segmentation_masks",), objects] if from_source else [()]
+        kinds = program.kinds.items()
+        masks = [name for name, t in kinds if t.holds_classes and t.is_plane and name in BUILT_IN]
+        objects = [name for name, target in kinds if target.per_object]
+        self._omissions = [[], masks, objects] if from_source else [[]]
 
     def originals(self, records: Sequence[Record]) -> list[Scene]:
         scenes = []
@@ -88,8 +92,9 @@ class Director:
         def seeding(own: int | list[int]) -> Seeding:
             return Seeding(keys.as_key(own), levels=levels)
 
-        mixed_records = records if self.mixes else ()
-        counts = (len(r.get("bounding_boxes", {}).get("labels", ())) for r in mixed_records)
+        counts = (
+            count_slots(flatten_all(record)) or 0 for record in (records if self.mixes else ())
+        )
         slots, batches, labels = max(counts, default=0), [], []
         own_keys = [key * 2**20 + first_row + row for row in range(len(records))]
         for record, own_key in zip(records, own_keys, strict=True):
@@ -104,9 +109,7 @@ class Director:
         if not together.passes:
             return [self._scene(b, 0, label) for b, label in zip(batches, labels, strict=True)]
         if len({batch.size for batch in batches}) > 1:
-            raise ValueError(
-                "Images of different sizes cannot be mixed. Put a crop or resize first."
-            )
+            raise ValueError(MIXED_SIZES)
         names, frames = batches[0].arrays, lead[1]
         arrays = {n: ops.concatenate([b.arrays[n] for b in batches], axis=0) for n in names}
         mixed = run(together, arrays, seeding(own_keys), True, (len(records), frames)).resolved()
@@ -122,52 +125,32 @@ class Director:
     def _packed(
         self, record: Record, slots: int, view: str, *, training: bool
     ) -> tuple[dict[str, Any], Packing, Any]:
-        flat = {name: np.asarray(a) for name, a in io.flatten(record, self._program.kinds).items()}
-        if KEYPOINTS in flat and flat[KEYPOINTS].shape[-1] == 2:  # mixing needs their visibility
-            flat[KEYPOINTS] = np.insert(flat[KEYPOINTS], 2, 1, axis=-1)
-        if BOXES in flat and flat[BOX_LABELS].ndim == 1:
-            spare = max(slots - len(flat[BOX_LABELS]), 1 - len(flat[BOX_LABELS]), 0)
-            labels = flat[BOX_LABELS].astype("int32")
-            flat[BOXES] = np.pad(flat[BOXES], ((0, spare), (0, 0)))
-            flat[BOX_LABELS] = np.pad(labels, (0, spare), constant_values=-1)
-            if self._has_instances(flat):
-                masks = flat[INSTANCE_MASKS].astype("uint8")
-                flat[INSTANCE_MASKS] = np.pad(masks, ((0, spare), (0, 0), (0, 0)))
-            if KEYPOINTS in flat and flat[KEYPOINTS].shape[:-2] == labels.shape:
-                flat[KEYPOINTS] = np.pad(flat[KEYPOINTS], ((0, spare), (0, 0), (0, 0)))
-            flat |= {name: np.pad(flat[name], (0, spare)) for name in FLAGS if name in flat}
+        kinds = self._program.kinds
+        flat = {n: kinds[n].for_preview(np.asarray(a)) for n, a in flatten(record, kinds).items()}
+        if (count := count_slots(flat)) is not None:
+            for name, array in flat.items():
+                if kinds[name].has_slots(array, count):
+                    flat[name] = padded(name, array, (max(slots, count, 1), *array.shape[1:]))
         tensors = {name: ops.convert(array[None]) for name, array in flat.items()}
         refusals = []
         for left_out in self._omissions:
             kept = {name: tensor for name, tensor in tensors.items() if name not in left_out}
             try:
                 packing = self._program.packing(
-                    io.Signature.of(kept), self._layout, view=view, training=training
+                    Signature.of(kept), self._layout, view=view, training=training
                 )
             except ValueError as error:
                 refusals.append(error)
             else:
-                return packing.pack(kept), packing, packing.lead(kept["images"])
+                return packing.pack(kept), packing, packing.layout.lead(kept["images"])
         raise refusals[0]
-
-    def _has_instances(self, arrays: dict[str, Any]) -> bool:
-        return INSTANCE_MASKS in arrays and self._program.kinds[INSTANCE_MASKS] == INSTANCES
 
     def _scene(self, batch: Batch, row: int, given_label: Any) -> Scene:
         arrays: dict[str, Any] = {
             name: keras.ops.convert_to_numpy(array[row])
             for name, array in batch.resolved().arrays.items()
         }
-        boxes, keypoints = [], None
-        instances = arrays[INSTANCE_MASKS] if self._has_instances(arrays) else None
-        if BOXES in arrays:
-            kept = batch.settings.keeps_box(arrays[BOX_VISIBILITY])
-            boxes = list(zip(arrays[BOXES][kept], map(int, arrays[BOX_LABELS][kept]), strict=True))
-            instances = None if instances is None else instances[kept]
-        if KEYPOINTS in arrays:
-            points = arrays[KEYPOINTS].reshape(-1, arrays[KEYPOINTS].shape[-1])
-            keypoints = points[(points[:, 2:] > 0).all(axis=1), :2]
-        label = arrays.get("labels", given_label)
-        mask = arrays.get("segmentation_masks")
-        targets = label, mask, boxes, keypoints, instances
-        return Scene(arrays["images"], batch.spec.value_range, *targets)
+        kept, shown = kept_objects(arrays, batch.spec.kinds, batch.settings), {"label": given_label}
+        for target in batch.targets:
+            shown |= target.shown(arrays, kept)
+        return Scene(arrays["images"], batch.spec.value_range, **shown)

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import keras_augment as ka
-from keras_augment.data.tfdata.windows import Windowed
+from keras_augment.data.tfdata import augmenting
 from tests.data import files
 from tests.helpers import close, equal, noise, smooth
 
@@ -59,11 +59,15 @@ def test_each_copy_is_another_patch_of_its_record_with_its_own_targets(source, c
 
 
 def test_patches_of_large_cached_images_of_one_size_are_read_in_place(tmp_path, monkeypatch):
-    read, call = set(), Windowed.__call__
-    monkeypatch.setattr(
-        Windowed, "__call__", lambda s, name, *a: read.add(name) or call(s, name, *a)
-    )
-    image = noise(800, 700, 3)
+    read, call = set(), augmenting.warped
+
+    def noted(stages, name, *others, **options):
+        result = call(stages, name, *others, **options)
+        read.update([name] if result else [])
+        return result
+
+    monkeypatch.setattr(augmenting, "warped", noted)
+    image = noise(800, 700, 3) // 2
     image[..., 0], image[..., 1] = np.mgrid[:800, :700] // 4
     source = files.pack(
         [{"images": image, "segmentation_masks": image[..., 2]}] * 2, tmp_path / "a"

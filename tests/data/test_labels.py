@@ -333,7 +333,7 @@ def test_text_in_each_promised_encoding(tmp_path, encoding):
         ("gbk", ["狗", "苹果", "肺炎A"]),
         ("big5", ["貓"]),
         ("euc_kr", ["고양이"]),
-        ("cp1251", ["собака"]),
+        ("cp1251", ["собака", "кот"]),
     ],
 )
 def test_text_in_no_promised_encoding_is_refused(tmp_path, encoding, names):

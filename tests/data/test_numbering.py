@@ -175,12 +175,12 @@ def test_a_lone_folder_of_images_is_no_class(tmp_path):
     assert (source.class_names, source._index.labels) == (None, None)
 
 
-@pytest.mark.parametrize("labels", [[1, 2], [1.0, 2.0], [0, -2], [[1], [2]], np.uint8([1, 2])])
+@pytest.mark.parametrize("labels", [[1, 2], [1.0, 2.0], [[1], [2]], np.uint8([1, 2])])
 def test_a_label_without_a_name_is_refused(tmp_path, labels):
     paths = make(tmp_path, "a.png", "b.png")
     with pytest.raises(ValueError, match="label -?2, but `class_names` names only 0 to 1"):
         opened(paths, labels=labels, class_names=["cat", "dog"])
-    for sound in ([1, -1], [0.5, 1.0], [[0, 3], [2, 0]]):
+    for sound in ([1, -1], [0, -100], [0.5, 1.0], [[0, 3], [2, 0]]):
         assert opened(paths, labels=sound, class_names=["cat", "dog"])[1] == sound
 
 

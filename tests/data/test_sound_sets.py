@@ -95,7 +95,10 @@ def test_truth_values_follow_the_rows_of_the_frame(tmp_path):
         ka.ImageFolderSource(tmp_path).subset(frame.keep)
 
 
-def test_a_second_experiment_on_the_same_files_numbers_its_own_classes(tmp_path):
+def test_a_second_experiment_on_fewer_classes_has_to_name_them(tmp_path):
     paths = saved(tmp_path, [f"{number}.png" for number in range(3)])
     ka.ImageFolderSource(paths, labels=list("abc"))
-    assert ka.ImageFolderSource(paths[1:], labels=list("bc")).class_names == ["b", "c"]
+    with pytest.raises(ValueError, match="`class_names`"):  # it may be an evaluation on a part
+        ka.ImageFolderSource(paths[1:], labels=list("bc"))
+    source = ka.ImageFolderSource(paths[1:], labels=list("bc"), class_names=["b", "c"])
+    assert [int(record["labels"]) for record in source.examples()] == [0, 1]

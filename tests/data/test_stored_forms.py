@@ -56,9 +56,12 @@ def test_masks_maps_and_a_second_view(tmp_path):
     features = {"image_left": RGB, "image_right": RGB, "segmentation_label": GRAY}
     features["depth"] = tensor("float32", 6, 8)
     record = {"image_left": encoded(PIXELS), "image_right": encoded(OTHER)}
-    record |= {"segmentation_label": encoded(OTHER[..., :1]), "depth": np.arange(48.0).tolist()}
+    record |= {
+        "segmentation_label": encoded(OTHER[..., :1] // 8),
+        "depth": np.arange(48.0).tolist(),
+    }
     source = tfds(tmp_path, features, record, features=["depth"], image_features=["image_right"])
-    right = {"images": PIXELS, "image_right": OTHER, "segmentation_masks": OTHER[..., :1]}
+    right = {"images": PIXELS, "image_right": OTHER, "segmentation_masks": OTHER[..., :1] // 8}
     equal(read(source), [right | {"depth": np.arange(48).reshape(6, 8)}])
     again = keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(source))
     assert again._schema == source._schema

@@ -300,8 +300,7 @@ def test_workers_write_just_what_one_core_writes(tmp_path, monkeypatch):
         return {path.name: path.read_bytes() for path in (tmp_path / str(cores)).iterdir()}
 
     spread, real = [], workers._spread
-    monkeypatch.setattr(workers, "_SECONDS_ALONE", 0)
-    monkeypatch.setattr(workers, "_LEAST_SHARE", 0)
+    monkeypatch.setattr(workers, "_CHUNKS_ALONE", 0)
     monkeypatch.setattr(workers, "_spread", lambda *a: spread.append(a[-1]) or real(*a))
     assert written(1) == written(3)
     assert spread == [3]
@@ -323,7 +322,7 @@ def test_work_is_done_by_other_processes_that_stay_light(monkeypatch, tmp_path):
         return os.getpid(), is_light
 
     deadline = time.time() + 60
-    found = list(workers.outcomes(where, [(0.1,)] * 24))
+    found = list(workers.outcomes(where, [(0.1,)] * 24, 1))
     assert found[0] == (os.getpid(), False)
     assert len({pid for pid, is_light in found if is_light}) == 2
 

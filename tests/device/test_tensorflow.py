@@ -123,7 +123,7 @@ def test_one_switch_turns_our_compilation_off(monkeypatch, without_kernel):
         augment, images = make("RandomRotation"), noise(2, 5, 6, 3)
         mapped = tf.data.Dataset.from_tensors(images).map(lambda x: augment(x, key=1))
         close(augment(images, key=1), next(mapped.as_numpy_iterator()))
-        return len(augment._program._runner.compiled._compiled)
+        return len(augment._program._compiler._compiled)
 
     assert compilations()
     monkeypatch.setenv(switches.XLA, "0")

@@ -6,7 +6,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from scipy import ndimage, stats
 
 import keras_augment as ka
-from keras_augment.engine import sampling
+from keras_augment.engine.geometry import sampling
 from keras_augment.layers.operations import ALL, GEOMETRIC
 from tests.helpers import close, drawn, run, smooth
 from tests.layers.test_targets import check_box_holds_rectangle, scene

@@ -43,7 +43,7 @@ def test_a_schedule_is_straight_between_its_points_and_compiles_once(native, mon
     outputs = [run(layer, IMAGES, step=step) for step in [*values] * 2]
     with on_numpy():
         close(outputs, [run(policy(value, value), IMAGES) for value in values.values()] * 2)
-    assert len(layer._program._runner.compiled._compiled) == (not native and BACKEND != "torch")
+    assert len(layer._program._compiler._compiled) == (not native and BACKEND != "torch")
 
 
 class Probe(keras.Model):

@@ -129,7 +129,7 @@ def test_a_dropped_pipeline_is_freed_and_an_equal_one_compiles_nothing_new(witho
     def use():
         augment = ka.Pipeline([ka.RandomRotation(degrees=10), ka.RandomCrop(3, 3)])
         augment(np.zeros((2, 4, 4, 3), "float32"))
-        return weakref.ref(augment), list(augment._program._runner.compiled._compiled.values())
+        return weakref.ref(augment), list(augment._program._compiler._compiled.values())
 
     (first, compiled), (_, again) = use(), use()
     if BACKEND == "tensorflow":  # which never frees what it has compiled

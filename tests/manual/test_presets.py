@@ -12,7 +12,6 @@ from PIL import Image
 from scipy import stats
 
 import keras_augment as ka
-from keras_augment.backend.worker_library import WorkerLibrary
 from tests.helpers import close, noise, run
 from tests.manual.test_cookbook import ENTRIES
 from tests.routes import on_numpy
@@ -79,8 +78,7 @@ def test_imagenet_evaluates_as_pillow_does_when_asked(route):
 def draws_of(pipeline, targets=()):
     """What each layer draws for many images of 400 by 400, in the order of the layers."""
     inputs = {"images": np.broadcast_to(np.uint8(0), (4000, 400, 400, 3)), **dict(targets)}
-    with on_numpy(), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(WorkerLibrary, "convert", lambda self, x: np.asarray(x))  # copies no image
+    with on_numpy():
         return list(pipeline.parameters(inputs, key=0).values())
 
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import keras_augment as ka
 from keras_augment import switches
-from keras_augment.engine import compiling
+from keras_augment.engine.run import compiling
 from keras_augment.native import kernel, tensorflow_op
 from keras_augment.native.formula import Formula
 from tests.data.files import pack

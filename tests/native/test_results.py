@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import keras_augment as ka
 from benchmarks import workloads
 from benchmarks.contenders.ours import pipeline as workload
-from keras_augment.engine import natively
+from keras_augment.engine.run import natively
 from keras_augment.layers.operations import ALL
 from tests.helpers import BACKEND, close, equal, noise, numpy, run, smooth
 from tests.layers.chains import CHANCES, SCALING, SIDES, TURNING, chains, layers, whole_pixel

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import keras_augment as ka
 from keras_augment import switches
-from keras_augment.engine.shortcuts import Shortcuts
+from keras_augment.engine.calls.shortcuts import Shortcuts
 from tests.helpers import BACKEND, equal, noise, numpy
 
 pytestmark = [pytest.mark.every_backend, pytest.mark.oldest]

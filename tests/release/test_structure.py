@@ -13,6 +13,7 @@ LEVELS = [
     {"version", "arguments", "configs", "switches"},
     {"backend"},
     {"native"},
+    {"targets"},
     {"engine"},
     {"layers", "data"},
     {"viz", "recipes", "training"},

@@ -17,12 +17,13 @@ from keras_augment.data.cache import room
 from keras_augment.data.cache import table as tables
 from keras_augment.data.codecs import further, resizing, runs
 from keras_augment.data.codecs.held import Held, HeldImages
-from keras_augment.data.core.fields import RUNS, Field, Format, Record, numpy_dtype
+from keras_augment.data.core.fields import RUNS, Field, Format, Record, is_plane, numpy_dtype
 from keras_augment.data.core.index import ListedIndex, Sizes
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.files.locks import locked
 from keras_augment.data.files.paths import absolute, is_hidden, is_remote, located
-from keras_augment.engine.points import BOXES, CLASS_MASKS
+from keras_augment.data.reading.survey import CACHING
+from keras_augment.targets.table import BUILT_IN
 
 Decoded = Callable[[Callable[[Record], Any], str], Iterator[tuple[int, Any]]]  # `Source._decoded`
 
@@ -48,11 +49,11 @@ def cached(
 
 
 def _held(key: str, stored: tables.Stored, origin: Field) -> Field:
-    shapes, is_image = stored.shapes, key in ("images", CLASS_MASKS)
+    shapes, is_image = stored.shapes, is_plane(key, origin)
     # Other targets keep their open sides, so that they are padded as before.
     are_fixed = (shapes == shapes[0]).all(0) if is_image else [s is not None for s in origin.shape]
     shape = tuple(int(s) if fixed else None for s, fixed in zip(shapes[0], are_fixed, strict=True))
-    own = {"dtype": origin.dtype, "shape": shape, "on_request": origin.on_request}
+    own: Any = {"dtype": origin.dtype, "shape": shape, "on_request": origin.on_request}
     return (HeldImages if is_image else Held)(values=stored.values, shapes=shapes, **own)
 
 
@@ -123,7 +124,7 @@ def _fill(
     """Decodes all records into `writer`. Returns the number that were left out."""
     count, kept = origin.index.count(), 0
     space.require(count * _record_bytes(origin, resize))
-    for id_, arrays in decoded(lambda record: _resized(record, resize), "Caching"):
+    for id_, arrays in decoded(lambda record: _resized(record, resize), CACHING):
         writer.add(id_, arrays)
         kept += 1
         if writer.bytes_written > space.bytes:  # the sample's sizes were not typical
@@ -142,7 +143,7 @@ def _record_bytes(origin: Reader, resize: resizing.Resize) -> float:
     mean_pixels, total = float(np.dot(pixels, counts)) / max(counts.sum(), 1), 0.0
     for name in origin.format.stored:
         sides: list[Any] = list((field := origin.format[name]).shape)
-        if name in ("images", CLASS_MASKS):
+        if is_plane(name, field):
             sides[-3:-1] = [mean_pixels]
         elif tuple(sides[:2]) == origin.index.sizes.common:
             sides[:2] = [mean_pixels]
@@ -157,13 +158,14 @@ def _resized(record: Record, resize: resizing.Resize) -> dict[str, np.ndarray]:
     size = resizing.new_size(*before, resize)
     if size == before:
         return arrays
-    new = {"images": resizing.resized_image(arrays["images"], size)}
-    if CLASS_MASKS in arrays:
-        new[CLASS_MASKS] = resizing.resized_mask(arrays[CLASS_MASKS], size)
-    if BOXES in arrays:
-        new[BOXES] = arrays[BOXES] * np.array([size[1] / before[1], size[0] / before[0]] * 2)
-    if RUNS in arrays:
-        new[RUNS] = np.array([runs.resized(each, before, size) for each in arrays[RUNS]], object)
-    for name in arrays.keys() - new.keys():
-        new[name] = further.resized(name, arrays[name], before, size)
-    return {name: new[name].astype(array.dtype, copy=False) for name, array in arrays.items()}
+
+    def resized(name: str, array: np.ndarray) -> np.ndarray:
+        if name == RUNS:
+            return np.array([runs.resized(each, before, size) for each in array], object)
+        if not is_plane(name, format[name]):
+            return further.resized(name, array, before, size)
+        return (resizing.resized_image if BUILT_IN[name].blends else resizing.resized_mask)(
+            array, size
+        )
+
+    return {name: resized(name, a).astype(a.dtype, copy=False) for name, a in arrays.items()}

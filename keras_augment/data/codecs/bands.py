@@ -51,8 +51,7 @@ def probe(source: bytes | Path, max_pixels: int) -> headers.Header:
         )
     height, width = (side for axis, side in enumerate(shape) if axis != band_axis)
     bands = 1 if band_axis is None else shape[band_axis]
-    if height * width > max_pixels:
-        raise ValueError("".join(map(str, headers.too_many_pixels(height, width, max_pixels))))
+    headers.within_limit(height, width, max_pixels)
     if height * width * bands > 4 * max_pixels:
         raise ValueError(
             f"it has {bands} bands of {height}x{width} pixels, which is above four bands of "

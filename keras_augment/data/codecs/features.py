@@ -1,4 +1,4 @@
-"""Decodes the fields that hold numbers or text in a record's own bytes, such as labels and boxes."""
+"""Decodes the fields that hold numbers or text in a record's bytes, such as labels and boxes."""
 
 import base64
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from keras_augment.arguments import option
 from keras_augment.data.codecs import messages
 from keras_augment.data.core.fields import Field, ImageSize, Place, Record, Shape, numpy_dtype
-from keras_augment.engine.points import BOX_LABELS
+from keras_augment.targets.boxes import BOX_LABELS
 
 SHAPE_SUFFIX = "/shape"  # of the key that holds the shape of a feature with several axes
 DROPPED = -2  # in a table of new class numbers, for a class that has none. -1 is padding
@@ -39,6 +39,10 @@ class Values(Field):
         """The number of values in each record, if that is fixed."""
         return None if None in self.shape or self.stated_shape else math.prod(self.shape)  # type: ignore[arg-type]
 
+    @property
+    def wanted(self) -> str:
+        return f"{self.count} value{'s' * (self.count != 1)}"
+
     def decode(self, record: Record) -> Any:
         stored = _stored(record, self.key, self.kind, self.in_sequence)
         if not stored and self.default is not None:
@@ -51,10 +55,10 @@ class Values(Field):
                 "or a list as the value if its length varies."
             )
             raise ValueError(
-                f"the feature {self.key!r} should have {self.count} value{'s' * (self.count != 1)}, "
+                f"the feature {self.key!r} should have {self.wanted}, "
                 f"but has {len(values)}.{advice if self.name and not self.shape else ''}"
             )
-        shape = self.shape
+        shape: Any = self.shape
         if self.stated_shape:
             shape = tuple(record.of(self.stated_shape).tolist())
         elif None in shape:  # the one side that is open takes what the others leave
@@ -62,10 +66,10 @@ class Values(Field):
             shape = tuple(rest if side is None else side for side in shape)
         fits = all(
             s >= 0 and known in (None, s) for s, known in zip(shape, self.shape, strict=True)
-        )  # type: ignore[operator]
-        if not fits or math.prod(shape) != len(values):  # type: ignore[arg-type]
+        )
+        if not fits or math.prod(shape) != len(values):
             raise ValueError(f"the feature {self.key!r} does not have the shape that it states.")
-        return values.reshape(shape)[()]  # type: ignore[arg-type]
+        return values.reshape(shape)[()]
 
 
 def _stored(record: Record, key: str, kind: str, in_sequence: bool = False) -> list[Any]:

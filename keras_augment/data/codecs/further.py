@@ -4,19 +4,19 @@ import numpy as np
 
 from keras_augment.data.codecs import resizing
 from keras_augment.data.core.index import Size
-from keras_augment.engine.points import KEYPOINTS
+from keras_augment.targets.table import BUILT_IN
 
 _COLOR = ((3,), "uint8"), ((3,), "uint16")
 
 
 def resized(name: str, array: np.ndarray, before: Size, size: Size) -> np.ndarray:
-    """Moves keypoints, and resizes an array that has the image's height and width.
+    """Moves points, and resizes an array that has the image's height and width.
 
     Those may follow one other axis, such as that of frames. Floats and colour images are
     interpolated. Other integers may be classes, so they take the nearest value.
     """
-    if name == KEYPOINTS:
-        return resizing.moved_keypoints(array, before, size)
+    if name in BUILT_IN and BUILT_IN[name].has_coordinates:
+        return BUILT_IN[name].scaled(name, array, size[1] / before[1], size[0] / before[0])
     if size == before or array.dtype.kind not in "biuf":
         return array
     if array.shape[:2] == before:

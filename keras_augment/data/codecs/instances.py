@@ -1,4 +1,4 @@
-"""Decodes the fields of objects' masks: their outlines, their pixels, and class masks from those."""
+"""Decodes objects' masks: their outlines, their pixels, and class masks from those."""
 
 import functools
 import itertools
@@ -15,7 +15,9 @@ from keras_augment.data.codecs.mask_classes import IGNORED_CLASS
 from keras_augment.data.core.fields import RUNS, Field, Images, Record, Shape
 from keras_augment.data.core.index import Size
 from keras_augment.data.files.workers import outcomes
-from keras_augment.engine.points import BOX_LABELS, BOXES, CLASS_MASKS, INSTANCE_MASKS
+from keras_augment.targets.boxes import BOX_LABELS, BOXES
+from keras_augment.targets.objects import INSTANCE_MASKS
+from keras_augment.targets.table import CLASS_MASKS
 
 
 def with_masks(fields: dict[str, Field], class_dtype: str, lacks_masks: bool) -> dict[str, Field]:
@@ -55,7 +57,7 @@ class Outlines(Field):
     @functools.cached_property
     def converted(self) -> tuple[Held, list[str]]:
         """The run lengths of all the images, and for each its fault or "". This is slow."""
-        done = outcomes(runs.of_outlines, self.images)
+        done = outcomes(runs.of_outlines, self.images, 100)
         found = list(tqdm(done, "Encoding masks", len(self.images), False, delay=3, disable=None))
         counts = np.array([len(outlines) for outlines, _, _ in self.images], "int64")
         lists = (

@@ -43,7 +43,8 @@ _DTYPES = {
 def message_classes() -> dict[str, Any]:
     from google.protobuf import descriptor_pb2, message_factory
 
-    file, made = descriptor_pb2.FileDescriptorProto(name="records.proto", syntax="proto3"), dict()
+    file = descriptor_pb2.FileDescriptorProto(name="records.proto", syntax="proto3")
+    made: dict[str, Any] = {}
     for path, fields in _MESSAGES.items():
         outer, _, name = path.rpartition(".")
         made[path] = message = (made[outer].nested_type if outer else file.message_type).add()

@@ -1,4 +1,4 @@
-"""Resizes images, masks and keypoints for the `resize` argument of the writer and of caches."""
+"""Resizes images and masks for the `resize` argument of the writer and of caches."""
 
 from typing import Any
 
@@ -45,10 +45,3 @@ def resized_mask(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         for before, after in zip(mask.shape, size, strict=False)
     )
     return mask[rows][:, columns]
-
-
-def moved_keypoints(points: np.ndarray, before: Any, after: Any) -> np.ndarray:
-    """Scales keypoints from one image size to another. A third column, of visibility, stays."""
-    if not points.size:
-        return points
-    return points * np.array([after[1] / before[1], after[0] / before[0], 1][: points.shape[-1]])

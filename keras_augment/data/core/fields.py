@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from keras_augment.data.core.index import Size
+from keras_augment.targets.table import BUILT_IN
 
 NAMES, ORIGINAL_SIZES = "names", "original_sizes"
 IMAGE_IDS = "image_ids"  # of a COCO set
@@ -94,7 +95,8 @@ class Format:
 
     @property
     def images(self) -> Images:
-        assert isinstance(images := self["images"], Images)
+        images = self["images"]
+        assert isinstance(images, Images)
         return images
 
     @property
@@ -134,6 +136,11 @@ class Record:
     @functools.cached_property
     def size(self) -> Size:
         return self.format.images.size(self)
+
+
+def is_plane(key: str, field: Field) -> bool:
+    """Returns whether this is the image or a mask, which is resized with it and never padded."""
+    return key in BUILT_IN and BUILT_IN[key].is_plane and isinstance(field, Images)
 
 
 def numpy_dtype(dtype: str) -> np.dtype:

@@ -87,7 +87,7 @@ def categories(column: Any) -> list[str] | None:
 
 
 def check_named(labels: Any, names: Sequence[str] | None) -> None:
-    """Raises if a class number has no name. `labels` has a row for each record, and may be negative.
+    """Raises if a class number has no name. Negative ones need none.
 
     Fractions, and vectors with an entry for each name, are no class numbers.
     """

@@ -31,9 +31,7 @@ class Reader:
     is_cache: bool = False  # whether all is decoded already, so that reading cannot fail
     whole: "Reader | None" = None  # of which this one picks some records
 
-    def attempt(
-        self, id_: int, data: Any, work: Callable[[Record], T] = Record.arrays
-    ) -> T | Problem:
+    def attempt(self, id_: int, data: Any, work: Callable[[Record], T]) -> T | Problem:
         """Returns what `work` makes of one record, or else what is wrong with it."""
         place = self.index.place(id_)
         try:

@@ -1,6 +1,7 @@
 """Handles paths, file names and the names of splits in the same way for all sources."""
 
 import glob
+import importlib.util
 import os
 import re
 import unicodedata
@@ -29,14 +30,14 @@ def located(path: str, listings: Listings | None = None) -> Path:
     """Returns a `Path`, or for a URL a `RemotePath`, which stands in for one."""
     if not is_remote(path):
         return Path(path)
-    from keras_augment.data.files.remote import RemotePath
+    from keras_augment.backend.remote_path import RemotePath
 
     return cast(Path, RemotePath(path, listings))
 
 
 def matches(pattern: str, listings: Listings) -> list[Path]:
     if is_remote(pattern):
-        return cast(list[Path], located(pattern, listings).matches())
+        return list(cast(Any, located(pattern, listings)).matches())
     return list(map(Path, glob.glob(pattern, recursive=True)))
 
 
@@ -50,10 +51,12 @@ def as_paths(name: str, given: Any, *, may_be_remote: bool = False) -> list[str]
         if not may_be_remote:
             allowed = "on a local or mounted file system. Only TFRecords can be read from a URL"
             raise refuse(name, url, allowed)
-        import tensorflow as tf
+        if importlib.util.find_spec("tensorflow") is None:
+            raise refuse(name, url, "a local path, unless you install TensorFlow, which reads URLs")
+        from keras_augment.backend.remote_path import schemes
 
-        if url.split("://")[0] not in (schemes := sorted(tf.io.gfile.get_registered_schemes())):
-            known = ", ".join(f"{scheme}://" for scheme in schemes if scheme)
+        if url.split("://")[0] not in schemes():
+            known = ", ".join(f"{scheme}://" for scheme in schemes())
             allowed = f"a path, or a URL that this TensorFlow reaches ({known}). Mount the others"
             raise refuse(name, url, allowed)
     return paths

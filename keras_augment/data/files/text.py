@@ -10,10 +10,10 @@ from keras_augment.data.files import foreign
 _USUAL = ["utf_8", "utf_16", "cp1252"]
 _UNMARKED = ["utf_16_le", "utf_16_be"]  # without a byte order mark. Almost any bytes would pass
 # Any bytes pass for Windows-1252 too. These are the two-byte letters of GBK, Shift-JIS and their
-# like, as a whole word or twice in a row, which no text in Windows-1252 has.
+# like, as a whole word or in a row, and Cyrillic words. No text in Windows-1252 has those.
 _TWO_BYTE_WORD = re.compile(
-    rb"(?<![A-Za-z\x80-\xff])([\x81-\x9f][@-~]|[\x81-\xff][\x80-\xff])+(?![A-Za-z\x80-\xff])"
-    rb"|[\x80-\xff]{4}"
+    rb"(?<![\w\x80-\xff])([\x81-\x9f][@-~]|[\x81-\xff][\x80-\xff])+(?![A-Za-z\x80-\xff])"
+    rb"|[\x80-\xff]{4}|[\xc0-\xff]{3}"
 )
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -97,7 +96,7 @@ def check_image_folder(folder: Path, split: str | None) -> None:
     """Checks a folder that is about to be read as plain images or class folders.
 
     Raises if its subfolders are the parts of a data set, such as "images" and "labels", or hold
-    masks. Otherwise warns if it has annotations, which would go unread.
+    masks.
     """
     layout = recognized(folder, split) if folder.is_dir() else None
     if layout is None:
@@ -112,11 +111,6 @@ def check_image_folder(folder: Path, split: str | None) -> None:
             f"{layout}. To read all its pictures as images, pass {unlabelled}, or "
             f"{option('class_names')} if those are classes after all."
         )
-    warnings.warn(
-        f"{folder} has annotations, which this leaves out. Read them with {layout}, or pass "
-        f"{unlabelled}.",
-        stacklevel=4,
-    )
 
 
 def is_coco(path: Path) -> bool:

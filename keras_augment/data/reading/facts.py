@@ -5,42 +5,38 @@ import weakref
 from collections import defaultdict
 from typing import Any
 
-from keras_augment.data.core.fields import ORIGINAL_SIZES, Field, ImageSize
+from keras_augment.data.core.fields import ORIGINAL_SIZES, ImageSize
 from keras_augment.data.core.index import Size, StreamedIndex
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.reading import survey
 from keras_augment.data.reading.selection import Selection
-from keras_augment.engine import inputs as io
-from keras_augment.engine.facts import Facts
-from keras_augment.engine.program import Program, no_such_class
+from keras_augment.engine.feeding import Described, Feeder
+from keras_augment.targets.labels import no_such_class
 
 _CHECKED_BYTES = 2**28  # of stored records, whose labels are read before a dataset starts
 _highest: weakref.WeakKeyDictionary[Reader, dict[int | None, int]] = weakref.WeakKeyDictionary()
 
 
-def informed(program: Program, reader: Reader, selection: Selection) -> Program:
-    """The pipeline, with what the source knows of its targets. Raises if they do not agree."""
-    with_labels = "labels" in selection.kept
+def inform(feeder: Feeder, reader: Reader, selection: Selection) -> None:
+    """Tells the pipeline what the source knows of its targets. Raises if they do not agree."""
+    program, with_labels = feeder.program, "labels" in selection.kept
     stated = program.stated_classes if with_labels else None
     if stated and (label := label_beyond(reader, stated)):
         raise ValueError(no_such_class(f"The source's label {label}", stated))
-    program = program.knowing(facts_of(reader, program, with_labels=with_labels))
-    size = reader.index.sizes.common or (None, None)
-    given: dict[str, Any] = dict.fromkeys(selection.offered)
-    given |= {key: reader.format[key] for key in selection.kept}
-    given["images"] = Field(dtype="uint8", shape=(*size, None))
-    io.check_keys(given, program.settings.for_sources(), moves=program.moves or program.mixes)
-    return program
+    arrays: dict[str, Any] = dict.fromkeys(selection.offered)
+    arrays |= {key: reader.format[key] for key in selection.kept}
+    arrays["images"] = Described((*(reader.index.sizes.common or (None, None)), None), "uint8")
+    feeder.learn(facts_of(reader, counts=with_labels and program.mixes and not stated), arrays)
 
 
-def facts_of(reader: Reader, program: Program, *, with_labels: bool) -> Facts:
-    """The classes are counted only for a pipeline that needs their number, since it takes time."""
+def facts_of(reader: Reader, *, counts: bool) -> dict[str, Any]:
+    """The classes are counted only if `counts` asks for that, since it takes time."""
     index, count = reader.index, None
-    if with_labels and program.mixes and not program.stated_classes and _has_classes(reader):
+    if counts and _has_classes(reader):
         # The parts of a holdout must agree, even if one of them lacks the last class.
         count = len(index.class_names() or ()) or _highest_label(reader.whole or reader) + 1 or None
     found = {"keypoint_pairs": index.keypoint_pairs, "ignored_class": index.ignored_class}
-    return Facts.of(found | {"num_classes": count})
+    return found | {"num_classes": count}
 
 
 def label_beyond(reader: Reader, num_classes: int) -> int | None:

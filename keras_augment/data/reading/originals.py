@@ -1,6 +1,7 @@
 """Finds the records that are copies of one image, which a split must keep together."""
 
 import hashlib
+import os
 import re
 from collections import Counter
 
@@ -57,9 +58,10 @@ def joined(roster: Roster, fingerprints: dict[int, bytes]) -> np.ndarray:
 
 
 def _endings(paths: list[bytes]) -> list[bytes]:
-    """Returns the shortest end of each path that tells it from the others, which a move keeps."""
-    parts = {path: re.split(rb"[/\\]", path) for path in paths}
-    endings, depth = {}, 1
+    """Cuts each absolute path to the end that tells it from the others, which a move keeps."""
+    parts = {path: re.split(rb"[/\\]", path) for path in paths if os.path.isabs(path)}
+    endings: dict[bytes, bytes] = {}
+    depth = 1
     while parts:
         tried = {path: b"/".join(own[-depth:]) for path, own in parts.items()}
         counts = Counter(tried.values())
@@ -67,7 +69,7 @@ def _endings(paths: list[bytes]) -> list[bytes]:
             p: end for p, end in tried.items() if counts[end] == 1 or depth >= len(parts[p])
         }
         parts, depth = {path: own for path, own in parts.items() if path not in endings}, depth + 1
-    return [endings[path] for path in paths]
+    return [endings.get(path, path) for path in paths]
 
 
 def _fingerprint(record: Record) -> bytes:

@@ -52,8 +52,8 @@ def in_order_of(truths: Any, names: list[str], frame_rows: Any) -> Any:
             return truths
     if not truths.index.is_monotonic_increasing:
         raise ValueError(
-            "The rows of `indices` were reordered, so they may not be in the order of source.names. "
-            "Index them by those names, or pass indices.to_numpy() if they are."
+            "The rows of `indices` were reordered, so they may not be in the order of "
+            "source.names. Index them by those names, or pass indices.to_numpy() if they are."
         )
     return truths
 

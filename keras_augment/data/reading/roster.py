@@ -8,7 +8,7 @@ import numpy as np
 from keras_augment.data.core.fields import NAMES, Field
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.reading import survey
-from keras_augment.engine.points import BOX_LABELS
+from keras_augment.targets.boxes import BOX_LABELS
 
 NO_CLASS = -1
 

@@ -1,32 +1,25 @@
 """Works out which of a source's keys go into a batch, and how they are padded."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from keras_augment.arguments import refuse
+from keras_augment.backend import Arrays
 from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS, Field
+from keras_augment.data.core.index import Size
 from keras_augment.data.core.reader import Reader
-from keras_augment.engine.points import (
-    BOX_LABELS,
-    BOXES,
-    CLASS_MASKS,
-    FLAGS,
-    INSTANCE_MASKS,
-    KEYPOINTS,
-)
+from keras_augment.engine.feeding import ByView, Described, Stages
+from keras_augment.targets.objects import INSTANCE_MASKS
+from keras_augment.targets.table import BUILT_IN, among, by_key, pads_with_zero, unflatten
 
 Keys = str | Sequence[str] | None
 
 SLOT_COUNTS = [8 * 2**power for power in range(24)]  # for sets whose fullest image is not known
-# In these, 0 is black, unmarked or invisible, which is what padding should be.
-_BLANK_AT_ZERO = ("images", CLASS_MASKS, INSTANCE_MASKS, "inpaint_masks", KEYPOINTS, *FLAGS)
-
-
-def padding(key: str, dtype: str) -> Any:
-    """Returns the value that pads shorter arrays: 0 or "", but -1 where 0 may be a class or id."""
-    if dtype in ("string", "object", "bool"):
-        return False if dtype == "bool" else b""
-    return -1 if dtype.startswith("int") and key not in _BLANK_AT_ZERO else 0
+UNBATCHABLE = (
+    "The images have different sizes, so they cannot be batched. Pass a pipeline that ends at a "
+    "fixed size: add a crop or resize, such as ka.Resize(224, 224), before any Snapshot and in "
+    "every view. Or take them one at a time, with a batch size of 1."
+)
 
 
 def too_many_boxes(count: object, max_boxes: int) -> str:
@@ -48,26 +41,38 @@ class Selection:
                 f"Some objects have only a box, so their {INSTANCE_MASKS!r} would be empty. To "
                 "leave out their images, open the annotations with segmented=True."
             )
-        if mixes and INSTANCE_MASKS in wanted:
-            wanted |= {"iscrowd"} & index.per_object  # which CopyPaste leaves behind
-        self.per_object = wanted & index.per_object
-        wanted |= {"bounding_boxes"} if self.per_object else set()  # which say what slots are used
+        for target in among(sorted(wanted), BUILT_IN) if mixes else ():
+            wanted |= index.per_object & set(target.mixed_with)
+        per_object = wanted & index.per_object
+        owners = [target for target in among(self.offered, BUILT_IN) if target.owns_slots]
+        wanted |= {target.key for target in owners if per_object}
+        # The flat arrays that have a row for each object. The first one counts the slots.
+        self.slotted = [n for t in owners if t.key in wanted for n in t.names] + sorted(per_object)
         self.kept = [key for key in self.offered if _outer_key(key) in wanted]  # flat, to be read
         if mixes and not set(self.kept) - {"images", NAMES, ORIGINAL_SIZES}:
             self.kept += {"labels"} & set(self.offered)  # it would refuse images alone
-        fields = {key: format[key] for key in self.kept}
-        _check_padding(fields, self.per_object, mixes=mixes)
+        self._fields = fields = {key: format[key] for key in self.kept}
+        _check_padding(fields, per_object, mixes=mixes)
         # These become int64, to be padded with -1. Arrays with more axes are taken for pixels.
         self.unsigned = [
             key
             for key, each in fields.items()
-            if each.dtype.startswith("uint") and key not in _BLANK_AT_ZERO
+            if each.dtype.startswith("uint") and not pads_with_zero(key)
             if len(each.shape) in (1, 2)
-            if key in self.per_object or (each.shape[0] is None and None not in each.shape[1:])
+            if key in per_object or (each.shape[0] is None and None not in each.shape[1:])
         ]
 
-    def check_available(self, views: Collection[str], made: Collection[str]) -> None:
-        """Takes the names of the pipeline's views, and the keys that it adds."""
+    def described(self, size: Size | None) -> dict[str, Described]:
+        """Describes the kept arrays of a record whose image has this size, or any size."""
+        described = {k: Described(f.shape_at(size), f.dtype) for k, f in self._fields.items()}
+        if size is None:  # even if the format states one, as a cache or raw records may
+            *frames, _, _, channels = (images := described["images"]).shape
+            described["images"] = Described((*frames, None, None, channels), images.dtype)
+        return described
+
+    def check_available(self, stages: Stages | None) -> None:
+        """Raises unless the records or the pipeline give the keys that are asked for."""
+        views, made = (list(stages.heads), stages.made_keys) if stages else ([], set())
         available = set(map(_outer_key, self.offered))
         if taken := sorted(available & set(views)):
             raise ValueError(
@@ -78,8 +83,11 @@ class Selection:
             if set(_listed(name, keys)) - available:
                 raise refuse(name, keys, f"among the keys of the batch, {sorted(available)}")
 
-    def picked(self, batch: Mapping[str, Any]) -> Any:
-        """Returns the pair of `x` and `y`, or only `x`."""
+    def picked(self, views: ByView, others: Arrays) -> Any:
+        """Returns `x` and `y`, or only `x`, from the pipeline's flat arrays and the others."""
+        batch = unflatten(others, {})
+        if views:
+            batch |= by_key({view: unflatten(arrays, {}) for view, arrays in views.items()})
 
         def part(keys: str | Sequence[str]) -> Any:
             return batch[keys] if isinstance(keys, str) else {key: batch[key] for key in keys}
@@ -88,26 +96,17 @@ class Selection:
 
 
 def _outer_key(name: str) -> str:
-    return "bounding_boxes" if name in (BOXES, BOX_LABELS) else name
+    return BUILT_IN[name].key if name in BUILT_IN else name
 
 
 def _check_padding(fields: Mapping[str, Field], per_object: set[str], *, mixes: bool) -> None:
     """Looks for arrays of varying length whose padding could pass for data."""
-    varying = {name: each.shape for name, each in fields.items() if None in each.shape}
-    if mixes and "labels" in varying:
-        raise ValueError(
-            "The labels are lists of varying length, which cannot be mixed. Store each as a "
-            "vector with a 1 for every class that it holds."
-        )
-    if mixes and (others := sorted(per_object - {INSTANCE_MASKS, KEYPOINTS, *FLAGS})):
+    for target in among(fields, BUILT_IN):
+        if None in (shape := fields[target.names[0]].shape):
+            target.check_padding(shape, mixes=mixes, per_object=target.key in per_object)
+    if mixes and (others := sorted(per_object - BUILT_IN.keys())):
         raise ValueError(
             f"Mixing adds box slots, which {others} would not follow. Leave those out."
-        )
-    shape = varying.get(KEYPOINTS, ())
-    if shape[-1:] == (2,) and KEYPOINTS not in per_object and None in shape[-3:]:
-        raise ValueError(
-            "The number of keypoints varies, so a batch pads them. Store a third column, of "
-            "visibility, to tell the padding from real points."
         )
 
 

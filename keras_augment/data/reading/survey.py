@@ -15,10 +15,11 @@ from keras_augment.data.core.fields import Record
 from keras_augment.data.core.index import Size
 from keras_augment.data.core.problems import Damaged, Problem, report
 from keras_augment.data.core.reader import Reader
-from keras_augment.engine.points import BOX_LABELS
+from keras_augment.targets.boxes import BOX_LABELS
 
 T = TypeVar("T")
 
+CACHING = "Caching"
 _PIXELS_AT_ONCE = 2**23  # of images that are decoded side by side, unless one for each core is more
 
 
@@ -43,7 +44,9 @@ def outcomes(
             blocks = iter(lambda: list(itertools.islice(items, length)), [])
             results = (result for block in blocks for result in pool.map(attempt, block))
         count = index.count() if strict else None
-        for id_, result in tqdm(results, title, count, False, unit="record", delay=3, disable=None):
+        # Filling a cache is always worth a bar. Other passes get one if they keep a user waiting.
+        when: Any = {} if title == CACHING else {"delay": 3, "disable": None, "leave": False}
+        for id_, result in tqdm(results, title, count, unit="record", **when):
             if strict and isinstance(result, Problem):
                 raise Damaged([result])
             yield id_, result
@@ -61,10 +64,11 @@ def peek(
     reader: Reader, count: int, start: int, seed: int | None, on_error: str
 ) -> list[dict[str, Any]]:
     """Returns the flat arrays of a few records: from `start` on, or shuffled by `seed`."""
-    index, strict, found = reader.index, on_error == "raise", []
+    index, strict = reader.index, on_error == "raise"
+    found: list[dict[str, Any]] = []
     items = index.items(strict) if seed is None else index.shuffled(seed, strict)
     for item in itertools.islice(items, start, None):
-        if isinstance(outcome := reader.attempt(*item), Problem):
+        if isinstance(outcome := reader.attempt(*item, Record.arrays), Problem):
             report([outcome], on_error)
         else:
             found.append(outcome)

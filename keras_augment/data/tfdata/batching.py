@@ -1,35 +1,30 @@
 """Turns groups of stored records into the batches that `fit` gets."""
 
+import contextlib
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from keras_augment.backend import Arrays, Tensor
-from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES
+from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, is_plane
 from keras_augment.data.core.index import ListedIndex, Size, Sizes
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.reading import facts
-from keras_augment.data.reading.selection import Selection
+from keras_augment.data.reading.selection import UNBATCHABLE, Selection
 from keras_augment.data.tfdata import guard, streams
-from keras_augment.data.tfdata.augmenting import Augmenter, Augmenting, ByView
+from keras_augment.data.tfdata.augmenting import Augmenter
 from keras_augment.data.tfdata.columns import padding_for, signed, stack, tried
 from keras_augment.data.tfdata.copies import records_in_turn
 from keras_augment.data.tfdata.decoders.group import once_for_each
 from keras_augment.data.tfdata.functions import Dataset, output_spec_of, unbatched
 from keras_augment.data.tfdata.order import Order
-from keras_augment.data.tfdata.reading import group_of, specs_of
-from keras_augment.data.tfdata.slots import Slots
-from keras_augment.engine import inputs as io
-from keras_augment.engine.points import BOX_LABELS, BOXES, CLASS_MASKS, INSTANCE_MASKS
+from keras_augment.data.tfdata.reading import group_of
+from keras_augment.data.tfdata.slots import Slots, is_bulky
+from keras_augment.engine.feeding import ByView, Feeder, Stages
+from keras_augment.targets.table import BUILT_IN
 
-MIXED_SIZES = (
-    "The images have different sizes, so they cannot be batched. Pass a pipeline that ends at a "
-    "fixed size: add a crop or resize, such as ka.Resize(224, 224), before any Snapshot and in "
-    "every view. Or take them one at a time, with a batch size of 1."
-)
 _LARGE_PIXELS = 2**19  # above which a batch is not decoded at its full size, if that can be helped
 _GROUP_RECORDS, _GROUP_PIXELS = 32, 2**23  # the most in a group of images that are not small
 
@@ -37,7 +32,7 @@ _GROUP_RECORDS, _GROUP_PIXELS = 32, 2**23  # the most in a group of images that 
 @once_for_each
 @tf.autograph.experimental.do_not_convert
 def all_sizes(reader: Reader) -> Sizes:
-    """Returns the images' sizes. If only a sample says that they agree, it reads all the headers."""
+    """Returns the images' sizes. If only a sample says that they agree, all headers are read."""
     sizes = reader.index.sizes
     if sizes.certain or not sizes.common:
         return sizes
@@ -70,7 +65,7 @@ class Batching:
         self,
         reader: Reader,
         selection: Selection,
-        augmenting: Augmenting | None,
+        feeder: Feeder | None,
         *,
         batch_size: int,
         drop_remainder: bool,
@@ -78,70 +73,64 @@ class Batching:
         skips: bool,
         keeps_order: bool,
         copies: int,
+        reduced_decoding: bool,
     ) -> None:
         self.copies = copies  # of each decoded record
         self._reader, self.batch_size, self.drop_remainder = reader, batch_size, drop_remainder
-        self.needs_steps = bool(augmenting and augmenting.follows_a_schedule)
+        self.needs_steps = bool(feeder and feeder.schedules)
         self._selection, self._kept = selection, selection.kept
-        self._slots = Slots(max_boxes or reader.index.max_boxes, selection.per_object)
+        self._slots = Slots(max_boxes or reader.index.max_boxes, selection.slotted)
         # Damage in an unwanted target must cost its record here too, or `source.names` would list
         # other records than the batches hold.
         unwanted = (key for key in reader.format.stored if key not in (*self._kept, NAMES))
         self._only_tried = list(unwanted) if skips and keeps_order else []
-        element = specs_of(reader.format, self._kept, None)
-        if augmenting:
-            program = facts.informed(augmenting.program, reader, selection)
-            augmenting = replace(augmenting, program=program)
-        self.size, self._augmenter = self._arrange(augmenting, selection.wanted)
+        self.size, stages = self._arrange(feeder)
+        self._augmenter = None
+        if feeder and stages:
+            self._augmenter = Augmenter(feeder, stages, copies, reduced=reduced_decoding)
         if self._augmenter and ORIGINAL_SIZES in selection.wanted:
             self._augmenter.tell_of(facts.resized_sizes(reader))
         self.group_size = group_size_for(batch_size, reader.index.sizes)
-        self.has_head = bool(self._augmenter and self._augmenter.has_head)
+        self.has_head = bool(stages and stages.has_head)
         if self.has_head:  # which makes all the copies of a group at once
             self.group_size = group_size_for(
                 batch_size, reader.index.sizes, copies, reader.is_cache
             )
         # Records that would be padded twice, in their group and in their batch, go one at a time.
-        lists = [spec for name, spec in element.items() if name not in ("images", CLASS_MASKS)]
-        is_padded = not all(spec.shape.is_fully_defined() for spec in lists)
-        clips_vary = not element["images"].shape[:-3].is_fully_defined()
+        fields = {key: reader.format[key] for key in self._kept}
+        is_padded = any(None in each.shape for k, each in fields.items() if not is_plane(k, each))
+        clips_vary = None in fields["images"].shape[:-3]
         if (skips and is_padded) or clips_vary:
             self.group_size = 1
         # Epochs can share one stream only if batches can be cut where each epoch ends. Skipping
         # moves that place, and `padded_batch` cuts to one length only.
         pads_again = (is_padded or clips_vary) and self.group_size != batch_size
         self.can_span_epochs = not (skips or pads_again or copies > 1)
-        views = augmenting.program.views if augmenting else ()
-        selection.check_available(views, self._augmenter.output_keys if self._augmenter else ())
+        selection.check_available(stages)
 
-    def _arrange(
-        self, augmenting: Augmenting | None, wanted: set[str]
-    ) -> tuple[Size | None, Augmenter | None]:
+    def _arrange(self, feeder: Feeder | None) -> tuple[Size | None, Stages | None]:
         """The size at which images are stacked, or None if each first goes through the pipeline."""
         reader, sizes = self._reader, self._reader.index.sizes
-        resizes = augmenting is not None and augmenting.fixes_size
+        resizes = feeder is not None and feeder.fixes_size
         if self.batch_size == 1 or (resizes and sizes.are_small):
             sizes = all_sizes(reader)
 
-        def at(size: Size | None) -> tuple[Size | None, Augmenter | None]:
-            if augmenting is None:
+        def at(size: Size | None) -> tuple[Size | None, Stages | None]:
+            if feeder is None:
                 return size, None
-            element = specs_of(reader.format, self._kept, size)
-            if size is None:  # even if the format states one, as a cache or raw records may
-                *frames, _, _, channels = element["images"].shape
-                shape = (*frames, None, None, channels)
-                element["images"] = tf.TensorSpec(shape, element["images"].dtype)
-            return size, Augmenter(augmenting, element, sizes, wanted, self.copies)
+            stages = Stages(feeder, self._selection.described(size), self._selection.wanted)
+            if self.copies > 1:
+                stages.check_copies()
+            stages.check_sizes(sizes.seen)
+            return size, stages
 
         if sizes.common is None:
             if not resizes and self.batch_size > 1:
-                raise ValueError(MIXED_SIZES)
+                raise ValueError(UNBATCHABLE)
             return at(None)
         if resizes and (not sizes.certain or sizes.mean_pixels > _LARGE_PIXELS):
-            try:
+            with contextlib.suppress(ValueError):  # from a pipeline that takes only one size
                 return at(None)
-            except ValueError:  # the pipeline takes images of one size only, as these may well be
-                pass
         return at(sizes.common)
 
     def in_turn(self, order: Order) -> int:
@@ -174,7 +163,7 @@ class Batching:
         columns |= {name: signed(columns[name]) for name in self._selection.unsigned}
         if self._augmenter is None:
             return draws, times, {}, stack(columns, self.size)
-        handled = {name: columns.pop(name) for name in self._augmenter.handled}
+        handled = {name: columns.pop(name) for name in self._augmenter.stages.kinds}
         views = self._augmenter.one_by_one(handled, self.size, times[0], draws)
         return draws, times, views, stack(columns, self.size)
 
@@ -195,9 +184,9 @@ class Batching:
             return records.batch(self.batch_size)
         _, _, views, others = records.element_spec
         # Whatever else a pipeline moves is pixels or points, for which None pads with 0.
+        classes = {name for name, target in BUILT_IN.items() if not target.pads_with_zero}
         moved = {
-            view: dict.fromkeys(specs) | _paddings(specs, {"labels", BOX_LABELS})
-            for view, specs in views.items()
+            view: dict.fromkeys(specs) | _paddings(specs, classes) for view, specs in views.items()
         }
         paddings = None, None, moved, _paddings(others, set(others))
         return records.padded_batch(self.batch_size, padding_values=paddings)
@@ -210,23 +199,22 @@ class Batching:
                 (draws, views, others),
             )
         augmenter, first = self._augmenter, next(iter(views.values()), others)
-        axis = augmenter.box_axis if augmenter else 1
+        axis = augmenter.stages.box_axis if augmenter else 1
         # Instance masks go through the pipeline with few slots, and get the others afterwards.
-        is_sparing = bool(views) and INSTANCE_MASKS in set(first) & self._reader.index.per_object
-        if BOXES in self._kept:
-            slots = self._slots.wanted(tf.shape(first[BOXES])[axis])
+        slotted = self._selection.slotted
+        is_sparing = bool(views) and any(is_bulky(name) for name in slotted if name in first)
+        if slotted:
+            slots = self._slots.wanted(tf.shape(first[slotted[0]])[axis])
             pad = self._slots.sparingly_padded if is_sparing else self._slots.padded
             views = {view: pad(arrays, axis, slots) for view, arrays in views.items()}
             others = self._slots.padded(others, 1, slots)
-        batch = io.unflatten(others, {})
         if augmenter:
             views = augmenter.together(views, times[0], draws)
             for view in views if is_sparing else ():
                 views[view] = self._slots.padded(
-                    views[view], 1, slots, augmenter.box_multiple(view)
+                    views[view], 1, slots, augmenter.stages.layouts[view].box_multiple
                 )
-            batch |= io.by_key({view: io.unflatten(arrays, {}) for view, arrays in views.items()})
-        return self._selection.picked(batch)
+        return self._selection.picked(views, others)
 
 
 def _paddings(specs: Mapping[str, Any], names: set[str]) -> Arrays:

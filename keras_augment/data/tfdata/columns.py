@@ -13,8 +13,8 @@ import tensorflow as tf
 
 from keras_augment.backend import Tensor
 from keras_augment.data.core.index import Size
-from keras_augment.data.reading.selection import padding
 from keras_augment.data.tfdata.loops import OfRow, for_each, require
+from keras_augment.targets.table import padding
 
 Window = tuple[Tensor, Tensor]  # pixels and their view (see `Images.windows`)
 Locate = Callable[[], tuple[Tensor, Tensor | None]]  # gives boxes and shrinks (likewise)

@@ -28,7 +28,7 @@ from keras_augment.data.tfdata.progress import Course
 from keras_augment.data.tfdata.reading import group_of
 from keras_augment.data.tfdata.tally import Tally
 from keras_augment.data.tfdata.tensors import anchor
-from keras_augment.engine import inputs as io
+from keras_augment.targets.table import unflatten
 
 _FOR_EVER = 2**61  # epochs
 # A record's id picks its draws. Where an epoch has a record several times, each is to draw anew.
@@ -141,7 +141,7 @@ def records(reader: Reader, tally: Tally | None) -> Dataset:
         return ids, stack(group_of(reader, ids, data).columns(), size)
 
     groups = _guarded(stored, decode, reader, order, size, tally)
-    dicts = unbatched(mapped(groups, lambda _, flat: io.unflatten(flat, {})))
+    dicts = unbatched(mapped(groups, lambda _, flat: unflatten(flat, {})))
     return _handed_over(dicts, reader, None if tally else order.count)
 
 

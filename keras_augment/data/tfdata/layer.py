@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from keras_augment.data.core.fields import Format, Record
 from keras_augment.data.tfdata.columns import stack
-from keras_augment.data.tfdata.decoders import Group
-from keras_augment.engine import inputs as io
+from keras_augment.data.tfdata.decoders.group import Group
+from keras_augment.targets.table import unflatten
 
 
 @tf.autograph.experimental.do_not_convert
@@ -29,7 +29,7 @@ def parsed(serialized: Any, format: Format) -> dict[str, Any]:
             raise tf.errors.InvalidArgumentError(None, None, str(cause)) from None
         raise
     if serialized.shape.rank == 0:
-        return dict(io.unflatten({name: array[0] for name, array in flat.items()}, {}))
+        return dict(unflatten({name: array[0] for name, array in flat.items()}, {}))
     count = serialized.shape[0]
     flat = {name: tf.ensure_shape(a, (count, *a.shape[1:])) for name, a in flat.items()}
-    return dict(io.unflatten(flat, {}))
+    return dict(unflatten(flat, {}))

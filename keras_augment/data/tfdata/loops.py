@@ -1,4 +1,4 @@
-"""Provides loops, conditions and checks for decoders, which run on one thread (`tfdata/functions.py`).
+"""Provides loops, conditions and checks for decoders, which run on one thread (`functions.py`).
 
 Decoders must not use `tf.cond`. It hands its branch to a pool of threads and waits, so conditions
 within conditions can leave every thread of the pool waiting for good. A loop stays on its thread.

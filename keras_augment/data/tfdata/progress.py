@@ -7,10 +7,9 @@ from typing import Any
 
 from keras_augment.backend import internals
 from keras_augment.data.core.reader import Identity
-from keras_augment.engine.layer import Augmentation
-from keras_augment.engine.strengths import Schedule
+from keras_augment.engine.feeding import Feeder
 
-_datasets_made: weakref.WeakKeyDictionary[Augmentation, Iterator[int]] = weakref.WeakKeyDictionary()
+_datasets_made: weakref.WeakKeyDictionary[Any, Iterator[int]] = weakref.WeakKeyDictionary()
 # For each model and subject: the step at which its latest `fit` began, and the list of epochs in
 # the model's history at that time. The history itself would keep the model alive.
 _fits: weakref.WeakKeyDictionary[Any, dict[Hashable, tuple[int, Any]]] = weakref.WeakKeyDictionary()
@@ -22,7 +21,7 @@ class Course:
     def __init__(
         self,
         identity: Identity,
-        pipeline: Augmentation | None,
+        feeder: Feeder | None,
         *,
         training: bool,
         shuffles: bool,
@@ -31,12 +30,14 @@ class Course:
         start: int,
     ) -> None:
         self.shuffles, self.repeats, self.start = shuffles, repeats, start
-        self._identity, self._pipeline = identity, pipeline
-        self.varies = training and (shuffles or bool(pipeline and pipeline._program.draws))
+        self._identity, self._schedules = identity, feeder and feeder.schedules
+        self.varies = training and (shuffles or bool(feeder and feeder.program.draws))
         self.datasets_before = 0
-        if pipeline and training and not (has_seed or repeats) and _holds_a_seed(pipeline):
+        if feeder and training and not (has_seed or repeats) and feeder.holds_a_seed:
             # Such a seed fixes the whole run, so the datasets that the run makes have to differ.
-            self.datasets_before = next(_datasets_made.setdefault(pipeline, itertools.count()))
+            self.datasets_before = next(
+                _datasets_made.setdefault(feeder.pipeline, itertools.count())
+            )
             has_seed = not self.datasets_before
         self._would_start_over = repeats or has_seed
 
@@ -60,10 +61,4 @@ class Course:
         """What the datasets that continue each other have in common."""
         if self.start:  # with which the user has said where this one begins
             return self
-        varying = self._pipeline._varying if self._pipeline else ()
-        schedules = frozenset(each for each in varying if isinstance(each, Schedule))
-        return schedules or hash(repr(self._identity.location))
-
-
-def _holds_a_seed(pipeline: Augmentation) -> bool:
-    return any(step.seed is not None for step in pipeline._program.root.walk())
+        return self._schedules or hash(repr(self._identity.location))

@@ -20,9 +20,9 @@ _FROZEN = (
     "image only once, call source.cached().dataset(...) instead."
 )
 _LEAKING = (
-    "Each epoch has another order, so `take`, `skip` and `shard` would put the same records on both "
-    "sides of a split. Split the source with source.holdout(fraction), and make a dataset of each "
-    "part. To resume a run, pass `start_step`."
+    "Each epoch has another order, so `take`, `skip` and `shard` would put the same records on "
+    "both sides of a split. Split the source with source.holdout(fraction), and make a "
+    "dataset of each part. To resume a run, pass `start_step`."
 )
 
 

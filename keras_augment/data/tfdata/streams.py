@@ -208,7 +208,7 @@ def _block_for(count: int, least: int) -> int:
     """Returns a block length by which the last of `count` records does not end its block.
 
     If the file has a record too many, that block then fails, and with it a batch. In a block of its
-    own, the fault would come after the last batch, which is where `fit` and `evaluate` stop reading.
+    own, the fault would come after the last batch, where `fit` and `evaluate` stop reading.
     """
     return next(length for length in itertools.count(least) if count <= 0 or count % length)
 

@@ -8,13 +8,11 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-import tensorflow as tf
+from typing import Any, cast
 
 from keras_augment import arguments
 from keras_augment.data.files.locks import locked
 from keras_augment.data.files.paths import PathLike, as_paths, is_remote, located
-from keras_augment.data.files.remote import reaching
 from keras_augment.data.formats.tfrecord import manifest
 from keras_augment.data.formats.tfrecord.manifest import Manifest
 from keras_augment.data.writer.serializing import require_unicode
@@ -52,12 +50,12 @@ class Destination:
 class _InBucket(Destination):
     """Receives a set at a URL. Each finished shard is uploaded to a hidden folder."""
 
-    hidden: Path
+    hidden: Any  # a `RemotePath`
     overwrite: bool
 
     def keep(self, shard: Path) -> None:
-        with self.writing(), reaching(self.hidden):
-            tf.io.gfile.copy(str(shard), str(self.hidden / shard.name), overwrite=True)
+        with self.writing():
+            (self.hidden / shard.name).upload(shard)
         shard.unlink()
 
     def publish(self, finished: Manifest) -> None:
@@ -69,31 +67,26 @@ class _InBucket(Destination):
         name = self.stem + manifest.SUFFIX
         finished.save(self.staging / name)
         self.keep(self.staging / name)
-        folder = located(str(self.folder))  # which is listed afresh
+        folder: Any = located(str(self.folder))  # which is listed afresh
         if not self.overwrite:
             _require_free(folder, self.stem)
         aside = folder / f".{self.stem}.replaced-{uuid.uuid4().hex}"
         old = sorted(manifest.files_of_set(folder, self.stem), key=lambda path: path.name == name)
         moves = [(path, aside / path.name) for path in old] + [(self.hidden / name, folder / name)]
         moves += [(self.hidden / str(n), folder / s["name"]) for n, s in enumerate(finished.shards)]
-        with reaching(folder), contextlib.ExitStack() as undoing:
-            tf.io.gfile.makedirs(str(aside))
+        with contextlib.ExitStack() as undoing:
+            aside.mkdir()
             undoing.callback(_remove_if_empty, aside)
             for source, target in moves:
-                tf.io.gfile.rename(str(source), str(target), overwrite=True)
-                undoing.callback(tf.io.gfile.rename, str(target), str(source), overwrite=True)
+                source.replace(target)
+                undoing.callback(target.replace, source)
             undoing.pop_all()
-        _remove(aside)
+        aside.remove_tree()
 
 
-def _remove(folder: Path) -> None:
-    with contextlib.suppress(tf.errors.OpError):
-        tf.io.gfile.rmtree(str(folder))
-
-
-def _remove_if_empty(folder: Path) -> None:
-    if not tf.io.gfile.listdir(str(folder)):
-        _remove(folder)
+def _remove_if_empty(folder: Any) -> None:
+    if not folder.iterdir():
+        folder.remove_tree()
 
 
 @contextlib.contextmanager
@@ -144,15 +137,14 @@ def _claimed_on_disk(
 
 
 def _claimed_in_bucket(
-    folder: Path, stem: str, overwrite: bool, held: contextlib.ExitStack
+    folder: Any, stem: str, overwrite: bool, held: contextlib.ExitStack
 ) -> Destination:
     if not overwrite:
         _require_free(folder, stem)
     for stale in _left_behind(folder, stem):
-        _remove(stale)
+        cast(Any, stale).remove_tree()
     hidden = folder / f".{stem}.partial-{uuid.uuid4().hex}"
-    with reaching(folder):
-        tf.io.gfile.makedirs(str(hidden))
-    held.callback(_remove, hidden)
+    hidden.mkdir()
+    held.callback(hidden.remove_tree)
     staging = held.enter_context(tempfile.TemporaryDirectory(prefix="keras_augment-"))
     return _InBucket(folder, stem, Path(staging), hidden, overwrite)

@@ -1,14 +1,16 @@
 """Encodes one record's image and mask to the bytes that are stored. This runs in workers."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from keras_augment.arguments import option
 from keras_augment.data.codecs import bands, headers, pixels, resizing
 from keras_augment.data.codecs.mask_classes import renumbered
+from keras_augment.data.codecs.pixels import PictureFile
 from keras_augment.data.formats.tfrecord import schema as keys
 
 Picture = bytes | pixels.PictureFile | OSError | np.ndarray  # OSError: its file could not be read
@@ -143,3 +145,12 @@ def _classes_of(mask: Picture, size: tuple[int, int], how: Encoding) -> np.ndarr
     if classes.shape != (*size, 1):
         raise Undecodable(f"its mask has shape {classes.shape}, but the image needs {(*size, 1)}.")
     return pixels.checked_classes(classes)
+
+
+def images_per_chunk(image: Picture) -> int:
+    """Returns how many images like this one a worker is to get at a time."""
+    if isinstance(image, PictureFile):
+        values = 3 * math.prod(image.header.upright_size)
+    else:  # a file holds about a tenth of its image's bytes
+        values = 10 * len(image) if isinstance(image, bytes) else np.size(cast(Any, image))
+    return min(2**23 // max(values, 1) + 1, 200)

@@ -25,8 +25,8 @@ from keras_augment.data.formats.tfrecord.index import TFRecordIndex
 from keras_augment.data.source import Source
 from keras_augment.data.writer.encoding import Encoding, Picture
 from keras_augment.data.writer.serializing import NAME, ORIGINAL_SIZE, UNREAD
-from keras_augment.engine import inputs as io
-from keras_augment.engine.points import INSTANCE_MASKS
+from keras_augment.targets.objects import INSTANCE_MASKS
+from keras_augment.targets.table import BUILT_IN, unflatten
 
 Record = dict[str, Any]
 Placed = tuple[str, Record]  # with its name for messages
@@ -100,7 +100,7 @@ def _undecoded(record: fields.Record) -> Record:
     flat |= {_OWN_KEYS[key] if format[key].on_request else key: record[key] for key in _OWN_KEYS}
     if (runs := flat.pop(RUNS, None)) is not None:
         flat[INSTANCE_MASKS] = runs if isinstance(runs, Runs) else Runs(runs)
-    return dict(io.unflatten(flat, {}))
+    return dict(unflatten(flat, {}))
 
 
 def _files(source: Source, order: Iterable[int]) -> Iterator[Record]:
@@ -169,7 +169,7 @@ def _channels_last(record: Record) -> Record:
     return record | {
         name: np.moveaxis(array, -3, -1)
         for name, array in record.items()
-        if isinstance(array, np.ndarray) and name != INSTANCE_MASKS
+        if isinstance(array, np.ndarray) and not (name in BUILT_IN and BUILT_IN[name].per_object)
         if array.ndim > 2 and array.shape[-2:] == image.shape[-2:]
     }
 

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from keras_augment.data.codecs import resizing, runs
-from keras_augment.data.core.fields import IMAGE_IDS
 from keras_augment.data.core.index import Index
-from keras_augment.data.formats.tfrecord import renumbering
 from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.writer.encoding import Encoded, Undecodable
-from keras_augment.engine.points import INSTANCE_MASKS, KEYPOINTS
+from keras_augment.targets.keypoints import KEYPOINTS
+from keras_augment.targets.objects import INSTANCE_MASKS
 
 _USUAL = {KEYPOINTS, "iscrowd", "difficult", keys.MASK_RUNS}
 
@@ -40,10 +39,8 @@ class ObjectFeatures:
         }
         return further
 
-    def describe(
-        self, features: dict[str, dict[str, Any]], origin: Index | None, names: list[str] | None
-    ) -> None:
-        """Adds what is known of the objects to the manifest's `features`."""
+    def describe(self, features: dict[str, dict[str, Any]], origin: Index | None) -> None:
+        """Marks those of the manifest's `features` that have a row for each box."""
         for name in features.keys() - self._others if self._box_counts else ():
             # Where all images have as many boxes, any feature may have that length by chance.
             is_sure = len(self._box_counts) > 1 or name in _USUAL.union(
@@ -51,12 +48,6 @@ class ObjectFeatures:
             )
             if is_sure and (name != KEYPOINTS or len(features[name]["shape"]) == 3):
                 features[name]["per_box"] = True
-        if origin and origin.keypoint_pairs is not None and KEYPOINTS in features:
-            features[KEYPOINTS]["pairs"] = origin.keypoint_pairs
-        if origin and origin.category_ids and IMAGE_IDS in features:
-            table = renumbering.table_for(names or [], origin.class_names() or [])
-            ids = renumbering.category_ids(origin.category_ids, table, len(names or ()))
-            features[IMAGE_IDS]["category_ids"] = ids
 
 
 def _are_instance_masks(masks: Any, count: int, image: Encoded) -> bool:

@@ -16,11 +16,13 @@ from keras_augment.data.codecs.runs import Runs
 from keras_augment.data.core import labels
 from keras_augment.data.core.fields import NAMES
 from keras_augment.data.core.index import Index
+from keras_augment.data.formats.tfrecord import renumbering
 from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.formats.tfrecord.manifest import Manifest
 from keras_augment.data.writer.encoding import Encoded
 from keras_augment.data.writer.object_features import ObjectFeatures
-from keras_augment.engine.points import INSTANCE_MASKS, KEYPOINTS
+from keras_augment.targets.keypoints import KEYPOINTS
+from keras_augment.targets.objects import INSTANCE_MASKS
 
 # The keys for a record's name, its original size, and the features that its source did not read.
 # The NUL keeps them apart from a user's keys.
@@ -64,7 +66,7 @@ def require_unicode(argument: str, name: str) -> None:
 
 
 @dataclass
-class Examples:
+class Serializer:
     """Serializes the records of one set, and checks that they are all of a kind."""
 
     class_names: list[str] | None
@@ -137,7 +139,7 @@ class Examples:
             "dtype": headers.common_dtype(self.dtypes),
         }
         features = {n: {**f, "dtype": f["dtype"] or "float32"} for n, f in self.features.items()}
-        self._objects.describe(features, self.origin, self.class_names)
+        self._objects.describe(features, self.origin)
         for name, count in self._unread.items():  # which came as lists, whatever their length
             if count < self._count:
                 features[name]["shape"] = [None]
@@ -151,7 +153,15 @@ class Examples:
         manifest = Manifest(shards, compression, largest, image, *targets, over_white=True)
         if (origin := self.origin) is None:
             return manifest
-        return replace(manifest, ignored_class=origin.ignored_class, lacks_masks=origin.lacks_masks)
+        names, ids = self.class_names or [], origin.category_ids
+        table = renumbering.table_for(names, origin.class_names() or []) if ids else None
+        return replace(
+            manifest,
+            ignored_class=origin.ignored_class,
+            lacks_masks=origin.lacks_masks,
+            keypoint_pairs=origin.keypoint_pairs,
+            category_ids=ids and renumbering.category_ids(ids, table, len(names)),
+        )
 
     def _kept_unread(self, record: Mapping[str, Any]) -> dict[str, np.ndarray]:
         kept = {}

@@ -1,6 +1,7 @@
 """Writes TFRecord shards and their manifest, all or nothing."""
 
 import contextlib
+import itertools
 import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -18,10 +19,10 @@ from keras_augment.data.files.paths import PathLike
 from keras_augment.data.formats.folder.source import ImageFolderSource
 from keras_augment.data.source import Source
 from keras_augment.data.writer import destinations, intake
-from keras_augment.data.writer.encoding import Encoding, Undecodable, encode
-from keras_augment.data.writer.serializing import Examples
+from keras_augment.data.writer.encoding import Encoding, Undecodable, encode, images_per_chunk
+from keras_augment.data.writer.serializing import Serializer
 from keras_augment.data.writer.shards import Shards
-from keras_augment.engine.points import CLASS_MASKS
+from keras_augment.targets.table import CLASS_MASKS
 
 
 def write_tfrecords(
@@ -98,27 +99,27 @@ def write_tfrecords(
             names = names or labels.categories(data[1])
         given, count, how = intake.records_in(data, how, shuffle, seed)
         if isinstance(data, Source):
-            examples = Examples(names or data.class_names, data._reader.index)
+            serializer = Serializer(names or data.class_names, data._reader.index)
             records = intake.plain_records(given, "channels_last")
             if renumbered := names and intake.renumbering_of(data, names):
                 how = replace(how, mask_table=renumbered.tables.get(CLASS_MASKS))
                 records = intake.changed(records, renumbered)
         else:
-            examples, records = Examples(names), intake.plain_records(given, data_format)
+            serializer, records = Serializer(names), intake.plain_records(given, data_format)
         shards = Shards(destination, compression, num_shards, count)
         with (
-            contextlib.closing(_serialized(records, how, examples, on_error)) as serialized,
+            contextlib.closing(_serialized(records, how, serializer, on_error)) as serialized,
             tqdm(serialized, f"Writing {stem}", count, unit="image", disable=not progress) as shown,
         ):
             listed = shards.write(shown)
-        destination.publish(examples.manifest(listed, compression, shards.largest))
+        destination.publish(serializer.manifest(listed, compression, shards.largest))
     return [str(folder / shard["name"]) for shard in listed]
 
 
 def _serialized(
     records: Iterable[tuple[str, intake.Record]],
     how: Encoding,
-    examples: Examples,
+    serializer: Serializer,
     on_error: str,
 ) -> Generator[bytes, None, None]:
     """Yields each serialized record.
@@ -126,20 +127,23 @@ def _serialized(
     Workers encode the images. The rest is done here, since it depends on the records before.
     """
     waiting: deque[tuple[str, intake.Record]] = deque()
+    records = iter(records)
+    first = list(itertools.islice(records, 1))
 
     def jobs() -> Iterator[workers.Job]:
-        for place, record in records:
+        for place, record in itertools.chain(first, records):
             waiting.append((place, record))
             yield record["images"], record.get("segmentation_masks"), how
 
     problems, written = [], 0
-    with contextlib.closing(workers.outcomes(encode, jobs())) as images:
+    per_chunk = images_per_chunk(first[0][1]["images"] if first else b"")
+    with contextlib.closing(workers.outcomes(encode, jobs(), per_chunk)) as images:
         for image in images:
             place, record = waiting.popleft()
             try:
                 if isinstance(image, ValueError):
                     raise image
-                serialized = examples.serialize(record, image)
+                serialized = serializer.serialize(record, image)
             except Undecodable as error:
                 problems.append(Problem(place, None, str(error)))
                 if on_error == "raise":

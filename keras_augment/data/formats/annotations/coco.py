@@ -30,7 +30,7 @@ from keras_augment.data.formats.annotations.annotations import (
 )
 from keras_augment.data.formats.annotations.source import AnnotatedSource
 from keras_augment.data.formats.folder.walking import subfolders
-from keras_augment.engine.points import BOX_FORMATS
+from keras_augment.targets.boxes import BOX_FORMATS
 
 _RUN_LETTERS = re.compile(r"([0-o]*[0-O])?")
 _PLAIN = frozenset((int, float, str))

@@ -12,7 +12,9 @@ from keras_augment.data.core.fields import IMAGE_IDS, RUNS, Field
 from keras_augment.data.formats.annotations import box_forms
 from keras_augment.data.formats.annotations.annotations import AnnotatedImage, Annotations, Object
 from keras_augment.data.formats.folder.index import FolderIndex
-from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS, KEYPOINTS
+from keras_augment.targets.boxes import BOX_LABELS, BOXES
+from keras_augment.targets.keypoints import KEYPOINTS
+from keras_augment.targets.objects import INSTANCE_MASKS
 
 # pycocotools takes about 100 bytes for each pixel of an outline, and crashes if it cannot get them.
 _LONGEST_OUTLINE = 2_000_000

@@ -34,7 +34,7 @@ from keras_augment.data.formats.annotations.annotations import (
 from keras_augment.data.formats.annotations.source import AnnotatedSource
 from keras_augment.data.formats.folder.walking import images_in, splits_in
 from keras_augment.data.formats.layouts import YOLO_NAME_FILES
-from keras_augment.engine.points import BOX_FORMATS
+from keras_augment.targets.boxes import BOX_FORMATS
 
 _MOST_CLASSES = 10**6
 # How far outside 0 to 1 a coordinate may lie before it is refused, as probably being in pixels.

@@ -10,7 +10,7 @@ from keras_augment.data.codecs.held import Held, as_bytes
 from keras_augment.data.codecs.images import PixelFormat
 from keras_augment.data.core.fields import NAMES, Field
 from keras_augment.data.formats.folder.index import FolderIndex
-from keras_augment.engine.points import CLASS_MASKS
+from keras_augment.targets.table import CLASS_MASKS
 
 
 def pixel_format(entries: Sequence[Entry], limits: headers.Limits) -> PixelFormat:

@@ -25,7 +25,7 @@ class FolderIndex(ListedIndex):
             (image, size, mask, needs_mask, limits)
             for image, size, mask in zip(found.images, found.sizes or unknown, masks, strict=True)
         )
-        read, rows = outcomes(read_entry, jobs), []
+        read, rows = outcomes(read_entry, jobs, 400), []
         shown = tqdm(read, "Reading image headers", len(masks), False, delay=3, disable=None)
         for row, entry in enumerate(shown):
             if isinstance(entry, ValueError):

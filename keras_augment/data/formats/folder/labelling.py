@@ -117,8 +117,8 @@ def _typed(cells: Sequence[str], table: Table, path: Path) -> Sequence[Any]:
         )
     for gap in filter(_NO_NAME.fullmatch, texts):
         raise ValueError(
-            f"{path} has the label {gap!r} for {table.images[cells.index(gap)].name}, which marks a "
-            f"missing one. Remove that row, or pass {option('class_names')} if it is a class."
+            f"{path} has the label {gap!r} for {table.images[cells.index(gap)].name}, which marks "
+            f"a missing one. Remove that row, or pass {option('class_names')} if it is a class."
         )
     _require_one_spelling(texts, str.casefold, path)
     return cells

@@ -12,7 +12,7 @@ from keras_augment.data.core.labels import in_order
 from keras_augment.data.files.paths import SPLITS
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class _Numbered:
     """Remembers how the classes of some images were numbered."""
 
@@ -49,12 +49,14 @@ class Part:
     def _hold_to_earlier(self, names: list[str]) -> None:
         paths = list(map(os.path.abspath, self.images))
         this = _Numbered(np.array(list(map(hash, paths))), _folders(paths), names)
-        related = [each for each in _opened if each.folders & this.folders]
-        # Images that are opened again are no other part: they start another experiment.
-        is_anew = any(np.isin(each.images, this.images).any() for each in related)
-        others = [each for each in _opened if not (is_anew and each in related)]
-        for other in () if self.is_whole or is_anew else related:
-            is_related = set(other.names) & set(names)
+        # Images that are opened again, alone or with more, are no other part.
+        others = [
+            each
+            for each in _opened
+            if not (each.folders & this.folders and np.isin(each.images, this.images).all())
+        ]
+        for other in () if self.is_whole else others:
+            is_related = other.folders & this.folders and set(other.names) & set(names)
             for label, (before, now) in enumerate(zip(other.names, names, strict=False)):
                 if is_related and before != now:
                     raise ValueError(

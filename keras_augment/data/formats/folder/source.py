@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 from keras_augment import arguments
 from keras_augment.data.codecs.mask_classes import MaskClasses
@@ -71,7 +72,7 @@ class ImageFolderSource(Source):
         limits = opening.checked_limits(channels, image_dtype, max_pixels)
         names = arguments.names("class_names", class_names)
         names = names or (None if multi_label else categories(labels))
-        self._frame_rows = images.index if hasattr(images, "iloc") else None
+        self._frame_rows = cast(Any, images).index if hasattr(images, "iloc") else None
         images = by_position(images)
         table = TableOptions.checked(name_column, label_column, multi_label)
         wanted_masks = MaskOptions(masks, mask_suffix, MaskClasses.of(mask_classes))

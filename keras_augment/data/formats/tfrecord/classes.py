@@ -18,7 +18,7 @@ from keras_augment.data.formats.tfrecord.catalog import Catalog
 from keras_augment.data.formats.tfrecord.evidence import Evidence
 from keras_augment.data.formats.tfrecord.sample import Example
 from keras_augment.data.formats.tfrecord.schema import Schema
-from keras_augment.engine.points import BOX_LABELS
+from keras_augment.targets.boxes import BOX_LABELS
 
 # Where the usual writers put a class's name beside its label.
 _TEXT_KEYS = {keys.LABEL: keys.CLASS_TEXT, "class": "label", keys.BOX_LABEL: keys.BOX_TEXT}

@@ -15,6 +15,7 @@ from keras_augment.data.files.paths import (
     IMAGE_SUFFIX,
     RECORD_SUFFIX,
     SPLITS,
+    Listings,
     PathLike,
     absolute,
     as_paths,
@@ -25,7 +26,6 @@ from keras_augment.data.files.paths import (
     natural_order,
     refuse_split,
 )
-from keras_augment.data.files.remote import Listings
 from keras_augment.data.formats import layouts
 from keras_augment.data.formats.tfrecord import framing, manifest
 

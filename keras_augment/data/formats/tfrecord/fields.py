@@ -10,7 +10,8 @@ from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS, Field, Format, Images
 from keras_augment.data.formats.tfrecord import renumbering
 from keras_augment.data.formats.tfrecord.schema import MASK_RUNS, ORIGINAL_SIZE, Feature, Schema
-from keras_augment.engine.points import BOX_LABELS, BOXES, CLASS_MASKS
+from keras_augment.targets.boxes import BOX_LABELS, BOXES
+from keras_augment.targets.table import CLASS_MASKS
 
 
 def format_of(schema: Schema, max_pixels: int) -> Format:

@@ -25,7 +25,8 @@ from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.formats.tfrecord.catalog import Catalog
 from keras_augment.data.formats.tfrecord.classes import Classes
 from keras_augment.data.formats.tfrecord.evidence import Evidence
-from keras_augment.engine.points import BOX_LABELS, INSTANCE_MASKS
+from keras_augment.targets.boxes import BOX_LABELS
+from keras_augment.targets.objects import INSTANCE_MASKS
 
 
 class TFRecordIndex(StreamedIndex):

@@ -12,7 +12,7 @@ from keras_augment.arguments import is_integer
 from keras_augment.data.core.fields import IMAGE_IDS
 from keras_augment.data.files.paths import is_remote
 
-VERSION = 1
+VERSION = 2
 SUFFIX = "-manifest.json"
 _FORMAT = "keras_augment.tfrecords"
 _DTYPE = re.compile(r"bool|string|u?int(8|16|32|64)|float(16|32|64)")
@@ -30,24 +30,14 @@ class Manifest:
     mask_dtype: str | None = None
     max_boxes: int | None = None
     class_names: list[str] | None = None
-    # The dtype and shape of each further feature. Since 0.1.0 refuses a manifest with a new field,
-    # newer facts go in here too: "per_box" on a feature with a row for each box, "pairs" on the
-    # keypoints, and "category_ids" on a COCO set's image ids.
+    # The dtype and shape of each further feature, and "per_box" if it has a row for each box.
     features: dict[str, dict[str, Any]] = field(default_factory=dict)
-    # The manifests of 0.1.0 and 0.2.0 lack these, and keep their results by the defaults.
+    # Version 1 lacks the rest, and keeps its results by the defaults.
     over_white: bool = False  # whether an image that loses its alpha channel is laid over white
     ignored_class: int | None = None  # in the class masks
     lacks_masks: bool = False  # whether some objects have only a box, where others have masks
-
-    @property
-    def keypoint_pairs(self) -> list[tuple[int, int]] | None:
-        pairs = self.features.get("keypoints", {}).get("pairs")
-        return None if pairs is None else [(left, right) for left, right in pairs]
-
-    @property
-    def category_ids(self) -> list[int] | None:
-        ids = self.features.get(IMAGE_IDS, {}).get("category_ids")
-        return list(map(int, ids)) if ids else None
+    keypoint_pairs: list[tuple[int, int]] | None = None
+    category_ids: list[int] | None = None  # of a COCO set
 
     def save(self, path: Path) -> None:
         content = {"format": _FORMAT, "version": VERSION, **asdict(self)}
@@ -61,7 +51,7 @@ class Manifest:
             if not isinstance(content, dict) or content.pop("format", None) != _FORMAT:
                 return None
             version = content.pop("version")
-            manifest = None if version > VERSION else cls(**content)
+            manifest = None if version > VERSION else cls(**_migrated(content))
             if manifest and not manifest._is_sound():
                 raise ValueError("a field has the wrong type")
         except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -96,6 +86,15 @@ class Manifest:
             and self.mask_dtype in (None, "uint8", "int32")
             and self.compression in ("", "GZIP", "ZLIB")
         )
+
+
+def _migrated(content: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 kept the keypoints' pairs and the category ids among the features."""
+    features = content.get("features", {})
+    pairs = content.get("keypoint_pairs", features.get("keypoints", {}).pop("pairs", None))
+    ids = content.get("category_ids", features.get(IMAGE_IDS, {}).pop("category_ids", None))
+    pairs = None if pairs is None else [(left, right) for left, right in pairs]
+    return content | {"keypoint_pairs": pairs, "category_ids": ids or None}
 
 
 def shard_name(stem: str, index: int, count: int) -> str:

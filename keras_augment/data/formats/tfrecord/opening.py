@@ -20,7 +20,7 @@ from keras_augment.data.formats.tfrecord.fields import format_of
 from keras_augment.data.formats.tfrecord.index import TFRecordIndex
 from keras_augment.data.formats.tfrecord.inference import infer
 from keras_augment.data.formats.tfrecord.sample import Sample
-from keras_augment.engine.points import CLASS_MASKS
+from keras_augment.targets.table import CLASS_MASKS
 
 _DECODED_AT_START = 2  # records
 
@@ -69,7 +69,7 @@ def open_records(
     reader = Reader(index, format, Identity(catalog.location, settings))
 
     def problem(file: str, number: int, data: bytes) -> Problem | None:
-        outcome = reader.attempt(catalog.files.index(file) * FILE + number, data)
+        outcome = reader.attempt(catalog.files.index(file) * FILE + number, data, Record.arrays)
         return outcome if isinstance(outcome, Problem) else None
 
     # Under "skip" too, a mistaken argument shows now, as a sample with no readable record.
@@ -98,7 +98,9 @@ def _with_mask_values(
 
     named = 0 if schema.label else len((manifest and manifest.class_names) or ())
     table, ignored = mask_values.settled(masks(), table, named)
-    found = table and asdict(table) | {"values": [*table.values], "classes": [*table.classes]}
+    found = None
+    if table:  # as a manifest holds it
+        found = asdict(table) | {"values": [*table.values], "classes": [*table.classes]}
     return replace(schema, mask_classes=found, ignored_class=ignored)
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from keras_augment.arguments import option
 from keras_augment.data.codecs.features import DROPPED
 from keras_augment.data.core import labels
-from keras_augment.engine.points import BOX_LABELS, CLASS_MASKS
+from keras_augment.targets.boxes import BOX_LABELS
+from keras_augment.targets.table import CLASS_MASKS
 
 Table = list[int]
 

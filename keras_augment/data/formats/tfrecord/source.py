@@ -22,7 +22,7 @@ from keras_augment.data.formats.tfrecord.index import TFRecordIndex
 from keras_augment.data.formats.tfrecord.opening import open_records
 from keras_augment.data.formats.tfrecord.schema import Schema
 from keras_augment.data.source import Source
-from keras_augment.engine import inputs as io
+from keras_augment.targets.table import unflatten
 
 
 class TFRecordSource(Source, Configured):
@@ -152,7 +152,7 @@ class TFRecordSource(Source, Configured):
         format, lead = format_of(self._schema, self._max_pixels), tuple(serialized.shape)
         fields = {key: format[key] for key in format.usual}
         flat = {k: keras.KerasTensor((*lead, *f.shape), f.dtype) for k, f in fields.items()}
-        return io.unflatten(flat, {})
+        return unflatten(flat, {})
 
 
 def _checked_shape(shape: Any) -> tuple[int, ...] | None:

@@ -12,7 +12,7 @@ from keras_augment.data.codecs.features import BOX_ROUNDING, DROPPED
 from keras_augment.data.tfdata.columns import Column, Fixed, Varying
 from keras_augment.data.tfdata.decoders.group import Group, column
 from keras_augment.data.tfdata.loops import require
-from keras_augment.engine.points import BOX_LABELS, BOXES
+from keras_augment.targets.boxes import BOX_LABELS, BOXES
 
 
 @column.register
@@ -22,7 +22,8 @@ def _values(field: fields.Values, group: Group) -> Column:
         rows = _filled(rows, tf.reshape(tf.constant(field.default, field.kind), [-1]))
     values, lengths = tf.cast(rows.values, field.dtype), rows.row_lengths()
     if field.count is not None:
-        values = require(values, lengths == field.count)
+        cause = f"the feature {field.key!r} should have {field.wanted}."
+        values = require(values, lengths == field.count, cause)
         return Fixed(tf.reshape(values, (rows.nrows(), *field.shape)) if field.shape else values)
     shapes = lengths[:, None]
     if len(field.shape) > 1:
@@ -57,7 +58,7 @@ def _span(field: fields.Span, group: Group) -> Column:
 @column.register
 def _image_bytes(field: fields.ImageBytes, group: Group) -> Column:
     data = group.of(field.source).stacked()
-    data = require(data, tf.strings.length(data) > 0)
+    data = require(data, tf.strings.length(data) > 0, "a record has no image, or an empty one.")
     if field.wrapping == "base64":  # of which TensorFlow takes only the form for URLs
         for letters, stand_in in ((r"\+", "-"), ("/", "_"), (r"[\n=]", "")):
             data = tf.strings.regex_replace(data, letters, stand_in)
@@ -135,6 +136,8 @@ def _boxes(field: fields.Boxes, group: Group) -> Column:
     if form.startswith("rel_"):
         sides = tf.cast(tf.gather(group.sizes, [1, 0, 1, 0], axis=1), tf.float32)
         boxes = require(boxes, tf.abs(boxes) <= 2) * tf.repeat(sides, labels.shapes[:, 0], 0)
-    boxes = require(boxes, boxes[:, :2] <= boxes[:, 2:] + BOX_ROUNDING)
+    boxes = require(
+        boxes, boxes[:, :2] <= boxes[:, 2:] + BOX_ROUNDING, "a box ends before it starts."
+    )
     shapes = labels.shapes * [1, 0] + [0, 4]
     return Varying(tf.reshape(boxes, [-1]), labels.starts * 4, shapes, field.shape, BOXES)

@@ -41,7 +41,7 @@ class _Files:
             blank = np.full((*size, 1), IGNORED_CLASS, "uint8")
             (folder / str(size)).write_bytes(pixels.as_png(blank, quickly=True))
         jobs = [(files[row], header, kind, folder / str(row)) for row, header in odd.items()]
-        done = outcomes(copy_for_graph, jobs)
+        done = outcomes(copy_for_graph, jobs, 8)
         list(tqdm(done, "Converting images", len(jobs), False, delay=3, disable=None))
         own = (row if row in odd else file for row, file in enumerate(files))
         self._paths = on_host(

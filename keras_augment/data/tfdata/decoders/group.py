@@ -13,7 +13,8 @@ from keras_augment.data.core.fields import Field, Format, ImageSize, Place
 from keras_augment.data.tfdata.columns import Column, Columns, Fixed, Images
 from keras_augment.data.tfdata.loops import require
 
-K, T = TypeVar("K"), TypeVar("T")
+K = TypeVar("K")
+T = TypeVar("T")
 
 
 class Group:

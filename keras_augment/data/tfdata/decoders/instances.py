@@ -13,7 +13,8 @@ from keras_augment.data.tfdata.decoders.group import Group, column, once_for_eac
 from keras_augment.data.tfdata.decoders.held import rows_of
 from keras_augment.data.tfdata.loops import for_each, require, rows_where
 from keras_augment.data.tfdata.tensors import on_host
-from keras_augment.engine.points import BOX_LABELS, BOXES, INSTANCE_MASKS
+from keras_augment.targets.boxes import BOX_LABELS, BOXES
+from keras_augment.targets.objects import INSTANCE_MASKS
 
 
 @once_for_each

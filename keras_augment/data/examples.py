@@ -1,0 +1,265 @@
+"""Gives a source's records one at a time, by position, to loaders such as torch's and Grain's."""
+
+import functools
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import keras
+import numpy as np
+
+from keras_augment.backend import Arrays, using
+from keras_augment.backend.numpy_library import NumpyLibrary, as_torch
+from keras_augment.data.codecs.held import Held
+from keras_augment.data.core.fields import ORIGINAL_SIZES, Images, Record, numpy_dtype
+from keras_augment.data.core.index import ListedIndex, Size
+from keras_augment.data.core.problems import Damaged, Problem
+from keras_augment.data.core.reader import Reader
+from keras_augment.data.reading import facts
+from keras_augment.data.reading.selection import SLOT_COUNTS, UNBATCHABLE, Selection, too_many_boxes
+from keras_augment.engine.feeding import MIXED_SIZES, ByView, Feeder, Stages
+from keras_augment.targets.layout import may_match, show_shape
+from keras_augment.targets.table import padded
+
+_NUMPY = NumpyLibrary()
+
+
+@dataclass(frozen=True)
+class Unmixed(Sequence[Any]):
+    """An example that waits for `collate` to mix it. Any other use of it is an error."""
+
+    id: int
+    views: ByView  # as the heads have left them
+    others: Arrays  # which go round the pipeline
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ValueError(
+            "This pipeline mixes images, which takes a whole batch. Pass "
+            "collate_fn=examples.collate to the DataLoader, or batch_fn=examples.collate to Grain."
+        )
+
+    __len__ = __getitem__ = __array__ = _refuse
+
+
+class _ForTorch(list[Any]):
+    """The examples that a torch `DataLoader` has asked for."""
+
+
+class Examples:
+    """What `Source.examples` returns. It has `len()` and `[i]`, and `collate` makes batches."""
+
+    def __init__(
+        self, reader: Reader, selection: Selection, feeder: Feeder | None, max_boxes: int | None
+    ) -> None:
+        assert isinstance(reader.index, ListedIndex)
+        self._reader, self._index, self._selection = reader, reader.index, selection
+        self._feeder, self._slots = feeder, max_boxes or reader.index.max_boxes
+        selection.check_available(self._stages)
+        if feeder and ORIGINAL_SIZES in selection.wanted:
+            feeder.tell_sizes(facts.resized_sizes(reader), lambda: True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_stages"}
+
+    def __repr__(self) -> str:  # Grain compares this when it restores a checkpoint
+        return f"Examples({len(self)} records of {self._selection.kept})"
+
+    @functools.cached_property
+    def _stages(self) -> Stages | None:
+        """They are planned once in each process, and for any size if the pipeline allows that."""
+        feeder, selection, sizes = self._feeder, self._selection, self._index.sizes
+        if feeder is None:
+            return None
+
+        def at(size: Size | None) -> Stages:
+            stages = Stages(feeder, selection.described(size), selection.wanted, until_mixed=True)
+            stages.check_sizes(sizes.seen)
+            return stages
+
+        try:
+            return at(sizes.common if sizes.certain else None)
+        except ValueError:
+            if not sizes.common:
+                raise
+        return at(sizes.common)
+
+    def __len__(self) -> int:
+        return self._index.count()
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def __getitem__(self, position: int) -> Any:
+        id_, flat = self._decoded(range(len(self))[operator.index(position)])
+        feeder, stages = self._feeder, self._stages
+        if feeder is None or stages is None:
+            return self._picked({}, flat)
+        handled = {name: flat.pop(name)[None] for name in stages.kinds}
+        with using(_NUMPY):
+            if "labels" in handled:
+                feeder.program.check_labels(handled["labels"])
+            draws = feeder.draws(feeder.next_turn(), None, np.array([id_]))
+            size = handled["images"].shape[-3:-1]
+            views = stages.through_heads(stages.packed(handled, size, draws))
+        if stages.has_tail:
+            return Unmixed(id_, views, flat)
+        views = {v: {name: array[0] for name, array in own.items()} for v, own in views.items()}
+        return self._picked(views, flat)
+
+    def __getitems__(self, positions: Sequence[int]) -> list[Any]:
+        """Only torch calls this, which tells `collate` to give tensors under any backend."""
+        return _ForTorch(self[position] for position in positions)
+
+    def _decoded(self, number: int) -> tuple[int, Arrays]:
+        id_ = int(self._index.ids[number])
+        try:
+            outcome = self._reader.attempt(*self._index.item(number), self._arrays)
+        except ValueError as error:  # of the file, rather than of the record in it
+            outcome = Problem(*self._index.place(id_), str(error))
+        if isinstance(outcome, Problem):
+            # A loader makes a worker's error again from its type and text, so that must be plain.
+            raise ValueError(str(Damaged([outcome])))
+        return id_, outcome
+
+    def _arrays(self, record: Record) -> Arrays:
+        selection, stages, flat = self._selection, self._stages, {}
+        for key in selection.kept:
+            dtype = "int64" if key in selection.unsigned else numpy_dtype(record.format[key].dtype)
+            # What a source holds in memory is copied, since the loader may change it.
+            copy = True if isinstance(record.format[key], Held) else None
+            flat[key] = np.array(record[key], dtype, copy=copy)
+        if stages and not may_match(planned := stages.size, record.size):
+            raise ValueError(
+                f"its image is {show_shape(record.size)}, where others are {show_shape(planned)}, "
+                "and this pipeline takes only one size."
+            )
+        if stages and selection.slotted and not len(flat[selection.slotted[0]]):
+            for key in flat.keys() & selection.slotted:  # the layers need at least one slot
+                flat[key] = padded(key, flat[key], (1, *flat[key].shape[1:]))
+        return flat
+
+    def _picked(self, views: ByView, others: Arrays) -> Any:
+        """Lays one example out as `x` and `y`."""
+        return self._selection.picked(*keras.tree.map_structure(_with_text, (views, others)))
+
+    def collate(self, examples: Sequence[Any]) -> Any:
+        """Makes a batch: it pads the targets, and runs the layers that mix and those after them.
+
+        The batch holds torch tensors for a `DataLoader` and on the torch backend, and otherwise
+        NumPy arrays.
+        """
+        for_torch = isinstance(examples, _ForTorch) or keras.backend.backend() == "torch"
+        feeder, stages, selection = self._feeder, self._stages, self._selection
+        if feeder and stages and stages.has_tail:
+            views, others = self._mixed(feeder, stages, examples)
+            batch = selection.picked(views, others)
+            return keras.tree.map_structure(_for_torch, batch) if for_torch else batch
+
+        # Each place in an example gets the name of its array, and the factor on that one's slots.
+        layouts = stages.layouts if stages else {}
+        views = {
+            view: {name: _Place(name, layout.box_multiple) for name in stages.results(view)}
+            for view, layout in layouts.items()
+            if stages
+        }
+        others = {
+            name: _Place(name) for name in selection.kept if not (stages and name in stages.kinds)
+        }
+        places = selection.picked(views, others)
+        columns = list(
+            zip(
+                keras.tree.flatten(places),
+                zip(*map(keras.tree.flatten, examples), strict=True),
+                strict=True,
+            )
+        )
+        counts = [
+            len(row) // p.multiple
+            for p, rows in columns
+            if p.name in selection.slotted
+            for row in rows
+        ]
+        slots = self._slots_for(counts)
+        stacks = [
+            self._stacked(p.name, rows, slots * p.multiple, for_torch=for_torch)
+            for p, rows in columns
+        ]
+        return keras.tree.pack_sequence_as(places, stacks)
+
+    def _mixed(
+        self, feeder: Feeder, stages: Stages, examples: Sequence[Unmixed]
+    ) -> tuple[ByView, Arrays]:
+        slotted, views = self._selection.slotted, {}
+        for view, first in examples[0].views.items():
+            if len({each.views[view]["images"].shape for each in examples}) > 1:
+                raise ValueError(MIXED_SIZES)
+            views[view] = {n: self._stacked(n, [e.views[view][n] for e in examples]) for n in first}
+        # Even an empty slot costs time, so the tail gets only those that this batch needs.
+        slots = self._slots_for(
+            [own[name].shape[2] for own in views.values() for name in slotted[:1]]
+        )
+        with using(_NUMPY):
+            draws = feeder.draws(feeder.next_turn(), None, np.array([e.id for e in examples]))
+            views = stages.through_tails(views, draws)
+        for view, arrays in views.items():
+            for name in arrays.keys() & slotted:
+                count, _, *rest = arrays[name].shape
+                shape = (count, slots * stages.layouts[view].box_multiple, *rest)
+                arrays[name] = padded(name, arrays[name], shape)
+        rows = {
+            name: [_with_text(each.others[name]) for each in examples]
+            for name in examples[0].others
+        }
+        return views, {name: self._stacked(name, own, slots) for name, own in rows.items()}
+
+    def _slots_for(self, counts: Sequence[int]) -> int:
+        most = max(counts, default=0)
+        if self._slots and most > self._slots:
+            raise ValueError(too_many_boxes(most, self._slots))
+        return self._slots or next(count for count in SLOT_COUNTS if count >= most)
+
+    def _stacked(
+        self, name: str, rows: Sequence[Any], slots: int = 0, *, for_torch: bool = False
+    ) -> Any:
+        arrays = [np.asarray(row, object if isinstance(row, str | bytes) else None) for row in rows]
+        shapes = {array.shape for array in arrays}
+        if len(shapes) > 1 and self._is_never_padded(name):
+            raise ValueError(UNBATCHABLE)
+        shape = [max(sides) for sides in zip(*shapes, strict=True)]
+        if slots and name in self._selection.slotted:
+            shape[0] = slots
+        arrays = [padded(name, array, shape) for array in arrays]
+        if not for_torch or arrays[0].dtype == object:
+            return _for_torch(np.stack(arrays)) if for_torch else np.stack(arrays)
+        from torch.utils.data import default_collate  # which fills a worker's shared memory
+
+        return default_collate(list(map(as_torch, arrays)))
+
+    def _is_never_padded(self, name: str) -> bool:
+        """Images and masks are not, since the padding would pass for pixels."""
+        fields = self._reader.format.fields
+        return (
+            isinstance(fields[name], Images)
+            if name in fields
+            else name not in self._selection.slotted
+        )
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Says which array stands in one place of an example, and how many times its slots grew."""
+
+    name: str
+    multiple: int = 1
+
+
+def _with_text(array: np.ndarray) -> Any:
+    """Turns one text, such as a name, into a `str`."""
+    if array.dtype == object and not array.ndim:
+        return array.item().decode(errors="surrogateescape")
+    return array
+
+
+def _for_torch(array: np.ndarray) -> Any:
+    return array.tolist() if array.dtype == object else as_torch(array)

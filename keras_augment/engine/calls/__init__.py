@@ -1,0 +1,1 @@
+"""What surrounds a direct call: its checks, its mode, and shortcuts."""

@@ -1,0 +1,1 @@
+"""Coordinate maps, and the ways to resample pixels by them."""

@@ -1,0 +1,1 @@
+"""What a pipeline is going to do to a batch, worked out before it runs."""

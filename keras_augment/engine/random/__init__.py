@@ -1,0 +1,1 @@
+"""Where draws come from: keys, seeds, ranges and strengths."""

@@ -1,0 +1,1 @@
+"""Carries out plans: by the layers' own Python, through XLA, or in the native kernel."""

@@ -1,0 +1,137 @@
+"""Says which target each key holds, and converts between a caller's dict and flat arrays.
+
+A new kind of target needs its class, and a line in `_BUILT_IN`.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_augment.backend import Arrays, Tensor
+from keras_augment.targets.base import Target
+from keras_augment.targets.boxes import Boxes
+from keras_augment.targets.keypoints import KEYPOINTS, Keypoints
+from keras_augment.targets.labels import Labels
+from keras_augment.targets.layout import Settings
+from keras_augment.targets.objects import INSTANCE_MASKS, CrowdFlag, Flag, InstanceMasks
+from keras_augment.targets.planes import ClassMask, Holes, Image, Map, Mask
+
+Kinds = Mapping[str, Target]  # by the names of flat arrays
+
+CLASS_MASKS = "segmentation_masks"
+IMAGES, LABELS, HOLES = Image("images"), Labels("labels"), Holes("inpaint_masks")
+_BUILT_IN = (
+    IMAGES,
+    LABELS,
+    Boxes("bounding_boxes"),
+    Keypoints(KEYPOINTS),
+    ClassMask(CLASS_MASKS),
+    HOLES,
+    InstanceMasks(INSTANCE_MASKS),
+    CrowdFlag("iscrowd"),
+    Flag("difficult"),
+)
+DECLARABLE = {"image": Image, "mask": Mask, "map": Map}  # in a pipeline's `targets`
+KNOWN_KEYS = tuple(target.key for target in _BUILT_IN if not isinstance(target, Flag))
+# Masks of ids in the images' own layout go by the name "instance_masks" too, so it may be declared.
+RESERVED_KEYS = tuple(key for key in KNOWN_KEYS if key != INSTANCE_MASKS)
+
+
+def by_name(targets: Iterable[Target]) -> dict[str, Target]:
+    return {name: target for target in targets for name in (target.key, *target.names)}
+
+
+BUILT_IN: Kinds = by_name(_BUILT_IN)
+
+
+def handled(settings: Settings, *, moves: bool, mixes: bool) -> Kinds:
+    """The targets that go through a pipeline. All other keys go round it."""
+
+    def is_handled(target: Target) -> bool:
+        if target.is_plane or target.has_coordinates:
+            return True
+        return mixes or (moves and target.is_resampled)
+
+    declared = [DECLARABLE[kind](key) for key, kind in settings.targets]
+    return by_name([*filter(is_handled, _BUILT_IN), *declared])
+
+
+def among(names: Iterable[str], kinds: Kinds) -> list[Target]:
+    """The targets that these flat arrays belong to, each once."""
+    return [kinds[name] for name in names if name in kinds and kinds[name].names[0] == name]
+
+
+def flatten(inputs: Any, kinds: Kinds) -> Arrays:
+    """The arrays of `inputs` that belong to these targets, in one flat dict."""
+    if not isinstance(inputs, Mapping):
+        return {"images": inputs}
+    flat: Arrays = {}
+    for key, value in inputs.items():
+        if key in kinds and kinds[key].key == key and value is not None:
+            flat |= kinds[key].flattened(value)
+    return {name: array for name, array in flat.items() if kinds[name].is_meant(flat)}
+
+
+def flatten_all(inputs: Mapping[str, Any]) -> Arrays:
+    nested = (target for target in _BUILT_IN if len(target.names) > 1)
+    return flatten(inputs, by_name([*map(Target, inputs), *nested]))
+
+
+def unflatten(flat: Mapping[str, Tensor], inputs: Any) -> Any:
+    """`inputs`, with the arrays in `flat` put in or added."""
+    outputs = dict(inputs) if isinstance(inputs, Mapping) else {}
+    outputs |= {name: array for name, array in flat.items() if name not in BUILT_IN}
+    for target in among(flat, BUILT_IN):
+        outputs[target.key] = target.nested(flat, outputs.get(target.key))
+    if not isinstance(inputs, Mapping) and set(outputs) <= {IMAGES.key, HOLES.key}:
+        return outputs["images"]
+    return outputs
+
+
+def by_key(views: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """One batch from those of the views, for `x` and `y` to pick from.
+
+    Each key holds a dict by view, and the name of each view holds its images.
+    """
+    if "" in views:
+        return dict(views[""])
+    keys = dict.fromkeys(key for batch in views.values() for key in batch)
+    joined = {key: {v: batch[key] for v, batch in views.items() if key in batch} for key in keys}
+    return joined | joined["images"]
+
+
+def kept_objects(arrays: Mapping[str, Tensor], kinds: Kinds, settings: Settings) -> Tensor | None:
+    """Whether each slot of these packed arrays holds an object, or None if no target says."""
+    owners = [target for target in among(arrays, kinds) if target.owns_slots]
+    return owners[0].kept(arrays, settings) if owners else None
+
+
+def count_slots(record: Mapping[str, Any]) -> int | None:
+    """The objects in one record's flat arrays, or None if no target says or it is a clip."""
+    for target in among(record, BUILT_IN):
+        if target.owns_slots and np.ndim(record[target.names[0]]) == target.own_rank:
+            return len(record[target.names[0]])
+    return None
+
+
+def pads_with_zero(name: str) -> bool:
+    """Whether 0 is black, unmarked or invisible in these arrays, as padding should be."""
+    return name in BUILT_IN and BUILT_IN[name].pads_with_zero
+
+
+def padding(name: str, dtype: str) -> Any:
+    """The value that pads shorter arrays: 0 or "", but -1 where 0 may be a class or an id."""
+    if dtype in ("string", "object", "bool"):
+        return False if dtype == "bool" else b""
+    return -1 if dtype.startswith("int") and not pads_with_zero(name) else 0
+
+
+def padded(name: str, array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    if array.shape == tuple(shape):
+        return array
+    value = padding(name, array.dtype.name)
+    # Zeros cost no memory until they are written, which counts for empty instance masks.
+    result = np.zeros(shape, array.dtype) if value == 0 else np.full(shape, value, array.dtype)
+    result[tuple(map(slice, array.shape))] = array
+    return result
