@@ -2,6 +2,8 @@
 
 import argparse
 import importlib.util
+import shutil
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,12 +12,14 @@ from typing import Any
 import numpy as np
 import torch
 
+import keras_augment as ka
 from benchmarks import timing
 from benchmarks.contenders import ours
 from benchmarks.contenders.feeding import checked
 from benchmarks.workloads import Workload
 
 _ENDLESS = 10**7  # images
+_FILE_BATCH = 64
 
 
 class Images:
@@ -59,9 +63,65 @@ def contenders(workload: Workload) -> dict[str, Callable[[], timing.Work]]:
     return found
 
 
+class _Decoded:
+    """JPEG files through OpenCV and albumentations, as its manual has it."""
+
+    def __init__(self, files: list[Path]) -> None:
+        import albumentations as A
+        import cv2
+
+        cv2.setNumThreads(0)
+        crop = A.RandomResizedCrop((224, 224), area_for_downscale="image")
+        self.augment = A.Compose([crop, A.HorizontalFlip(), A.Normalize(), A.ToTensorV2()])
+        self.files, self.read = files, partial(cv2.imread, flags=cv2.IMREAD_COLOR_RGB)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.augment(image=self.read(str(self.files[index])))["image"], 0
+
+
+def _reading(data: Any, **options: Any) -> timing.Work:
+    sampler = torch.utils.data.RandomSampler(data, num_samples=_ENDLESS)
+    options |= {"sampler": sampler, "num_workers": timing.cores()}
+    batches = iter(torch.utils.data.DataLoader(data, _FILE_BATCH, **options))
+
+    def work() -> int:
+        images, _ = next(batches)
+        assert (images.shape[1:], images.dtype) == ((3, 224, 224), torch.float32)
+        return len(images)
+
+    return work
+
+
+def from_files(photos: list[Path], folder: Path) -> dict[str, Callable[[], timing.Work]]:
+    """ImageNet's recipe, from class folders of JPEGs to channels-first batches."""
+    for number, photo in enumerate(photos):
+        (folder / str(number % 2)).mkdir(exist_ok=True)
+        shutil.copy(photo, folder / str(number % 2))
+    augment = ka.recipes.imagenet(output_format="channels_first")
+    examples = ka.ImageFolderSource(folder).examples(augment, training=True)
+    found: dict[str, Callable[[], timing.Work]] = {
+        "examples": partial(_reading, examples, collate_fn=examples.collate)
+    }
+    if importlib.util.find_spec("torchvision"):
+        from torchvision import datasets, transforms
+
+        steps = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
+        normalize = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+        theirs = transforms.Compose([*steps, transforms.ToTensor(), normalize])
+        found["torchvision"] = partial(_reading, datasets.ImageFolder(folder, theirs))
+    if importlib.util.find_spec("albumentations"):
+        found["albumentations"] = partial(_reading, _Decoded(sorted(folder.glob("*/*"))))
+    return found
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", default=["small", "colour", "full", "modern"])
+    parser.add_argument(
+        "--workloads", nargs="+", default=["small", "colour", "full", "modern", "files"]
+    )
     parser.add_argument("--photos", type=Path, help="a folder of JPEGs; default: noise")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="of each round")
@@ -70,8 +130,15 @@ def main() -> None:
     photos = sorted(given.photos.iterdir()) if given.photos else []
     results = {}
     for name in given.workloads:
-        makers = contenders(Workload(name, photos))
-        timings = timing.measure(list(makers.values()), given.rounds, given.seconds)
+        if name == "files" and not photos:
+            print("files: pass --photos to time reading JPEG files")
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            is_files = name == "files"
+            makers = (
+                from_files(photos, Path(folder)) if is_files else contenders(Workload(name, photos))
+            )
+            timings = timing.measure(list(makers.values()), given.rounds, given.seconds)
         results[name] = {title: vars(each) for title, each in zip(makers, timings, strict=True)}
         print(name, *(f"{t}: {each}" for t, each in zip(makers, timings, strict=True)), sep="\n  ")
     timing.save(results, given.output)

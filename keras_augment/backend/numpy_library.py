@@ -72,7 +72,7 @@ class NumpyLibrary(Library):
     @staticmethod
     def sum(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
         wide = "float64" if x.dtype.kind == "f" else x.dtype
-        return np.sum(x, axis, wide, keepdims=keepdims).astype(x.dtype)
+        return np.sum(x, axis=axis, dtype=wide, keepdims=keepdims).astype(x.dtype)
 
     @staticmethod
     def mean(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:

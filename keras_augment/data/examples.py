@@ -2,16 +2,15 @@
 
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import keras
 import numpy as np
 
-from keras_augment.backend import Arrays, using
-from keras_augment.backend.numpy_library import NumpyLibrary, as_torch
-from keras_augment.data.codecs.held import Held
+from keras_augment.backend import Arrays
+from keras_augment.backend.numpy_library import as_torch
 from keras_augment.data.core.fields import ORIGINAL_SIZES, Images, Record, numpy_dtype
 from keras_augment.data.core.index import ListedIndex, Size
 from keras_augment.data.core.problems import Damaged, Problem
@@ -21,8 +20,6 @@ from keras_augment.data.reading.selection import SLOT_COUNTS, UNBATCHABLE, Selec
 from keras_augment.engine.feeding import MIXED_SIZES, ByView, Feeder, Stages
 from keras_augment.targets.layout import may_match, show_shape
 from keras_augment.targets.table import padded
-
-_NUMPY = NumpyLibrary()
 
 
 @dataclass(frozen=True)
@@ -92,20 +89,10 @@ class Examples:
 
     def __getitem__(self, position: int) -> Any:
         id_, flat = self._decoded(range(len(self))[operator.index(position)])
-        feeder, stages = self._feeder, self._stages
-        if feeder is None or stages is None:
+        if (stages := self._stages) is None:
             return self._picked({}, flat)
-        handled = {name: flat.pop(name)[None] for name in stages.kinds}
-        with using(_NUMPY):
-            if "labels" in handled:
-                feeder.program.check_labels(handled["labels"])
-            draws = feeder.draws(feeder.next_turn(), None, np.array([id_]))
-            size = handled["images"].shape[-3:-1]
-            views = stages.through_heads(stages.packed(handled, size, draws))
-        if stages.has_tail:
-            return Unmixed(id_, views, flat)
-        views = {v: {name: array[0] for name, array in own.items()} for v, own in views.items()}
-        return self._picked(views, flat)
+        views = stages.of_record({name: flat.pop(name) for name in stages.kinds}, id_)
+        return Unmixed(id_, views, flat) if stages.has_tail else self._picked(views, flat)
 
     def __getitems__(self, positions: Sequence[int]) -> list[Any]:
         """Only torch calls this, which tells `collate` to give tensors under any backend."""
@@ -126,9 +113,8 @@ class Examples:
         selection, stages, flat = self._selection, self._stages, {}
         for key in selection.kept:
             dtype = "int64" if key in selection.unsigned else numpy_dtype(record.format[key].dtype)
-            # What a source holds in memory is copied, since the loader may change it.
-            copy = True if isinstance(record.format[key], Held) else None
-            flat[key] = np.array(record[key], dtype, copy=copy)
+            flat[key] = np.asarray(record[key], dtype).view()
+            flat[key].flags.writeable = False  # it may be a cache's, so `_own` is to copy it
         if stages and not may_match(planned := stages.size, record.size):
             raise ValueError(
                 f"its image is {show_shape(record.size)}, where others are {show_shape(planned)}, "
@@ -141,7 +127,8 @@ class Examples:
 
     def _picked(self, views: ByView, others: Arrays) -> Any:
         """Lays one example out as `x` and `y`."""
-        return self._selection.picked(*keras.tree.map_structure(_with_text, (views, others)))
+        views = {view: {n: _own(a[0, ...]) for n, a in own.items()} for view, own in views.items()}
+        return self._selection.picked(views, {name: _own(array) for name, array in others.items()})
 
     def collate(self, examples: Sequence[Any]) -> Any:
         """Makes a batch: it pads the targets, and runs the layers that mix and those after them.
@@ -150,70 +137,53 @@ class Examples:
         NumPy arrays.
         """
         for_torch = isinstance(examples, _ForTorch) or keras.backend.backend() == "torch"
-        feeder, stages, selection = self._feeder, self._stages, self._selection
-        if feeder and stages and stages.has_tail:
-            views, others = self._mixed(feeder, stages, examples)
-            batch = selection.picked(views, others)
+        stages, selection = self._stages, self._selection
+        if stages and stages.has_tail:
+            batch = selection.picked(*self._mixed(stages, examples))
             return keras.tree.map_structure(_for_torch, batch) if for_torch else batch
 
-        # Each place in an example gets the name of its array, and the factor on that one's slots.
-        layouts = stages.layouts if stages else {}
-        views = {
-            view: {name: _Place(name, layout.box_multiple) for name in stages.results(view)}
-            for view, layout in layouts.items()
-            if stages
-        }
-        others = {
-            name: _Place(name) for name in selection.kept if not (stages and name in stages.kinds)
-        }
-        places = selection.picked(views, others)
-        columns = list(
-            zip(
-                keras.tree.flatten(places),
-                zip(*map(keras.tree.flatten, examples), strict=True),
-                strict=True,
-            )
-        )
-        counts = [
-            len(row) // p.multiple
-            for p, rows in columns
-            if p.name in selection.slotted
+        places = keras.tree.flatten(self._places)
+        columns = list(zip(places, *map(keras.tree.flatten, examples), strict=True))
+        slots = self._slots_for(
+            len(row) // place.multiple
+            for place, *rows in columns
+            if place.name in selection.slotted
             for row in rows
-        ]
-        slots = self._slots_for(counts)
+        )
         stacks = [
-            self._stacked(p.name, rows, slots * p.multiple, for_torch=for_torch)
-            for p, rows in columns
+            self._stacked(place.name, rows, slots * place.multiple, for_torch=for_torch)
+            for place, *rows in columns
         ]
-        return keras.tree.pack_sequence_as(places, stacks)
+        return keras.tree.pack_sequence_as(self._places, stacks)
 
-    def _mixed(
-        self, feeder: Feeder, stages: Stages, examples: Sequence[Unmixed]
-    ) -> tuple[ByView, Arrays]:
+    @functools.cached_property
+    def _places(self) -> Any:
+        """An example with a `_Place` for each array."""
+        others, views = {name: _Place(name) for name in self._selection.kept}, {}
+        if stages := self._stages:
+            others = {name: place for name, place in others.items() if name not in stages.kinds}
+            for view, layout in stages.layouts.items():
+                views[view] = {n: _Place(n, layout.box_multiple) for n in stages.results(view)}
+        return self._selection.picked(views, others)
+
+    def _mixed(self, stages: Stages, examples: Sequence[Unmixed]) -> tuple[ByView, Arrays]:
         slotted, views = self._selection.slotted, {}
         for view, first in examples[0].views.items():
             if len({each.views[view]["images"].shape for each in examples}) > 1:
                 raise ValueError(MIXED_SIZES)
             views[view] = {n: self._stacked(n, [e.views[view][n] for e in examples]) for n in first}
         # Even an empty slot costs time, so the tail gets only those that this batch needs.
-        slots = self._slots_for(
-            [own[name].shape[2] for own in views.values() for name in slotted[:1]]
-        )
-        with using(_NUMPY):
-            draws = feeder.draws(feeder.next_turn(), None, np.array([e.id for e in examples]))
-            views = stages.through_tails(views, draws)
+        slots = self._slots_for(own[n].shape[2] for own in views.values() for n in slotted[:1])
+        views = stages.of_records(views, [each.id for each in examples])
         for view, arrays in views.items():
             for name in arrays.keys() & slotted:
                 count, _, *rest = arrays[name].shape
                 shape = (count, slots * stages.layouts[view].box_multiple, *rest)
                 arrays[name] = padded(name, arrays[name], shape)
-        rows = {
-            name: [_with_text(each.others[name]) for each in examples]
-            for name in examples[0].others
-        }
+        rows = {name: [_own(each.others[name]) for each in examples] for name in examples[0].others}
         return views, {name: self._stacked(name, own, slots) for name, own in rows.items()}
 
-    def _slots_for(self, counts: Sequence[int]) -> int:
+    def _slots_for(self, counts: Iterable[int]) -> int:
         most = max(counts, default=0)
         if self._slots and most > self._slots:
             raise ValueError(too_many_boxes(most, self._slots))
@@ -239,11 +209,8 @@ class Examples:
     def _is_never_padded(self, name: str) -> bool:
         """Images and masks are not, since the padding would pass for pixels."""
         fields = self._reader.format.fields
-        return (
-            isinstance(fields[name], Images)
-            if name in fields
-            else name not in self._selection.slotted
-        )
+        is_pixels = name not in fields or isinstance(fields[name], Images)
+        return is_pixels and name not in self._selection.slotted
 
 
 @dataclass(frozen=True)
@@ -254,11 +221,11 @@ class _Place:
     multiple: int = 1
 
 
-def _with_text(array: np.ndarray) -> Any:
-    """Turns one text, such as a name, into a `str`."""
+def _own(array: np.ndarray) -> Any:
+    """Returns what a loader may keep and change. One text, such as a name, becomes a `str`."""
     if array.dtype == object and not array.ndim:
         return array.item().decode(errors="surrogateescape")
-    return array
+    return array if array.flags.writeable else array.copy()
 
 
 def _for_torch(array: np.ndarray) -> Any:

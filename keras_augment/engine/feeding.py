@@ -5,7 +5,8 @@ the *tail*. For tf.data, the head ends where all images have reached one size. F
 ends at the first layer that mixes images.
 """
 
-from collections.abc import Callable, Collection, Mapping
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +14,8 @@ import keras
 import numpy as np
 
 from keras_augment import arguments
-from keras_augment.backend import Arrays, Tensor, ops
+from keras_augment.backend import Arrays, Tensor, ops, using
+from keras_augment.backend.numpy_library import NumpyLibrary
 from keras_augment.engine.base.layer import Augmentation
 from keras_augment.engine.base.pipeline import Pipeline
 from keras_augment.engine.geometry.warps import Size
@@ -31,7 +33,7 @@ from keras_augment.engine.run.runner import carry_out
 from keras_augment.engine.run.stretch import Given, Stretch
 from keras_augment.native import kernel
 from keras_augment.targets.layout import Layout, Shape, Sides, Signature
-from keras_augment.targets.table import flatten, unflatten
+from keras_augment.targets.table import IMAGES, LABELS, flatten, unflatten
 
 ByView = dict[str, Arrays]
 Draws = Given  # what the draws of some records depend on
@@ -101,10 +103,6 @@ class Feeder:
         """Lets the pipeline's `invert` know how the source has resized the original images."""
         self.program.input_sizes.add(Feed(resized, has_started))
 
-    def next_turn(self) -> int:
-        """Stands in for the epoch where a loader keeps that to itself. No two turns are equal."""
-        return self.pipeline._seeds.next_for_loader()
-
     def draws(self, epoch: Tensor, step: Tensor | None, ids: Tensor) -> Draws:
         step = None if step is None else ops.cast(step, "int32")
         levels = self.program.levels(ids, step) if self.training else {}
@@ -141,6 +139,7 @@ class Stages:
         handled = flatten(unflatten(batched, {}), program.kinds)
         self.kinds = {name: program.kinds[name] for name in handled}
         signature, given = Signature.of(handled), program.settings.for_sources()
+        self._feeder = feeder
         self.made_keys: set[str] = set()
         self.heads: dict[str, Stretch] = {}
         self.tails: dict[str, Stretch] = {}
@@ -221,6 +220,49 @@ class Stages:
 
     def through_heads(self, packed: Given) -> ByView:
         return {view: carry_out(head, packed) for view, head in self.heads.items()}
+
+    @functools.cached_property
+    def _sole_formulas(self) -> dict[str, np.ndarray]:
+        """One for each view, or none unless the kernel does all the work on plain images."""
+        layout = self._packing.layout
+        if self._feeder.pipeline._varying or layout.signature.leading > 1 or not kernel.is_on():
+            return {}
+        dtype = layout.signature.dtypes["images"]
+        found: Any = {v: natively.sole_formula(head, dtype, 2) for v, head in self.heads.items()}
+        return {} if any(formula is None for formula in found.values()) else found
+
+    def of_record(self, flat: Arrays, id_: int) -> ByView:
+        """Takes one record's NumPy arrays through the heads, with fresh draws.
+
+        A loader does not say which epoch it is in, so a count of the calls stands in for that.
+        """
+        flat, feeder = {name: array[None] for name, array in flat.items()}, self._feeder
+        size, turn, views = (
+            flat["images"].shape[-3:-1],
+            feeder.pipeline._seeds.next_for_loader(),
+            {},
+        )
+        # Going past the engine makes a loader of photos an eighth faster.
+        for view, formula in self._sole_formulas.items():
+            inputs = [*size, 1, keys.fold(turn), keys.fold(id_)]
+            numbers, layout = kernel.work_out(formula, inputs, 1), self.layouts[view]
+            shape, dtype = tuple(map(int, numbers[0, :3])), IMAGES.dtype("images", layout)
+            images = kernel.run(numbers[:, 3:], flat["images"], shape, dtype)
+            is_first = layout.wanted.channels_first
+            views[view] = {"images": images.transpose(0, 3, 1, 2) if is_first else images}
+        if views:
+            return views
+        with using(NumpyLibrary()):
+            if LABELS.key in flat:
+                feeder.program.check_labels(flat[LABELS.key])
+            draws = feeder.draws(turn, None, np.array([id_]))
+            return self.through_heads(self.packed(flat, size, draws))
+
+    def of_records(self, views: ByView, ids: Sequence[int]) -> ByView:
+        """Takes the stacked results of `of_record` through the tails, with fresh draws."""
+        with using(NumpyLibrary()):
+            turn = self._feeder.pipeline._seeds.next_for_loader()
+            return self.through_tails(views, self._feeder.draws(turn, None, np.array(ids)))
 
     def through_tails(self, views: ByView, draws: Draws) -> ByView:
         """Takes the heads' results, stacked. Without heads, the views share the arrays of ""."""

@@ -70,7 +70,7 @@ def check_range(images: Any, value_range: ValueRange | None) -> None:
     """Raises if the images lie far outside the range. Noise and ringing may overshoot it."""
     if value_range is None or (images := readable(images)) is None:
         return
-    if getattr(images.shape, "rank", 0) is None or not _may_exceed(images.dtype, value_range):
+    if not _may_exceed(images.dtype, value_range):
         return
     (low, high), library = value_range, reading_library(images)
     if library is ON_HOST:  # in as few calls as can be, for the sake of small images
@@ -80,7 +80,7 @@ def check_range(images: Any, value_range: ValueRange | None) -> None:
             return
     else:
         flat = library.reshape(images, (-1,))
-        sample = flat[:: library.shape(flat)[0] // (2 * _SAMPLE) * 2 + 1]
+        sample = library.reshape(flat[:: library.shape(flat)[0] // (2 * _SAMPLE) * 2 + 1], (-1,))
     with library.scope():
         sample = library.cast(sample, "float32")
         outside = library.maximum(library.maximum(sample - high, low - sample), 0.0)

@@ -9,6 +9,7 @@ import pytest
 
 import keras_augment as ka
 from keras_augment.data.reading.facts import facts_of
+from keras_augment.engine.plan.facts import Facts
 from tests.data import annotated
 from tests.data.files import pack
 from tests.helpers import ROOT, close, equal, noise, run
@@ -41,7 +42,7 @@ def test_a_dataset_mixes_as_many_classes_as_its_source_has(nameless):
 def test_class_names_give_the_count_and_deit_falls_back_on_imagenets(tmp_path):
     source = pack((noise(4, 4, 4, 3), LABELS), tmp_path / "set", class_names=list("abcdefghijkl"))
     program = ka.recipes.deit(4)._program
-    known = facts_of(source._reader, program, with_labels=True)
+    known = Facts.of(facts_of(source._reader, counts=True))
     assert program.knowing(known).facts.num_classes == 12
     images, deit = keras.KerasTensor((4, 4, 4, 3), "uint8"), ka.recipes.deit(4)
     for augment in (deit, copy.deepcopy(deit), ka.Pipeline.from_config(deit.get_config())):
@@ -57,7 +58,7 @@ def test_only_class_masks_get_the_ignored_class_and_only_by_default(tmp_path, in
 
     ones = np.ones((1, 1, 1, 1), "uint8")
     inputs = {"images": ones, "segmentation_masks": ones, "own": ones}
-    known = facts_of(source._reader, ka.Pad(1)._program, with_labels=False)
+    known = Facts.of(facts_of(source._reader, counts=False))
     for options, corners in (({}, [255, 0]), ({"mask_fill_value": 7}, [7, 7])):
         output = run(ka.Pad(1, targets={"own": "mask"}, **options), inputs, facts=known)
         assert [output[key][0, 0, 0, 0] for key in ("segmentation_masks", "own")] == corners

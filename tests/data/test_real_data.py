@@ -42,6 +42,7 @@ def test_expected_answers(real_data, name):
     assert set(answers) == {*PLAIN, *NEEDS, "datumaro_roboflow"}
     source = opened(real_data / "tfrecords" / name, **NEEDS.get(name, {}))
     records = read(source)
+    equal(records, list(source.examples()))  # the graph's decoding, and that of the NumPy codecs
     first = records[0]
     measures = {
         "records": lambda: len(records),
@@ -101,7 +102,8 @@ def test_every_image_file_equals_pillow(real_data, tmp_path, packing):
     if packing is not None:
         ka.write_tfrecords(source, tmp_path / "all", shuffle=False, progress=False, **packing)
         source = ka.TFRecordSource(tmp_path)
-    for path, record in zip(paths, read(source), strict=True):
+    for path, record, by_codecs in zip(paths, read(source), source.examples(), strict=True):
+        assert np.array_equal(record["images"], by_codecs["images"]), path.name
         image = Image.open(path)
         if packing == {} and image.format == "JPEG" and image.getexif().get(0x0112, 1) > 1:
             assert np.abs(record["images"] - as_pillow_shows(path).astype(int)).mean() < 2

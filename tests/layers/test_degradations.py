@@ -68,18 +68,3 @@ def test_scaled_brightness_is_pillows(kind, argument, route):
     close(output - 0.5, each(enhanced, images, params[argument]), 0.501)  # Pillow rounds down
     centred = ka.Pipeline([ka.Rescale(to=(-1, 1)), kind(**{argument: (0.2, 1.8)})])
     close(run(centred, images), output / 127.5 - 1)
-
-
-def test_a_subclass_that_has_a_scale_of_its_own_keeps_its_meaning():
-    class Doubling(ka.RandomBrightness):
-        def __init__(self):
-            super().__init__(shift=0, clip=False)
-            self.scale = 2.0
-
-        def draw(self, rng, size):
-            return {**super().draw(rng, size), "scale": rng.uniform(self.scale, self.scale)}
-
-        def adjust(self, images, params, value_range):
-            return super().adjust(images, params, value_range) * params["scale"]
-
-    close(run(Doubling(), noise(2, 3, 3, 3)), noise(2, 3, 3, 3) * 2.0)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import keras_augment as ka
-from tests.data.files import pack, peek
-from tests.helpers import ROOT, close
+from tests.data.files import pack, peek, read
+from tests.helpers import ROOT, close, equal
 
 FOLDERS = {
     "coco": "annotated/coco_icevision",
@@ -91,6 +91,7 @@ def test_each_line_opens_and_each_kind_of_set_previews_and_packs(sets, line):
     source = eval(line)
     records = peek(source, 4)
     assert SHAPES.get(path_in(line), {}).items() <= shapes_of(records[0]).items()
+    equal(read(source), peek(source))  # the graph's decoding, and that of the NumPy codecs
     if path_in(line) in PACKED:
         assert ka.preview(source, count=1).width > 100
         packed = pack(source, "out/set", shuffle=False)

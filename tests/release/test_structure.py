@@ -7,7 +7,10 @@ import re
 
 import pytest
 
-from tests.helpers import ROOT
+from keras_augment.data.codecs.entries import copy_for_graph, read_entry
+from keras_augment.data.codecs.runs import of_outlines
+from keras_augment.data.writer.encoding import encode
+from tests.helpers import ROOT, python
 
 LEVELS = [
     {"version", "arguments", "configs", "switches"},
@@ -87,3 +90,30 @@ def test_the_readme_lists_all_that_is_needed_besides_tensorflow():
     needed = set(re.findall(r"^[\w-]+", config["options"]["install_requires"], re.M))
     (line,) = re.findall(r"^pip install (keras .*)", (ROOT / "README.md").read_text(), re.M)
     assert set(line.split()) == needed - {"tensorflow"}
+
+
+def imported_by(folder):
+    for path in (ROOT / "keras_augment" / folder).rglob("*.py"):
+        own = path.relative_to(ROOT)
+        for name in imports(ast.parse(path.read_text()), ".".join(own.parts[:-1])):
+            yield own, name
+
+
+def test_sources_reach_tensorflow_and_the_engine_in_one_place_each():
+    found = list(imported_by("data"))
+    assert {path.parts[2] for path, name in found if name.startswith("tensorflow")} == {"tfdata"}
+    engine = {name.split(".")[2] for _, name in found if name.startswith("keras_augment.engine")}
+    assert engine == {"feeding"}
+
+
+def test_the_folders_of_the_engine_import_one_way():
+    order = ["random", "geometry", "plan", "run", "calls", "base", "feeding.py", "__init__.py"]
+    for path, name in imported_by("engine"):
+        if name.startswith("keras_augment.engine."):
+            assert order.index(name.split(".")[2]) <= order.index(path.parts[2]), (path, name)
+
+
+@pytest.mark.parametrize("function", [encode, read_entry, copy_for_graph, of_outlines])
+def test_what_workers_run_can_be_imported_without_keras(function):
+    start = "from _keras_augment_launcher import start_worker; start_worker({}, {})"
+    assert python("-c", f"{start}; import {function.__module__}; print('ok')") == "ok\n"

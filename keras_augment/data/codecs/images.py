@@ -1,5 +1,6 @@
 """Decodes the fields that hold images and class masks in a record's own bytes."""
 
+import contextlib
 import math
 import zlib
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import simplejpeg
 
 from keras_augment.arguments import option
 from keras_augment.data.codecs import headers, messages, pixels
@@ -26,9 +28,7 @@ class PixelFormat:
     """Says which channels and dtype a source decodes its images to, and the largest it takes."""
 
     channels: int
-    dtype: (
-        str  # "float32" for TFDS's one-channel images, whose floats are the pixels of an RGBA PNG
-    )
+    dtype: str  # "float32" for TFDS's gray images, whose floats are the pixels of an RGBA PNG
     max_pixels: int
     may_drop_color: bool = False
     may_drop_bits: bool = True
@@ -54,6 +54,13 @@ def decoded(data: bytes, wanted: PixelFormat, orientation: int = 1) -> np.ndarra
     """Decodes an image of a format that `size_of` takes. An animation gives its first frame."""
     if wanted.dtype == "float32":
         return decoded(data, PixelFormat(4, "uint8", wanted.max_pixels)).view("float32")
+    if data.startswith(JPEG) and (wanted.channels, wanted.dtype) == (3, "uint8"):
+        # This gives Pillow's pixels in three quarters of the time. It takes only flawless files,
+        # so Pillow has the last word on any other.
+        with contextlib.suppress(ValueError):
+            height, width, colors, _ = simplejpeg.decode_jpeg_header(data)
+            if height * width <= wanted.max_pixels and colors in ("YCbCr", "Gray"):
+                return pixels.upright(simplejpeg.decode_jpeg(data), orientation)
     with headers.opened(data, wanted.max_pixels, UNDECODABLE) as image:
         _check_chunks(data)
         header = headers.described(image, orientation)
@@ -77,13 +84,11 @@ def _check_chunks(data: bytes) -> None:
     start, view = 8, memoryview(data)
     while data.startswith(PNG) and data[start + 4 : start + 8] != b"IEND":
         end = start + 8 + int.from_bytes(data[start : start + 4])
-        is_sound = (
-            data[start + 4 : start + 5].islower()
-            or (  # such a chunk may be ignored
-                zlib.crc32(view[start + 4 : end]) == int.from_bytes(data[end : end + 4])
-            )
-        )
-        if not is_sound or end + 12 > len(data):
+        may_be_ignored = data[start + 4 : start + 5].islower()
+        checksum = int.from_bytes(data[end : end + 4])
+        if not (may_be_ignored or zlib.crc32(view[start + 4 : end]) == checksum) or end + 12 > len(
+            data
+        ):
             raise ValueError(UNDECODABLE)
         start = end + 4
 

@@ -47,7 +47,7 @@ def _image_of(pixels: np.ndarray) -> Image.Image:
 def upright_pixels(source: bytes | Path, header: Header, *, as_indices: bool = False) -> np.ndarray:
     """Decodes to (height, width, channels). With `as_indices`, values stay as they are stored."""
     if header.format == bands.FORMAT:
-        return _upright(bands.stored_pixels(source, header), header.orientation)
+        return upright(bands.stored_pixels(source, header), header.orientation)
     with opened(source, header.height * header.width) as image:
         return of_opened(image, header, as_indices=as_indices)
 
@@ -57,7 +57,7 @@ def of_opened(
 ) -> np.ndarray:
     """A colour that stands for transparent becomes white, or `with_alpha`, an alpha channel."""
     if header.format == "PNG" and not _pillow_holds(header.channels, header.dtype):
-        pixels = _upright(_deep_png(image), header.orientation)
+        pixels = upright(_deep_png(image), header.orientation)
     else:
         turned = ImageOps.exif_transpose(image) if header.orientation > 1 else image
         if header.dtype == "uint8" and not (as_indices and turned.mode in ("P", "1")):
@@ -91,7 +91,7 @@ def _deep_png(image: Any) -> np.ndarray:
     return read_as(tile.args) << 8 | read_as(tile.args[:-1] + "L")
 
 
-def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     pixels = pixels.swapaxes(0, 1) if orientation > 4 else pixels
     return pixels[
         :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1

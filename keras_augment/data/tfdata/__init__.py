@@ -7,6 +7,6 @@ try:
     import tensorflow  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "Datasets, and TFRecords at a URL, are read through tf.data. Run `pip install tensorflow`; "
-        "the model can stay on any backend. Or give source.examples(...) to another loader."
+        "Datasets are read through tf.data. Run `pip install tensorflow`; the model can stay on "
+        "any backend. Or give source.examples(...) to a torch DataLoader or to Grain."
     ) from error

@@ -99,29 +99,22 @@ class Shortcuts:
         """None unless the kernel makes the whole result, in its final dtype."""
         program = self.program
         is_plain = program.views == ("",) and not program.settings.channels_first
-        is_readable = images.dtype.isnative and images.dtype.name in kernel.IMAGE_DTYPES
-        if not (is_plain and is_readable and images.ndim < 5 and images.size):
+        if not (is_plain and images.dtype.isnative and images.ndim < 5 and images.size):
             return None
         if program.layer._varying or program.mixes:
             return None
+        counts = keyless and training and program.draws
         with using(library):
             flat = {"images": library.convert(images)}
-            whole = program.stretch(flat, training, "", as_dict=False)
-            if len(whole.parts) > 1 or not natively.is_possible(whole, Given(flat, ())):
+            stretch = program.stretch(flat, training, "", as_dict=False)
+            if not natively.is_possible(stretch, Given(flat, ())):
                 return None
-        (stretch,), counts = whole.parts, keyless and training and program.draws
         assert stretch.leave
         shape, dtype = stretch.leave.shape("images"), stretch.leave.dtype("images")
-        if stretch.plan.after.snapshots or dtype not in kernel.IMAGE_DTYPES:
-            return None
         if not 0 < math.prod(side or 0 for side in shape) <= _MOST_VALUES:
             return None
-        with using(NumpyLibrary()):
-            seeds = [np.zeros((), "int32")] * (2 if counts else 1)
-            rest = Given({}, seeds, (1, 1), (images.shape[-3], images.shape[-2]))
-            formats = {"images": (images.shape[-1], images.dtype.name)}
-            found = natively.formulas_of(stretch, formats, rest).get("images")
-        if found is None:  # the images come out as they are
+        formula = natively.sole_formula(stretch, images.dtype.name, 2 if counts else 1)
+        if formula is None:
             return None
-        routine = kernel.Routine(found[1], images, stretch.plan.after.shape, dtype)
+        routine = kernel.Routine(formula, images, stretch.plan.after.shape, dtype)
         return Shortcut(routine, shape, stretch.leave.layout.wanted.channels_first, counts)

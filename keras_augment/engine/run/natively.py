@@ -117,6 +117,21 @@ def _tables(
     return tables, rest.arrays
 
 
+def sole_formula(stretch: Stretch, dtype: str, seeds: int) -> np.ndarray | None:
+    """The formula for plain images, if the kernel alone makes all that the stretch gives."""
+    (part, *others), plan = stretch.parts, stretch.plan
+    if others or not (part.native and part.leave) or plan.may_refuse_sizes:
+        return None
+    results = plan.after.kinds.keys() - stretch.unwanted
+    if results != {"images"} or not {dtype, part.leave.dtype("images")} <= {*kernel.IMAGE_DTYPES}:
+        return None
+    height, width, channels = plan.before.shape
+    with using(NumpyLibrary()):
+        rest = Given({}, [np.zeros((), "int32")] * seeds, (1, 1), (height, width))
+        found = formulas_of(part, {"images": (channels or 1, dtype)}, rest).get("images")
+    return found and found[1]  # there is none if the images come out as they are
+
+
 def formulas_of(stretch: Stretch, formats: Formats, rest: Given) -> Formulas:
     formula = Formula()
     with noting(formula, stretch, rest) as (for_one, one):
