@@ -68,10 +68,11 @@ class NumpyLibrary(Library):
 
         return special.erfinv(x)
 
-    # NumPy adds along an outer axis one value at a time, for which float32 is too coarse.
+    # NumPy adds along an outer axis one value at a time, and for whole images float32 is too coarse
+    # for that. Sums along one axis keep it, to give the same bits as a formula does.
     @staticmethod
     def sum(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-        wide = "float64" if x.dtype.kind == "f" else x.dtype
+        wide = "float64" if x.dtype.kind == "f" and not isinstance(axis, int) else x.dtype
         return np.sum(x, axis=axis, dtype=wide, keepdims=keepdims).astype(x.dtype)
 
     @staticmethod

@@ -66,6 +66,8 @@ def peek(
     """Returns the flat arrays of a few records: from `start` on, or shuffled by `seed`."""
     index, strict = reader.index, on_error == "raise"
     found: list[dict[str, Any]] = []
+    if not strict:
+        index.count()  # which warns of the damaged parts of files that are passed over
     items = index.items(strict) if seed is None else index.shuffled(seed, strict)
     for item in itertools.islice(items, start, None):
         if isinstance(outcome := reader.attempt(*item, Record.arrays), Problem):
