@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import keras
 import numpy as np
 
-from keras_augment.backend import Arrays
+from keras_augment.backend import Arrays, processes
 from keras_augment.backend.numpy_library import as_torch
 from keras_augment.data.core.fields import ORIGINAL_SIZES, Images, Record, numpy_dtype
 from keras_augment.data.core.index import ListedIndex, Size
@@ -31,7 +31,7 @@ class Unmixed(Sequence[Any]):
     others: Arrays  # which go round the pipeline
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise ValueError(
+        raise TypeError(  # Grain would replace the text of a ValueError
             "This pipeline mixes images, which takes a whole batch. Pass "
             "collate_fn=examples.collate to the DataLoader, or batch_fn=examples.collate to Grain."
         )
@@ -52,6 +52,7 @@ class Examples:
         assert isinstance(reader.index, ListedIndex)
         self._reader, self._index, self._selection = reader, reader.index, selection
         self._feeder, self._slots = feeder, max_boxes or reader.index.max_boxes
+        self._max_boxes = max_boxes or 0
         selection.check_available(self._stages)
         if feeder and ORIGINAL_SIZES in selection.wanted:
             feeder.tell_sizes(facts.resized_sizes(reader), lambda: True)
@@ -64,7 +65,7 @@ class Examples:
 
     @functools.cached_property
     def _stages(self) -> Stages | None:
-        """They are planned once in each process, and for any size if the pipeline allows that."""
+        """The pipeline as planned in this process: for images of any size, if it allows that."""
         feeder, selection, sizes = self._feeder, self._selection, self._index.sizes
         if feeder is None:
             return None
@@ -88,9 +89,12 @@ class Examples:
         return (self[position] for position in range(len(self)))
 
     def __getitem__(self, position: int) -> Any:
-        id_, flat = self._decoded(range(len(self))[operator.index(position)])
+        if not -len(self) <= operator.index(position) < len(self):
+            raise IndexError(f"There is no example {position} among {len(self)}.")
+        id_, flat = self._decoded(position)
         if (stages := self._stages) is None:
             return self._picked({}, flat)
+        flat = self._with_slots(flat, 1)  # which the layers need
         views = stages.of_record({name: flat.pop(name) for name in stages.kinds}, id_)
         return Unmixed(id_, views, flat) if stages.has_tail else self._picked(views, flat)
 
@@ -120,15 +124,30 @@ class Examples:
                 f"its image is {show_shape(record.size)}, where others are {show_shape(planned)}, "
                 "and this pipeline takes only one size."
             )
-        if stages and selection.slotted and not len(flat[selection.slotted[0]]):
-            for key in flat.keys() & selection.slotted:  # the layers need at least one slot
-                flat[key] = padded(key, flat[key], (1, *flat[key].shape[1:]))
+        return flat
+
+    def _with_slots(self, flat: Arrays, least: int, axis: int = 0) -> Arrays:
+        """Pads the arrays that have a row for each object to at least that many."""
+        for name in flat.keys() & self._selection.slotted:
+            shape = list(flat[name].shape)
+            shape[axis] = max(shape[axis], least)
+            flat[name] = padded(name, flat[name], shape)
         return flat
 
     def _picked(self, views: ByView, others: Arrays) -> Any:
         """Lays one example out as `x` and `y`."""
+        others = self._with_slots(others, self._max_boxes)
+        if self._stages:
+            views = self._grown(self._stages, views, self._max_boxes)
         views = {view: {n: _own(a[0, ...]) for n, a in own.items()} for view, own in views.items()}
         return self._selection.picked(views, {name: _own(array) for name, array in others.items()})
+
+    def _grown(self, stages: Stages, views: ByView, slots: int) -> ByView:
+        """Pads the pipeline's results to that many slots for each image that it has joined."""
+        return {
+            view: self._with_slots(arrays, slots * stages.layouts[view].box_multiple, axis=1)
+            for view, arrays in views.items()
+        }
 
     def collate(self, examples: Sequence[Any]) -> Any:
         """Makes a batch: it pads the targets, and runs the layers that mix and those after them.
@@ -136,11 +155,19 @@ class Examples:
         The batch holds torch tensors for a `DataLoader` and on the torch backend, and otherwise
         NumPy arrays.
         """
-        for_torch = isinstance(examples, _ForTorch) or keras.backend.backend() == "torch"
+        is_asked_by_torch = isinstance(examples, _ForTorch) or processes.loader_seed() is not None
+        for_torch = is_asked_by_torch or keras.backend.backend() == "torch"
         stages, selection = self._stages, self._selection
+        if isinstance(examples[0], Unmixed) != bool(stages and stages.has_tail):
+            raise ValueError(
+                "These examples come from another pipeline. Give each loader the `collate` of its "
+                "own examples."
+            )
         if stages and stages.has_tail:
             batch = selection.picked(*self._mixed(stages, examples))
-            return keras.tree.map_structure(_for_torch, batch) if for_torch else batch
+            return keras.tree.map_structure(
+                _for_torch if for_torch else np.ascontiguousarray, batch
+            )
 
         places = keras.tree.flatten(self._places)
         columns = list(zip(places, *map(keras.tree.flatten, examples), strict=True))
@@ -174,12 +201,7 @@ class Examples:
             views[view] = {n: self._stacked(n, [e.views[view][n] for e in examples]) for n in first}
         # Even an empty slot costs time, so the tail gets only those that this batch needs.
         slots = self._slots_for(own[n].shape[2] for own in views.values() for n in slotted[:1])
-        views = stages.of_records(views, [each.id for each in examples])
-        for view, arrays in views.items():
-            for name in arrays.keys() & slotted:
-                count, _, *rest = arrays[name].shape
-                shape = (count, slots * stages.layouts[view].box_multiple, *rest)
-                arrays[name] = padded(name, arrays[name], shape)
+        views = self._grown(stages, stages.of_records(views, [e.id for e in examples]), slots)
         rows = {name: [_own(each.others[name]) for each in examples] for name in examples[0].others}
         return views, {name: self._stacked(name, own, slots) for name, own in rows.items()}
 
@@ -229,4 +251,4 @@ def _own(array: np.ndarray) -> Any:
 
 
 def _for_torch(array: np.ndarray) -> Any:
-    return array.tolist() if array.dtype == object else as_torch(array)
+    return array.tolist() if array.dtype == object else as_torch(np.ascontiguousarray(array))

@@ -16,13 +16,13 @@ from keras_augment.data.cache.filling import cached
 from keras_augment.data.codecs import resizing
 from keras_augment.data.codecs.images import with_pixels
 from keras_augment.data.core.fields import Record
-from keras_augment.data.core.problems import Problem
+from keras_augment.data.core.problems import Problem, report_total_loss
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.examples import Examples
 from keras_augment.data.files.paths import PathLike, as_paths
 from keras_augment.data.reading import facts, originals, picking, roster, survey
 from keras_augment.data.reading.selection import Keys, Selection
-from keras_augment.engine.feeding import Feeder, Pipelines
+from keras_augment.engine.feeding import Feeder, Layer
 from keras_augment.targets.table import unflatten
 
 Dataset = Any
@@ -142,12 +142,16 @@ class Source:
 
     def _decoded(self, work: Callable[[Record], Any], title: str) -> Iterator[tuple[int, Any]]:
         """Yields each record's id, with what `work` makes of it. Damage raises, or is counted."""
-        expected, kept = self.num_records + (self._reader.index.lost() if self._skips else 0), 0
+        kept = 0
         for found in survey.results(
             self._reader, work, title, strict=not self._skips, decodes=True
         ):
             kept += 1
             yield found
+        self._note_kept(kept)
+
+    def _note_kept(self, kept: int) -> None:
+        expected = self.num_records + (self._reader.index.lost() if self._skips else 0)
         self._skipped = expected - kept
         if self._skipped:
             told = f"skipped {self._skipped} of {expected} records. source.verify() lists them."
@@ -196,7 +200,7 @@ class Source:
     def dataset(
         self,
         batch_size: int,
-        pipeline: Pipelines | None = None,
+        pipeline: Layer | None = None,
         *,
         training: bool,
         seed: int | None = None,
@@ -323,7 +327,7 @@ class Source:
 
     def examples(
         self,
-        pipeline: Pipelines | None = None,
+        pipeline: Layer | None = None,
         *,
         training: bool | None = None,
         x: Keys = None,
@@ -342,20 +346,21 @@ class Source:
             y: As for `dataset`.
             max_boxes: As for `dataset`.
         """
-        if pipeline is not None or training is not None:
-            training = arguments.flag("training", training)
-        feeder = Feeder.of(pipeline, bool(training))
+        if pipeline is not None and training is None:
+            raise ValueError("Pass training=True to augment, or training=False to evaluate.")
+        feeder = Feeder.of(pipeline, training is not None and arguments.flag("training", training))
         if feeder and feeder.schedules:
             raise ValueError(
                 "A Schedule needs the training step, which a loader does not tell its examples. "
                 "Use a ka.Strength and assign to it, or run the pipeline in a ka.AugmentedModel."
             )
-        if pipeline is None and x is None and y == "auto":
-            x, y = list(unflatten(dict.fromkeys(self._reader.format.usual), {})), None
-        reader, selection = _selected(self._reader, feeder, "images" if x is None else x, y)
+        is_plain = pipeline is None and x is None and y == "auto"
+        reader, selection = _selected(self._reader, feeder, x or "images", y, whole=is_plain)
         if self._skips:  # a loader has to know the length beforehand
+            if not len(self._readable.ids):
+                report_total_loss(self.verify())
             reader = picking.picked(reader, self._readable.ids)
-            self._skipped = self.num_records + self._reader.index.lost() - reader.index.count()
+            self._note_kept(reader.index.count())
         reader = replace(reader, index=reader.index.by_position(), whole=None)
         max_boxes = arguments.optional_integer("max_boxes", max_boxes, 1)
         return Examples(reader, selection, feeder, max_boxes)
@@ -416,12 +421,14 @@ class PickedSource(Source):
         return (self._reader.whole or self._reader).index.problems() + super().verify()
 
 
-def _selected(reader: Reader, feeder: Feeder | None, x: Keys, y: Keys) -> tuple[Reader, Selection]:
+def _selected(
+    reader: Reader, feeder: Feeder | None, x: Keys, y: Keys, *, whole: bool = False
+) -> tuple[Reader, Selection]:
     """Works out what to read. That includes the image files which the pipeline's `targets` name."""
     format = with_pixels(reader.format, dict(feeder.program.settings.targets) if feeder else {})
     if format is not reader.format:
         reader = replace(reader, format=format, is_cache=False)
-    selection = Selection(reader, x, y, mixes=bool(feeder and feeder.program.mixes))
+    selection = Selection(reader, x, y, mixes=bool(feeder and feeder.program.mixes), whole=whole)
     if feeder:
         facts.inform(feeder, reader, selection)
     return reader, selection

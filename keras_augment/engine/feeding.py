@@ -33,11 +33,12 @@ from keras_augment.engine.run.runner import carry_out
 from keras_augment.engine.run.stretch import Given, Stretch
 from keras_augment.native import kernel
 from keras_augment.targets.layout import Layout, Shape, Sides, Signature
-from keras_augment.targets.table import IMAGES, LABELS, flatten, unflatten
+from keras_augment.targets.table import LABELS, flatten, unflatten
+from keras_augment.targets.value_range import ValueRange
 
 ByView = dict[str, Arrays]
 Draws = Given  # what the draws of some records depend on
-Pipelines = Augmentation  # a Pipeline, or a single layer
+Layer = Augmentation  # a Pipeline, or a single layer
 
 MIXED_SIZES = "Images of different sizes cannot be mixed. Put a crop or resize first."
 
@@ -59,7 +60,8 @@ class Feeder:
         self._seed, self._default_seed = seed, pipeline._seeds.default if seed is None else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"program": self.program.facts}  # since it holds compiled code
+        # Compiled code cannot be pickled, so a copy makes the program again from its facts.
+        return vars(self) | {"program": self.program.facts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, program=state["pipeline"]._program.knowing(state["program"]))
@@ -84,6 +86,11 @@ class Feeder:
     def schedules(self) -> frozenset[Schedule]:
         """Those that it follows in training."""
         return _schedules(self.pipeline) if self.training else frozenset()
+
+    @property
+    def value_range(self) -> ValueRange | None:
+        """The range that the images have to keep to, if the pipeline states one."""
+        return self.pipeline._checks.value_range
 
     @property
     def holds_a_seed(self) -> bool:
@@ -148,7 +155,8 @@ class Stages:
         self.layouts: dict[str, Layout] = {}
         for view in program.views:
             packing = program.packing(signature, given, view=view, training=training)
-            self._packing, self.layouts[view], plan = packing, packing.layout, packing.plan
+            self.layouts[view], plan = packing.layout, packing.plan
+            self._packing = packing  # what goes in is packed alike for every view
             made = plan.after.kinds.keys() - plan.before.kinds.keys()
             self.made_keys |= made
             whole = Stretch(("head", view), plan, training, compiler, recurs=True)
@@ -213,7 +221,7 @@ class Stages:
                     raise ValueError(cause) from None
 
     def packed(self, flat: Arrays, size: Sides, draws: Draws) -> Given:
-        """Readies a batch of one record for the heads. Its images may have gone another way."""
+        """Readies a batch of one record for the heads. `flat` lacks any `windowed` arrays."""
         lead = self._packing.layout.lead(flat["images"]) if "images" in flat else (1, 1)
         arrays = self._packing.pack(flat, Size.of(*size), lead)
         return draws._replace(arrays=arrays, lead=lead, size=None if "images" in flat else size)
@@ -228,7 +236,9 @@ class Stages:
         if self._feeder.pipeline._varying or layout.signature.leading > 1 or not kernel.is_on():
             return {}
         dtype = layout.signature.dtypes["images"]
-        found: Any = {v: natively.sole_formula(head, dtype, 2) for v, head in self.heads.items()}
+        found: Any = {
+            v: natively.sole_formula(head, dtype, seeds=2) for v, head in self.heads.items()
+        }
         return {} if any(formula is None for formula in found.values()) else found
 
     def of_record(self, flat: Arrays, id_: int) -> ByView:
@@ -237,26 +247,18 @@ class Stages:
         A loader does not say which epoch it is in, so a count of the calls stands in for that.
         """
         flat, feeder = {name: array[None] for name, array in flat.items()}, self._feeder
-        size, turn, views = (
-            flat["images"].shape[-3:-1],
-            feeder.pipeline._seeds.next_for_loader(),
-            {},
-        )
-        # Going past the engine makes a loader of photos an eighth faster.
-        for view, formula in self._sole_formulas.items():
-            inputs = [*size, 1, keys.fold(turn), keys.fold(id_)]
-            numbers, layout = kernel.work_out(formula, inputs, 1), self.layouts[view]
-            shape, dtype = tuple(map(int, numbers[0, :3])), IMAGES.dtype("images", layout)
-            images = kernel.run(numbers[:, 3:], flat["images"], shape, dtype)
-            is_first = layout.wanted.channels_first
-            views[view] = {"images": images.transpose(0, 3, 1, 2) if is_first else images}
-        if views:
-            return views
+        images, turn = flat["images"], feeder.pipeline._seeds.next_for_loader()
+        if self._sole_formulas:  # going past the engine makes a loader of photos an eighth faster
+            seeds = keys.fold(turn), keys.fold(id_)
+            return {
+                view: {"images": natively.by_formula(formula, images, seeds, self.layouts[view])}
+                for view, formula in self._sole_formulas.items()
+            }
         with using(NumpyLibrary()):
             if LABELS.key in flat:
                 feeder.program.check_labels(flat[LABELS.key])
             draws = feeder.draws(turn, None, np.array([id_]))
-            return self.through_heads(self.packed(flat, size, draws))
+            return self.through_heads(self.packed(flat, images.shape[-3:-1], draws))
 
     def of_records(self, views: ByView, ids: Sequence[int]) -> ByView:
         """Takes the stacked results of `of_record` through the tails, with fresh draws."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_augment import arguments
 from keras_augment.data.core.arrays import as_array
@@ -101,7 +102,9 @@ def _at_least_one(records: list[Record]) -> list[Record]:
 
 
 def _as_dict(batch: Any) -> Record:
-    if isinstance(batch, tuple) and len(batch) in (2, 3):
+    # A torch DataLoader gives its pair as a list.
+    is_pair = isinstance(batch, list) and len(batch) == 2 and np.ndim(batch[0]) == 4
+    if is_pair or (isinstance(batch, tuple) and len(batch) in (2, 3)):
         inputs, targets = _as_dict(batch[0]), batch[1]
         if not isinstance(targets, Mapping):
             array = as_array(targets)

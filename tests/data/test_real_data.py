@@ -145,3 +145,9 @@ def test_decoding_a_window_equals_decoding_all(real_data):
         top, left = (whole.shape[0] - 61) // 2, (whole.shape[1] - 75) // 2
         if min(top, left) >= 0:
             equal(image, whole[top : top + 61, left : left + 75])
+
+
+def test_plain_examples_are_whole_though_some_objects_have_no_mask(real_data):
+    source = ka.VocSource(real_data / "annotated/voc_icevision")
+    assert source._reader.index.lacks_masks
+    equal(source.examples()[0], peek(source, 1)[0])

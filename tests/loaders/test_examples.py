@@ -47,7 +47,7 @@ def objects(tmp_path):
             {"images": image, "bounding_boxes": labelled, "instance_masks": masks}
             | {"keypoints": centres.astype("float32")}
         )
-    return packed(records, tmp_path, encoding="png")
+    return packed(records, tmp_path / "objects", encoding="png")
 
 
 def test_without_a_pipeline_each_is_a_dict_of_its_own_arrays(photos):
@@ -83,7 +83,7 @@ def test_the_kernel_alone_gives_what_the_whole_engine_does(photos, monkeypatch, 
         return batch_of(photos[0].examples(augment, training=True))
 
     quick = batch()
-    monkeypatch.setattr(natively, "sole_formula", lambda *_: None)
+    monkeypatch.setattr(natively, "sole_formula", lambda *_, **__: None)
     equal(batch(), quick)
     assert len(calls) == 2 * 2 * 4  # one call for each view of each image, both times
 
@@ -153,20 +153,23 @@ def test_what_cannot_work_names_the_way_out(photos, tmp_path):
     zipped = packed(records, tmp_path / "zipped", compression="gzip")
     mixed = source.examples(ka.recipes.deit(8), training=True)
     for attempt, message in (
-        (lambda: source.examples(ka.RandomFlip()), "`training`"),
+        (lambda: source.examples(ka.RandomFlip()), "training=True"),
         (lambda: source.examples(schedule, training=True), "ka.Strength"),
         (lambda: source.examples(y="keypoints"), "among the keys"),
         (zipped.examples, r"Compressed.*source.cached\(folder\)"),
         (lambda: batch_of(source.examples(ka.RandomFlip(), training=True)), "add a crop or resize"),
         (lambda: batch_of(source.examples(ka.MixUp(), training=True)), "a crop or resize first"),
-        (lambda: tuple(mixed[0]), "collate_fn=examples.collate"),
-        (lambda: np.stack([mixed[0], mixed[1]]), "batch_fn=examples.collate"),
+        (lambda: source.examples().collate([mixed[0]]), "`collate` of its own examples"),
+        (lambda: mixed.collate([source.examples()[0]]), "`collate` of its own examples"),
     ):
         with pytest.raises(ValueError, match=message):
             attempt()
+    for misuse in (tuple, lambda example: np.stack([example, example])):
+        with pytest.raises(TypeError, match="collate_fn=examples.collate.*batch_fn="):
+            misuse(mixed[0])
 
 
-def test_damage_names_the_record_or_is_left_out(tmp_path):
+def test_damage_names_the_record_or_is_left_out(tmp_path, capsys):
     for number in range(3):
         Image.fromarray(noise(40, 40, 3, seed=number)).save(tmp_path / f"{number}.jpg")
     (tmp_path / "1.jpg").write_bytes((tmp_path / "1.jpg").read_bytes()[:900])
@@ -176,6 +179,31 @@ def test_damage_names_the_record_or_is_left_out(tmp_path):
     assert str(problem) in str(caught.value) and "1.jpg" in str(problem)
     source = ka.ImageFolderSource(tmp_path, on_error="skip")
     assert (list(source.examples(x="names", y=None)), source.num_skipped) == (["0.jpg", "2.jpg"], 1)
+    assert "skipped 1 of 3" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="1.jpg.*Nothing else can be read"):
+        ka.ImageFolderSource([tmp_path / "1.jpg"], on_error="skip").examples()
+
+
+def test_max_boxes_pads_each_example_and_batches_are_contiguous(objects, photos):
+    for augment in (None, ka.Resize(8, 8)):
+        examples = objects.examples(augment, training=True, y="bounding_boxes", max_boxes=4)
+        assert [y["labels"].tolist() for _, y in examples][:2] == [[-1] * 4, [0, -1, -1, -1]]
+    for recipe in (ka.recipes.deit, ka.recipes.imagenet):
+        examples = photos[0].examples(recipe(8, output_format="channels_first"), training=True)
+        assert np.asarray(examples.collate(list(examples))[0]).flags.c_contiguous
+
+
+def test_a_copy_draws_on_from_where_the_original_is(photos):
+    examples = photos[0].examples(ka.RandomBrightness(shift=0.2), training=True)
+    first = examples[0][0].mean()
+    assert pickle.loads(pickle.dumps(examples))[0][0].mean() == examples[0][0].mean() != first
+
+
+def test_floats_outside_the_stated_range_are_refused_before_training(tmp_path):
+    source = packed([noise(4, 4, 3).astype("float32")], tmp_path, encoding="raw")
+    with pytest.raises(ValueError, match="far outside value_range"):
+        source.examples(ka.RandomBrightness(shift=0.1, value_range=(0, 1)), training=True)
+    assert source.examples(ka.RandomBrightness(shift=0.1, value_range=(0, 255)), training=True)
 
 
 def test_a_data_loader_gets_tensors_on_every_backend(photos):

@@ -113,7 +113,7 @@ def test_a_lone_daemon_is_no_worker_but_a_member_of_a_pool_is(monkeypatch):
 def test_the_manuals_grain_example_draws_afresh_in_each_epoch_of_fit():
     page = (ROOT / "docs/loaders.md").read_text()
     names, keys = {}, []
-    exec(re.search(r"```python jax\n(.*?)```", page, re.S)[1], names)
+    exec(re.findall(r"```python jax\n(.*?)```", page, re.S)[-1], names)
     augment = names["augment"]
     names["augment"] = lambda image, key: augment(image + np.uint8(key % 251), key=key)
 

@@ -29,11 +29,13 @@ def users_folder(tmp_path, monkeypatch, request):
         kind = ("JPEG", "PNG")[n > 3]
         name = f"photos/{('cat', 'dog')[n % 2]}/{n}.{'jpg' if kind == 'JPEG' else 'png'}"
         files.save(tmp_path / name, smooth(1, 180 + n, 200)[0], kind)
-        files.save(tmp_path / f"frames/{('walk', 'run')[n % 2]}_{n}.png", noise(100, 100, 1))
-        files.save(tmp_path / f"scans/{'ab'[n % 2]}/{n}.png", noise(180, 180, 1))
+        files.save(
+            tmp_path / f"frames/{('walk', 'run')[n % 2]}_{n}.png", noise(100, 100, 1, seed=n)
+        )
+        files.save(tmp_path / f"scans/{'ab'[n % 2]}/{n}.png", noise(180, 180, 1, seed=n))
         files.save(tmp_path / f"voc/images/{n}.png", noise(50 + n, 70, 3))
         files.save(tmp_path / f"voc/masks/{n}.png", noise(50 + n, 70, 1) % 3)
-        files.save(tmp_path / f"membrane/image/{n}.png", noise(70, 70, 1))
+        files.save(tmp_path / f"membrane/image/{n}.png", noise(70, 70, 1, seed=n))
         files.save(tmp_path / f"membrane/label/{n}.png", noise(70, 70, 1) // 128 * 255)
     annotated.write_coco(tmp_path / "coco")
     annotated.write_yolo(tmp_path / "yolo")

@@ -5,6 +5,8 @@ import weakref
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
+
 from keras_augment.data.core.fields import ORIGINAL_SIZES, ImageSize
 from keras_augment.data.core.index import Size, StreamedIndex
 from keras_augment.data.core.reader import Reader
@@ -12,8 +14,10 @@ from keras_augment.data.reading import survey
 from keras_augment.data.reading.selection import Selection
 from keras_augment.engine.feeding import Described, Feeder
 from keras_augment.targets.labels import no_such_class
+from keras_augment.targets.value_range import check_range
 
 _CHECKED_BYTES = 2**28  # of stored records, whose labels are read before a dataset starts
+_SAMPLED_IMAGES = 4
 _highest: weakref.WeakKeyDictionary[Reader, dict[int | None, int]] = weakref.WeakKeyDictionary()
 
 
@@ -23,6 +27,11 @@ def inform(feeder: Feeder, reader: Reader, selection: Selection) -> None:
     stated = program.stated_classes if with_labels else None
     if stated and (label := label_beyond(reader, stated)):
         raise ValueError(no_such_class(f"The source's label {label}", stated))
+    if feeder.value_range and reader.format.images.dtype != "uint8":
+        # No graph checks the values, so a few records stand for them all.
+        found = survey.results(reader, lambda record: record["images"].ravel(), "Reading images")
+        if sample := [pixels for _, pixels in itertools.islice(found, _SAMPLED_IMAGES)]:
+            check_range(np.concatenate(sample), feeder.value_range)
     arrays: dict[str, Any] = dict.fromkeys(selection.offered)
     arrays |= {key: reader.format[key] for key in selection.kept}
     arrays["images"] = Described((*(reader.index.sizes.common or (None, None)), None), "uint8")

@@ -29,14 +29,17 @@ def too_many_boxes(count: object, max_boxes: int) -> str:
 class Selection:
     """Holds the keys that `x` and `y` ask for. It raises for whatever would fail in every batch."""
 
-    def __init__(self, reader: Reader, x: Keys, y: Keys, *, mixes: bool) -> None:
+    def __init__(self, reader: Reader, x: Keys, y: Keys, *, mixes: bool, whole: bool) -> None:
+        """With `whole`, `x` is a dict of the record's usual keys, and there is no `y`."""
         index, format = reader.index, reader.format
         self.offered = [key for key in format.fields if key != RUNS]
+        if whole:
+            x, y = list(dict.fromkeys(map(_outer_key, format.usual))), None
         if y == "auto":
             y = "labels" if "labels" in self.offered and index.labelled else None
         self._x, self._y = x or (), y
         self.wanted = wanted = {"images", *_listed("x", self._x), *_listed("y", y)}
-        if INSTANCE_MASKS in wanted and index.lacks_masks:
+        if INSTANCE_MASKS in wanted and index.lacks_masks and not whole:
             raise ValueError(
                 f"Some objects have only a box, so their {INSTANCE_MASKS!r} would be empty. To "
                 "leave out their images, open the annotations with segmented=True."
@@ -50,7 +53,7 @@ class Selection:
         self.slotted = [n for t in owners if t.key in wanted for n in t.names] + sorted(per_object)
         self.kept = [key for key in self.offered if _outer_key(key) in wanted]  # flat, to be read
         if mixes and not set(self.kept) - {"images", NAMES, ORIGINAL_SIZES}:
-            self.kept += {"labels"} & set(self.offered)  # it would refuse images alone
+            self.kept += {"labels"} & set(self.offered)  # since a mixer insists on a target
         self._fields = fields = {key: format[key] for key in self.kept}
         _check_padding(fields, per_object, mixes=mixes)
         # These become int64, to be padded with -1. Arrays with more axes are taken for pixels.

@@ -19,7 +19,7 @@ class Checks:
     def __init__(self, program: Program) -> None:
         self.program, layers = program, [step.layer for step in program.root.walk()]
         self._states_format = any("data_format" in dict(layer._given) for layer in layers)
-        self._value_range = _stated_range(program.root)
+        self.value_range = _stated_range(program.root)
         self._moves_at_rest = any(layer._moves and not layer._rests() for layer in layers)
         self._moves_at_random = _moves_at_random(program.root)
 
@@ -45,7 +45,7 @@ class Checks:
             return
         settings, size = self.program.settings, io.size_of(images, self.program.settings)
         for target in among(flat, self.program.kinds):
-            target.check_values(flat, settings, size, self._value_range)
+            target.check_values(flat, settings, size, self.value_range)
 
     def of_fit(self, inputs: Any, outputs: Any) -> None:
         """Raises if the call is part of a model whose `y` should have moved with the images."""

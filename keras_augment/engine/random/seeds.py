@@ -59,6 +59,7 @@ class Seeds:
         self._is_shared = False  # with compiled code, which advances the counter unseen
         self._first_token: int | None = None
         self._worker_keys: dict[int, Iterator[int]] = {}  # by process
+        self._examples = 0  # that a loader has drawn in the process where the layer was made
         self._map_counter: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -159,10 +160,12 @@ class Seeds:
         return Seeding(key, ops.constant(self.default, "int32"))
 
     def next_for_loader(self) -> int:
-        """The key for a source's next example. Where the layer was made, the keys count from 0."""
-        if self._home == os.getpid() and not self.is_in_worker():
-            self._worker_keys.setdefault(os.getpid(), itertools.count())
-        return self._next_in_worker(0)
+        """The key for a source's next example. Where the layer was made, the keys just count."""
+        if self._home != os.getpid() or self.is_in_worker():
+            return self._next_in_worker(0)
+        with _counting:
+            self._examples += 1
+            return self._examples
 
     def _next_in_worker(self, place: int) -> int:
         if os.getpid() not in self._worker_keys:

@@ -5,7 +5,7 @@ boxes and keypoints, and write down what is to become of the pixels. The kernel 
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, cast
@@ -21,7 +21,8 @@ from keras_augment.engine.run.stretch import Formulas, Given, Stretch
 from keras_augment.native import kernel
 from keras_augment.native.formula import Formula, FormulaLibrary
 from keras_augment.native.script import Script
-from keras_augment.targets.table import among
+from keras_augment.targets.layout import Layout
+from keras_augment.targets.table import IMAGES, among
 
 Formats = Mapping[str, tuple[int, str]]  # the channels and dtype of each array of pixels
 
@@ -130,6 +131,17 @@ def sole_formula(stretch: Stretch, dtype: str, seeds: int) -> np.ndarray | None:
         rest = Given({}, [np.zeros((), "int32")] * seeds, (1, 1), (height, width))
         found = formulas_of(part, {"images": (channels or 1, dtype)}, rest).get("images")
     return found and found[1]  # there is none if the images come out as they are
+
+
+def by_formula(
+    formula: np.ndarray, image: np.ndarray, seeds: Sequence[int], layout: Layout
+) -> np.ndarray:
+    """Takes a batch of one image through a `sole_formula`."""
+    given = Given({}, seeds, (1, 1), (image.shape[1], image.shape[2]))
+    numbers = kernel.work_out(formula, columns_of(given), 1)
+    shape, dtype = tuple(map(int, numbers[0, :3])), IMAGES.dtype("images", layout)
+    result = kernel.run(numbers[:, 3:], image, shape, dtype)
+    return result.transpose(0, 3, 1, 2) if layout.wanted.channels_first else result
 
 
 def formulas_of(stretch: Stretch, formats: Formats, rest: Given) -> Formulas:
