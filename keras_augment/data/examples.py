@@ -223,7 +223,8 @@ class Examples:
             shape[0] = slots
         arrays = [padded(name, array, shape) for array in arrays]
         if not for_torch or arrays[0].dtype == object:
-            return _for_torch(np.stack(arrays)) if for_torch else np.stack(arrays)
+            batch = np.stack(arrays, out=np.empty((len(arrays), *shape), arrays[0].dtype))
+            return _for_torch(batch) if for_torch else batch
         from torch.utils.data import default_collate  # which fills a worker's shared memory
 
         return default_collate(list(map(as_torch, arrays)))
