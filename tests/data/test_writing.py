@@ -306,6 +306,14 @@ def test_workers_write_just_what_one_core_writes(tmp_path, monkeypatch):
     assert spread == [3]
 
 
+def test_arrays_that_are_stored_raw_are_not_sent_to_workers(monkeypatch, tmp_path):
+    monkeypatch.setattr(loky, "cpu_count", lambda: 2)
+    monkeypatch.setattr(workers, "_CHUNKS_ALONE", 0)
+    monkeypatch.setattr(workers, "_spread", lambda *_: pytest.fail("a pool was started"))
+    write([{"images": noise(4, 4, 3)}] * 3, tmp_path / "set", encoding="raw")
+    assert ka.TFRecordSource(tmp_path).num_records == 3
+
+
 @pytest.mark.slow
 def test_work_is_done_by_other_processes_that_stay_light(monkeypatch, tmp_path):
     monkeypatch.setattr(loky, "cpu_count", lambda: 2)

@@ -1,5 +1,6 @@
 """A source's records by position, as torch's DataLoader and Grain read them."""
 
+import io
 import json
 import pickle
 
@@ -48,6 +49,22 @@ def objects(tmp_path):
             | {"keypoints": centres.astype("float32")}
         )
     return packed(records, tmp_path / "objects", encoding="png")
+
+
+@pytest.mark.parametrize("sampling", [0x22, 0x41, 0x14], ids=["4:2:0", "4:1:1", "4:4:1"])
+def test_a_jpeg_of_any_chroma_sampling_has_the_pixels_that_pillow_gives(tmp_path, sampling):
+    # Pillow writes only the first, but all three have the same blocks, in another arrangement.
+    saved = io.BytesIO()
+    Image.fromarray(smooth(1, 64, 96)[0]).save(saved, "JPEG", subsampling="4:2:0")
+    data = saved.getvalue().replace(b"\x03\x01\x22\x00", bytes([3, 1, sampling, 0]), 1)
+    (tmp_path / "files/a").mkdir(parents=True)
+    (tmp_path / "files/a/photo.jpg").write_bytes(data)
+    with Image.open(io.BytesIO(data)) as image:
+        assert image.layer[0][1:3] == divmod(sampling, 16)
+        expected = np.asarray(image)
+    files = ka.ImageFolderSource(tmp_path / "files")
+    for source in (files, packed(files, tmp_path / "records")):
+        equal(source.examples()[0]["images"], expected)
 
 
 def test_without_a_pipeline_each_is_a_dict_of_its_own_arrays(photos):

@@ -48,6 +48,8 @@ class Values(Field):
         if not stored and self.default is not None:
             is_text = self.kind == "string"
             stored = [v.encode() if is_text else v for v in np.ravel(self.default).tolist()]
+        if len(stored) == 1 and not self.shape and self.dtype == self.kind:  # as most features are
+            return stored[0] if self.kind == "string" else numpy_dtype(self.kind).type(stored[0])
         values = np.array(stored, numpy_dtype(self.kind)).astype(numpy_dtype(self.dtype))
         if self.count not in (None, len(values)):
             advice = (
@@ -84,10 +86,14 @@ def _stored(record: Record, key: str, kind: str, in_sequence: bool = False) -> l
     if in_sequence:
         steps = getattr(record.message.feature_lists.feature_list.get(key), "feature", ())
     else:
-        steps = [each for each in [record.message.context.feature.get(key)] if each is not None]
-    if any(step.WhichOneof("kind") not in (None, messages.LISTS[kind]) for step in steps):
-        raise ValueError(messages.NOT_AN_EXAMPLE)
-    return [value for step in steps for value in getattr(step, messages.LISTS[kind]).value]
+        features = record.message.context.feature
+        steps = [features[key]] if key in features else []
+    values, list_name = [], messages.LISTS[kind]
+    for step in steps:
+        if step.WhichOneof("kind") not in (None, list_name):
+            raise ValueError(messages.NOT_AN_EXAMPLE)
+        values += getattr(step, list_name).value[:]
+    return values
 
 
 def unexpected(key: str, kind: str) -> str:
@@ -177,7 +183,7 @@ class Labels(Field):
             for text in set(texts) - set(self.names):
                 raise ValueError(f"its label '{text}' is not among {option('class_names')}.")
             return np.array(list(map(self.names.index, texts)), "int64").reshape(stored.shape)[()]
-        if not np.isfinite(stored).all():
+        if stored.dtype.kind == "f" and not np.isfinite(stored).all():
             raise ValueError(NAN_LABEL)
         labels = stored
         if self.offset:

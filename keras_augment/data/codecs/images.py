@@ -21,6 +21,9 @@ from keras_augment.data.core.problems import MAX_PIXELS
 JPEG, PNG = b"\xff\xd8\xff", b"\x89PN"  # with which such files start
 PNG_BITS = 24  # where a PNG states its bit depth
 UNDECODABLE = "the image cannot be decoded."
+# simplejpeg gives Pillow's pixels in three quarters of the time, but takes only flawless JPEGs. Its
+# KeyError is for the chroma sampling 4:4:1, for which it has no name.
+_LEFT_TO_PILLOW = ValueError, KeyError
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,9 @@ def size_of(data: bytes, max_pixels: int) -> Size:
     if data.startswith(PNG):  # which is much quicker than Pillow
         size = int.from_bytes(data[20:24]), int.from_bytes(data[16:20])
         return headers.within_limit(*size, max_pixels)
+    with contextlib.suppress(*_LEFT_TO_PILLOW):
+        height, width, *_ = simplejpeg.decode_jpeg_header(data)
+        return headers.within_limit(height, width, max_pixels)
     with headers.opened(data, max_pixels, UNDECODABLE) as image:
         return image.height, image.width
 
@@ -55,9 +61,7 @@ def decoded(data: bytes, wanted: PixelFormat, orientation: int = 1) -> np.ndarra
     if wanted.dtype == "float32":
         return decoded(data, PixelFormat(4, "uint8", wanted.max_pixels)).view("float32")
     if data.startswith(JPEG) and (wanted.channels, wanted.dtype) == (3, "uint8"):
-        # This gives Pillow's pixels in three quarters of the time. It takes only flawless files,
-        # so Pillow has the last word on any other.
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(*_LEFT_TO_PILLOW):
             height, width, colors, _ = simplejpeg.decode_jpeg_header(data)
             if height * width <= wanted.max_pixels and colors in ("YCbCr", "Gray"):
                 return pixels.upright(simplejpeg.decode_jpeg(data), orientation)

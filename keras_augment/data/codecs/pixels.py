@@ -135,7 +135,7 @@ def converted(
     pixels: np.ndarray, channels: int | None, dtype: str | None, *, over_white: bool = True
 ) -> np.ndarray:
     """Converts pixels to these channels and this dtype, as a source would. None keeps either."""
-    if dtype not in (None, pixels.dtype.name):
+    if dtype and pixels.dtype != dtype:
         pixels = (
             (pixels >> 8).astype("uint8") if dtype == "uint8" else pixels.astype("uint16") * 257
         )

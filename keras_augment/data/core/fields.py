@@ -143,5 +143,6 @@ def is_plane(key: str, field: Field) -> bool:
     return key in BUILT_IN and BUILT_IN[key].is_plane and isinstance(field, Images)
 
 
+@functools.cache
 def numpy_dtype(dtype: str) -> np.dtype:
     return np.dtype(object if dtype == "string" else dtype)

@@ -24,15 +24,15 @@ _IDLE_SECONDS = 10  # after which a worker ends, as it must if its parent is kil
 
 
 def outcomes(
-    function: Callable[..., T], jobs: Iterable[Job], per_chunk: int
+    function: Callable[..., T], jobs: Iterable[Job], per_chunk: int, *, spreads: bool = True
 ) -> Generator[T | ValueError, None, None]:
     """Yields `function(*job)` for each job, or the ValueError that it raises.
 
     The function's module must be importable without Keras. Workers get `per_chunk` jobs at a time,
-    which should take some hundredths of a second.
+    which should take some hundredths of a second. Without `spreads`, all is done in this process.
     """
     jobs, cores = iter(jobs), loky.cpu_count()
-    may_spread = cores > 1 and not multiprocessing.current_process().daemon
+    may_spread = spreads and cores > 1 and not multiprocessing.current_process().daemon
     for job in itertools.islice(jobs, _CHUNKS_ALONE * per_chunk if may_spread else None):
         yield from _attempt(function, [job])
     for further in itertools.islice(jobs, 1):

@@ -147,6 +147,11 @@ def _classes_of(mask: Picture, size: tuple[int, int], how: Encoding) -> np.ndarr
     return pixels.checked_classes(classes)
 
 
+def is_mere_copy(image: Picture, mask: Picture | None, how: Encoding) -> bool:
+    """Returns whether `encode` only copies the pixels, which is quicker than sending them away."""
+    return isinstance(image, np.ndarray) and mask is None and how.kind == "raw" and not how.resize
+
+
 def images_per_chunk(image: Picture) -> int:
     """Returns how many images like this one a worker is to get at a time."""
     if isinstance(image, PictureFile):

@@ -19,7 +19,13 @@ from keras_augment.data.files.paths import PathLike
 from keras_augment.data.formats.folder.source import ImageFolderSource
 from keras_augment.data.source import Source
 from keras_augment.data.writer import destinations, intake
-from keras_augment.data.writer.encoding import Encoding, Undecodable, encode, images_per_chunk
+from keras_augment.data.writer.encoding import (
+    Encoding,
+    Undecodable,
+    encode,
+    images_per_chunk,
+    is_mere_copy,
+)
 from keras_augment.data.writer.serializing import Serializer
 from keras_augment.data.writer.shards import Shards
 from keras_augment.targets.table import CLASS_MASKS
@@ -136,8 +142,10 @@ def _serialized(
             yield record["images"], record.get("segmentation_masks"), how
 
     problems, written = [], 0
-    per_chunk = images_per_chunk(first[0][1]["images"] if first else b"")
-    with contextlib.closing(workers.outcomes(encode, jobs(), per_chunk)) as images:
+    sample = first[0][1] if first else {"images": b""}
+    per_chunk = images_per_chunk(sample["images"])
+    spreads = not is_mere_copy(sample["images"], sample.get("segmentation_masks"), how)
+    with contextlib.closing(workers.outcomes(encode, jobs(), per_chunk, spreads=spreads)) as images:
         for image in images:
             place, record = waiting.popleft()
             try:

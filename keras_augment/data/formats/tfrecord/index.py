@@ -112,7 +112,8 @@ class TFRecordIndex(StreamedIndex):
         return sorting.offsets(self.catalog, ids)
 
     def lost(self) -> int:
-        return self.catalog.lost()
+        # Unless damage is skipped it is an error, and there is no need to read the files for it.
+        return self.catalog.lost() if self._skips else 0
 
     def damage_in(self, file: int) -> Problem:
         problems = self.catalog.scan_file(file, with_data=True)[1]
