@@ -151,7 +151,7 @@ class Source:
         self._note_kept(kept)
 
     def _note_kept(self, kept: int) -> None:
-        expected = self.num_records + (self._reader.index.lost() if self._skips else 0)
+        expected = self.num_records + self._reader.index.lost()
         self._skipped = expected - kept
         if self._skipped:
             told = f"skipped {self._skipped} of {expected} records. source.verify() lists them."

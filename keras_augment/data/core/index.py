@@ -101,7 +101,10 @@ class Index:
         return []
 
     def lost(self) -> int:
-        """Returns the number of records lost to `problems`. `count` leaves them out."""
+        """Returns the number of records lost to `problems`. `count` leaves them out.
+
+        It is 0 unless the source skips damage, which is otherwise an error.
+        """
         return len(self.problems())
 
     def place(self, id_: int) -> tuple[str, int | None]:

@@ -112,7 +112,7 @@ class TFRecordIndex(StreamedIndex):
         return sorting.offsets(self.catalog, ids)
 
     def lost(self) -> int:
-        # Unless damage is skipped it is an error, and there is no need to read the files for it.
+        # The catalog has to read all the files for its answer.
         return self.catalog.lost() if self._skips else 0
 
     def damage_in(self, file: int) -> Problem:
