@@ -25,7 +25,7 @@ from keras_augment.layers.color import (
 )
 from keras_augment.layers.combinators import OneOf
 from keras_augment.layers.copy_paste import CopyPaste
-from keras_augment.layers.crop import Crop, Pad, RandomCrop
+from keras_augment.layers.crop import CenterCrop, Crop, Pad, RandomCrop
 from keras_augment.layers.fitting import Letterbox, RandomScaleJitter
 from keras_augment.layers.flip import RandomFlip
 from keras_augment.layers.inpaint import RandomInpaintMask
@@ -190,10 +190,13 @@ def dino(
 def yolo(
     size: _Size = 640, *, mosaic: Chance = 1.0, mix_up: Chance = 0.0, **kwargs: Any
 ) -> Pipeline:
-    """Detection as in YOLOv5: a letterbox, a mosaic, a zoom and shift, colours and a flip.
+    """Detection as in YOLOv5: a mosaic, a zoom and shift, colours and a flip.
+
+    Four images meet, unpadded, on a gray canvas of twice the size, which is zoomed, shifted and
+    cropped. Boxes of 2 pixels or less are dropped. At inference it is a letterbox.
 
     The figures are those in `data/hyps/hyp.scratch-low.yaml` of ultralytics/yolov5. Values come out
-    from 0 to 1, and the border is gray. For images other than uint8, pass their `value_range`.
+    from 0 to 1. For images other than uint8, pass their `value_range`.
 
     Args:
         size: The size of the output.
@@ -201,19 +204,25 @@ def yolo(
         mix_up: The `p` of `MixUp`.
     """
     mosaic, mix_up = as_chance("mosaic", mosaic), as_chance("mix_up", mix_up)
-    gray = 114 / 255
-    layers = [
-        Letterbox(*_sides(size), fill_value=_within(kwargs.get("value_range"), gray)),
-        *([] if mosaic == 0 else [Mosaic(p=mosaic)]),
+    gray = _within(kwargs.get("value_range"), 114 / 255)
+    layers: list[Augmentation] = [Letterbox(*_sides(size), fill_value=gray)]
+    if mosaic == 0:
+        layers.append(RandomAffine(scale=(0.5, 1.5), shift=0.1, fill_value=gray))
+    else:
+        layers += [
+            Mosaic(shrink=False, fill_value=gray, p=mosaic),
+            RandomAffine(scale=(0.5, 1.5), shift=0.05, fill_value=gray),  # 0.1 of the crop's side
+            CenterCrop(*_sides(size)),
+        ]
+    layers += [
         Rescale(to=(0, 1)),
-        RandomAffine(scale=(0.5, 1.5), shift=0.1, fill_value=gray),
         *([] if mix_up == 0 else [MixUp(alpha=32, p=mix_up)]),
         RandomHue(shift=0.015),
         RandomSaturation(scale=(0.3, 1.7)),
         RandomBrightness(scale=(0.6, 1.4)),
         RandomFlip(),
     ]
-    return Pipeline(layers, **{"min_box_visibility": 0.1, **kwargs})
+    return Pipeline(layers, **{"min_box_visibility": 0.1, "min_box_size": 2, **kwargs})
 
 
 def _within(value_range: Sequence[float] | None, share: float) -> float:
@@ -225,14 +234,19 @@ def _within(value_range: Sequence[float] | None, share: float) -> float:
 def large_scale_jitter(size: _Size = 1024, *, copy_paste: Chance = 0.0, **kwargs: Any) -> Pipeline:
     """Scales by 0.1 to 2, crops or pads, and flips, as for Mask R-CNN (Ghiasi et al., 2021).
 
-    The figures are those in `configs/new_baselines` of facebookresearch/detectron2.
+    The figures are those in `configs/new_baselines` of facebookresearch/detectron2. Images are
+    padded with gray and class masks with 255, and boxes are fitted to their instance masks. For
+    images other than uint8, pass their `value_range`.
 
     Args:
         size: The size of the output.
         copy_paste: The `p` of `CopyPaste`, which needs instance masks.
     """
     paste = [] if as_chance("copy_paste", copy_paste) == 0 else [CopyPaste(p=copy_paste)]
-    return Pipeline([RandomScaleJitter(*_sides(size)), RandomFlip(), *paste], **kwargs)
+    gray = _within(kwargs.get("value_range"), 128 / 255)
+    jitter = RandomScaleJitter(*_sides(size), antialias=True, fill_value=gray)
+    defaults: dict[str, Any] = {"mask_fill_value": 255, "boxes_from_masks": True}
+    return Pipeline([jitter, RandomFlip(), *paste], **defaults | kwargs)
 
 
 def inception(size: _Size = 299, **kwargs: Any) -> Pipeline:

@@ -34,8 +34,9 @@ class AugmentedModel(keras.Model):
         network: The Keras model to train. It stays a plain model, as `.network`.
         pipeline: A `Pipeline` or a single layer.
         y: What the target is: "labels", "segmentation_masks", "instance_masks", "bounding_boxes",
-            "keypoints", a key of the pipeline's `targets`, or a Snapshot's key. A list of keys
-            stands for a dict. None is for a network that computes its loss without any target.
+            "oriented_boxes", "keypoints", a key of the pipeline's `targets`, or a Snapshot's key.
+            A list of keys stands for a dict. None is for a network that computes its loss without
+            any target.
     """
 
     # Or TensorFlow, in exporting a model around this one, would call it on floats of unknown rank.
@@ -203,7 +204,8 @@ class _Targets:
         views = [view for view in program.views if view]
         self._made = set(views).union(*program.made_keys.values())
         known = {*KNOWN_KEYS, *dict(program.settings.targets), *self._made} - {"images"}
-        known |= {target.key for target in program.kinds.values()} - {"images"}
+        known |= {target.key for target in program.kinds.values() if not target.is_internal}
+        known -= {"images"}
         self._moved = known if program.mixes else known - {"labels"}
         # A dict may have keys of the user's own, which stay as they are.
         takes_others = not isinstance(y, str) and not program.mixes
@@ -311,7 +313,7 @@ class _Targets:
             else:
                 is_suspect = len(shape) > 2 and io.lies_on(array, size)
                 way_out = "Declare any further mask or map in the pipeline's `targets`."
-            if is_suspect or "boxes" in inner:
+            if is_suspect or {"boxes", "corners"} & set(inner):
                 raise ValueError(
                     f"The target {'/'.join(map(str, [name, *inner]))!r} of shape {shape} would "
                     "stay as it is while the images move. Tell AugmentedModel what it is, with "

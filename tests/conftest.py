@@ -73,9 +73,9 @@ def calls(monkeypatch):
 
     shapes, run = [], kernel.run
 
-    def counted(table, source, shape, dtype):
+    def counted(table, source, shape, *rest):
         shapes.append(shape)
-        return run(table, source, shape, dtype)
+        return run(table, source, shape, *rest)
 
     monkeypatch.setattr(kernel, "run", counted)
     return shapes

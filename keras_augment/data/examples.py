@@ -16,7 +16,7 @@ from keras_augment.data.core.index import ListedIndex, Size
 from keras_augment.data.core.problems import Damaged, Problem
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.reading import facts
-from keras_augment.data.reading.selection import SLOT_COUNTS, UNBATCHABLE, Selection, too_many_boxes
+from keras_augment.data.reading.selection import UNBATCHABLE, Selection
 from keras_augment.engine.feeding import MIXED_SIZES, ByView, Feeder, Stages
 from keras_augment.targets.layout import may_match, show_shape
 from keras_augment.targets.table import padded
@@ -46,13 +46,10 @@ class _ForTorch(list[Any]):
 class Examples:
     """What `Source.examples` returns. It has `len()` and `[i]`, and `collate` makes batches."""
 
-    def __init__(
-        self, reader: Reader, selection: Selection, feeder: Feeder | None, max_boxes: int | None
-    ) -> None:
+    def __init__(self, reader: Reader, selection: Selection, feeder: Feeder | None) -> None:
         assert isinstance(reader.index, ListedIndex)
         self._reader, self._index, self._selection = reader, reader.index, selection
-        self._feeder, self._slots = feeder, max_boxes or reader.index.max_boxes
-        self._max_boxes = max_boxes or 0
+        self._feeder, self._max_boxes = feeder, selection.max_boxes or 0
         selection.check_available(self._stages)
         if feeder and ORIGINAL_SIZES in selection.wanted:
             feeder.tell_sizes(facts.resized_sizes(reader), lambda: True)
@@ -206,10 +203,7 @@ class Examples:
         return views, {name: self._stacked(name, own, slots) for name, own in rows.items()}
 
     def _slots_for(self, counts: Iterable[int]) -> int:
-        most = max(counts, default=0)
-        if self._slots and most > self._slots:
-            raise ValueError(too_many_boxes(most, self._slots))
-        return self._slots or next(count for count in SLOT_COUNTS if count >= most)
+        return self._selection.slots.wanted(max(counts, default=0))
 
     def _stacked(
         self, name: str, rows: Sequence[Any], slots: int = 0, *, for_torch: bool = False

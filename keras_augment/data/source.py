@@ -238,8 +238,9 @@ class Source:
                 equally long, which leaves out fewer than `count` records in each epoch.
             shuffle_buffer: Records held for shuffling. Defaults to 10,000, or as many as fit in
                 256 MB.
-            max_boxes: The number of boxes that each image is padded to. By default it is the most
-                that any record has, if that is known, or else a power of two that fits the batch.
+            max_boxes: The number of boxes that each image is padded to, so that all batches have
+                one shape. By default it is 8, 16, 32 and so on, as each batch needs, but no more
+                than the source's fullest image has.
             reduced_decoding: Lets JPEGs of mixed sizes be decoded at 1/2, 1/4 or 1/8 scale where
                 the pipeline shrinks them that much. The result is a little smoother than it would
                 be from a full decoding.
@@ -279,7 +280,7 @@ class Source:
             reader, classes = self._with_classes(shuffle), self._roster.classes
         how = shard, order_seed if shuffle else None, buffer, training
         order = Order.of_dataset(reader.index, classes, *how)
-        reader, selection = _selected(reader, feeder, x, y)
+        reader, selection = _selected(reader, feeder, x, y, max_boxes)
         if copies > 1 and reader.is_cache:  # from which reading again costs nothing
             order, copies = order.repeated(copies), 1
 
@@ -294,7 +295,6 @@ class Source:
             feeder,
             batch_size=batch_size,
             drop_remainder=drop_remainder,
-            max_boxes=arguments.optional_integer("max_boxes", max_boxes, 1),
             skips=self._skips,
             keeps_order=not shuffle,
             copies=copies,
@@ -355,15 +355,16 @@ class Source:
                 "Use a ka.Strength and assign to it, or run the pipeline in a ka.AugmentedModel."
             )
         is_plain = pipeline is None and x is None and y == "auto"
-        reader, selection = _selected(self._reader, feeder, x or "images", y, whole=is_plain)
+        reader, selection = _selected(
+            self._reader, feeder, x or "images", y, max_boxes, whole=is_plain
+        )
         if self._skips:  # a loader has to know the length beforehand
             if not len(self._readable.ids):
                 report_total_loss(self.verify())
             reader = picking.picked(reader, self._readable.ids)
             self._note_kept(reader.index.count())
         reader = replace(reader, index=reader.index.by_position(), whole=None)
-        max_boxes = arguments.optional_integer("max_boxes", max_boxes, 1)
-        return Examples(reader, selection, feeder, max_boxes)
+        return Examples(reader, selection, feeder)
 
     def _with_classes(self, shuffle: bool) -> Reader:
         """A reader of the records in the roster, whose classes can be balanced."""
@@ -415,6 +416,8 @@ class PickedSource(Source):
     def __init__(self, origin: Source, chosen: roster.Roster, title: Any = None) -> None:
         self._reader, self._roster = picking.picked(origin._reader, chosen.ids, title), chosen
         self._origin, self.on_error = origin, origin.on_error
+        if chosen.boxes is not None:
+            self._reader.index.max_boxes = int(chosen.boxes.max(initial=1))
 
     def verify(self) -> list[Problem]:
         """Decodes these records. Also lists the damage that the whole source showed on opening."""
@@ -422,13 +425,20 @@ class PickedSource(Source):
 
 
 def _selected(
-    reader: Reader, feeder: Feeder | None, x: Keys, y: Keys, *, whole: bool = False
+    reader: Reader,
+    feeder: Feeder | None,
+    x: Keys,
+    y: Keys,
+    max_boxes: int | None,
+    *,
+    whole: bool = False,
 ) -> tuple[Reader, Selection]:
     """Works out what to read. That includes the image files which the pipeline's `targets` name."""
     format = with_pixels(reader.format, dict(feeder.program.settings.targets) if feeder else {})
     if format is not reader.format:
         reader = replace(reader, format=format, is_cache=False)
-    selection = Selection(reader, x, y, mixes=bool(feeder and feeder.program.mixes), whole=whole)
+    max_boxes = arguments.optional_integer("max_boxes", max_boxes, 1)
+    selection = Selection(reader, x, y, feeder, max_boxes, whole=whole)
     if feeder:
         facts.inform(feeder, reader, selection)
     return reader, selection

@@ -32,6 +32,7 @@ from keras_augment.engine.run.input_sizes import Feed
 from keras_augment.engine.run.runner import carry_out
 from keras_augment.engine.run.stretch import Given, Stretch
 from keras_augment.native import kernel
+from keras_augment.targets.implied import Implied
 from keras_augment.targets.layout import Layout, Shape, Sides, Signature
 from keras_augment.targets.table import LABELS, flatten, unflatten
 from keras_augment.targets.value_range import ValueRange
@@ -83,6 +84,12 @@ class Feeder:
         return not any(None in shape[:2] for shape in shapes)
 
     @property
+    def mixes_unscaled(self) -> bool:
+        """Whether it lays images on a canvas as they are, which is much quicker for bytes."""
+        steps = self.program.root.walk()
+        return self.training and any(s.layer._mixes and s.layer._moves for s in steps)
+
+    @property
     def schedules(self) -> frozenset[Schedule]:
         """Those that it follows in training."""
         return _schedules(self.pipeline) if self.training else frozenset()
@@ -91,6 +98,10 @@ class Feeder:
     def value_range(self) -> ValueRange | None:
         """The range that the images have to keep to, if the pipeline states one."""
         return self.pipeline._checks.value_range
+
+    @property
+    def mask_fills(self) -> set[float]:
+        return self.program.mask_fills
 
     @property
     def holds_a_seed(self) -> bool:
@@ -185,7 +196,13 @@ class Stages:
     def results(self, view: str) -> set[str]:
         """The names of the arrays that come out."""
         tail = self.tails[view]
-        return tail.plan.after.kinds.keys() - tail.unwanted
+        assert tail.leave
+        return tail.leave.results - tail.unwanted
+
+    @property
+    def implied(self) -> list[Implied]:
+        """The targets that are found in each record before the heads, and go along with it."""
+        return [t for t in self._packing.plan.before.targets if isinstance(t, Implied)]
 
     @property
     def box_axis(self) -> int:
@@ -292,7 +309,7 @@ class Stages:
             if not (head.rounds and head.parts[0].native and natively.is_possible(head, group)):
                 return None
         channels = self._packing.layout.plane(name)[2] or 1
-        if dtype not in dtypes:
+        if dtype not in dtypes or any(name in target.found_in for target in self.implied):
             return None
         return windows.noted(self.heads, group, name, (channels, dtype), reduced)
 

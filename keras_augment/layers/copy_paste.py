@@ -7,12 +7,14 @@ from keras_augment import arguments
 from keras_augment.backend import Arrays, Tensor, ops
 from keras_augment.engine.plan.batch import Batch, Parameters
 from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.plan.step import Step
 from keras_augment.engine.random.keys import Rng
 from keras_augment.engine.random.strengths import Chance
-from keras_augment.layers.mixer import Mixer, blended_labels, following
-from keras_augment.targets.base import Cover, ones_where
+from keras_augment.layers.mixer import Mixer, blended_labels, following, parts_of
+from keras_augment.native.script import Piece, Script, collage
+from keras_augment.targets.base import Cover
 from keras_augment.targets.layout import may_match
-from keras_augment.targets.objects import INSTANCE_MASKS
+from keras_augment.targets.table import object_masks
 
 
 class CopyPaste(Mixer):
@@ -28,6 +30,8 @@ class CopyPaste(Mixer):
         p: The chance that an image gets objects.
     """
 
+    _native = _reads_targets = True
+
     def __init__(
         self, *, share: float = 0.5, num_classes: int | None = None, p: Chance = 1.0, **kwargs: Any
     ) -> None:
@@ -35,7 +39,7 @@ class CopyPaste(Mixer):
         self.share = arguments.number("share", share, 0, 1)
 
     def _spec_after(self, spec: Spec) -> Spec:
-        if spec.needs_targets and not any(target.is_resampled for target in spec.objects):
+        if spec.needs_targets and not object_masks(spec.targets):
             raise ValueError(
                 "CopyPaste cuts objects out by their masks, but received none. Pass "
                 "'instance_masks' with the images. A dataset has them if its source has outlines, "
@@ -46,32 +50,42 @@ class CopyPaste(Mixer):
     def _draw(self, rng: Rng, batch: Batch) -> Parameters:
         return {"choice_key": rng.bits()}  # the number of objects is not known here
 
-    def _mix(self, batch: Batch, params: Parameters) -> Arrays:
-        own, other = ({n: following(batch, n, steps) for n in batch.slotted} for steps in (0, 1))
-        other = self._chosen(other, batch, Rng(params["choice_key"]))
-        covered = ops.barrier(ops.sum(ones_where(other[INSTANCE_MASKS]), axis=1) > 0)
-        masks = own[INSTANCE_MASKS]
-        left = ops.where(covered[:, None], ops.zeros_like(masks), masks)
-        for target in batch.spec.objects:
-            own |= target.uncovered(own, Cover(covered, masks, left, batch.size))
+    def _mix(self, batch: Batch, params: Parameters, step: Step) -> Arrays:
+        seen = batch.updated(
+            {n: a.source for n, a in batch.arrays.items() if isinstance(a, Script)}
+        )
+        own, masks = dict(seen.arrays), object_masks(batch.targets)
+        assert masks
+        areas = masks.areas(own)
+        other = {name: following(seen, name) for name in batch.slotted}
+        has_pixels = following(seen.updated({"areas": areas}), "areas") > 0
+        other = self._chosen(other, has_pixels, batch, Rng(params["choice_key"]))
+        maps = {t.key: following(seen, t.key) for t in batch.targets if t.has_layers}
+        covered = ops.barrier(masks.covered(other | maps))
+        shares = ops.where(areas > 0, masks.areas(own, covered) / ops.maximum(areas, 1.0), 1.0)
 
-        mixed = {name: ops.concatenate([own[name], other[name]], axis=1) for name in own}
-        for name in (target.key for target in batch.planes):
-            pasted, plain = following(batch, name), following(batch, name, 0)
-            mixed[name] = ops.where(covered[..., None], pasted, plain)
+        mixed = {}
+        own |= {name: following(seen, name, 0) for name in batch.slotted}
+        for target in batch.spec.objects:
+            left = own | target.uncovered(own, Cover(covered, shares, batch.size))
+            for name in target.names:
+                parts = [target.as_part(each[name], n, 2) for n, each in enumerate((left, other))]
+                mixed[name] = ops.concatenate(parts, axis=1)
+        for target in batch.planes:
+            mixed[target.key] = _pasted(*parts_of(batch, target, target.key, 2), covered=covered)
         weight = 1 - ops.mean(ops.cast(covered, "float32"), axis=(1, 2))
         return mixed | blended_labels(batch, weight)
 
-    def _chosen(self, objects: Arrays, batch: Batch, rng: Rng) -> Arrays:
+    def _chosen(self, objects: Arrays, has_pixels: Tensor, batch: Batch, rng: Rng) -> Arrays:
         """The objects, with all but the ones to paste turned into padding."""
-        slots = objects[INSTANCE_MASKS].shape[1]
+        slots = has_pixels.shape[1]
         for name, array in objects.items():
             if not may_match((array.shape[1],), (slots,)):
                 raise ValueError(
                     f"CopyPaste needs a row of {name} for each instance mask, but there are "
                     f"{array.shape[1]} for {slots}. Pass them as (images, objects, {name}, 3)."
                 )
-        chosen = rng.chance(self.share, ops.shape(objects[INSTANCE_MASKS])[1:2])
+        chosen = rng.chance(self.share, ops.shape(has_pixels)[1:]) & has_pixels
         for target in batch.spec.objects:
             allowed = target.may_paste(objects, batch.settings)
             chosen = chosen if allowed is None else chosen & allowed
@@ -82,3 +96,10 @@ class CopyPaste(Mixer):
             return ops.where(marks, array, ops.zeros_like(array))
 
         return {name: kept(array) for name, array in objects.items()}
+
+
+def _pasted(plain: Tensor, other: Tensor, *, covered: Tensor) -> Tensor:
+    if not isinstance(plain, Script):
+        return ops.where(covered[..., None], other, plain)
+    pieces = [Piece(plain), Piece(other, stencil=covered)]
+    return collage(pieces, plain.size, plain.channels, plain.dtype)

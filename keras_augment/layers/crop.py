@@ -8,9 +8,12 @@ from keras_augment.backend import Tensor, ops
 from keras_augment.engine.base.geometric import AffineLayer
 from keras_augment.engine.geometry.maps import Affine
 from keras_augment.engine.geometry.warps import Rectangle, Size
-from keras_augment.engine.plan.batch import Parameters
+from keras_augment.engine.plan.batch import Batch, Parameters
+from keras_augment.engine.plan.spec import Spec
 from keras_augment.engine.random.keys import Rng
 from keras_augment.engine.random.strengths import Chance
+from keras_augment.layers import foregrounds
+from keras_augment.targets.base import Target
 
 
 def centred(side: Tensor, window: Tensor) -> Tensor:
@@ -73,6 +76,9 @@ class RandomCrop(_FixedSize):
         width: The window's width, in pixels.
         padding: Pixels added on each side before cropping: one number, or
             `(top and bottom, left and right)`.
+        foreground: The chance that the window is put on a pixel whose class is above 0, or without
+            class masks, on a box. The other windows, and those of images that have no foreground,
+            lie anywhere. Ignored classes, such as `mask_fill_value`, are no foreground.
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
         p: The chance that an image is cropped at random rather than at its centre.
@@ -86,6 +92,7 @@ class RandomCrop(_FixedSize):
         width: int,
         *,
         padding: int | Sequence[int] = 0,
+        foreground: float = 0.0,
         fill_mode: str = "constant",
         fill_value: float | Sequence[float] = 0.0,
         p: Chance = 1.0,
@@ -93,16 +100,47 @@ class RandomCrop(_FixedSize):
     ) -> None:
         super().__init__(height, width, fill_mode=fill_mode, fill_value=fill_value, p=p, **kwargs)
         self.padding = arguments.height_and_width("padding", padding, low=0)
+        self.foreground = arguments.number("foreground", foreground, 0, 1)
+        self._reads_targets = self.foreground > 0
+
+    def _sampling(self) -> str | None:
+        # A fused branch would hand it targets that have not moved.
+        return None if self._reads_targets else super()._sampling()
+
+    def _implied(self, spec: Spec, ignored: tuple[float, ...]) -> Target | None:
+        return foregrounds.needed(spec, ignored) if self._reads_targets else None
+
+    def _spec_after(self, spec: Spec) -> Spec:
+        if self._reads_targets:
+            foregrounds.require(spec)
+        return super()._spec_after(spec)
+
+    def _limits(self, size: Size) -> list[tuple[Tensor, Tensor]]:
+        """The first and the last place at which the window may start, down and across."""
+        limits = []
+        for side, window, padding in zip(size, self.output_size(size), self.padding, strict=True):
+            slack = side + 2 * padding - window
+            limits.append((ops.minimum(slack, 0.0) - padding, ops.maximum(slack, 0.0) - padding))
+        return limits
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
-        def start(side: Tensor, window: int, padding: int) -> Tensor:
-            slack = side + 2 * padding - window
-            return rng.integers(ops.minimum(slack, 0.0), ops.maximum(slack, 0.0)) - padding
+        top, left = (rng.integers(*limits) for limits in self._limits(size))
+        return {"top": top, "left": left}
 
-        return {
-            "top": start(size.height, self.height, self.padding[0]),
-            "left": start(size.width, self.width, self.padding[1]),
-        }
+    def _draw_for(self, batch: Batch, rng: Rng) -> Parameters:
+        params = self.draw(rng, batch.size)
+        if not self._reads_targets:
+            return params
+        is_wanted = rng.chance(self.foreground)
+        box, is_found = foregrounds.drawn(batch, rng)
+        axes = ("top", box[:, 1::2], self.height), ("left", box[:, ::2], self.width)
+        for (name, ends, window), limits in zip(axes, self._limits(batch.size), strict=True):
+            # Between these two, the window holds the whole box, or else lies within it.
+            one, other = -ops.floor(-ends[:, 1]) - window, ops.floor(ends[:, 0])
+            one, other = ops.clip(one, *limits), ops.clip(other, *limits)
+            start = rng.integers(ops.minimum(one, other), ops.maximum(one, other))
+            params[name] = ops.where(is_wanted & is_found, start, params[name])
+        return params
 
     def inference_parameters(self, size: Size) -> Parameters:
         top, left = super()._corner({}, size)

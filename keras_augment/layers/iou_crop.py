@@ -16,7 +16,7 @@ from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers import rectangles
 from keras_augment.layers.resize import WindowResizing
 from keras_augment.targets.boxes import BOX_VISIBILITY, BOXES
-from keras_augment.targets.layout import repeat_rows
+from keras_augment.targets.layout import of_first_frames
 
 _TRIALS = 40  # windows for each image, as in torchvision
 _SSD_THRESHOLDS = Choice([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
@@ -45,7 +45,7 @@ class RandomIoUCrop(WindowResizing):
     """
 
     _native = True
-    _reads_boxes = True
+    _reads_targets = True
 
     def __init__(
         self,
@@ -116,18 +116,10 @@ class RandomIoUCrop(WindowResizing):
         return ops.sum(chosen * thresholds, axis=1) + (1 - ops.sum(chosen, axis=1))
 
 
-def _of_first_frames(rows: Tensor, frames: Tensor) -> Tensor:
-    """Gives every frame the row of its clip's first one, so that a clip has one window."""
-    if isinstance(frames, int) and frames == 1:
-        return rows
-    count, *rest = ops.shape(rows)
-    return repeat_rows(ops.reshape(rows, (count // frames, frames, *rest))[:, 0], frames)
-
-
 def _best_overlaps(batch: Batch, trials: Rectangle) -> Tensor:
     """For each window, its highest IoU with a box that it would keep and whose centre it holds."""
     points, names = batch.coordinates_after(batch.pending), (BOXES, BOX_VISIBILITY)
-    boxes, visibility = (_of_first_frames(points[name], batch.frames)[:, None] for name in names)
+    boxes, visibility = (of_first_frames(points[name], batch.frames)[:, None] for name in names)
 
     top, left, height, width = (value[..., None] for value in trials)
     x0, y0, x1, y1 = (boxes[..., corner] for corner in range(4))

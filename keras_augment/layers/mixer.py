@@ -1,6 +1,7 @@
 """The base of layers that mix each image with those that follow it in the batch."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from keras_augment import arguments
@@ -16,20 +17,29 @@ from keras_augment.native.script import Script
 from keras_augment.targets.base import Target
 
 
-def ahead(batch: Batch, steps: Tensor) -> Tensor:
-    """The row of the image `steps` further on in the batch, which wraps around."""
-    rows = ops.arange(batch.count)
-    rows = rows if isinstance(steps, int) else per_image(rows, 3)
-    return (rows + steps * batch.frames) % ops.maximum(batch.count, 1)
-
-
 def following(batch: Batch, name: str, steps: int = 1) -> Tensor:
-    """For each image, an array of the image that is `steps` further on."""
-    if isinstance(batch.arrays[name], Script):
-        assert not steps, "The kernel reads other images only through `Script.mixed`."
-        return batch.arrays[name]
-    array = ops.indexable(batch.arrays[name])
-    return ops.barrier(ops.take(array, ahead(batch, steps))) if steps else array
+    """For each image, an array of the image that is `steps` further on. The batch wraps around."""
+    array = batch.arrays[name]
+    if isinstance(array, Script):
+        return array.ahead(steps) if steps else array
+    if not steps:
+        return ops.indexable(array)
+    rows = (ops.arange(batch.count) + steps * batch.frames) % ops.maximum(batch.count, 1)
+    return ops.barrier(ops.take(ops.indexable(array), rows))
+
+
+def parts_of(batch: Batch, target: Target, name: str, count: int) -> list[Tensor]:
+    """One of a target's arrays for each image and for those after it, ready to be joined."""
+    return [target.as_part(following(batch, name, n), n, count) for n in range(count)]
+
+
+def side_by_side(batch: Batch, targets: Sequence[Target], count: int) -> Arrays:
+    """These targets of each image and of those after it, joined along their second axis."""
+    return {
+        name: ops.concatenate(parts_of(batch, target, name, count), axis=1)
+        for target in targets
+        for name in target.names
+    }
 
 
 def blended(batch: Batch, name: str, weight: Tensor) -> Tensor:
@@ -60,8 +70,12 @@ class Mixer(Augmentation):
     def _draw(self, rng: Rng, batch: Batch) -> Parameters:
         raise NotImplementedError
 
-    def _mix(self, batch: Batch, params: Parameters) -> Arrays:
+    def _mix(self, batch: Batch, params: Parameters, step: Step) -> Arrays:
         raise NotImplementedError
+
+    def _unmixed(self, batch: Batch, step: Step) -> Batch:
+        """What the images that it does not mix become."""
+        return batch
 
     def _refuse(self, targets: Sequence[Target]) -> None:
         if targets:
@@ -85,15 +99,16 @@ class Mixer(Augmentation):
         for target in batch.targets:
             target.check_mixable(batch.arrays, type(self).__name__)
         if not batch.training:
-            return batch.with_targets_of(after)
+            return self._unmixed(batch.with_targets_of(after), step)
         batch = batch.resolved()
         rng, applied = step.begin(batch)
         params = {name: ops.barrier(value) for name, value in self._draw(rng, batch).items()}
         step.record(batch, params, applied)
+        plain = self._unmixed(batch, step)
         if "images" not in batch.arrays:
-            return batch
-        mixed = self._mix(batch, params)
+            return plain
+        mixed = self._mix(batch, params, step)
         if applied is not None:
-            plain, index = batch.with_targets_of(after), ops.cast(applied, "int32")
+            plain, index = plain.with_targets_of(after).resolved(), ops.cast(applied, "int32")
             mixed = {n: pick(index, [following(plain, n, 0), a]) for n, a in mixed.items()}
-        return batch.updated(mixed)
+        return replace(batch.updated(mixed), size=plain.size)

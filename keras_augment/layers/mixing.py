@@ -8,13 +8,22 @@ import numpy as np
 
 from keras_augment import arguments
 from keras_augment.backend import Arrays, Tensor, ops
+from keras_augment.engine.geometry.resampling import layered
 from keras_augment.engine.geometry.warps import grid
 from keras_augment.engine.plan.batch import Batch, Parameters
 from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.plan.step import Step
 from keras_augment.engine.random.keys import Rng
 from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers import rectangles
-from keras_augment.layers.mixer import Mixer, blended, blended_labels, following
+from keras_augment.layers.mixer import (
+    Mixer,
+    blended,
+    blended_labels,
+    following,
+    parts_of,
+    side_by_side,
+)
 
 _QUANTILES = 4096
 
@@ -57,7 +66,8 @@ class MixUp(Mixer):
         self.alpha = None if alpha is None else arguments.number("alpha", alpha, 0.01, 100)
 
     def _spec_after(self, spec: Spec) -> Spec:
-        self._refuse([t for t in spec.targets if t.is_plane and t.is_resampled and not t.fades])
+        planes = (target for target in spec.targets if target.is_plane and target.is_resampled)
+        self._refuse([target for target in planes if not (target.fades or target.has_layers)])
         self._require(spec, lambda target: target.per_image or target.per_object)
         return replace(spec, box_multiple=spec.box_multiple * (2 if spec.objects else 1))
 
@@ -65,12 +75,12 @@ class MixUp(Mixer):
         alpha = self.alpha or (32.0 if batch.spec.objects else 0.2)
         return {"weight": rectangles.look_up(rng.bits(), _beta_quantiles(alpha))}
 
-    def _mix(self, batch: Batch, params: Parameters) -> Arrays:
+    def _mix(self, batch: Batch, params: Parameters, step: Step) -> Arrays:
         names = [target.key for target in batch.targets if target.fades]
         mixed = {name: blended(batch, name, params["weight"]) for name in names}
-        for name in batch.slotted:
-            mixed[name] = ops.concatenate([following(batch, name, n) for n in (0, 1)], axis=1)
-        return mixed
+        for target in (target for target in batch.targets if target.has_layers):
+            mixed[target.key] = layered(parts_of(batch, target, target.key, 2))
+        return mixed | side_by_side(batch, [t for t in batch.targets if t.per_object], 2)
 
 
 class CutMix(Mixer):
@@ -113,7 +123,7 @@ class CutMix(Mixer):
         weight = 1 - height * width / (size.height * size.width)
         return {"top": top, "left": left, "height": height, "width": width, "weight": weight}
 
-    def _mix(self, batch: Batch, params: Parameters) -> Arrays:
+    def _mix(self, batch: Batch, params: Parameters, step: Step) -> Arrays:
         window = {name: params[name] for name in ("top", "left", "height", "width")}
         arrays = {target.key: batch.arrays[target.key] for target in batch.planes}
         if batch.is_scripted:

@@ -1,37 +1,31 @@
 """Mosaic, which tiles four images of a batch."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
+from keras_augment import arguments
 from keras_augment.backend import Arrays, Tensor, ops
-from keras_augment.engine.geometry import sampling
-from keras_augment.engine.geometry.warps import Size, Trace, grid, per_image
+from keras_augment.engine.geometry.maps import Affine
+from keras_augment.engine.geometry.warps import Border, Size, Warp, per_image
 from keras_augment.engine.plan.batch import Batch, Parameters
 from keras_augment.engine.plan.spec import Spec
+from keras_augment.engine.plan.step import Step
 from keras_augment.engine.random.keys import Rng
-from keras_augment.engine.random.ranges import RangeLike, as_range
+from keras_augment.engine.random.ranges import RangeLike, as_range, ends
 from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers import rectangles
-from keras_augment.layers.mixer import Mixer, ahead, following
-from keras_augment.targets.base import Tile
-
-_CORNERS = [(0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (1.0, 1.0)]  # whether each is right, and lower
-
-
-def _tile(right: Tensor, lower: Tensor, point: tuple[Tensor, Tensor], whole: Size) -> Tile:
-    """One quarter of a mosaic. `right` and `lower` are 0 or 1, for its sides of the point."""
-    width = ops.abs(right * whole.width - point[0])
-    height = ops.abs(lower * whole.height - point[1])
-    scale = ops.maximum(ops.maximum(height / whole.height, width / whole.width), 1e-3)
-    cut = (1 - right) * (whole.width * scale - width), (1 - lower) * (whole.height * scale - height)
-    return Tile((height, width), scale, cut, (right * point[0], lower * point[1]))
+from keras_augment.layers.mixer import Mixer, following
+from keras_augment.layers.tiles import CORNERS, Tile, Tiling
+from keras_augment.targets.base import Target
+from keras_augment.targets.implied import FRAME, Frame
 
 
 class Mosaic(Mixer):
     """Tiles each image and the next three in the batch around a random point, with their targets.
 
-    Each image is shrunk, in proportion, until it just covers its tile. What sticks out on the sides
-    away from the point is cut off. The mosaic has the size of one image.
+    By default the mosaic has the size of one image. Each image is shrunk, in proportion, until it
+    just covers its tile. What sticks out on the sides away from the point is cut off.
 
     Boxes, keypoints and instance masks come out with four times the
     slots, at inference too. Any labels come out as float32 weights of each class, by area.
@@ -39,65 +33,90 @@ class Mosaic(Mixer):
     Args:
         center: The point's place along each axis, as a fraction of the side: a number, a
             `(low, high)` pair or a `Choice`.
+        shrink: False gives YOLO's mosaic, which is twice as high and wide as an image. The images
+            keep their scale, and lose the padding that earlier layers added. At inference, and if
+            `p` skips it, an image lies in the middle. Follow it with a crop.
+        antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
+            By default it does so for the images that shrink by more than 2.
+        fill_value: Of what no image covers, without `shrink`. One number, or one per channel.
         num_classes: Of the images' integer labels, not the boxes'. Defaults to the source's.
         p: The chance that an image becomes a mosaic.
     """
+
+    _native = True
 
     def __init__(
         self,
         *,
         center: RangeLike = (0.25, 0.75),
+        shrink: bool = True,
+        antialias: bool | None = None,
+        fill_value: float | Sequence[float] = 0.0,
         num_classes: int | None = None,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(num_classes, p=p, **kwargs)
         self.center = as_range("center", center, single="exact", low=0.05, high=0.95)
+        self.shrink = arguments.flag("shrink", shrink)
+        self.antialias = arguments.optional_flag("antialias", antialias)
+        self.fill_value = arguments.per_channel("fill_value", fill_value)
+        self._moves = self._reads_targets = not shrink
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        return super().from_config({"antialias": False, **config})  # as before it had the argument
+
+    def _rests(self) -> bool:
+        return self.shrink
+
+    def _implied(self, spec: Spec, ignored: tuple[float, ...]) -> Target | None:
+        return None if self.shrink else Frame(FRAME)
 
     def _spec_after(self, spec: Spec) -> Spec:
-        self._require(spec, lambda target: not (target.is_picture or target.starts_blank))
+        self._require(spec, lambda t: not (t.is_picture or t.starts_blank or t.is_internal))
+        spec.require_per_channel("Mosaic", "fill_value", self.fill_value)
+        if not self.shrink:
+            spec = replace(spec, height=spec.height * 2, width=spec.width * 2)
         return replace(spec, box_multiple=spec.box_multiple * 4)
 
+    def _canvas(self, size: Size) -> Size:
+        return size if self.shrink else Size(size.height * 2, size.width * 2)
+
+    def _border(self, step: Step) -> Border:
+        if self.shrink:
+            return Border("constant", mask_value=0.0)  # which the other tiles cover
+        return Border("constant", tuple(self.fill_value), step.mask_fill_value)
+
+    def _unmixed(self, batch: Batch, step: Step) -> Batch:
+        if self.shrink:
+            return batch
+        size, canvas = batch.size, self._canvas(batch.size)
+        shift = Affine(to_x=-ops.floor(size.width / 2), to_y=-ops.floor(size.height / 2))
+        border = self._border(step)
+        pad = Warp(step.name, size, canvas, shift.apply, border, known=shift, whole_pixels=True)
+        return batch.moved(pad, canvas, "whole", fuse=step.fuse)
+
     def _draw(self, rng: Rng, batch: Batch) -> Parameters:
-        table = rectangles.levels(self.center)
-        y, x = (ops.round(rectangles.look_up(rng.bits(), table) * side) for side in batch.size)
+        table, sides = rectangles.levels(self.center), self._canvas(batch.size)
+        y, x = (ops.round(rectangles.look_up(rng.bits(), table) * side) for side in sides)
         return {"center_x": x, "center_y": y}
 
-    def _mix(self, batch: Batch, params: Parameters) -> Arrays:
+    def _mix(self, batch: Batch, params: Parameters, step: Step) -> Arrays:
         point = per_image(params["center_x"], 3), per_image(params["center_y"], 3)
-        mixed = _tiled_pixels(batch, point)
-        tiles = [_tile(*corner, point, batch.size) for corner in _CORNERS]
-        names = [name for name in batch.slotted if name not in mixed]
-        parts = [{name: following(batch, name, steps) for name in names} for steps in range(4)]
-        for part, tile in zip(parts, tiles, strict=True):
-            for target in batch.spec.objects:
-                part |= target.placed(part, tile)
-        mixed |= {name: ops.concatenate([part[name] for part in parts], axis=1) for name in names}
-        area = batch.size.height * batch.size.width
-        shares = [(tile.size[0] * tile.size[1] / area)[:, 0] for tile in tiles]
-        for name in (target.key for target in batch.targets if target.per_image):
-            mixed[name] = sum(following(batch, name, n) * share for n, share in enumerate(shares))
-        return mixed
+        size, steepest = batch.size, None
+        if self.shrink:
+            steepest = self._steepest(size)
+            tiles = [Tile.shrunk(corner, point, size, steepest) for corner in CORNERS]
+        else:
+            frames = (following(batch, FRAME, steps) for steps in range(4))
+            pairs = zip(CORNERS, frames, strict=True)
+            tiles = [Tile.cut(corner, point, self._canvas(size), frame) for corner, frame in pairs]
+        how = self._canvas(size), self._border(step), steepest, self.antialias
+        return Tiling(batch, tiles, *how).arrays()
 
-
-def _tiled_pixels(batch: Batch, point: tuple[Tensor, Tensor]) -> Arrays:
-    """The images, and all the masks and maps."""
-    (height, width), (x, y) = batch.size, grid(batch.size)
-    right, lower = ops.cast(x >= point[0], "float32"), ops.cast(y >= point[1], "float32")
-    scale = _tile(right, lower, point, batch.size).scale
-    x = ops.clip((x + 0.5 - point[0]) / scale + (1 - right) * width - 0.5, 0.0, width - 1)
-    y = ops.clip((y + 0.5 - point[1]) / scale + (1 - lower) * height - 0.5, 0.0, height - 1)
-    tile = ops.cast(right + 2 * lower, "int32")
-    donors = ops.barrier(ahead(batch, tile))
-    nearest = Trace(*(ops.floor(position + 0.501) for position in (x, y)))  # ties go one way
-
-    tiled = {}
-    for name, blend in ((target.key, target.blends) for target in batch.planes):
-        trace = Trace(x, y) if blend else nearest
-        tiled[name] = sampling.sample(following(batch, name, 0), trace, blend=blend, donors=donors)
-    for name in (target.key for target in batch.spec.objects if target.is_resampled):
-        # Each slot now shows an object in every tile. These four go to slots of their own.
-        masks = sampling.sample_slots(following(batch, name, 0), nearest, donors)
-        apart = [ops.where(tile[:, None] == n, masks, ops.zeros_like(masks)) for n in range(4)]
-        tiled[name] = ops.concatenate(apart, axis=1)
-    return tiled
+    def _steepest(self, size: Size) -> Tensor:
+        """The most that any tile which has pixels can shrink its image by."""
+        low, high = ends(self.center)
+        least = min(low, 1 - high)
+        return ops.maximum(*(side / ops.maximum(ops.floor(least * side), 1.0) for side in size))

@@ -43,6 +43,7 @@ class Job(ctypes.Structure):
         ("source", Image),
         ("target", Image),
         ("view", ctypes.c_int32 * 3),
+        ("stencil", ctypes.c_void_p),
     )
 
     @classmethod
@@ -94,6 +95,9 @@ def load() -> Any:
         (loaded.ka_run, error_text, [job, number, number]),
         (loaded.ka_work_out, error_text, [address, number, address, word, number, address]),
         (loaded.ka_draw_and_run, error_text, [job, address, number, address, address, word, word]),
+        (loaded.ka_find_regions, error_text, [address] * 3),
+        (loaded.ka_measure_objects, error_text, [address, number, address, address]),
+        (loaded.ka_paint_objects, error_text, [address, number, address, address]),
         (loaded.ka_take, address, [ctypes.c_size_t]),
         (loaded.ka_give_back, None, [address]),
         (loaded.ka_register_with_tensorflow, error_text, [ctypes.c_char_p]),
@@ -117,6 +121,16 @@ class _Block:
         self._give_back(self._address)
 
 
+def empty(shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    return np.asarray(_Block(shape, dtype))
+
+
+def check(error: bytes | None) -> None:
+    """Raises if one of the kernel's functions has returned an error."""
+    if error:
+        raise ValueError(error.decode())
+
+
 _cores = functools.cache(loky.cpu_count)
 
 
@@ -126,21 +140,28 @@ def work_out(formula: np.ndarray, columns: Sequence[Any], count: int) -> np.ndar
     spans = np.array([(array.ctypes.data, array.size) for array in arrays], "int64")
     results = np.empty((count, formula[1]), "float32")
     encoded, inputs = (formula.ctypes.data, formula.size), (spans.ctypes.data, len(spans))
-    if error := library().ka_work_out(*encoded, *inputs, count, results.ctypes.data):
-        raise ValueError(error.decode())
+    check(library().ka_work_out(*encoded, *inputs, count, results.ctypes.data))
     return results
 
 
-def run(table: np.ndarray, source: np.ndarray, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+def run(
+    table: np.ndarray,
+    source: np.ndarray,
+    shape: tuple[int, ...],
+    dtype: str,
+    stencil: np.ndarray | None = None,
+) -> np.ndarray:
     """Makes of each source image one of that shape, by following its row of the table."""
     table, source = (np.require(array, requirements=["C", "A"]) for array in (table, source))
     count = len(source)
-    result = np.asarray(_Block((count, *shape), dtype))
+    result = empty((count, *shape), dtype)
     job = Job.of(table, source, result)
+    if stencil is not None:
+        stencil = np.ascontiguousarray(stencil, "uint8").reshape(source.shape[:3])
+        job.stencil = stencil.ctypes.data
 
     def run_rows(first: int, end: int) -> None:
-        if error := library().ka_run(job, first, end):
-            raise ValueError(error.decode())
+        check(library().ka_run(job, first, end))
 
     threads = threads_for(count, shape)
     if threads < 2:

@@ -9,16 +9,18 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from keras_augment.backend import Tensor, ops
 
-VERSION = 3  # raised with SCRIPT_VERSION in `c/kernel.h` whenever an instruction changes
+VERSION = 4  # raised with SCRIPT_VERSION in `c/kernel.h` whenever an instruction changes
 
 Code = enum.IntEnum(
     "Code",
-    "MOVE RESAMPLE FORK JOIN LINEAR SATURATE TURN_HUE COLORFULNESS GRAY SHUFFLE "
+    "MOVE RESAMPLE FORK JOIN TAKE CANVAS PLACE SHOW "
+    "LINEAR SATURATE TURN_HUE COLORFULNESS GRAY SHUFFLE "
     "POSTERIZE SOLARIZE LIFT GAMMA NOISE ERASE STROKES MIX "
     "CONTRAST GRAY_CONTRAST STANDARDIZE STRETCH EQUALIZE CLAHE JPEG "
     "SHARPEN BLUR STREAK MEDIAN SOBEL",
@@ -204,6 +206,8 @@ class Script:
     dtype: str
     instructions: tuple[Instruction, ...] = ()
     frames: Tensor = 1  # the rows from one image or clip to the next
+    source: Tensor | None = None  # the pixels that it starts from, if a layer is to look at them
+    stencil: Tensor | None = None  # (images, height, width), for the pieces that are cut by one
 
     @classmethod
     def blank(cls, size: tuple[Tensor, Tensor]) -> "Script":
@@ -226,7 +230,14 @@ class Script:
         own = [each.only(gate) for s, gate in takers.items() for each in s.instructions[shared:]]
         first, dtypes = options[0], {option.dtype for option in options}
         dtype = first.dtype if len(dtypes) == 1 else "float32"
-        return replace(first, dtype=dtype, instructions=(*first.instructions[:shared], *own))
+        stencil = None
+        for option, gate in takers.items():
+            if stencil is None:
+                stencil = option.stencil
+            elif option.stencil is not None:
+                stencil = ops.where(gate[:, None, None], option.stencil, stencil)
+        instructions = (*first.instructions[:shared], *own)
+        return replace(first, dtype=dtype, instructions=instructions, stencil=stencil)
 
     def then(self, instructions: Sequence[Instruction], **changes: Tensor) -> "Script":
         """With further instructions, whose result is float32 unless `changes` says otherwise."""
@@ -241,6 +252,11 @@ class Script:
         assert not self.instructions, "A mixer has to start a stretch."
         arguments = self.frames, weight, *(rectangle or (0, 0, math.inf, math.inf))
         return self.then([Colors(0, 0)._make(Code.MIX, *arguments)])
+
+    def ahead(self, steps: int) -> "Script":
+        """The source of the image that is `steps` further on. Nothing may come before it."""
+        assert not self.instructions, "A mixer has to start a stretch."
+        return self.then([Instruction(Code.TAKE, (steps * self.frames,))], dtype=self.dtype)
 
     def cells(self) -> list[Tensor]:
         """What the kernel reads, in its order. Each is a number, or has one for each image."""
@@ -258,6 +274,44 @@ class Script:
         for place, cell in enumerate(cells):
             table[place] = cell.ravel() if isinstance(cell, np.ndarray) else cell
         return table.T
+
+
+class Piece(NamedTuple):
+    """What a script makes, and where that goes on a canvas."""
+
+    script: Script
+    top: Tensor = 0.0
+    left: Tensor = 0.0
+    channel: int = 0
+    gate: Tensor | None = None  # the images that have this piece, if not all do
+    stencil: Tensor | None = None  # the pixels of the canvas that it may cover, if not all
+
+
+def collage(
+    pieces: Sequence[Piece],
+    size: tuple[Tensor, Tensor],
+    channels: int,
+    dtype: str,
+    fill: Sequence[float] = (),
+) -> Script:
+    """Places the pieces in turn on a canvas, whose `dtype` is that of their source or float32.
+
+    Each piece but the first has to start from a source, with `Script.ahead`.
+    """
+    instructions: list[Instruction] = []
+    stencil = None
+    for piece in pieces:
+        instructions += [each.only(piece.gate) for each in piece.script.instructions]
+        if piece is pieces[0]:  # which may itself be a collage, and so goes before the new canvas
+            instructions.append(
+                Instruction(Code.CANVAS, (*size, channels, dtype != "float32", *fill))
+            )
+        spot = piece.top, piece.left, piece.channel, piece.stencil is not None
+        instructions.append(Instruction(Code.PLACE, spot).only(piece.gate))
+        stencil = next((s for s in (piece.stencil, piece.script.stencil) if s is not None), stencil)
+    instructions.append(Instruction(Code.SHOW, ()))
+    first = pieces[0].script
+    return Script(size, channels, dtype, tuple(instructions), first.frames, first.source, stencil)
 
 
 def _flat(values: Tensor) -> Tensor:

@@ -30,6 +30,8 @@ _NO_KERNEL = (
     f"that have only TensorFlow, set {switches.NATIVE}=0 where the dataset is made."
 )
 
+_TASKS = ("follow scripts", "find regions", "measure objects", "paint objects")  # as in the C
+
 _registering = threading.Lock()
 
 
@@ -45,6 +47,7 @@ class Job(NamedTuple):
     source: Tensor
     view: Tensor
     result: tf.TensorSpec
+    stencil: Tensor | None = None
 
     @classmethod
     def for_images(
@@ -53,7 +56,8 @@ class Job(NamedTuple):
         """The formula gives the result's height, width and channels, and then the script."""
         sides = (int(side) if isinstance(side, float) else None for side in made.size)
         count = source.shape[0] if source.shape.rank == 4 else view.shape[0]
-        return cls(formula, source, view, tf.TensorSpec((count, *sides, made.channels), made.dtype))
+        result = tf.TensorSpec((count, *sides, made.channels), made.dtype)
+        return cls(formula, source, view, result, made.stencil)
 
     @classmethod
     def for_table(cls, formula: np.ndarray, rows: Tensor) -> "Job":
@@ -114,17 +118,25 @@ def run(jobs: Mapping[str, Job], columns: Sequence[Tensor]) -> dict[str, Tensor]
     inputs = [_as_bits(tf.convert_to_tensor(column)) for column in columns]
     for job in jobs.values():
         inputs += [tf.constant(job.formula), job.source, tf.convert_to_tensor(job.view, tf.int64)]
-    header = tf.constant([[script.VERSION, len(columns)]], tf.complex128)
-    dtypes = tuple(job.result.dtype for job in jobs.values())
+        inputs.append(tf.cast([] if job.stencil is None else job.stencil, tf.uint8))
+    results = [job.result for job in jobs.values()]
+    return dict(zip(jobs, carry_out("follow scripts", inputs, results, len(columns)), strict=True))
+
+
+def carry_out(
+    task: str, inputs: Sequence[Tensor], results: Sequence[tf.TensorSpec], columns: int = 0
+) -> list[Tensor]:
+    header = tf.constant([[script.VERSION, columns, _TASKS.index(task)]], tf.complex128)
+    dtypes = tuple(result.dtype for result in results)
     outputs = tf.raw_ops.MapDefun(
         arguments=[header],
         captured_inputs=inputs,
         output_types=dtypes,
-        output_shapes=[job.result.shape for job in jobs.values()],
+        output_shapes=[result.shape for result in results],
         f=_failing_function(tuple(tensor.dtype for tensor in (header, *inputs)), dtypes),
         max_intra_op_parallelism=2**30,  # no limit
     )
-    return {name: tf.squeeze(output, 0) for name, output in zip(jobs, outputs, strict=True)}
+    return [tf.squeeze(output, 0) for output in outputs]
 
 
 def if_present(value: Tensor) -> Tensor:

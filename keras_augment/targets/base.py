@@ -1,6 +1,6 @@
 """The base class of all targets, whose defaults are those of an array that nothing changes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -22,22 +22,26 @@ class Motion(Protocol):
     def mirrors(self) -> Tensor: ...
 
 
-class Tile(NamedTuple):
-    """How an image lies in a part of another, as in a mosaic."""
-
-    size: Sides
-    scale: Tensor  # of the image
-    cut: tuple[Tensor, Tensor]  # from the scaled image's left and top
-    corner: tuple[Tensor, Tensor]  # the tile's own left and top
-
-
 class Cover(NamedTuple):
     """What has been pasted over an image's own objects."""
 
     pixels: Tensor  # true where something lies
-    masks: Tensor  # of the objects
-    left: Tensor  # the masks, less those pixels
+    shares: Tensor  # of each object's mask that still show
     size: Sides
+
+
+class Slots(NamedTuple):
+    """What has become of the object in each slot. An unused slot is neither."""
+
+    kept: Tensor
+    dropped: Tensor
+
+
+class Extents(NamedTuple):
+    """Where each object's mask lies."""
+
+    boxes: Tensor  # xyxy, which ends before it starts if the mask is empty
+    had_pixels: Tensor  # whether the mask went in with any
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,9 @@ class Target:
     blends: ClassVar[bool] = False  # whether it is interpolated, rather than sampled nearest
     fades: ClassVar[bool] = False  # whether the mean of two images' arrays makes sense
     holds_classes: ClassVar[bool] = False  # whether it says what an image or a pixel shows
+    has_layers: ClassVar[bool] = False  # whether an image that is laid over it adds channels
+    is_internal: ClassVar[bool] = False  # whether no caller ever sees its arrays
+    is_compact: ClassVar[bool] = False  # whether unpacking expands it, which cannot be compiled
     starts_blank: ClassVar[bool] = False  # whether a layer adds it, as zeros, if it is absent
     per_image: ClassVar[bool] = False  # whether it is one vector for a whole image or clip
     per_object: ClassVar[bool] = False  # whether it has a slot for each object
@@ -102,12 +109,22 @@ class Target:
     def pack(self, flat: Arrays, layout: Layout, lead: Lead, size: Sides) -> Arrays:
         return {self.key: layout.as_rows(flat[self.key], lead)}
 
-    def kept(self, arrays: Mapping[str, Tensor], settings: Settings) -> Tensor:
-        """For the target that `owns_slots`, whether each slot still holds an object."""
+    def settled(
+        self, arrays: Arrays, masks: Callable[[], Extents] | None, settings: Settings
+    ) -> Arrays:
+        """Its packed arrays in their final form. `masks` finds the objects' masks, if any."""
+        return {}
+
+    def slots(self, arrays: Mapping[str, Tensor], settings: Settings) -> Slots:
+        """For a target that `owns_slots`."""
         raise NotImplementedError
 
+    def result_name(self, name: str) -> str | None:
+        """The name under which a packed array comes out, if it does."""
+        return None if self.is_internal else name
+
     def unpack(
-        self, arrays: Arrays, layout: Layout, lead: Lead, size: Sides, kept: Tensor | None
+        self, arrays: Arrays, layout: Layout, lead: Lead, size: Sides, slots: Slots | None
     ) -> Arrays:
         array = ops.cast(arrays[self.key], self.dtype(self.key, layout))
         return {self.key: layout.from_rows(array, lead)}
@@ -132,8 +149,17 @@ class Target:
     def moved(self, arrays: Arrays, motion: Motion, settings: Settings) -> Arrays:
         return {}
 
-    def placed(self, arrays: Arrays, tile: Tile) -> Arrays:
-        return {}
+    def as_part(self, array: Tensor, number: int, parts: int) -> Tensor:
+        """One of its arrays, ready to be joined with those of other images as part `number`."""
+        return array
+
+    def joined(self, array: Tensor, parts: int) -> Tensor:
+        """One of its arrays, from those of several parts side by side along the second axis."""
+        return array
+
+    def marks(self, arrays: Arrays, ignored: tuple[float, ...]) -> Tensor:
+        """For a mask, whether each of the (images, height, width) pixels is foreground."""
+        raise NotImplementedError
 
     def may_paste(self, arrays: Arrays, settings: Settings) -> Tensor | None:
         """Whether each object may be pasted onto another image. None rules out none."""

@@ -1,19 +1,21 @@
 """Upright boxes with their labels. Packed, they are xyxy in pixels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from keras_augment import arguments
 from keras_augment.backend import Arrays, Tensor, is_tensorflow_graph, ops, readable
-from keras_augment.targets.base import Cover, Motion, Target, Tile, forward, ones_where
+from keras_augment.targets.base import Extents, Motion, Slots, forward
 from keras_augment.targets.layout import Layout, Lead, Settings, Shape, Sides, may_match
+from keras_augment.targets.slots import WHOLE, SlotOwner, signed_area, upright_box
 from keras_augment.targets.value_range import ON_HOST, ValueRange, reading_library
 
 BOXES = "bounding_boxes/boxes"  # (images, boxes, 4)
-BOX_LABELS = "bounding_boxes/labels"  # -1 marks an unused slot
-BOX_VISIBILITY = "bounding_boxes/visibility"  # while packed, the share of each that is in view
+BOX_LABELS = "bounding_boxes/labels"
+# While they are packed, the boxes also have these.
+BOX_VISIBILITY = "bounding_boxes/visibility"
+_OUTLINES = "bounding_boxes/outlines"  # (images, boxes, points, 2), which turn and are never cut
 
 _ORDERS = ("xyxy", "xywh", "yxyx", "center_xywh")
 BOX_FORMATS = tuple(prefix + order for prefix in ("", "rel_") for order in _ORDERS)
@@ -21,42 +23,15 @@ _POINTS_PER_EDGE = 16  # of a box's outline, where a map can bend it
 _MOST_RELATIVE = 2.0  # a box may reach past the image, but not by as much again
 
 
-class Boxes(Target):
-    """The boxes say which object slots are in use, for all the targets that are per object."""
+class Boxes(SlotOwner):
+    """Upright boxes. Each carries its first outline along, so that turns do not add up."""
 
-    per_object = has_coordinates = owns_slots = True
-    pads_with_zero = False
     own_rank = 2
+    _field, _shape = "boxes", (4,)
 
     @property
     def names(self) -> tuple[str, ...]:
-        return BOXES, BOX_LABELS, BOX_VISIBILITY
-
-    def flattened(self, value: Any) -> Arrays:
-        if not isinstance(value, Mapping) or not {"boxes", "labels"} <= set(value):
-            raise ValueError(
-                "'bounding_boxes' must be a dict with the keys 'boxes' and 'labels'. Received: "
-                f"{arguments.describe(list(value) if isinstance(value, Mapping) else value)}"
-            )
-        return {BOXES: value["boxes"], BOX_LABELS: value["labels"]}
-
-    def nested(self, flat: Mapping[str, Tensor], given: Any) -> Any:
-        further = sorted(set(given or ()) - {"boxes", "labels"})
-        if further and np.shape(given["labels"])[-1] not in (None, flat[BOX_LABELS].shape[-1]):
-            raise ValueError(
-                f"Mixing adds box slots, which {further} would not follow. Leave those out."
-            )
-        return {**(given or {}), "boxes": flat[BOXES], "labels": flat[BOX_LABELS]}
-
-    def check(self, layout: Layout) -> None:
-        shapes, lead = layout.signature.shapes, layout.leading
-        boxes, labels = shapes[BOXES], shapes[BOX_LABELS]
-        if not (may_match(boxes, (*lead, None, 4)) and may_match(labels, boxes[:-1])):
-            raise ValueError(
-                f"For images of shape {shapes['images']}, boxes must be {(*lead, 'B', 4)} and "
-                f"their labels {(*lead, 'B')}, padded with label -1. "
-                f"Received {boxes} and {labels}."
-            )
+        return BOXES, BOX_LABELS, BOX_VISIBILITY, _OUTLINES
 
     def check_values(
         self, flat: Arrays, settings: Settings, size: Shape, value_range: ValueRange | None
@@ -66,71 +41,76 @@ class Boxes(Target):
             _check_format(boxes, labels, settings.box_format, size)
 
     def pack(self, flat: Arrays, layout: Layout, lead: Lead, size: Sides) -> Arrays:
-        boxes, labels = (layout.as_rows(flat[name], lead) for name in (BOXES, BOX_LABELS))
-        return {
-            BOXES: _to_xyxy(boxes, layout.given.box_format, size),
-            BOX_LABELS: labels,
-            BOX_VISIBILITY: ops.cast(ops.cast(labels, "float32") >= 0, "float32"),
-        }
+        boxes = _to_xyxy(layout.as_rows(flat[BOXES], lead), layout.given.box_format, size)
+        arrays = {BOXES: boxes, _OUTLINES: outline_of(boxes, layout.given)}
+        return arrays | self._packed_labels(flat, layout, lead)
 
-    def kept(self, arrays: Mapping[str, Tensor], settings: Settings) -> Tensor:
-        return settings.keeps_box(arrays[BOX_VISIBILITY])
+    def bounds(self, arrays: Mapping[str, Tensor]) -> Tensor:
+        return arrays[BOXES]
 
-    def unpack(
-        self, arrays: Arrays, layout: Layout, lead: Lead, size: Sides, kept: Tensor
-    ) -> Arrays:
-        boxes = _from_xyxy(arrays[BOXES], layout.wanted.box_format, size)
-        labels = ops.cast(arrays[BOX_LABELS], self.dtype(BOX_LABELS, layout))
-        return {
-            BOXES: layout.from_rows(ops.where(kept[..., None], boxes, 0.0), lead),
-            BOX_LABELS: layout.from_rows(ops.where(kept, labels, ops.zeros_like(labels) - 1), lead),
-        }
-
-    def dtype(self, name: str, layout: Layout) -> str:
-        given = "float32" if name == BOXES else layout.signature.dtypes[name]
-        return "int32" if given.startswith(("uint", "bool")) else given  # which must hold -1
+    def _shorter_side(self, arrays: Mapping[str, Tensor]) -> Tensor:
+        return ops.min(arrays[BOXES][..., 2:] - arrays[BOXES][..., :2], axis=2)
 
     def moved(self, arrays: Arrays, motion: Motion, settings: Settings) -> Arrays:
-        along = np.linspace(0, 1, 1 if motion.linear else _POINTS_PER_EDGE, endpoint=False)
-        across = np.concatenate([along, np.ones_like(along), 1 - along, np.zeros_like(along)])
-        u, v = ops.constant(across), ops.constant(np.roll(across, len(along)))
-        left, top, right, bottom = (arrays[BOXES][..., i : i + 1] for i in range(4))
-        x, y = forward(left * (1 - u) + right * u, top * (1 - v) + bottom * v, motion)
-        sides = [ops.min(x, axis=2), ops.min(y, axis=2), ops.max(x, axis=2), ops.max(y, axis=2)]
-        boxes, share = _clipped(ops.stack(sides, axis=-1), motion.target)
-        return {BOXES: boxes, BOX_VISIBILITY: arrays[BOX_VISIBILITY] * share}
+        """The object lies within its outline and within the box that cuts have left of it."""
+        boxes, outlines = arrays[BOXES], arrays[_OUTLINES]
+        if not motion.linear:  # such a map need make no sense outside the image
+            outlines = ops.clip(outlines, boxes[:, :, None, :2], boxes[:, :, None, 2:])
+        count = int(outlines.shape[2])
+        x, y = traced(ops.concatenate([outlines, outline_of(boxes, settings)], axis=2), motion)
+        whole, left = (upright_box(x[..., at], y[..., at]) for at in np.s_[:count, count:])
+        starts, ends = (ops.concatenate([left[..., at]] * 2, axis=2) for at in np.s_[:2, 2:])
+        boxes, share = clipped(ops.clip(whole, starts, ends), motion.target)
+        return {
+            BOXES: boxes,
+            BOX_VISIBILITY: arrays[BOX_VISIBILITY] * share,
+            _OUTLINES: ops.stack([x[..., :count], y[..., :count]], axis=-1),
+        }
 
-    def placed(self, arrays: Arrays, tile: Tile) -> Arrays:
-        boxes = arrays[BOXES] * tile.scale - ops.concatenate(tile.cut * 2, axis=2)
-        boxes, share = _clipped(boxes, tile.size)
-        boxes = boxes + ops.concatenate(tile.corner * 2, axis=2)
-        return {BOXES: boxes, BOX_VISIBILITY: arrays[BOX_VISIBILITY] * share}
+    def settled(
+        self, arrays: Arrays, masks: Callable[[], Extents] | None, settings: Settings
+    ) -> Arrays:
+        """A box that was cut or turned may no longer fit its object, but the object's mask does."""
+        if masks is None or settings.boxes_from_masks is False:
+            return {}
+        boxes, visibility, outlines = (arrays[n] for n in (BOXES, BOX_VISIBILITY, _OUTLINES))
+        extents, is_taken = masks()
+        if not settings.boxes_from_masks:
+            area = (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+            is_turned = ops.abs(signed_area(outlines[..., 0], outlines[..., 1])) < WHOLE * area
+            is_taken = is_taken & (is_turned | (visibility < WHOLE))
+        is_gone = is_taken & (extents[..., 2] <= extents[..., 0])
+        return {
+            BOXES: ops.where(is_taken[..., None], extents, boxes),
+            BOX_VISIBILITY: ops.where(is_gone, 0.0, visibility),
+        }
 
-    def may_paste(self, arrays: Arrays, settings: Settings) -> Tensor:
-        return self.kept(arrays, settings)
-
-    def uncovered(self, arrays: Arrays, cover: Cover) -> Arrays:
-        """A box whose object is partly covered shrinks to what is left of that."""
-        columns, rows = (ops.barrier(ops.sum(ones_where(cover.left), axis=a)) for a in (2, 3))
-        before, after = ops.sum(ones_where(cover.masks), axis=(2, 3)), ops.sum(rows, axis=2)
-        is_touched, (height, width) = after < before, cover.size
-        x, y = (ops.arange(ops.shape(counts)[2], "float32") for counts in (columns, rows))
-        axes = (columns, x, width), (rows, y, height)
-        starts = [ops.min(ops.where(counts > 0, at, side), axis=2) for counts, at, side in axes]
-        ends = [ops.max(ops.where(counts > 0, at + 1, 0.0), axis=2) for counts, at, _ in axes]
-        boxes = ops.where(is_touched[..., None], ops.stack(starts + ends, axis=-1), arrays[BOXES])
-        share = ops.where(is_touched, after / ops.maximum(before, 1.0), 1.0)
-        return {BOXES: boxes, BOX_VISIBILITY: arrays[BOX_VISIBILITY] * share}
+    def unpack(
+        self, arrays: Arrays, layout: Layout, lead: Lead, size: Sides, slots: Slots | None
+    ) -> Arrays:
+        boxes = _from_xyxy(arrays[BOXES], layout.wanted.box_format, size)
+        return self._unpacked(boxes, arrays, layout, lead)
 
     def scaled(self, name: str, array: np.ndarray, across: float, down: float) -> np.ndarray:
         return array * np.array([across, down] * 2) if name == BOXES else array
 
-    def for_preview(self, array: np.ndarray) -> np.ndarray:
-        return array.astype("int32") if array.dtype.kind in "ub" else array  # to be padded with -1
-
     def shown(self, arrays: Arrays, kept: Any) -> dict[str, Any]:
         labels = map(int, arrays[BOX_LABELS][kept])
         return {"boxes": list(zip(arrays[BOXES][kept], labels, strict=True))}
+
+
+def outline_of(boxes: Tensor, settings: Settings) -> Tensor:
+    """Points round each xyxy box, as (images, boxes, points, 2)."""
+    along = np.linspace(0, 1, _POINTS_PER_EDGE if settings.bends else 1, endpoint=False)
+    across = np.concatenate([along, np.ones_like(along), 1 - along, np.zeros_like(along)])
+    shares = np.stack([across, np.roll(across, len(along))], axis=-1)
+    starts, ends = boxes[:, :, None, :2], boxes[:, :, None, 2:]
+    return starts * ops.constant(1 - shares) + ends * ops.constant(shares)
+
+
+def traced(outlines: Tensor, motion: Motion) -> tuple[Tensor, Tensor]:
+    """The x and y of such points, once they have moved."""
+    return forward(outlines[..., 0], outlines[..., 1], motion)
 
 
 def _to_xyxy(boxes: Tensor, box_format: str, size: Sides) -> Tensor:
@@ -161,7 +141,7 @@ def _from_xyxy(boxes: Tensor, box_format: str, size: Sides) -> Tensor:
     return ops.stack([a, b, c, d], axis=-1)
 
 
-def _clipped(boxes: Tensor, size: Sides) -> tuple[Tensor, Tensor]:
+def clipped(boxes: Tensor, size: Sides) -> tuple[Tensor, Tensor]:
     """The boxes cut to the image, and the share of each that is left."""
     given, limits = [boxes[..., i : i + 1] for i in range(4)], size[::-1] * 2
     sides = [ops.clip(side, 0.0, limit) for side, limit in zip(given, limits, strict=True)]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from keras_augment.backend import Arrays, Tensor, ops
-from keras_augment.targets.base import Cover, Motion, Target, Tile, forward
+from keras_augment.targets.base import Cover, Motion, Slots, Target, forward
 from keras_augment.targets.layout import Layout, Lead, Settings, Shape, Sides, may_match
 
 KEYPOINTS = "keypoints"
@@ -61,11 +61,14 @@ class Keypoints(Target):
         return {self.key: points[:, None] if len(layout.own(self.key)) == 2 else points}
 
     def unpack(
-        self, arrays: Arrays, layout: Layout, lead: Lead, size: Sides, kept: Tensor
+        self, arrays: Arrays, layout: Layout, lead: Lead, size: Sides, slots: Slots | None
     ) -> Arrays:
+        points = arrays[self.key]
+        if slots is not None and points.shape[-1] == 3:
+            points = _hidden(points, slots.dropped)
         is_one_object = len(layout.own(self.key)) == 2 and layout.box_multiple == 1
-        points = arrays[self.key][:, 0] if is_one_object else arrays[self.key]
-        return super().unpack({self.key: points}, layout, lead, size, kept)
+        points = points[:, 0] if is_one_object else points
+        return super().unpack({self.key: points}, layout, lead, size, slots)
 
     def dtype(self, name: str, layout: Layout) -> str:
         return "float32"
@@ -90,11 +93,6 @@ class Keypoints(Target):
         swapped = ops.transpose(swapped, (1, 2, 0, 3))
         return {self.key: ops.where(motion.mirrors()[..., None], swapped, moved)}
 
-    def placed(self, arrays: Arrays, tile: Tile) -> Arrays:
-        x, y = (arrays[self.key][..., axis] * tile.scale - tile.cut[axis] for axis in (0, 1))
-        visibility = arrays[self.key][..., 2] * _in_view(x, y, tile.size)
-        return {self.key: ops.stack([x + tile.corner[0], y + tile.corner[1], visibility], axis=-1)}
-
     def uncovered(self, arrays: Arrays, cover: Cover) -> Arrays:
         x, y, visibility = (arrays[self.key][..., column] for column in range(3))
         on_image = _in_view(x, y, cover.size)
@@ -117,8 +115,23 @@ class Keypoints(Target):
         return np.insert(array, 2, 1, axis=-1) if array.shape[-1] == 2 else array
 
     def shown(self, arrays: Arrays, kept: Any) -> dict[str, Any]:
-        points = arrays[self.key].reshape(-1, 3)
+        points = arrays[self.key]
+        points = points[kept] if kept is not None and len(kept) == len(points) > 1 else points
+        points = points.reshape(-1, 3)
         return {"keypoints": points[points[:, 2] > 0, :2]}
+
+
+def _hidden(points: Tensor, is_dropped: Tensor) -> Tensor:
+    """Makes the points of dropped objects invisible, if there is an object for each slot."""
+    objects, (count, slots) = ops.shape(points)[1], ops.shape(is_dropped)
+    stays = 1 - ops.cast(is_dropped, "float32")
+    if not (isinstance(objects, int) and isinstance(slots, int)):  # then only the run can tell
+        stays = ops.concatenate([stays, ops.broadcast_to(ops.constant(1.0), (count, 1))], axis=1)
+        places = ops.where(objects == slots, ops.arange(objects), slots)
+        stays = ops.take_each(stays, ops.broadcast_to(places, (count, objects)), 1)
+    elif objects != slots:
+        return points
+    return ops.concatenate([points[..., :2], points[..., 2:] * stays[..., None, None]], axis=-1)
 
 
 def _in_view(x: Tensor, y: Tensor, size: Sides) -> Tensor:

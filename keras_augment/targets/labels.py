@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from keras_augment.backend import Arrays, Tensor, is_on_host, library_for, ops
-from keras_augment.targets.base import Target
+from keras_augment.targets.base import Slots, Target
 from keras_augment.targets.layout import Layout, Lead, Shape, Sides, repeat_rows
 
 
@@ -71,7 +71,7 @@ class Labels(Target):
         return {self.key: repeat_rows(labels, frames)}
 
     def unpack(
-        self, arrays: Arrays, layout: Layout, lead: Lead, size: Sides, kept: Tensor
+        self, arrays: Arrays, layout: Layout, lead: Lead, size: Sides, slots: Slots | None
     ) -> Arrays:
         return {self.key: layout.per_input(ops.cast(arrays[self.key], "float32"), lead)}
 

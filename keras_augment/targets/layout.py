@@ -27,6 +27,9 @@ class Settings:
     output_format: str | None = None  # None for that of the input
     box_format: str = "xyxy"
     min_box_visibility: float = 0.0
+    min_box_size: float = 0.0
+    boxes_from_masks: bool | None = None  # None takes only those that are cut or turned
+    bends: bool = False  # whether a layer's map is not affine
     keypoint_pairs: tuple[tuple[int, int], ...] = ()
     targets: tuple[tuple[str, str], ...] = ()  # the further keys that move, with their kinds
     unchanged: tuple[str, ...] = ()  # the further keys that are declared to stay as they are
@@ -43,6 +46,14 @@ class Settings:
     def for_output(self) -> "Settings":
         """The same, in the layout that comes out."""
         return replace(self, data_format=self.output_format or self.data_format)
+
+    def for_inference(self) -> "Settings":
+        """The same, less the rules that would spoil true boxes for an evaluation."""
+        return replace(self, min_box_size=0.0, boxes_from_masks=self.boxes_from_masks and None)
+
+    def for_predictions(self) -> "Settings":
+        """The same, for a model's output, whose boxes and masks are each a guess of their own."""
+        return replace(self.for_output().for_inference(), boxes_from_masks=False)
 
     def keeps_box(self, visibility: Tensor) -> Tensor:
         return (visibility > 0) & (visibility >= self.min_box_visibility - 1e-6)
@@ -143,6 +154,14 @@ def repeat_rows(array: Tensor, times: Tensor) -> Tensor:
     return ops.reshape(
         ops.broadcast_to(array[:, None], (count, times, *rest)), (count * times, *rest)
     )
+
+
+def of_first_frames(rows: Tensor, frames: Tensor) -> Tensor:
+    """Gives every frame the row of its clip's first one, so that a clip is cropped as a whole."""
+    if isinstance(frames, int) and frames == 1:
+        return rows
+    count, *rest = ops.shape(rows)
+    return repeat_rows(ops.reshape(rows, (count // frames, frames, *rest))[:, 0], frames)
 
 
 def shape_of(value: Any) -> Shape:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from keras_augment.backend import Arrays, Tensor, ops
-from keras_augment.targets.base import Target
+from keras_augment.targets.base import Slots, Target
 from keras_augment.targets.layout import (
     Layout,
     Lead,
@@ -14,7 +14,13 @@ from keras_augment.targets.layout import (
     may_match,
     show_shape,
 )
-from keras_augment.targets.value_range import ValueRange, check_range, range_of_dtype, saturate
+from keras_augment.targets.value_range import (
+    ValueRange,
+    check_range,
+    holds_exactly,
+    range_of_dtype,
+    saturate,
+)
 
 Fill = tuple[float, ...]
 
@@ -47,7 +53,7 @@ class Plane(Target):
         return {self.key: array}
 
     def unpack(
-        self, arrays: Arrays, layout: Layout, lead: Lead, size: Sides, kept: Tensor
+        self, arrays: Arrays, layout: Layout, lead: Lead, size: Sides, slots: Slots | None
     ) -> Arrays:
         convert = saturate if self.is_picture else ops.cast
         array = convert(arrays[self.key], self.dtype(self.key, layout))
@@ -95,6 +101,21 @@ class Mask(Plane):
 
     def fill(self, color: Fill, mask_value: float | None, settings: Settings) -> Fill:
         return (mask_value or 0.0,)
+
+    def marks(self, arrays: Arrays, ignored: tuple[float, ...]) -> Tensor:
+        """Channels that mark every pixel are one-hot, so the first is then the background."""
+        mask = arrays[self.key]
+        is_plain = ops.dtype(mask) in ("uint8", "int32", "float32")
+        mask = mask if is_plain else ops.cast(mask, "float32")
+        marks = mask > 0
+        for value in ignored:
+            if value > 0 and holds_exactly(ops.dtype(mask), value):
+                marks = marks & ~(mask == ops.constant(value, ops.dtype(mask)))
+        if mask.shape[-1] == 1:
+            return marks[..., 0]
+        counts = ops.sum(ops.cast(marks, "int32"), axis=3)
+        is_one_hot = ops.min(counts, axis=(1, 2), keepdims=True) > 0
+        return counts - ops.cast(marks[..., 0] & is_one_hot, "int32") > 0
 
     def as_prediction(self, signature: Signature, channels_first: bool) -> Target:
         """Floats in several channels are a score for each class, which may be interpolated."""

@@ -3,19 +3,28 @@
 A new kind of target needs its class, and a line in `_BUILT_IN`.
 """
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from keras_augment.backend import Arrays, Tensor
-from keras_augment.targets.base import Target
+from keras_augment.targets.base import Slots, Target
 from keras_augment.targets.boxes import Boxes
 from keras_augment.targets.keypoints import KEYPOINTS, Keypoints
 from keras_augment.targets.labels import Labels
 from keras_augment.targets.layout import Settings
-from keras_augment.targets.objects import INSTANCE_MASKS, CrowdFlag, Flag, InstanceMasks
+from keras_augment.targets.objects import (
+    INSTANCE_MASKS,
+    CrowdFlag,
+    Flag,
+    InstanceMasks,
+    ObjectMasks,
+)
+from keras_augment.targets.oriented import OrientedBoxes
 from keras_augment.targets.planes import ClassMask, Holes, Image, Map, Mask
+from keras_augment.targets.regions import MEMBERS, REGION_MAP, Members, RegionMap
 
 Kinds = Mapping[str, Target]  # by the names of flat arrays
 
@@ -25,15 +34,20 @@ _BUILT_IN = (
     IMAGES,
     LABELS,
     Boxes("bounding_boxes"),
+    OrientedBoxes("oriented_boxes"),
     Keypoints(KEYPOINTS),
     ClassMask(CLASS_MASKS),
     HOLES,
     InstanceMasks(INSTANCE_MASKS),
+    RegionMap(REGION_MAP),
+    Members(MEMBERS),
     CrowdFlag("iscrowd"),
     Flag("difficult"),
 )
 DECLARABLE = {"image": Image, "mask": Mask, "map": Map}  # in a pipeline's `targets`
-KNOWN_KEYS = tuple(target.key for target in _BUILT_IN if not isinstance(target, Flag))
+KNOWN_KEYS = tuple(
+    target.key for target in _BUILT_IN if not (isinstance(target, Flag) or target.is_internal)
+)
 # Masks of ids in the images' own layout go by the name "instance_masks" too, so it may be declared.
 RESERVED_KEYS = tuple(key for key in KNOWN_KEYS if key != INSTANCE_MASKS)
 
@@ -49,7 +63,7 @@ def handled(settings: Settings, *, moves: bool, mixes: bool) -> Kinds:
     """The targets that go through a pipeline. All other keys go round it."""
 
     def is_handled(target: Target) -> bool:
-        if target.is_plane or target.has_coordinates:
+        if target.is_plane or target.has_coordinates or target.is_internal:
             return True
         return mixes or (moves and target.is_resampled)
 
@@ -74,7 +88,7 @@ def flatten(inputs: Any, kinds: Kinds) -> Arrays:
 
 
 def flatten_all(inputs: Mapping[str, Any]) -> Arrays:
-    nested = (target for target in _BUILT_IN if len(target.names) > 1)
+    nested = (target for target in _BUILT_IN if target.owns_slots)
     return flatten(inputs, by_name([*map(Target, inputs), *nested]))
 
 
@@ -101,10 +115,22 @@ def by_key(views: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return joined | joined["images"]
 
 
-def kept_objects(arrays: Mapping[str, Tensor], kinds: Kinds, settings: Settings) -> Tensor | None:
-    """Whether each slot of these packed arrays holds an object, or None if no target says."""
-    owners = [target for target in among(arrays, kinds) if target.owns_slots]
-    return owners[0].kept(arrays, settings) if owners else None
+def object_masks(targets: Iterable[Target]) -> ObjectMasks | None:
+    return next((target for target in targets if isinstance(target, ObjectMasks)), None)
+
+
+def settled(arrays: Arrays, kinds: Kinds, settings: Settings) -> tuple[Arrays, Slots | None]:
+    """Packed arrays in their final form, and what became of each slot if any target says.
+
+    Upright boxes speak for the slots if there are any, and otherwise oriented ones do.
+    """
+    targets = among(arrays, kinds)
+    masks = object_masks(targets)
+    extents = functools.partial(masks.extents, arrays) if masks else None
+    for target in targets:
+        arrays = arrays | target.settled(arrays, extents, settings)
+    owners = [target for target in _BUILT_IN if target.owns_slots and target in targets]
+    return arrays, owners[0].slots(arrays, settings) if owners else None
 
 
 def count_slots(record: Mapping[str, Any]) -> int | None:

@@ -37,7 +37,8 @@ def as_rgb(scene: Scene) -> np.ndarray:
 def caption(scene: Scene, name_of: Callable[[int], str], class_count: int) -> str:
     """The label's name, or failing a label, the named classes in the mask."""
     if scene.label is None:
-        is_told = len(scene.boxes) or scene.instances is not None  # boxes bear their own names
+        # Boxes bear their own names.
+        is_told = scene.boxes or scene.oriented_boxes or scene.instances is not None
         present = () if is_told or scene.mask is None else np.unique(_classes(scene.mask)).tolist()
         return ", ".join(name_of(n) for n in present if 0 < n < class_count)
     label = np.ravel(scene.label)
@@ -83,12 +84,23 @@ def paint(scene: Scene, side: int, lettering: Lettering) -> Image.Image:
     how = Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.LANCZOS
     tile = Image.fromarray(pixels).resize(size, how)
     pen, font = ImageDraw.Draw(tile), lettering.font(11)
-    for box, label in scene.boxes:
-        left, top, right, bottom = (box * scale).tolist()
-        color, name = class_color(label), lettering.legible_name(label)
-        pen.rectangle((left, top, max(right - 1, left), max(bottom - 1, top)), None, color, 2)
-        pen.rectangle((left, top, left + pen.textlength(name, font) + 4, top + 13), color)
+
+    def write_name(label: int, left: float, top: float) -> None:
+        name = lettering.legible_name(label)
+        pen.rectangle(
+            (left, top, left + pen.textlength(name, font) + 4, top + 13), class_color(label)
+        )
         pen.text((left + 2, top), name, _INK, font)
+
+    for corners, label in scene.oriented_boxes:
+        pen.polygon((corners * scale).ravel().tolist(), None, class_color(label), 2)
+        write_name(label, *(corners[corners[:, 1].argmin()] * scale).clip(0).tolist())
+    # A source's upright boxes would only repeat its oriented ones.
+    for box, label in () if scene.oriented_boxes else scene.boxes:
+        left, top, right, bottom = (box * scale).tolist()
+        ends = max(right - 1, left), max(bottom - 1, top)
+        pen.rectangle((left, top, *ends), None, class_color(label), 2)
+        write_name(label, left, top)
     for x, y in () if scene.keypoints is None else scene.keypoints * scale:
         pen.circle((x, y), 3, class_color(1), _PAPER)
     return tile

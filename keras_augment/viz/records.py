@@ -116,6 +116,8 @@ def _as_dict(batch: Any) -> Record:
                 targets = {"labels": array} if array.ndim <= 2 else {}
         elif "boxes" in targets:
             targets = {"bounding_boxes": targets}
+        elif "corners" in targets:
+            targets = {"oriented_boxes": targets}
         return {**inputs, **targets}
     if isinstance(batch, Mapping) and "images" in batch:
         return dict(batch)

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from keras_augment import arguments
-from keras_augment.backend import ops
+from keras_augment.backend import Tensor, ops
 from keras_augment.engine.base.layer import Augmentation
 from keras_augment.engine.base.pipeline import Pipeline
 from keras_augment.engine.feeding import MIXED_SIZES
@@ -25,8 +25,8 @@ from keras_augment.targets.table import (
     count_slots,
     flatten,
     flatten_all,
-    kept_objects,
     padded,
+    settled,
 )
 from keras_augment.targets.value_range import ValueRange
 from keras_augment.viz.records import Record
@@ -42,6 +42,7 @@ class Scene:
     label: np.ndarray | None = None
     mask: np.ndarray | None = None
     boxes: Sequence[tuple[np.ndarray, int]] = ()  # pixel xyxy, and the label
+    oriented_boxes: Sequence[tuple[np.ndarray, int]] = ()  # the corners, and the label
     keypoints: np.ndarray | None = None  # the visible ones
     instances: np.ndarray | None = None  # the masks of the boxes that are kept
 
@@ -146,11 +147,13 @@ class Director:
         raise refusals[0]
 
     def _scene(self, batch: Batch, row: int, given_label: Any) -> Scene:
-        arrays: dict[str, Any] = {
-            name: keras.ops.convert_to_numpy(array[row])
-            for name, array in batch.resolved().arrays.items()
-        }
-        kept, shown = kept_objects(arrays, batch.spec.kinds, batch.settings), {"label": given_label}
+        def of_row(array: Tensor) -> Any:
+            return keras.ops.convert_to_numpy(array[row])
+
+        batch, shown = batch.resolved(), {"label": given_label}
+        final, slots = settled(dict(batch.arrays), batch.spec.kinds, batch.settings)
+        arrays = {name: of_row(array) for name, array in final.items()}
         for target in batch.targets:
-            shown |= target.shown(arrays, kept)
+            own = target.slots(final, batch.settings) if target.owns_slots else slots
+            shown |= target.shown(arrays, own and of_row(own.kept))
         return Scene(arrays["images"], batch.spec.value_range, **shown)

@@ -12,9 +12,9 @@ import zlib
 
 import numpy as np
 
-CODES = """SKIP MOVE RESAMPLE FORK JOIN LINEAR SATURATE TURN_HUE COLORFULNESS GRAY SHUFFLE POSTERIZE
-SOLARIZE LIFT GAMMA NOISE ERASE STROKES MIX CONTRAST GRAY_CONTRAST STANDARDIZE STRETCH EQUALIZE
-CLAHE JPEG SHARPEN BLUR STREAK MEDIAN SOBEL""".split()  # noqa: SIM905
+CODES = """SKIP MOVE RESAMPLE FORK JOIN TAKE CANVAS PLACE SHOW LINEAR SATURATE TURN_HUE COLORFULNESS
+GRAY SHUFFLE POSTERIZE SOLARIZE LIFT GAMMA NOISE ERASE STROKES MIX CONTRAST GRAY_CONTRAST
+STANDARDIZE STRETCH EQUALIZE CLAHE JPEG SHARPEN BLUR STREAK MEDIAN SOBEL""".split()  # noqa: SIM905
 COLORS = CODES[CODES.index("LINEAR") :]
 WILD = [np.nan, np.inf, -np.inf, 1e30, -1e30, 2.0**31, -(2.0**31), 1e6, -1e6, 1e-40, 0, -1, 0.5]
 SIDES = [1, 1, 2, 3, 5, 16, 17, 63, 64, 65, 130]
@@ -22,7 +22,8 @@ DTYPES = ["uint8", "uint16", "int16", "float32", "int32", "int64"]
 
 kernel, rng = ctypes.CDLL(sys.argv[1]), random.Random(0)
 used, finished = set(), set()  # the instructions of one script, and of all that ran to their end
-kernel.ka_run.restype = kernel.ka_work_out.restype = ctypes.c_char_p
+for name in ("run", "work_out", "find_regions", "measure_objects", "paint_objects"):
+    getattr(kernel, f"ka_{name}").restype = ctypes.c_char_p
 
 
 class Image(ctypes.Structure):
@@ -35,7 +36,16 @@ class Job(ctypes.Structure):
         *((name, ctypes.c_int64) for name in ("length", "stride", "count")),
         *((name, Image) for name in ("source", "target")),
         ("view", ctypes.c_int32 * 3),
+        ("stencil", ctypes.c_void_p),
     )
+
+
+class Outlines(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int64) for name in "abcdefgh")  # counts and addresses
+
+
+class Members(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("lists", "slots", "length"))
 
 
 def address(array):
@@ -101,6 +111,21 @@ def script(height, width, channels, is_mask):
         cells.extend([CODES.index(code), len(arguments), *arguments[:tame], *wild])
         used.add(code)
 
+    if rng.random() < 0.15:  # a collage, with all of its canvas filled so that the hash is steady
+        canvas = rng.choice([(height, width), (height + 9, 2 * width)])
+        layers = rng.choice([1, 1, 2])
+        add("CANVAS", [*canvas, channels * layers, rng.randrange(2), *numbers(1)], tame=3)
+        for _ in range(rng.randrange(4)):
+            add("TAKE", [rng.randrange(4)])
+            if rng.random() < 0.6:
+                shift = [1, 0, 0, 1, 0, 0, rng.randrange(3), rng.randrange(3)]
+                crop = [height, width, 0, 0, width - 1, height - 1, 0, 0, 1, 0, *shift]
+                add("MOVE", rng.choice([crop, move(height, width, channels, True)]), tame=9)
+                add("RESAMPLE", [0, max(height - 2, 1), max(width - 2, 1), 0, 0, 255], tame=3)
+            spot = [rng.choice([0, 0, 2]) for _ in range(2)]
+            add("PLACE", [*spot, channels * rng.randrange(layers), rng.random() < 0.3])
+        add("SHOW", [])
+        (height, width), channels = canvas, channels * layers
     for _ in range(rng.randrange(5)):
         code = "RESAMPLE" if is_mask or rng.random() < 0.35 else rng.choice([*COLORS, "FORK"])
         if code == "RESAMPLE":
@@ -142,6 +167,8 @@ def run_script(noise):
     target = np.zeros((count, *shape), dtype if is_mask else rng.choice(DTYPES[:4]))
     view = rng.choice([(0, 0, 1)] * 5 + [(3, 2, 2), (-(2**31), 2**31 - 1, 0)])
     job = Job(table.ctypes.data, len(cells), len(cells), count, image(source), image(target), view)
+    stencil = noise.integers(0, 2, source.shape[:3], "uint8")
+    job.stencil = rng.choice([stencil.ctypes.data] * 9 + [None])
     error = kernel.ka_run(ctypes.byref(job), ctypes.c_int64(0), ctypes.c_int64(count))
     finished.update(() if error or not count else used)
     # NaNs differ in their signs, and so in the integers that they round to.
@@ -166,11 +193,44 @@ def run_formula(noise):
     )
 
 
+def run_regions(noise):
+    """Returns the masks of polygons and run lengths, some of which are unsound."""
+    count, slots, (height, width) = rng.randrange(3), rng.randrange(5), size()
+    rows = [[] for _ in range(count)]
+    for row in rows * slots:
+        row.append(parts := rng.randrange(3))
+        for points in noise.integers(0, 7, parts).tolist():
+            row += [points, *noise.integers(-40, 5 * max(height, width) + 40, 2 * points).tolist()]
+    length = max(map(len, rows), default=0)
+    polygons = np.int32([row + [-1] * (length - len(row)) for row in rows])
+    if polygons.size and rng.random() < 0.2:
+        polygons.flat[rng.randrange(polygons.size)] = rng.choice([2**31 - 1, -(2**31), 99, 0])
+    lengths = np.int32([rng.choice([0] * 30 + [-1, 3, 20]) for _ in range(count * slots)])
+    text = noise.integers(rng.choice([48, 80]), 114, rng.choice([0, 3, 20]), "uint8")
+    sizes = np.int32([(height, width)] * count)
+    maps, members = np.empty((count, height, width, 1), "float32"), Members()
+    places = (array.ctypes.data for array in (sizes, lengths, text))
+    outlines = Outlines(count, slots, *places, len(text), polygons.ctypes.data, length)
+    if kernel.ka_find_regions(ctypes.byref(outlines), address(maps), ctypes.byref(members)):
+        return b""
+    if maps.size and rng.random() < 0.3:
+        maps.flat[rng.randrange(maps.size)] = rng.choice(WILD)
+    masks = np.empty((count, slots, height, width), "uint8")
+    measures = np.empty((count, slots, 5), "float32")
+    given = ctypes.byref(image(maps)), ctypes.c_int64(count), ctypes.byref(members)
+    assert not kernel.ka_measure_objects(*given, address(measures))
+    assert not kernel.ka_paint_objects(*given, address(masks))
+    kernel.ka_give_back(ctypes.c_void_p(members.lists))
+    assert (measures[..., 4] == masks.sum((2, 3))).all()
+    return masks
+
+
 counts = {"done": 0, "refused": 0, "formulas": 0, "hash": 0}
 for case in range(int(sys.argv[2])):
     error, result = run_script(np.random.default_rng(case))
     counts["refused" if error else "done"] += 1
     counts["hash"] = zlib.crc32(result, counts["hash"])
+    counts["hash"] = zlib.crc32(run_regions(np.random.default_rng(case)), counts["hash"])
     run_formula(np.random.default_rng(case))
     counts["formulas"] += 1
 print(json.dumps(counts | {"untried": sorted({*CODES[1:]} - finished)}))

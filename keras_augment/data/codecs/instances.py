@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from keras_augment.data.codecs import runs
+from keras_augment.data.codecs import regions, runs
 from keras_augment.data.codecs.held import Held
 from keras_augment.data.codecs.mask_classes import IGNORED_CLASS
 from keras_augment.data.core.fields import RUNS, Field, Images, Record, Shape
@@ -17,6 +17,7 @@ from keras_augment.data.core.index import Size
 from keras_augment.data.files.workers import outcomes
 from keras_augment.targets.boxes import BOX_LABELS, BOXES
 from keras_augment.targets.objects import INSTANCE_MASKS
+from keras_augment.targets.regions import MEMBERS, REGION_MAP
 from keras_augment.targets.table import CLASS_MASKS
 
 
@@ -25,7 +26,8 @@ def with_masks(fields: dict[str, Field], class_dtype: str, lacks_masks: bool) ->
     if RUNS not in fields:
         return fields
     classes = PaintedClasses(dtype=class_dtype, lacks_masks=lacks_masks)
-    return {CLASS_MASKS: classes, **fields, INSTANCE_MASKS: Instances()}
+    compact = {REGION_MAP: regions.RegionMap(), MEMBERS: regions.Members()}
+    return {CLASS_MASKS: classes, **fields, INSTANCE_MASKS: Instances(), **compact}
 
 
 def class_dtype_for(class_count: int | None) -> str:
@@ -81,7 +83,7 @@ class Instances(Images):
         return (None, *(size or (None, None)))
 
     def decode(self, record: Record) -> np.ndarray:
-        masks = np.zeros((len(_runs_of(record)), *record.size), self.dtype)
+        masks = np.zeros((len(regions.checked_runs(record)), *record.size), self.dtype)
         for mask, counts in zip(masks, record[RUNS], strict=True):
             mask.T.flat[runs.marked(counts, record.size)] = 1
         return masks
@@ -91,23 +93,19 @@ class Instances(Images):
 class PaintedClasses(Images):
     """Paints class masks: 0 for the background, and else the last object's label plus 1."""
 
-    lacks_masks: bool  # whether an object without run lengths has a box whose pixels have no class
+    lacks_masks: bool  # whether an object without pixels has a box whose pixels have no class
     shape: Shape = (None, None, 1)
     is_derived = True
 
     def decode(self, record: Record) -> np.ndarray:
-        mask, strings = np.zeros(record.size, self.dtype), _runs_of(record)
-        for counts, label in zip(strings, record[BOX_LABELS], strict=True):
-            mask.T.flat[runs.marked(counts, record.size)] = label + 1
+        mask, is_bare = np.zeros(record.size, self.dtype), []
+        for counts, label in zip(regions.checked_runs(record), record[BOX_LABELS], strict=True):
+            mask.T.flat[places := runs.marked(counts, record.size)] = label + 1
+            is_bare.append(not len(places))
         y, x = (np.arange(side) + 0.5 for side in record.size)
-        for left, top, right, bottom in record[BOXES][strings == b""] if self.lacks_masks else ():
+        for left, top, right, bottom in (
+            record[BOXES][np.array(is_bare, bool)] if self.lacks_masks else ()
+        ):
             inside = ((top <= y) & (y <= bottom))[:, None] & (left <= x) & (x <= right)
             mask[inside & (mask == 0)] = ignored_in(self.dtype)
         return mask[..., None]
-
-
-def _runs_of(record: Record) -> np.ndarray:
-    strings: np.ndarray = record[RUNS]
-    if len(strings) != len(record[BOX_LABELS]):
-        raise ValueError("its instance masks and its boxes differ in number.")
-    return strings

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from keras_augment.data.codecs.instances import PaintedClasses
+from keras_augment.data.codecs.mask_classes import IGNORED_CLASS
 from keras_augment.data.core.fields import ORIGINAL_SIZES, ImageSize
 from keras_augment.data.core.index import Size, StreamedIndex
 from keras_augment.data.core.reader import Reader
@@ -14,6 +16,7 @@ from keras_augment.data.reading import survey
 from keras_augment.data.reading.selection import Selection
 from keras_augment.engine.feeding import Described, Feeder
 from keras_augment.targets.labels import no_such_class
+from keras_augment.targets.table import CLASS_MASKS
 from keras_augment.targets.value_range import check_range
 
 _CHECKED_BYTES = 2**28  # of stored records, whose labels are read before a dataset starts
@@ -32,10 +35,21 @@ def inform(feeder: Feeder, reader: Reader, selection: Selection) -> None:
         found = survey.results(reader, lambda record: record["images"].ravel(), "Reading images")
         if sample := [pixels for _, pixels in itertools.islice(found, _SAMPLED_IMAGES)]:
             check_range(np.concatenate(sample), feeder.value_range)
+    if CLASS_MASKS in selection.kept and isinstance(reader.format[CLASS_MASKS], PaintedClasses):
+        _check_fill(feeder.mask_fills, reader.index.class_names() or [])
     arrays: dict[str, Any] = dict.fromkeys(selection.offered)
     arrays |= {key: reader.format[key] for key in selection.kept}
     arrays["images"] = Described((*(reader.index.sizes.common or (None, None)), None), "uint8")
     feeder.learn(facts_of(reader, counts=with_labels and program.mixes and not stated), arrays)
+
+
+def _check_fill(fills: set[float], names: list[str]) -> None:
+    """The usual class to ignore is a real one in a set that has so many."""
+    if IGNORED_CLASS in fills and len(names) >= IGNORED_CLASS:
+        raise ValueError(
+            f"The pipeline fills masks with {IGNORED_CLASS}, which in this source's is the class "
+            f"{names[IGNORED_CLASS - 1]!r}. Give it mask_fill_value=-1."
+        )
 
 
 def facts_of(reader: Reader, *, counts: bool) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from keras_augment.data.core.fields import NAMES, Field
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.reading import survey
 from keras_augment.targets.boxes import BOX_LABELS
+from keras_augment.targets.oriented import ORIENTED_LABELS
 
 NO_CLASS = -1
 
@@ -20,15 +21,16 @@ class Roster:
     ids: np.ndarray
     names: np.ndarray | None  # as bytes. None if the user's feature "names" holds other data
     classes: np.ndarray | None  # each record's rarest class. None if labels are not classes
+    boxes: np.ndarray | None = None  # how many each record has, if the records have any
 
     def __getitem__(self, rows: np.ndarray) -> "Roster":
-        names, classes = (None if a is None else a[rows] for a in (self.names, self.classes))
-        return Roster(self.ids[rows], names, classes)
+        columns = (None if a is None else a[rows] for a in (self.names, self.classes, self.boxes))
+        return Roster(self.ids[rows], *columns)
 
 
 def read(reader: Reader, *, skips: bool) -> Roster:
     format = reader.format
-    keys = [key for key in ("labels", BOX_LABELS) if key in format.usual]
+    keys = [key for key in ("labels", BOX_LABELS, ORIENTED_LABELS) if key in format.usual]
     # One label for the image goes first. Lists of labels usually just repeat the boxes' classes.
     keys.sort(key=lambda key: (len(format[key].shape), key))
     has_names = not (format[NAMES].shape or "float" in format[NAMES].dtype)
@@ -44,7 +46,9 @@ def read(reader: Reader, *, skips: bool) -> Roster:
     texts = [n if isinstance(n, bytes) else b"%d" % n for n in columns.get(NAMES, ())]
     classes = (_classes(columns[key], format[key]) for key in keys)
     first = next((each for each in classes if each is not None), None)
-    return Roster(np.array(ids), np.array(texts, object) if has_names else None, first)
+    counts = [list(map(len, columns[key])) for key in keys if key != "labels"]
+    boxes = np.max(counts, axis=0) if counts else None
+    return Roster(np.array(ids), np.array(texts, object) if has_names else None, first, boxes)
 
 
 def _classes(labels: list[Any], field: Field) -> np.ndarray | None:

@@ -8,13 +8,15 @@ from keras_augment.backend import Arrays
 from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS, Field
 from keras_augment.data.core.index import Size
 from keras_augment.data.core.reader import Reader
-from keras_augment.engine.feeding import ByView, Described, Stages
+from keras_augment.data.reading.slots import Slots
+from keras_augment.engine.feeding import ByView, Described, Feeder, Stages
+from keras_augment.targets.base import Target
 from keras_augment.targets.objects import INSTANCE_MASKS
+from keras_augment.targets.regions import MEMBERS, REGION_MAP
 from keras_augment.targets.table import BUILT_IN, among, by_key, pads_with_zero, unflatten
 
 Keys = str | Sequence[str] | None
 
-SLOT_COUNTS = [8 * 2**power for power in range(24)]  # for sets whose fullest image is not known
 UNBATCHABLE = (
     "The images have different sizes, so they cannot be batched. Pass a pipeline that ends at a "
     "fixed size: add a crop or resize, such as ka.Resize(224, 224), before any Snapshot and in "
@@ -22,17 +24,23 @@ UNBATCHABLE = (
 )
 
 
-def too_many_boxes(count: object, max_boxes: int) -> str:
-    return f"An image has {count} boxes, above max_boxes={max_boxes}. Raise that."
-
-
 class Selection:
     """Holds the keys that `x` and `y` ask for. It raises for whatever would fail in every batch."""
 
-    def __init__(self, reader: Reader, x: Keys, y: Keys, *, mixes: bool, whole: bool) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        x: Keys,
+        y: Keys,
+        feeder: Feeder | None,
+        max_boxes: int | None,
+        *,
+        whole: bool,
+    ) -> None:
         """With `whole`, `x` is a dict of the record's usual keys, and there is no `y`."""
         index, format = reader.index, reader.format
-        self.offered = [key for key in format.fields if key != RUNS]
+        mixes = bool(feeder and feeder.program.mixes)
+        self.offered = [key for key in format.fields if key not in (RUNS, REGION_MAP, MEMBERS)]
         if whole:
             x, y = list(dict.fromkeys(map(_outer_key, format.usual))), None
         if y == "auto":
@@ -46,14 +54,20 @@ class Selection:
             )
         for target in among(sorted(wanted), BUILT_IN) if mixes else ():
             wanted |= index.per_object & set(target.mixed_with)
-        per_object = wanted & index.per_object
         owners = [target for target in among(self.offered, BUILT_IN) if target.owns_slots]
-        wanted |= {target.key for target in owners if per_object}
-        # The flat arrays that have a row for each object. The first one counts the slots.
-        self.slotted = [n for t in owners if t.key in wanted for n in t.names] + sorted(per_object)
+        per_object = (wanted & index.per_object) - {target.key for target in owners}
+        if per_object and not any(target.key in wanted for target in owners):
+            wanted |= {target.key for target in owners[:1]}
         self.kept = [key for key in self.offered if _outer_key(key) in wanted]  # flat, to be read
         if mixes and not set(self.kept) - {"images", NAMES, ORIGINAL_SIZES}:
             self.kept += {"labels"} & set(self.offered)  # since a mixer insists on a target
+        # The flat arrays that have a row for each object. The first one counts the slots.
+        self.slotted = [n for t in owners if t.key in wanted for n in t.names]
+        self.slotted += [n for k in sorted(per_object) for n in BUILT_IN.get(k, Target(k)).names]
+        self.max_boxes = max_boxes
+        self.slots = Slots.of(max_boxes, index.max_boxes if self.slotted else None)
+        if feeder and MEMBERS in format.fields:
+            self._take_regions(feeder)
         self._fields = fields = {key: format[key] for key in self.kept}
         _check_padding(fields, per_object, mixes=mixes)
         # These become int64, to be padded with -1. Arrays with more axes are taken for pixels.
@@ -64,6 +78,14 @@ class Selection:
             if len(each.shape) in (1, 2)
             if key in per_object or (each.shape[0] is None and None not in each.shape[1:])
         ]
+
+    def _take_regions(self, feeder: Feeder) -> None:
+        """A pipeline gets instance masks in compact form, and paints them at its end."""
+        is_declared = INSTANCE_MASKS in dict(feeder.program.settings.targets)
+        if INSTANCE_MASKS in self.kept and not is_declared:
+            self.kept.remove(INSTANCE_MASKS)
+            self.kept += [REGION_MAP, MEMBERS]
+            self.slotted.append(MEMBERS)
 
     def described(self, size: Size | None) -> dict[str, Described]:
         """Describes the kept arrays of a record whose image has this size, or any size."""

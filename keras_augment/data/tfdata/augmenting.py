@@ -9,11 +9,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_augment.backend import Arrays, Tensor, library_for, using
+from keras_augment.backend import Tensor, library_for, using
 from keras_augment.data.core.index import Size
 from keras_augment.data.tfdata.columns import Columns, Fixed, Images, stack
 from keras_augment.data.tfdata.copies import draws_of, for_each_copy
-from keras_augment.data.tfdata.decoders.instances import InstanceMasks, with_slots
 from keras_augment.data.tfdata.functions import dtypes_of
 from keras_augment.data.tfdata.loops import for_each, require
 from keras_augment.data.tfdata.windows import warped
@@ -44,19 +43,12 @@ class Augmenter:
 
         self._feeder.tell_sizes(resized, has_started)
 
-    def checked(self, value: Tensor) -> Tensor:
-        """The epoch's `value`, which fails in a process that lacks a kernel that the heads need.
-
-        The heads run while records are decoded, where a failure would pass for damage.
-        """
+    def counted(self, value: Tensor) -> Tensor:
+        """The epoch's `value`, which counts that epoch as started when it is used."""
         if self._epochs is not None:
             with tf.control_dependencies([self._epochs.next()]):
                 value = tf.identity(value)
-        if not self.stages.heads_are_native:
-            return value
-        from keras_augment.native import tensorflow_op
-
-        return tensorflow_op.if_present(value) if tensorflow_op.is_registered() else value
+        return value
 
     def one_by_one(self, columns: Columns, size: Size | None, time: Tensor, ids: Tensor) -> ByView:
         """A group's arrays, stacked once each record has been through the heads.
@@ -88,33 +80,22 @@ class Augmenter:
                         views[view][name] = array
                 else:
                     rows[name] = column
-            if rows:
-                slots = {n: c.most() for n, c in rows.items() if isinstance(c, InstanceMasks)}
-                one = partial(self._one, rows, slots, images.sizes, draws)
+            if rows or self.stages.implied:
+                one = partial(self._one, rows, images.sizes, draws)
                 for view, arrays in for_each(
                     one, tf.shape(images.sizes)[0], dtypes_of(one)
                 ).items():
                     views[view] |= arrays
         return views
 
-    def _one(
-        self, columns: Columns, slots: Arrays, sizes: Tensor, draws: Draws, row: Tensor
-    ) -> ByView:
-        """Instance masks get their `slots` only afterwards, since empty ones take time too."""
+    def _one(self, columns: Columns, sizes: Tensor, draws: Draws, row: Tensor) -> ByView:
         flat = {name: column.row(row)[None] for name, column in columns.items()}
-        for name in slots:  # but an array of none cannot be resampled
-            flat[name] = with_slots(flat[name], tf.maximum(tf.shape(flat[name])[1], 1))
         packed = self.stages.packed(flat, (sizes[row, 0], sizes[row, 1]), draws)
         epoch, ids = draws.seeds
 
         def copy(place: Tensor) -> ByView:
-            views = self.stages.through_heads(
-                packed._replace(seeds=(epoch, tf.gather(ids, place[None])))
-            )
-            return {
-                view: arrays | {name: with_slots(arrays[name], n) for name, n in slots.items()}
-                for view, arrays in views.items()
-            }
+            own = packed._replace(seeds=(epoch, tf.gather(ids, place[None])))
+            return self.stages.through_heads(own)
 
         return for_each_copy(copy, row, self._copies)
 

@@ -13,7 +13,7 @@ from keras_augment.data.core.index import ListedIndex, Size, Sizes
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.reading import facts
 from keras_augment.data.reading.selection import UNBATCHABLE, Selection
-from keras_augment.data.tfdata import guard, streams
+from keras_augment.data.tfdata import guard, slots, streams
 from keras_augment.data.tfdata.augmenting import Augmenter
 from keras_augment.data.tfdata.columns import padding_for, signed, stack, tried
 from keras_augment.data.tfdata.copies import records_in_turn
@@ -21,8 +21,9 @@ from keras_augment.data.tfdata.decoders.group import once_for_each
 from keras_augment.data.tfdata.functions import Dataset, output_spec_of, unbatched
 from keras_augment.data.tfdata.order import Order
 from keras_augment.data.tfdata.reading import group_of
-from keras_augment.data.tfdata.slots import Slots, is_bulky
 from keras_augment.engine.feeding import ByView, Feeder, Stages
+from keras_augment.native import kernel, tensorflow_op
+from keras_augment.targets.regions import REGION_MAP
 from keras_augment.targets.table import BUILT_IN
 
 _LARGE_PIXELS = 2**19  # above which a batch is not decoded at its full size, if that can be helped
@@ -69,7 +70,6 @@ class Batching:
         *,
         batch_size: int,
         drop_remainder: bool,
-        max_boxes: int | None,
         skips: bool,
         keeps_order: bool,
         copies: int,
@@ -79,7 +79,6 @@ class Batching:
         self._reader, self.batch_size, self.drop_remainder = reader, batch_size, drop_remainder
         self.needs_steps = bool(feeder and feeder.schedules)
         self._selection, self._kept = selection, selection.kept
-        self._slots = Slots(max_boxes or reader.index.max_boxes, selection.slotted)
         # Damage in an unwanted target must cost its record here too, or `source.names` would list
         # other records than the batches hold.
         unwanted = (key for key in reader.format.stored if key not in (*self._kept, NAMES))
@@ -128,7 +127,8 @@ class Batching:
             if not resizes and self.batch_size > 1:
                 raise ValueError(UNBATCHABLE)
             return at(None)
-        if resizes and (not sizes.certain or sizes.mean_pixels > _LARGE_PIXELS):
+        is_large = sizes.mean_pixels > _LARGE_PIXELS or (feeder and feeder.mixes_unscaled)
+        if resizes and (not sizes.certain or is_large):
             with contextlib.suppress(ValueError):  # from a pipeline that takes only one size
                 return at(None)
         return at(sizes.common)
@@ -141,8 +141,17 @@ class Batching:
         return records_in_turn(specs, self.batch_size, order.count)
 
     def checked(self, epoch: Tensor) -> Tensor:
-        """The epoch, unless this process cannot augment it."""
-        return self._augmenter.checked(epoch) if self._augmenter else epoch
+        """The epoch, which fails in a process that lacks a kernel that decoding needs.
+
+        A failure while records are decoded would pass for damage.
+        """
+        is_native = REGION_MAP in self._reader.format.fields and kernel.is_on()
+        if self._augmenter:
+            epoch = self._augmenter.counted(epoch)
+            is_native |= self._augmenter.stages.heads_are_native
+        if is_native and tensorflow_op.is_registered():
+            return tensorflow_op.if_present(epoch)
+        return epoch
 
     def steps(self, order: Order) -> int:
         whole, rest = divmod(order.count * self.copies, self.batch_size)
@@ -200,20 +209,15 @@ class Batching:
             )
         augmenter, first = self._augmenter, next(iter(views.values()), others)
         axis = augmenter.stages.box_axis if augmenter else 1
-        # Instance masks go through the pipeline with few slots, and get the others afterwards.
-        slotted = self._selection.slotted
-        is_sparing = bool(views) and any(is_bulky(name) for name in slotted if name in first)
-        if slotted:
-            slots = self._slots.wanted(tf.shape(first[slotted[0]])[axis])
-            pad = self._slots.sparingly_padded if is_sparing else self._slots.padded
-            views = {view: pad(arrays, axis, slots) for view, arrays in views.items()}
-            others = self._slots.padded(others, 1, slots)
+        if names := self._selection.slotted:
+            rule = self._selection.slots
+            count = slots.wanted(rule, tf.shape(first[names[0]])[axis])
+            views = {
+                v: slots.padded(own, names, axis, count, rule.fixed) for v, own in views.items()
+            }
+            others = slots.padded(others, names, 1, count, rule.fixed)
         if augmenter:
             views = augmenter.together(views, times[0], draws)
-            for view in views if is_sparing else ():
-                views[view] = self._slots.padded(
-                    views[view], 1, slots, augmenter.stages.layouts[view].box_multiple
-                )
         return self._selection.picked(views, others)
 
 

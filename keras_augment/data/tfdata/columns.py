@@ -5,6 +5,7 @@ is asked for a row or for the whole stack. So images' sizes are known before the
 decoded, and targets that nobody wants cost little.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +20,7 @@ from keras_augment.targets.table import padding
 Window = tuple[Tensor, Tensor]  # pixels and their view (see `Images.windows`)
 Locate = Callable[[], tuple[Tensor, Tensor | None]]  # gives boxes and shrinks (likewise)
 
+_SMALL = 512  # values in each item of a list
 _MIXED_SIZES = "The images differ in size. To batch them, add a crop or resize to the pipeline."
 
 
@@ -74,6 +76,16 @@ class Varying(Column):
     def stacked(self) -> Tensor:
         largest = tf.reduce_max(self.shapes, 0)
         padding = padding_for(self.key, self.cast_to or self.values.dtype)
+        # Short lists are padded without a loop, if that only adds to each record's end.
+        if None not in (rest := self.known_shape[1:]) and math.prod(rest) <= _SMALL:  # type: ignore[arg-type]
+            places = tf.range(tf.reduce_prod(largest))
+            is_real = places < tf.reduce_prod(self.shapes, 1, keepdims=True)
+            flat = tf.gather(
+                self.values, (self.starts[:, None] + places) * tf.cast(is_real, tf.int64)
+            )
+            flat = tf.where(is_real, tf.cast(flat, padding.dtype), padding)
+            arrays = tf.reshape(flat, tf.concat([tf.shape(self.starts, tf.int64), largest], 0))
+            return tf.ensure_shape(arrays, (None, *self.known_shape))
 
         def padded(number: Tensor) -> Tensor:
             spare = largest - tf.gather(self.shapes, number)

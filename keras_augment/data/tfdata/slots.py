@@ -5,61 +5,36 @@ from collections.abc import Mapping, Sequence
 import tensorflow as tf
 
 from keras_augment.backend import Arrays, Tensor
-from keras_augment.data.reading.selection import SLOT_COUNTS, too_many_boxes
+from keras_augment.data.reading.slots import SLOT_COUNTS, Slots, too_many_boxes
 from keras_augment.data.tfdata.columns import padding_for
-from keras_augment.data.tfdata.decoders.instances import with_slots
 from keras_augment.data.tfdata.loops import require
-from keras_augment.targets.table import BUILT_IN
+from keras_augment.targets.regions import MEMBERS
 
 
-class Slots:
-    """The slots of one dataset: a given number, or else a power of two, so that few shapes occur.
-
-    `names` are those of the arrays that have a row for each box.
-    """
-
-    def __init__(self, count: int | None, names: Sequence[str]) -> None:
-        self._count, self._names = count, names
-
-    def wanted(self, present: Tensor) -> Tensor:
-        """For a batch whose fullest image has `present` boxes."""
-        if self._count is None:
-            return _power_for(present)
-        cause = tf.strings.format(too_many_boxes("{}", self._count), present)
-        return require(tf.constant(self._count), present <= self._count, cause)
-
-    def padded(
-        self, arrays: Mapping[str, Tensor], axis: int, slots: Tensor, times: int = 1
-    ) -> Arrays:
-        """`times` is the factor by which mixing has multiplied the slots."""
-        return self._padded(arrays, axis, slots * times, self._count and self._count * times)
-
-    def sparingly_padded(self, arrays: Mapping[str, Tensor], axis: int, slots: Tensor) -> Arrays:
-        """Only to the next power of two, since even an empty instance mask takes time."""
-        fewer = tf.minimum(_power_for(tf.shape(arrays[self._names[0]])[axis]), slots)
-        return self._padded(arrays, axis, fewer, None)
-
-    def _padded(
-        self, arrays: Mapping[str, Tensor], axis: int, slots: Tensor, known: int | None
-    ) -> Arrays:
-        padded = dict(arrays)
-        for name in arrays.keys() & self._names:
-            array, shape = arrays[name], list(arrays[name].shape)
-            if is_bulky(name):
-                array = with_slots(array, slots)
-            else:
-                missing = slots - tf.shape(array)[axis]
-                amounts = [[0, missing if a == axis else 0] for a in range(len(shape))]
-                array = tf.pad(array, amounts, constant_values=padding_for(name, array.dtype))
-            shape[axis] = known
-            padded[name] = tf.ensure_shape(array, shape)
-        return padded
+def wanted(slots: Slots, present: Tensor) -> Tensor:
+    """Does what `Slots.wanted` does, for a batch whose fullest image has `present` boxes."""
+    if slots.most is None:
+        return _rounded_up(present)
+    count = tf.constant(slots.most) if slots.fixed else tf.minimum(_rounded_up(present), slots.most)
+    cause = tf.strings.format(too_many_boxes("{}", slots.most), present)
+    return require(count, present <= slots.most, cause)
 
 
-def _power_for(count: Tensor) -> Tensor:
+def padded(
+    arrays: Mapping[str, Tensor], names: Sequence[str], axis: int, count: Tensor, known: int | None
+) -> Arrays:
+    """Gives the arrays of these names `count` slots, which may be `known` beforehand."""
+    results = dict(arrays)
+    for name in arrays.keys() & names:
+        array, shape = arrays[name], list(arrays[name].shape)
+        amounts = [[0, 0] for _ in shape]
+        amounts[axis][1], shape[axis] = count - tf.shape(array)[axis], known
+        if name == MEMBERS:  # whose lists are rounded up too, since XLA compiles for each length
+            amounts[-1][1] = _rounded_up(tf.shape(array)[-1]) - tf.shape(array)[-1]
+        array = tf.pad(array, amounts, constant_values=padding_for(name, array.dtype))
+        results[name] = tf.ensure_shape(array, shape)
+    return results
+
+
+def _rounded_up(count: Tensor) -> Tensor:
     return tf.gather(SLOT_COUNTS, tf.searchsorted(SLOT_COUNTS, [count])[0])
-
-
-def is_bulky(name: str) -> bool:
-    """Whether each slot of such an array holds pixels."""
-    return name in BUILT_IN and BUILT_IN[name].is_resampled

@@ -113,6 +113,10 @@ class GeometricLayer(Augmentation):
         """The warp, with its `shrinking` and its `filter` if the layer scales images."""
         return warp
 
+    @property
+    def _bends(self) -> bool:  # type: ignore[override]
+        return not self.linear
+
     def _draws(self) -> bool:
         return type(self).draw is not GeometricLayer.draw
 

@@ -65,6 +65,9 @@ class Augmentation(Configured, LayerHooks):
         box_format: "xyxy" (the default), "xywh", "center_xywh" or "yxyx", all in pixels. With
             "rel_" before the name, the numbers are fractions of the image's sides.
         min_box_visibility: A box with less than this share left in view is dropped.
+        min_box_size: In training, a box whose shorter side has at most this many pixels is dropped.
+        boxes_from_masks: Whether boxes are fitted to their instance masks. By default, those that
+            are cut or turned are. True fits all in training, and False none.
         keypoint_pairs: `(left, right)` indices that change places when an image is mirrored.
         targets: Further keys to keep in step, each as "image", "mask" or "map". A key that is
             to stay as it is, though it looks like a target, is declared as "unchanged".
@@ -89,6 +92,8 @@ class Augmentation(Configured, LayerHooks):
         mask_fill_value: float | None = None,
         box_format: str | None = None,
         min_box_visibility: float | None = None,
+        min_box_size: float | None = None,
+        boxes_from_masks: bool | None = None,
         keypoint_pairs: Sequence[Sequence[int]] | None = None,
         targets: Mapping[str, str] | None = None,
         **kwargs: Any,
@@ -111,6 +116,8 @@ class Augmentation(Configured, LayerHooks):
             output_format=output_format,
             box_format=box_format,
             min_box_visibility=min_box_visibility,
+            min_box_size=min_box_size,
+            boxes_from_masks=boxes_from_masks,
             keypoint_pairs=keypoint_pairs,
             targets=targets,
         )
@@ -365,7 +372,7 @@ class Augmentation(Configured, LayerHooks):
 
         def of_view(view: str) -> Any:
             packing = self._program.packing(signature, view=view, training=training)
-            names = packing.plan.after.kinds
+            names = sorted(packing.results)
             flat = {
                 name: keras.KerasTensor(packing.shape(name), packing.dtype(name)) for name in names
             }
@@ -381,7 +388,7 @@ class Augmentation(Configured, LayerHooks):
         def of_view(view: str) -> Any:
             packing = self._program.packing(signature, view=view, shapes_only=True)
             flat = {
-                name: keras.KerasTensor(packing.shape(name)) for name in packing.plan.after.kinds
+                name: keras.KerasTensor(packing.shape(name)) for name in sorted(packing.results)
             }
             return unflatten(flat, specs)
 

@@ -152,10 +152,29 @@ def _takes_rows_and_columns(move: Move) -> bool:
     return isinstance(known, Affine) and known.keeps_axes_apart
 
 
+def _channels(array: Tensor) -> int:
+    is_script = isinstance(array, Script)
+    return array.channels if is_script else (len(array.shape) == 4 and array.shape[3]) or 0
+
+
+def layered(arrays: Sequence[Tensor], channels: int = 0) -> Tensor:
+    """Joins the channels of float32 planes, and adds zeros up to that many."""
+    starts = [0, *itertools.accumulate(map(_channels, arrays))]
+    missing, first = max(channels - starts[-1], 0), arrays[0]
+    if not isinstance(first, Script):
+        return ops.concatenate([*arrays, *[ops.zeros_like(first[..., :1])] * missing], axis=3)
+    if len(arrays) == 1 and not missing:
+        return first
+    pieces = [script.Piece(array, channel=at) for array, at in zip(arrays, starts, strict=False)]
+    return script.collage(pieces, first.size, starts[-1] + missing, "float32", [0.0])
+
+
 def pick(index: Tensor, options: Sequence[Tensor]) -> Tensor:
     """Image i comes from `options[index[i]]`."""
     if all(option is options[0] for option in options):
         return options[0]
+    if len(counts := set(map(_channels, options))) > 1:  # only an array that `has_layers` gains any
+        options = [layered([option], max(counts)) for option in options]
     if isinstance(options[0], Script):
         return Script.picked(index, options)
     if len({ops.dtype(option) for option in options}) > 1:

@@ -6,27 +6,21 @@ from keras_augment.backend import Tensor, ops
 from keras_augment.engine.geometry.warps import Trace
 
 
-def sample(images: Tensor, trace: Trace, *, blend: bool, donors: Tensor | None = None) -> Tensor:
-    """Bilinear in float32 if `blend`, otherwise whole pixels in the dtype of `images`.
-
-    `donors` says which image each output pixel is read from, if not from its own.
-    """
+def sample(images: Tensor, trace: Trace, *, blend: bool) -> Tensor:
+    """Bilinear in float32 if `blend`, otherwise whole pixels in the dtype of `images`."""
     count, height, width, channels = ops.shape(images)
-    if donors is None and trace.x.shape[1] == 1 and trace.y.shape[2] == 1:
+    if trace.x.shape[1] == 1 and trace.y.shape[2] == 1:
         x, y = (ops.barrier(_for_all(a, count)) for a in (trace.x[:, 0, :], trace.y[:, :, 0]))
         rows = _along(images, y, 1, height, blend)
         rows = ops.barrier(rows) if blend else rows
         pixels = _along(rows, x, 2, width, blend)
         return apply_fill(pixels, trace, blend)
 
-    # Each image is a table of its own, unless its pixels come from others, maybe on other devices.
-    tables = (count, height * width) if donors is None else (1, count * height * width)
-    fetch = _reader(ops.reshape(images, (*tables, channels)))
+    # Each image is a table of its own, since one for the batch would gather from all devices.
+    fetch = _reader(ops.reshape(images, (count, height * width, channels)))
 
     def read(x: Tensor, y: Tensor) -> Tensor:
-        if donors is None:
-            return fetch(y * as_index(width) + x)
-        return fetch(((as_index(donors) * as_index(height) + y) * as_index(width) + x)[None])[0]
+        return fetch(y * as_index(width) + x)
 
     x, y = ops.barrier(trace.x), ops.barrier(trace.y)
     if not blend:
@@ -40,10 +34,10 @@ def sample(images: Tensor, trace: Trace, *, blend: bool, donors: Tensor | None =
     return apply_fill(_lerp(upper, lower, down), trace, blend)
 
 
-def sample_slots(masks: Tensor, trace: Trace, donors: Tensor | None = None) -> Tensor:
+def sample_slots(masks: Tensor, trace: Trace) -> Tensor:
     """Whole pixels of (images, slots, height, width). One look-up serves all of a pixel's slots."""
     as_channels = ops.transpose(ops.indexable(masks), (0, 2, 3, 1))
-    moved = ops.barrier(sample(as_channels, trace, blend=False, donors=donors))
+    moved = ops.barrier(sample(as_channels, trace, blend=False))
     return ops.cast(ops.transpose(moved, (0, 3, 1, 2)), ops.dtype(masks))
 
 

@@ -6,8 +6,9 @@ from keras_augment.backend import Arrays, ops
 from keras_augment.engine.geometry.warps import Size
 from keras_augment.engine.plan.passes import Plan
 from keras_augment.targets.base import Target
+from keras_augment.targets.implied import Implied
 from keras_augment.targets.layout import Layout, Lead, Shape
-from keras_augment.targets.table import among, kept_objects
+from keras_augment.targets.table import among, settled
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,23 @@ class Packing:
             for target in among(sorted(arrays.keys() - {"images"}), kinds):
                 if target.is_resampled:
                     _check_size(target, arrays)
-        return arrays
+        implied = [target for target in kinds.values() if isinstance(target, Implied)]
+        return arrays | {target.key: target.found(arrays, lead, size) for target in implied}
 
     def unpack(self, arrays: Arrays, lead: Lead, size: Size) -> Arrays:
         kinds = self.plan.after.kinds
         flat: Arrays = {}
-        kept = kept_objects(arrays, kinds, self.layout.wanted)
+        arrays, slots = settled(arrays, kinds, self.layout.wanted)
         for target in among(arrays, kinds):
-            flat |= target.unpack(arrays, self.layout, lead, size, kept)
+            if target.result_name(target.key):
+                flat |= target.unpack(arrays, self.layout, lead, size, slots)
         return flat
+
+    @property
+    def results(self) -> set[str]:
+        """The names of the arrays that come out."""
+        names = (target.result_name(name) for name, target in self.plan.after.kinds.items())
+        return set(filter(None, names))
 
     def dtype(self, name: str) -> str:
         """The dtype in which an array comes out."""

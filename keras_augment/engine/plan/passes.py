@@ -76,10 +76,10 @@ class Plan:
         return False
 
     @property
-    def reads_boxes(self) -> bool:
+    def reads_targets(self) -> bool:
         """Whether a step's draws depend on the boxes."""
         steps = (step for each in self.passes for step in each.steps_at_work(training=True))
-        return any(step.layer._reads_boxes for step in steps)
+        return any(step.layer._reads_targets for step in steps)
 
     @functools.cached_property
     def after(self) -> Spec:

@@ -36,6 +36,8 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "output_format": lambda n, v: arguments.one_of(n, v, _FORMATS),
     "box_format": lambda n, v: arguments.one_of(n, v, BOX_FORMATS),
     "min_box_visibility": lambda n, v: arguments.number(n, v, 0, 1),
+    "min_box_size": lambda n, v: arguments.number(n, v, 0),
+    "boxes_from_masks": arguments.flag,
     "keypoint_pairs": _pairs,
     "targets": _targets,
 }

@@ -13,6 +13,7 @@ from keras_augment.engine.plan.facts import Facts
 from keras_augment.engine.plan.spec import Spec
 from keras_augment.engine.random import keys
 from keras_augment.engine.random.strengths import Chance, Varying
+from keras_augment.targets.base import Target
 from keras_augment.targets.value_range import saturate, show_range
 
 
@@ -32,6 +33,7 @@ class LayerHooks:
 
     _assumed = Facts()  # what holds where neither the pipeline nor a source says
     _placed = False  # in a program
+    _bends = False  # whether its map is not affine
     _fuse = True  # whether geometry in this layer may share a pass with its neighbours
     _mirrors = False  # whether left and right may change places
     _mixes = False  # whether an image's result depends on others in its batch
@@ -40,7 +42,7 @@ class LayerHooks:
     _num_classes: int | None = None  # of the integer labels that it mixes
     _picks_one = False  # whether each image goes through just one of its children
     _pointwise = False  # whether each pixel's result depends on that pixel alone
-    _reads_boxes = False  # whether its draws depend on the boxes
+    _reads_targets = False  # whether what it does in training depends on the targets' values
     _refuses_sizes = False  # whether it checks the size while it runs, with `ops.check`
     _standardizes = False  # whether the layer only rescales values, to no fixed range
     _view_names: Sequence[str] = ()  # of its children, if each makes an output of its own
@@ -51,6 +53,10 @@ class LayerHooks:
     def _draws(self) -> bool:
         """Whether the layer may be random. Called before subclasses have set their attributes."""
         return True
+
+    def _implied(self, spec: Spec, ignored: tuple[float, ...]) -> Target | None:
+        """What the layer needs to know of an input like this, whose masks ignore some values."""
+        return None
 
     def _is_sequence(self) -> bool:
         """Whether the layer just runs its children in order."""

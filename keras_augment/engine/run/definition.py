@@ -40,7 +40,7 @@ def run(
 
     streams = all(s.heading or s.layer._pointwise or s.sampling == "whole" for s in plan.steps)
     needs_others = plan.mixes or (
-        plan.reads_boxes and not (isinstance(frames, int) and frames == 1)
+        plan.reads_targets and not (isinstance(frames, int) and frames == 1)
     )
     if streams or needs_others or "images" not in arrays or start.is_scripted:
         return advance(start)

@@ -20,6 +20,7 @@ _COORDINATES = re.compile(
 _OF_A_BOX = re.compile(
     r"(.*_)?(angle|theta|rotation|orientation|yaw|heading|cent(er|re)|corner|mask)s?(_deg|_rad)?"
 )
+_NESTED = {target.key for target in BUILT_IN.values() if target.owns_slots}
 _LEAST_GRID = 8  # rows and columns. Smaller matrices, such as a camera's, are not taken for grids
 
 
@@ -40,9 +41,8 @@ def images_of(inputs: Any) -> Any:
 def check_keys(inputs: Mapping[str, Any], settings: Settings, *, moves: bool) -> None:
     """Raises for arrays that belong on the images, but have a key that does not move with them."""
     declared = dict(settings.targets)
-    handled = {*declared, *(name for key in KNOWN_KEYS for name in BUILT_IN[key].names)} - {
-        "labels"
-    }
+    handled = {*declared, *(n for n, t in BUILT_IN.items() if t.key in KNOWN_KEYS or t.is_internal)}
+    handled -= {"labels", *_NESTED}
     others = {name: value for name, value in inputs.items() if name not in handled}
     missing = sorted(set(declared) - set(inputs))
     if not (others and (moves or missing)):
@@ -50,7 +50,7 @@ def check_keys(inputs: Mapping[str, Any], settings: Settings, *, moves: bool) ->
     size, leading = size_of(inputs["images"], settings), len(shape_of(inputs["images"])) - 3
     for path, value in arrays_in(others):
         name = "/".join(path)
-        if name in (*handled, "bounding_boxes") or {name, *path} & set(settings.unchanged):
+        if name in (*handled, *_NESTED) or {name, *path} & set(settings.unchanged):
             continue
         # A list has as many axes as it takes, since it may be ragged or empty.
         own = (None,) * 2 if isinstance(value, list | tuple) else shape_of(value)[leading:]
@@ -72,8 +72,9 @@ def _left_behind(name: str, key: str, is_plane: bool) -> str:
         "Use the key 'segmentation_masks', or declare a key of your own in `targets`, as a "
         "'mask', a 'map' or an 'image'."
         if is_plane
-        else "Only 'segmentation_masks', 'instance_masks', 'keypoints' and the upright 'boxes' of "
-        "'bounding_boxes' move, so pass the corners of any other shape as 'keypoints'."
+        else "Only 'segmentation_masks', 'instance_masks', 'keypoints', the 'boxes' of "
+        "'bounding_boxes' and the 'corners' of 'oriented_boxes' move, so pass the corners of any "
+        "other shape as 'keypoints'."
     )
     return f"{start} {ways} If it is right as it is, pass targets={{{name!r}: 'unchanged'}}."
 
@@ -96,7 +97,7 @@ def arrays_in(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[st
 def is_named_as_target(path: Sequence[str], own: Shape) -> bool:
     """Whether the last of these keys names geometry, and one image's share has the axes for it."""
     name = path[-1].lower() if path else ""
-    if "bounding_boxes" in path[:-1] and (len(own) > 2 or _OF_A_BOX.fullmatch(name)):
+    if _NESTED & set(path[:-1]) and (len(own) > 2 or _OF_A_BOX.fullmatch(name)):
         return True
     is_mask = len(own) > 1 and _MASKS.fullmatch(name)
     return bool(is_mask or (own not in ((), (1,)) and _COORDINATES.fullmatch(name)))

@@ -66,10 +66,12 @@ def at_once(stretch: Stretch, given: Given) -> Arrays:
     given = given._replace(arrays=arrays, seeds=seeds, levels=levels)
     with using(NumpyLibrary()):
         planes, rest = _apart(stretch, stretch.packed(given))
-        tables, others = _tables(stretch, _formats(planes), rest)
+        tables, others = _tables(stretch, planes, rest)
         made = {
-            name: kernel.run(table, _source(stretch, name, planes), shape, dtype)
-            for name, (table, shape, dtype) in tables.items()
+            name: kernel.run(
+                table, _source(stretch, name, planes), shape, script.dtype, script.stencil
+            )
+            for name, (table, shape, script) in tables.items()
         }
         is_numpy = isinstance(library, NumpyLibrary)
         finishing = stretch if is_numpy else _without_half_floats(stretch)
@@ -93,28 +95,29 @@ def _without_half_floats(stretch: Stretch) -> Stretch:
 
 
 def _tables(
-    stretch: Stretch, formats: Formats, rest: Given
-) -> tuple[dict[str, tuple[np.ndarray, tuple[int, ...], str]], Arrays]:
-    """Each changed array's script as numbers, with its new shape and dtype, and the other arrays.
+    stretch: Stretch, planes: Arrays, rest: Given
+) -> tuple[dict[str, tuple[np.ndarray, tuple[int, ...], Script]], Arrays]:
+    """Each changed array's script as numbers, its new shape and the script, and the other arrays.
 
     Noting a formula takes as long as ten calls of NumPy's, but then gives the same numbers at
     almost no cost. So a layer that is called on photos of many sizes does without.
     """
     assert rest.lead
     count, kind = rest.lead[0] * rest.lead[1], tuple(seed.ndim for seed in rest.seeds)
+    formats = _formats(planes)
     stretch.calls[kind] += 1
     is_worth_it = stretch.recurs or stretch.calls[kind] > CALLS_BEFORE_NOTING
     if not is_worth_it or not count or _has_points(stretch, rest) or stretch.plan.may_refuse_sizes:
-        scripts, others = _scripts(stretch, formats, rest)
+        scripts, others = _scripts(stretch, formats, rest, planes=planes)
         shapes = {n: (*map(int, script.size), script.channels) for n, script in scripts.items()}
-        return {n: (s.table(count), shapes[n], s.dtype) for n, s in scripts.items()}, others
+        return {n: (s.table(count), shapes[n], s) for n, s in scripts.items()}, others
     if kind not in stretch.formulas:
         height, width, _ = stretch.plan.before.shape  # None where the size may vary
         stretch.formulas[kind] = formulas_of(stretch, formats, rest._replace(size=(height, width)))
     tables = {}
     for name, (script, formula) in stretch.formulas[kind].items():
         results = kernel.work_out(formula, columns_of(rest), count)
-        tables[name] = results[:, 3:], tuple(map(int, results[0, :3])), script.dtype
+        tables[name] = results[:, 3:], tuple(map(int, results[0, :3])), script
     return tables, rest.arrays
 
 
@@ -159,7 +162,8 @@ def columns_of(given: Given) -> list[Tensor]:
 
 def _has_points(stretch: Stretch, rest: Given) -> bool:
     """Whether there are targets that the kernel does not move."""
-    return any(target.per_object for target in among(rest.arrays, stretch.plan.before.kinds))
+    targets = among(rest.arrays, stretch.plan.before.kinds)
+    return any(target.per_object or target.has_coordinates for target in targets)
 
 
 def in_dataset(stretch: Stretch, given: Given) -> Arrays:
@@ -168,8 +172,8 @@ def in_dataset(stretch: Stretch, given: Given) -> Arrays:
 
     planes, rest = _apart(stretch, stretch.packed(given))
     formats = _formats(planes)
-    if stretch.training and stretch.plan.reads_boxes:  # which a formula never sees
-        scripts, others = _scripts(stretch, formats, rest)
+    if stretch.training and stretch.plan.reads_targets:  # which a formula never sees
+        scripts, others = _scripts(stretch, formats, rest, planes=planes)
         formulas, columns = _handed_in(scripts)
     else:
         formulas, columns = formulas_of(stretch, formats, rest), columns_of(rest)
@@ -228,21 +232,28 @@ def _points(stretch: Stretch, formats: Formats, rest: Given) -> Arrays:
         return _scripts(stretch, formats, rest)[1]
 
     has_points = _has_points(stretch, rest)
-    if not stretch.plan.before.has_fixed_size:  # then the number of boxes tends to vary too
+    if not stretch.plan.before.has_fixed_size or stretch.is_compact:  # then many shapes occur
         return move(rest) if has_points or stretch.plan.may_refuse_sizes else rest.arrays
     name = stretch.name, "points", *sorted(rest.arrays)
     return dict(stretch.compiler(name, move, rest)) if has_points else rest.arrays
 
 
 def _scripts(
-    stretch: Stretch, formats: Formats, rest: Given, frames: Tensor | None = None
+    stretch: Stretch,
+    formats: Formats,
+    rest: Given,
+    frames: Tensor | None = None,
+    planes: Arrays | None = None,
 ) -> tuple[dict[str, Script], Arrays]:
     """Runs the layers. Gives a script for each array of pixels that changes, and all the others."""
     assert rest.size and rest.lead
     size, frames = Size.of(*rest.size), rest.lead[1] if frames is None else frames
     sources = {
         name: Script(
-            Size(1.0, 1.0) if _is_mixed(stretch, name) else size, *formats[name], frames=frames
+            Size(1.0, 1.0) if _is_mixed(stretch, name) else size,
+            *formats[name],
+            frames=frames,
+            source=(planes or {}).get(name),
         )
         for name in formats
     }

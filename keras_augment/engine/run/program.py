@@ -73,6 +73,7 @@ class Program:
         self.settings = replace(
             stated,
             keypoint_pairs=self.facts.keypoint_pairs or (),
+            bends=any(layer._bends for layer in layers),
             class_mask_fill=self.facts.ignored_class or 0,
         )
         self.input_sizes = input_sizes_of(self.root)
@@ -138,6 +139,17 @@ class Program:
         )
         return last.layer.output_dtype if is_view else None
 
+    @property
+    def mask_fills(self) -> set[float]:
+        """The values that class masks may get where the image ends."""
+        stated = (step.mask_fill_value or 0 for step in self.root.walk())
+        return {self.settings.class_mask_fill, *stated}
+
+    def _with_implied(self, spec: Spec) -> Spec:
+        ignored = tuple(sorted(self.mask_fills))
+        targets = [step.layer._implied(spec, ignored) for step in self.root.walk()]
+        return functools.reduce(Spec.with_target, filter(None, targets), spec)
+
     def packing(
         self,
         signature: Signature,
@@ -156,13 +168,15 @@ class Program:
         before = replace(
             before, dtype=None if shapes_only else before.dtype, training=training, view=view
         )
+        before = self._with_implied(before) if training else before
         self.root.spec_after(before)
         if training and not (shapes_only or self._true_colors):  # a preview shows no sides
             self.check_sides(signature.shapes)
         dtypes = self.layer.compute_dtype, self._output_dtype(view)
         labels = signature.shapes.get("labels", ())[min(signature.leading, 1) :]
         classes = self._num_classes(labels, signature.dtypes.get("labels", ""))
-        plan, formats = self.plan(before), (given, self.settings.for_output())
+        wanted = (self.settings if training else self.settings.for_inference()).for_output()
+        plan, formats = self.plan(before), (given, wanted)
         packing = Packing(
             Layout(signature, *formats, *dtypes, classes, plan.after.box_multiple), plan
         )
@@ -220,7 +234,7 @@ class Program:
         found = {}
         for view in self.views:
             packing = self.packing(Signature.of(flat), view=view)
-            lead, needs_arrays = packing.layout.lead(flat["images"]), packing.plan.reads_boxes
+            lead, needs_arrays = packing.layout.lead(flat["images"]), packing.plan.reads_targets
             arrays = packing.pack(flat if needs_arrays else {"images": flat["images"]})
             size = Size.of(*ops.shape(arrays["images"])[1:3])
             end = run(packing.plan, arrays if needs_arrays else {}, seeding, True, lead, size)

@@ -1,5 +1,7 @@
 """Runs each stretch of a plan in the fastest way that the place of the call allows."""
 
+from dataclasses import replace
+
 from keras_augment.backend import Arrays, Tensor, library_for, ops, using
 from keras_augment.engine.run import natively
 from keras_augment.engine.run.stretch import Given, Stretch
@@ -25,6 +27,10 @@ def carry_out(whole: Stretch, given: Given, *, in_model: bool = False) -> Arrays
 def _by_definition(stretch: Stretch, given: Given) -> Arrays:
     if not _is_worth_compiling(stretch, given.like):
         return stretch.by_definition(given)
+    if stretch.leave and stretch.is_compact:
+        packed = stretch.packed(given)
+        inner = _by_definition(replace(stretch, enter=None, leave=None), packed)
+        return stretch.unpacked(inner, packed)
     name = stretch.name, *sorted(given.arrays)
     return dict(stretch.compiler(name, stretch.by_definition, given))
 

@@ -100,6 +100,11 @@ class Stretch:
             parts.append(replace(part, leave=None) if rest.passes else part)
         return parts
 
+    @property
+    def is_compact(self) -> bool:
+        """Whether it has a target that unpacking expands."""
+        return any(target.is_compact for target in self.plan.before.targets)
+
     @functools.cached_property
     def calls(self) -> Counter[Hashable]:
         """How often the kernel has run it on arrays at hand, for each kind of seeds."""

@@ -22,8 +22,8 @@ INLINE float covered(float value, float share, float fill, bool blends) {
     return blends ? value * share + fill * (1 - share) : share > 0.5f ? value : fill;
 }
 
-INLINE float fill_for(const Warp *warp, const Move *move, int channel) {
-    float value = for_channel(move->fill, channel);
+float fill_for(const Warp *warp, Values fill, int channel) {
+    float value = for_channel(fill, channel);
     if (warp->source.type == INT32) {
         int32_t whole = (int32_t)clip(value, INT32_MIN, nextafterf(INT32_MAX, 0));
         if (warp->has_pairs && channel % 2) whole = -(whole < 0);
@@ -46,7 +46,7 @@ VECTORIZED static void cover_planes(Warp *warp, Strip *strip, const Move *move, 
         int end = smaller(first + 2 * RUN, count), partly = 0;
         for (int i = first; i < end; i++) partly |= share[i] < 1;
         for (int c = 0; partly && c < strip->channels; c++) {
-            float *restrict plane = plane_of(strip, c), fill = fill_for(warp, move, c);
+            float *restrict plane = plane_of(strip, c), fill = fill_for(warp, move->fill, c);
             for (int i = first; i < end; i++) plane[i] = covered(plane[i], share[i], fill, blends);
         }
     }
@@ -58,7 +58,8 @@ INLINE void cover_pixel(float *pixel, float share, const float *restrict fills, 
 
 /* For RGB pixels that lie side by side, and so come from a grid. */
 VECTORIZED static void cover_pixels(Warp *warp, Strip *strip, const Move *move, bool blends) {
-    float fills[3] = {fill_for(warp, move, 0), fill_for(warp, move, 1), fill_for(warp, move, 2)};
+    float fills[3];
+    for (int c = 0; c < 3; c++) fills[c] = fill_for(warp, move->fill, c);
     const float *restrict across = warp->points.share_x;
     int width = warp->geometry.width;
     int32_t *columns = warp->numbers, count = 0; /* that are not all inside */

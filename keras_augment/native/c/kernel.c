@@ -1,7 +1,7 @@
 /* Reads each image's script, checks its instructions, and hands them to the work on that image. */
 #include <string.h>
 
-#include "work.h"
+#include "canvas.h"
 
 static const char *const TOO_LARGE =
     "An image needs from 1 to 16,777,215 pixels on each side, fewer than 2,147,483,648 in all, "
@@ -98,6 +98,12 @@ static Image image_number(const Image *first, int64_t number) {
     return image;
 }
 
+/* The source that lies so many further on in the batch, which wraps around. */
+static Image image_ahead(const Job *job, int64_t number, float ahead) {
+    return image_number(&job->source,
+                        (number + (int64_t)clip(ahead, 0, LONGEST_SIDE)) % job->count);
+}
+
 static const char *change_colors(Work *work, Adjustment a, const Job *job, int64_t number) {
     if (is_mask(work) && a.code != MIX) return BAD_SCRIPT;
     if (a.code >= SHARPEN) return filter(work, a);
@@ -105,8 +111,7 @@ static const char *change_colors(Work *work, Adjustment a, const Job *job, int64
     if (a.code == COLORFULNESS && work->channels != 3) return NULL;
     if (a.code == GRAY) work->channels = (int)a.arguments.at[0];
     if (a.code == MIX) {
-        int64_t ahead = (int64_t)clip(a.arguments.at[0], 0, LONGEST_SIDE);
-        a.other = image_number(&job->source, (number + ahead) % job->count);
+        a.other = image_ahead(job, number, a.arguments.at[0]);
         if (!has_shape_of(work, &a.other)) return BAD_SCRIPT;
     }
     if (a.code == EQUALIZE && has_plain_bytes(work) && !work->adjustments_waiting &&
@@ -119,6 +124,32 @@ static const char *change_colors(Work *work, Adjustment a, const Job *job, int64
     }
     work->adjustments[work->adjustments_waiting++] = a;
     return NULL;
+}
+
+/* Its arguments are a height, a width, channels, whether it has the source's type, and a fill. */
+static const char *canvas(Work *work, Values arguments, const Job *job) {
+    if (arguments.count < 4) return BAD_SCRIPT;
+    const float *at = arguments.at, channels = at[2] * (1 + work->warp.has_pairs);
+    if (!fits(at[0], at[1], channels)) return TOO_LARGE;
+    Type type = is_mask(work) ? INT32 : at[3] != 0 ? job->source.type : FLOAT32;
+    Values fill = {at + 4, arguments.count - 4};
+    return begin_canvas(work, (Image){NULL, at[0], at[1], channels, type}, fill) ? NULL : NO_MEMORY;
+}
+
+/* Its arguments are the top, the left, the first channel, and whether the stencil applies. */
+static const char *place(Work *work, Values arguments, const Job *job, int64_t number) {
+    if (arguments.count != 4) return BAD_SCRIPT;
+    const float *at = arguments.at;
+    Spot spot = {clip(at[0], 0, LONGEST_SIDE), clip(at[1], 0, LONGEST_SIDE),
+                 clip(at[2], 0, LONGEST_SIDE)};
+    if (at[3] != 0) {
+        const Image *source = &job->source, *canvas = &work->canvas;
+        bool are_alike = canvas->height == source->height && canvas->width == source->width;
+        if (!job->stencil || !are_alike) return BAD_SCRIPT;
+        spot.stencil = job->stencil + number * source->height * source->width;
+    }
+    if (!fits_on_canvas(work, spot)) return BAD_SCRIPT;
+    return place_on_canvas(work, spot) ? NULL : NO_MEMORY;
 }
 
 static const char *obey(Work *work, Code code, Values arguments, const Job *job, int64_t number) {
@@ -137,6 +168,16 @@ static const char *obey(Work *work, Code code, Values arguments, const Job *job,
             return BAD_SCRIPT;
         }
         return join_branch(work, at[0], at[1] != 0) ? NULL : NO_MEMORY;
+    case TAKE:
+        if (arguments.count != 1) return BAD_SCRIPT;
+        start_from(work, image_ahead(job, number, at[0]), job->view);
+        return NULL;
+    case CANVAS: return canvas(work, arguments, job);
+    case PLACE: return place(work, arguments, job, number);
+    case SHOW:
+        if (!work->canvas.data) return BAD_SCRIPT;
+        finish_canvas(work);
+        return NULL;
     default:
         if (arguments.count < RANGE_CELLS) return BAD_SCRIPT;
         Adjustment adjustment = {code,
@@ -153,7 +194,7 @@ static const char *follow(Work *work, const Job *job, int64_t number) {
     Image target = image_number(&job->target, number);
     start_from(work, image_number(&job->source, number), job->view);
     work->moves_waiting = 0;
-    work->original.data = NULL;
+    work->original.data = work->canvas.data = NULL;
     const float *script = job->scripts + number * job->stride;
     for (int64_t length = job->length; length > 0;) {
         if (length < 2 || !(script[0] >= SKIP && script[0] < NUMBER_OF_CODES)) return BAD_SCRIPT;

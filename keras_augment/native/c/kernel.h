@@ -13,13 +13,14 @@
 
 #define NO_MEMORY "There is not enough memory for images of this size."
 
-enum { SCRIPT_VERSION = 3 }; /* raised with `script.VERSION` whenever an instruction changes */
+enum { SCRIPT_VERSION = 4 }; /* raised with `script.VERSION` whenever an instruction changes */
 
 /* clang-format off */
 typedef enum {
     SKIP,
     MOVE, RESAMPLE,                                                /* geometry */
     FORK, JOIN,                                                    /* a sum of several results */
+    TAKE, CANVAS, PLACE, SHOW,                                     /* pieces of several images */
     LINEAR, SATURATE, TURN_HUE, COLORFULNESS, GRAY, SHUFFLE,       /* each pixel by itself */
     POSTERIZE, SOLARIZE, LIFT, GAMMA, NOISE, ERASE, STROKES, MIX,
     CONTRAST, GRAY_CONTRAST, STANDARDIZE, STRETCH, EQUALIZE,       /* by the whole image */
@@ -47,12 +48,14 @@ typedef struct {
 } View;
 
 /* A batch of `count` images, and a script of `length` floats for each. The scripts start `stride`
- * floats apart. `source` and `target` describe the first image, which the others follow. */
+ * floats apart. `source` and `target` describe the first image, which the others follow. A
+ * `stencil`, if there is one, has a byte for each pixel of the sources. */
 typedef struct {
     const float *scripts;
     int64_t length, stride, count;
     Image source, target;
     View view;
+    const uint8_t *stencil;
 } Job;
 
 EXPORTED int ka_script_version(void);

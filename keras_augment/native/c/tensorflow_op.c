@@ -7,14 +7,13 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "pixels.h"
+#include "tensorflow_op.h"
 
 typedef struct Builder Builder;
 typedef struct Context Context;
 typedef struct Status Status;
 typedef struct Tensor Tensor;
 
-enum { TF_FLOAT = 1, TF_INT32 = 3, TF_UINT8 = 4, TF_INT16 = 5, TF_INT64 = 9, TF_UINT16 = 17 };
 enum { TF_COMPLEX128 = 18 };
 enum { TF_INVALID_ARGUMENT = 3 };
 
@@ -47,10 +46,9 @@ static struct {
     API(DECLARE)
 } tf;
 
-/* The inputs are the header, the columns, and then a formula, a source and a view for each output.
- * The header holds the version and the number of columns. Each output has a first axis of length 1.
- */
-enum { HEADER, FIRST_COLUMN };
+/* To follow scripts, the inputs after the header are the columns, and then a formula, a source, a
+ * view and a stencil for each output. */
+enum { FOLLOW_SCRIPTS, FIND_REGIONS, MEASURE_OBJECTS, PAINT_OBJECTS };
 
 /* The length of the view of a table and of a batch. `Job` in `tensorflow_op.py` describes views. */
 enum { ROWS = 0, BATCH = 3 };
@@ -59,18 +57,6 @@ enum { ROWS = 0, BATCH = 3 };
 typedef struct {
     int64_t start, height, width, channels;
 } Place;
-
-/* What all the outputs of one call share. */
-typedef struct {
-    Context *context;
-    Status *status;
-    Column *columns;
-    int column_count;
-} Call;
-
-static const char *const MISMATCH =
-    "This dataset was made with another version of keras_augment. Use the same one in every "
-    "process, or set KERAS_AUGMENT_NATIVE=0 where the dataset is made.";
 
 static int type_of(int dtype) {
     static const int dtypes[] = {TF_UINT8, TF_UINT16, TF_INT16, TF_FLOAT, TF_INT32, TF_INT64};
@@ -85,24 +71,23 @@ static int64_t size_of(const Tensor *tensor) {
     return size;
 }
 
-/* An input's values, or none if its dtype is another. The operation keeps its inputs while it runs.
- */
-static Column values_of(Call *call, int input, int dtype) {
+Column array_of(Call *call, int input, int dtype, int rank, int64_t *shape) {
     Tensor *tensor = NULL;
     Column column = {NULL, -1};
     if (input < tf.NumInputs(call->context))
         tf.GetInput(call->context, input, &tensor, call->status);
-    if (tensor && tf.TensorType(tensor) == dtype) {
-        column = (Column){tf.TensorData(tensor), size_of(tensor)};
-    }
+    bool fits = tensor && tf.TensorType(tensor) == dtype && (!shape || tf.NumDims(tensor) == rank);
+    if (fits) column = (Column){tf.TensorData(tensor), size_of(tensor)};
+    for (int axis = 0; axis < rank; axis++) shape[axis] = fits ? tf.Dim(tensor, axis) : 0;
     tf.DeleteTensor(tensor);
     return column;
 }
 
+Column values_of(Call *call, int input, int dtype) { return array_of(call, input, dtype, 0, NULL); }
+
 static void give_back(void *data, size_t bytes, void *unused) { ka_give_back(data); }
 
-static void set_output(Call *call, int output, const int64_t *shape, int rank, void *data,
-                       size_t bytes) {
+void set_output(Call *call, int output, const int64_t *shape, int rank, void *data, size_t bytes) {
     int dtype = tf.ExpectedOutputDataType(call->context, output);
     Tensor *result = tf.NewTensor(dtype, shape, rank, data, bytes, give_back, NULL);
     tf.SetOutput(call->context, output, result, call->status);
@@ -175,12 +160,15 @@ static const char *make_images(Call *call, int output, Job job, const Place *pla
 }
 
 static const char *make_output(Call *call, int output, Column formula, const Tensor *source,
-                               Column view) {
+                               Column view, Column stencil) {
     Job job = {.count = size_of(source)};
     const Place *places = NULL;
     int64_t width = ka_count_results(formula.data, formula.length);
     if (width < 0 || (view.length != ROWS && !find_source(&job, &places, source, view)))
         return MISMATCH;
+    if (stencil.length > 0 && stencil.length == job.count * job.source.height * job.source.width) {
+        job.stencil = (const uint8_t *)stencil.data;
+    }
     int64_t rows = job.count ? job.count : 1; /* an empty batch needs one for its result's shape */
     float *table = ka_take(rows * width * sizeof(float));
     if (!table) return NO_MEMORY;
@@ -198,25 +186,28 @@ static const char *make_output(Call *call, int output, Column formula, const Ten
 
 static const char *make_outputs(Call *call) {
     Column header = values_of(call, HEADER, TF_COMPLEX128);
-    if (header.length != 2) return MISMATCH;
+    if (header.length != 3) return MISMATCH;
     const double *parts = (const double *)header.data; /* real and imaginary ones, in turn */
     bool has_columns = parts[2] >= 0 && parts[2] <= tf.NumInputs(call->context);
     if (parts[0] != SCRIPT_VERSION || !has_columns) return MISMATCH;
+    if (parts[4] == FIND_REGIONS) return find_regions(call);
+    if (parts[4] != FOLLOW_SCRIPTS) return draw_objects(call, parts[4] == PAINT_OBJECTS);
     call->column_count = (int)parts[2];
     call->columns = calloc(call->column_count + 1, sizeof(Column));
     if (!call->columns) return NO_MEMORY;
-    int input = FIRST_COLUMN;
+    int input = FIRST_INPUT;
     for (int i = 0; i < call->column_count; i++) {
         call->columns[i] = values_of(call, input++, TF_INT32);
         if (call->columns[i].length < 0) return MISMATCH;
     }
     const char *error = NULL;
-    for (int output = 0; output < tf.NumOutputs(call->context) && !error; output++, input += 3) {
+    for (int output = 0; output < tf.NumOutputs(call->context) && !error; output++, input += 4) {
         Column formula = values_of(call, input, TF_INT32);
         Column view = values_of(call, input + 2, TF_INT64);
+        Column stencil = values_of(call, input + 3, TF_UINT8);
         Tensor *source = NULL;
         tf.GetInput(call->context, input + 1, &source, call->status);
-        if (source) error = make_output(call, output, formula, source, view);
+        if (source) error = make_output(call, output, formula, source, view, stencil);
         tf.DeleteTensor(source);
         if (tf.GetCode(call->status)) break;
     }

@@ -327,6 +327,14 @@ void copy_warped(const Warp *warp, const Image *target) {
     }
 }
 
+bool only_crops(const Warp *warp) { return only_copies(warp) && !warp->run.backwards; }
+
+void copy_cropped(const Warp *warp, char *out, size_t pitch) {
+    for (Strip row = {.rows = 1}; row.top < warp->geometry.height; row.top++, out += pitch) {
+        line_up_strip(out, warp, &row);
+    }
+}
+
 VECTORIZED static void pick_each(Warp *warp, Strip *strip) {
     const float *restrict x = warp->points.x, *restrict y = warp->points.y;
     int32_t *restrict numbers = warp->numbers;

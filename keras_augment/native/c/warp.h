@@ -61,4 +61,8 @@ void warp_strip(Warp *warp, Strip *strip);
 bool only_copies(const Warp *warp);
 void copy_warped(const Warp *warp, const Image *target);
 
+/* Whether it does not even mirror them. `copy_cropped` then writes rows that lie `pitch` apart. */
+bool only_crops(const Warp *warp);
+void copy_cropped(const Warp *warp, char *out, size_t pitch);
+
 void release_warp(Warp *warp);

@@ -6,7 +6,7 @@
 /* Takes each finished strip. */
 typedef void Sink(const Strip *strip, void *destination);
 
-static void swap(Buffer *first, Buffer *second) {
+void swap(Buffer *first, Buffer *second) {
     Buffer was_first = *first;
     *first = *second;
     *second = was_first;
@@ -18,6 +18,7 @@ void start_from(Work *work, Image image, View view) {
     work->warp.view = view;
     work->whole = (Strip){.rows = image.height, .width = image.width, .channels = image.channels};
     work->channels = image.channels;
+    work->adjustments_waiting = 0;
 }
 
 bool has_plain_bytes(const Work *work) {
@@ -196,8 +197,8 @@ bool join_branch(Work *work, float weight, bool is_last) {
 }
 
 void release_work(Work *work) {
-    Buffer all[] = {work->held,   work->spare,  work->strip,  work->scratch,  work->measured,
-                    work->forked, work->summed, work->staged, work->tabulated};
+    Buffer all[] = {work->held,   work->spare,  work->strip,  work->scratch,   work->measured,
+                    work->forked, work->summed, work->staged, work->tabulated, work->painted};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) ka_give_back(all[i].data);
     release_warp(&work->warp);
 }

@@ -31,10 +31,15 @@ typedef struct {
     Image original; /* from which each branch of a FORK starts. Without one, it has no data. */
     Strip sum;      /* of those branches */
 
+    Image canvas; /* on which pieces are placed. Without one, it has no data. */
+
     Buffer held, spare; /* the pixels between sweeps, and room for the next sweep's */
-    Buffer strip, scratch, measured, forked, summed, staged, tabulated;
+    Buffer strip, scratch, measured, forked, summed, staged, tabulated, painted;
 } Work;
 
+void swap(Buffer *first, Buffer *second);
+
+/* Whatever waited is dropped. */
 void start_from(Work *work, Image image, View view);
 
 /* Whether the pixels before the adjustments are an image of bytes. */
