@@ -1,14 +1,14 @@
 """Reads the headers of image files, and converts unusual files. This runs in workers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from keras_augment.data.codecs import bands, headers, pixels
 from keras_augment.data.core.index import Size
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(NamedTuple):  # which comes back from a worker far sooner than a dataclass
     """Describes an image file, and its mask if it has one."""
 
     image: str
@@ -24,15 +24,17 @@ class Entry:
 
 
 def read_entry(
-    image: Path, stated: Size | None, mask: Path | None, needs_mask: bool, limits: headers.Limits
+    image: str, stated: Size | None, mask: Path | None, needs_mask: bool, limits: headers.Limits
 ) -> Entry:
     """Reads the headers. Raises ValueError, with the cause, if the files cannot be used.
 
     `stated` is the size that the image's annotation gives it.
     """
-    header = bands.whole_header(image, limits)
+    header = headers.of_plain_jpeg(image, limits.max_pixels) or bands.whole_header(
+        Path(image), limits
+    )
     if header.format == "TIFF" and header.dtype not in ("uint8", "uint16"):
-        header = bands.probe(image, limits.max_pixels)  # Pillow would widen int16
+        header = bands.probe(Path(image), limits.max_pixels)  # Pillow would widen int16
     if stated not in (None, header.upright_size):
         if stated != (header.height, header.width):
             raise ValueError(
@@ -42,7 +44,7 @@ def read_entry(
     if mask is None and needs_mask:
         raise ValueError("there is no mask with its name.")
     if mask is None:
-        return Entry(str(image), header)
+        return Entry(image, header)
     try:
         mask_header = headers.probe(mask, limits.max_pixels)
         headers.require_whole(mask_header)
@@ -54,7 +56,7 @@ def read_entry(
         raise ValueError(
             f"its size is {header.upright_size}, but its mask's is {mask_header.upright_size}."
         )
-    return Entry(str(image), header, str(mask), mask_header)
+    return Entry(image, header, str(mask), mask_header)
 
 
 def copy_for_graph(path: str, header: headers.Header, kind: str, copy: Path) -> None:

@@ -1,6 +1,7 @@
-"""Reads what an image file says of itself, with Pillow and without decoding it."""
+"""Reads what an image file says of itself, without decoding it."""
 
 import contextlib
+import functools
 import io
 import re
 import threading
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+import simplejpeg
 from PIL import Image
 
 from keras_augment.arguments import option
@@ -20,6 +22,9 @@ DTYPES = ("uint8", "uint16", "int16", "int32", "float16", "float32", "float64")
 _ORIENTATION = 0x0112
 _TIFF_SUBFILE, _TIFF_BITS, _TIFF_COLORS, _TIFF_NOTES, _TIFF_BANDS = 254, 258, 262, 270, 277
 _PNG_ORIENTING = re.compile(rb"eXIf|(tEX|zTX|iTX)t(exif|Raw profile type exif|XML:com.adobe.xmp)")
+_JPEG_HEAD_BYTES = 2**13
+_JPEG_EXIF_OR_XMP = b"\xff\xe1"  # the marker of either
+_JPEG_USUAL_FRAME = re.compile(rb"\xff[\xc0\xc2]\x00[\x0b\x11]\x08")  # 1 or 3 channels of 8 bits
 _CHANNELS = {"1": 1, "L": 1, "I": 1, "I;16": 1, "I;16B": 1, "F": 1, "LA": 2, "RGBA": 4, "PA": 4}
 _limit_lock = threading.Lock()
 
@@ -108,6 +113,31 @@ def probe(source: bytes | Path, max_pixels: int) -> Header:
         turn = (_png_exif(image) if image.format == "PNG" else image.getexif()).get(_ORIENTATION)
         is_turned = turn in range(2, 9) and image.format != "TIFF"  # which Pillow turns by itself
         return replace(header, orientation=int(turn or 1)) if is_turned else header
+
+
+def of_plain_jpeg(path: str, max_pixels: int) -> Header | None:
+    """Does `probe` several times as fast for the most usual kind of file. Returns None for others.
+
+    That is a gray or colour JPEG of 8 bits, with nothing that could turn it.
+    """
+    if not path.lower().endswith((".jpg", ".jpeg")):
+        return None
+    try:
+        with open(path, "rb", buffering=0) as file:
+            head = file.read(_JPEG_HEAD_BYTES)
+        # This fails unless all that precedes the pixels is in the head.
+        height, width, colors, _ = simplejpeg.decode_jpeg_header(head)
+    except (OSError, ValueError, KeyError):  # the last is for a subsampling that it has no name for
+        return None
+    if _JPEG_EXIF_OR_XMP in head or not _JPEG_USUAL_FRAME.search(head):
+        return None
+    is_taken = colors in ("Gray", "YCbCr") and 0 < height * width <= max_pixels
+    return _jpeg_header(height, width, 1 if colors == "Gray" else 3) if is_taken else None
+
+
+@functools.lru_cache(4096)  # so that images of one size share a header
+def _jpeg_header(height: int, width: int, channels: int) -> Header:
+    return Header("JPEG", height, width, channels, "uint8", 1, True)
 
 
 def described(image: Any, orientation: int = 1) -> Header:

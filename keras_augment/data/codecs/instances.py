@@ -1,8 +1,7 @@
 """Decodes objects' masks: their outlines, their pixels, and class masks from those."""
 
 import functools
-import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,15 +41,22 @@ def ignored_in(class_dtype: str) -> int:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Outlines(Field):
-    """Converts the outlines in annotations to run lengths."""
+    """Converts the outlines in annotations to run lengths.
 
-    images: Sequence[tuple[list[runs.Outline | None], Size, Path | None]]  # see `runs.of_outlines`
+    A record's `polygons` hold, for each of its objects in turn, the number of its polygons, and
+    then for each polygon its number of points and their x, y, x, y... in `runs.in_fifths`.
+    """
+
+    polygons: Held
+    others: Held  # for each object: its run lengths, its value in its record's file, or b""
+    sizes: np.ndarray  # each record's height and width
+    files: Mapping[int, Path]  # by record: the mask that marks its objects, if it has one
     dtype: str = "string"
     shape: Shape = (None,)
     on_request: bool = True
 
     def decode(self, record: Record) -> np.ndarray:
-        return np.array(runs.of_outlines(*self.images[record.data]), object)
+        return np.array(runs.of_outlines(*self._outlines(record.data)), object)
 
     def undecoded(self, record: Record) -> runs.Runs:
         strings, faults = self.converted
@@ -59,16 +65,32 @@ class Outlines(Field):
     @functools.cached_property
     def converted(self) -> tuple[Held, list[str]]:
         """The run lengths of all the images, and for each its fault or "". This is slow."""
-        done = outcomes(runs.of_outlines, self.images, 100)
-        found = list(tqdm(done, "Encoding masks", len(self.images), False, delay=3, disable=None))
-        counts = np.array([len(outlines) for outlines, _, _ in self.images], "int64")
-        lists = (
-            [b""] * count if isinstance(each, ValueError) else each
-            for count, each in zip(counts, found, strict=True)
-        )
-        strings = np.array(list(itertools.chain.from_iterable(lists)), object)
-        faults = [str(each) if isinstance(each, ValueError) else "" for each in found]
-        return Held.of(strings, counts), faults
+        return self._with_converted(range(len(self.sizes)))
+
+    @functools.cached_property
+    def given(self) -> tuple[Held, list[str]]:
+        """Like `converted`, but with b"" in place of polygons. Only mask files make this slow."""
+        return self._with_converted(list(self.files))
+
+    def _with_converted(self, rows: Sequence[int]) -> tuple[Held, list[str]]:
+        strings, faults = self.others.values.copy(), [""] * len(self.sizes)
+        done = outcomes(runs.of_outlines, map(self._outlines, rows), 100)
+        shown = tqdm(done, "Encoding masks", len(rows), False, delay=3, disable=None)
+        for row, found in zip(rows, shown, strict=True):
+            if isinstance(found, ValueError):
+                strings[self._span(self.others, row)], faults[row] = b"", str(found)
+            else:
+                strings[self._span(self.others, row)] = np.array(found, object)
+        return Held.of(strings, self.others.shapes[:, 0]), faults
+
+    def _outlines(self, row: int) -> tuple[np.ndarray, list[bytes | int], Size, Path | None]:
+        polygons, others = (h.values[self._span(h, row)] for h in (self.polygons, self.others))
+        height, width = self.sizes[row].tolist()
+        return polygons, others.tolist(), (height, width), self.files.get(row)
+
+    @staticmethod
+    def _span(held: Held, row: int) -> slice:
+        return slice(held.starts[row], held.starts[row] + held.shapes[row, 0])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

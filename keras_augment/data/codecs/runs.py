@@ -5,7 +5,7 @@ a few hundred thousand. An empty string stands for an object that has no mask.
 """
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,10 +14,6 @@ import numpy as np
 from keras_augment.data.codecs import headers, pixels
 from keras_augment.data.codecs.resizing import resized_mask
 from keras_augment.data.core.index import Size
-
-Polygons = tuple[np.ndarray, ...]  # each holds x and y in turn, in pixels
-# The list and the bytes are plain and compressed run lengths. A number is a value in a mask file.
-Outline = Polygons | list[int] | bytes | int
 
 MISFIT = "the run lengths of an instance mask do not add up to the image's size."
 
@@ -30,17 +26,20 @@ class Runs:
     fault: str = ""  # why they could not be made, if they could not
 
 
-def of_outlines(outlines: Sequence[Outline | None], size: Size, file: Path | None) -> list[bytes]:
-    """Returns the run lengths of one image's objects, read from the mask `file` if there is one."""
+def of_outlines(
+    polygons: np.ndarray, others: Sequence[bytes | int], size: Size, file: Path | None
+) -> list[bytes]:
+    """Returns the run lengths of one image's objects. `Outlines` describes the arguments."""
     if file is None:
-        return [_of_outline(outline, *size) for outline in outlines]
+        pairs = zip(_unpacked(polygons), others, strict=True)
+        return [_of_polygons(own, *size) if own else bytes(other) for own, other in pairs]
     try:
         values = _object_numbers(file, headers.probe(file, size[0] * size[1]))[..., 0]
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from None
     if values.shape != size:
         raise ValueError(f"its size is {size}, but that of {file} is {values.shape}.")
-    return [of_mask(values == value) for value in outlines]
+    return [of_mask(values == value) for value in others]
 
 
 def _object_numbers(file: Path, header: headers.Header) -> np.ndarray:
@@ -53,18 +52,36 @@ def _object_numbers(file: Path, header: headers.Header) -> np.ndarray:
     return np.bitwise_or.reduce(bits)
 
 
-def _of_outline(outline: Outline | None, height: int, width: int) -> bytes:
+def in_fifths(pixels: np.ndarray) -> np.ndarray:
+    """Rounds coordinates as pycocotools does first of all, so its masks depend on these alone."""
+    return (5 * pixels + 0.5).astype("int32")
+
+
+def _unpacked(polygons: np.ndarray) -> Iterator[list[list[float]]]:
+    """Yields each object's polygons, in pixels that `in_fifths` brings back to the same numbers."""
+    # It rounds towards zero, so it would raise a negative number of whole fifths by one.
+    pixels, place = ((polygons - (polygons < 0)) / 5).tolist(), 0
+    while place < len(polygons):
+        own, count, place = [], polygons[place], place + 1
+        for _ in range(count):
+            start, place = place + 1, place + 1 + 2 * int(polygons[place])
+            own.append(pixels[start:place])
+        yield own
+
+
+def _of_polygons(polygons: list[list[float]], height: int, width: int) -> bytes:
     from pycocotools import mask as coco
 
-    if isinstance(outline, bytes):
-        return outline
-    if not outline or isinstance(outline, int):
+    return bytes(coco.merge(coco.frPyObjects(polygons, height, width))["counts"])
+
+
+def compressed(lengths: list[int]) -> bytes:
+    """Compresses plain run lengths, or returns b"" if they could be those of no image."""
+    from pycocotools import mask as coco
+
+    if not 0 < (total := sum(lengths)) < 2**32:
         return b""
-    if isinstance(outline, list):
-        found = coco.frPyObjects({"counts": outline, "size": [height, width]}, height, width)
-    else:
-        found = coco.merge(coco.frPyObjects([part.tolist() for part in outline], height, width))
-    return bytes(found["counts"])
+    return bytes(coco.frPyObjects({"counts": lengths, "size": [total, 1]}, total, 1)["counts"])
 
 
 def of_mask(mask: np.ndarray) -> bytes:

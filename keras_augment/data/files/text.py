@@ -1,6 +1,8 @@
 """Reads text files in the encodings that editors and spreadsheets save."""
 
+import codecs
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import charset_normalizer
@@ -30,3 +32,27 @@ def read_text(path: Path) -> str:
     if text is None or (text.encoding == "cp1252" and _TWO_BYTE_WORD.search(data)):
         raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(text)
+
+
+def text_in_pieces(path: Path, length: int) -> Iterator[str]:
+    """Yields what `read_text` returns, in pieces. A file in UTF-8 is never in memory as a whole."""
+    if _is_plain_utf8(path, length):
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            yield from iter(lambda: file.read(length), "")
+    else:
+        text = read_text(path)
+        yield from (text[start : start + length] for start in range(0, len(text), length))
+
+
+def _is_plain_utf8(path: Path, length: int) -> bool:
+    with path.open("rb") as file:
+        head = file.read(foreign.HEAD_BYTES)
+        if b"\0" in head[:2] or foreign.cause_for(head):
+            return False
+        file.seek(0)
+        try:
+            for _ in codecs.iterdecode(iter(lambda: file.read(length), b""), "utf-8"):
+                pass
+        except UnicodeDecodeError:
+            return False
+    return True

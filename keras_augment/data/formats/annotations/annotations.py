@@ -1,48 +1,32 @@
 """Holds the content of annotation files in one form for all formats."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from keras_augment.arguments import option
 from keras_augment.data.codecs.mask_classes import MaskClasses
-from keras_augment.data.codecs.runs import Outline
 from keras_augment.data.core.problems import Problem
 from keras_augment.data.files.text import read_text
+from keras_augment.data.formats.annotations.table import LEFT_OUT, Table
 
 MAX_ANNOTATION_BYTES = 2**30
 
 
 @dataclass(slots=True)
-class Object:
-    """Describes one annotated object."""
-
-    entry: str  # its place in its file, such as "line 3"
-    label: int
-    box: Sequence[float]  # xyxy
-    outline: Outline | None = None
-    keypoints: np.ndarray | None = None  # x, y and visibility
-    flag: int = 0  # iscrowd, or difficult
-    area: float = 0  # as the file states it
-    mask_size: Any = None  # likewise, for an outline of run lengths
-
-
-@dataclass(slots=True)
 class AnnotatedImage:
-    """Describes an image file and its objects, before the file is opened."""
+    """Describes an image file, before it is opened."""
 
-    path: Path
+    path: str  # a `Path` for each of a large set's images would take a second to make
     name: str
     file: Path  # the annotation file that holds its objects
     place: str  # what a message calls it
     size: tuple[int, int] | None = None
-    objects: list[Object] = field(default_factory=list)
     class_mask: Path | None = None
-    object_mask: Path | None = None  # marks each object with the number in its `outline`
+    object_mask: Path | None = None  # marks each object with the number in `Table.masks`
     id: int | str | None = None
 
 
@@ -52,6 +36,7 @@ class Annotations:
 
     class_names: list[str] | None
     files: list[Path]  # those that were read, besides each image's own `file`
+    entry_word: str  # what a message calls an object's place in its file, such as "line"
     images: list[AnnotatedImage] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     missing_images: list[Problem] = field(default_factory=list)
@@ -71,26 +56,47 @@ class Annotations:
     def relative(self) -> bool:
         return self.box_format.startswith("rel_")
 
-    def corners(self, a: float, b: float, c: float, d: float) -> list[float]:
-        """Converts a box's four numbers, as the files have them, to xyxy."""
-        if self.box_format.endswith("center_xywh"):
-            return [a - c / 2, b - d / 2, a + c / 2, b + d / 2]
-        if self.box_format.endswith("xywh"):
-            return [a, b, a + c, b + d]
-        return [b, a, d, c] if self.box_format.endswith("yxyx") else [a, b, c, d]
+    def note(self, file: Path, entry: int | str, cause: object) -> None:
+        """Records why an object cannot be used. `entry` is as in `Table.entries`."""
+        place = entry if isinstance(entry, str) else f"{self.entry_word} {entry}"
+        self.problems.append(Problem(f"{file}, {place}", None, str(cause)))
 
-    def note(self, file: Path, entry: str, cause: object) -> None:
-        """Records why an object cannot be used."""
-        self.problems.append(Problem(f"{file}, {entry}", None, str(cause)))
+    def keep_images(self, kept: Sequence[int], table: Table) -> None:
+        """Leaves out all the other images, and their objects in the table."""
+        numbers = np.full(len(self.images) + 1, LEFT_OUT, "int32")  # the last is for `LEFT_OUT`
+        numbers[list(kept)] = np.arange(len(kept))
+        self.images, table.images = [self.images[row] for row in kept], numbers[table.images]
 
 
-def read_annotation_text(path: Path, max_bytes: int) -> str:
+def require_within(path: Path, max_bytes: int) -> None:
     if (size := path.stat().st_size) > max_bytes:
         raise ValueError(
             f"{path} has {size:,} bytes, above {option('max_annotation_bytes', max_bytes)}. "
-            "Raise that if there is memory for about six times as much, or split the file."
+            "Raise that if there is memory for a few times as much, or split the file."
         )
+
+
+def read_annotation_text(path: Path, max_bytes: int) -> str:
+    require_within(path, max_bytes)
     return read_text(path)
+
+
+def label_lines(found: Annotations, max_bytes: int) -> Iterator[tuple[int, int, str]]:
+    """Yields the lines of each image's own file, each after its image's place and its number.
+
+    An image without such a file has no objects. One whose file is unreadable is left out, since it
+    would pass for that.
+    """
+    listed, found.images = found.images, []
+    for image in listed:
+        try:
+            text = read_annotation_text(image.file, max_bytes) if image.file.is_file() else ""
+        except ValueError as error:
+            found.missing_images.append(Problem(image.path, None, str(error)))
+            continue
+        found.images.append(image)
+        for number, line in enumerate(text.rstrip("\x1a").splitlines(), start=1):
+            yield len(found.images) - 1, number, line
 
 
 def after_training(own: Sequence[str], trained: Sequence[str]) -> list[str]:

@@ -4,17 +4,15 @@ import contextlib
 import functools
 import itertools
 import json
-import math
 import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
-from keras_augment.arguments import describe, one_of, option
-from keras_augment.data.codecs.runs import Outline
+from keras_augment.arguments import one_of, option
 from keras_augment.data.core.labels import Numbering, tidied
 from keras_augment.data.core.problems import MAX_PIXELS, Problem
 from keras_augment.data.files.paths import PathLike, absolute, as_paths, training_twin, words_of
@@ -23,19 +21,29 @@ from keras_augment.data.formats.annotations.annotations import (
     MAX_ANNOTATION_BYTES,
     AnnotatedImage,
     Annotations,
-    Object,
     after_training,
     mirrored_pairs,
-    read_annotation_text,
+    require_within,
 )
+from keras_augment.data.formats.annotations.coco_objects import Entries, Entry, Id, has
+from keras_augment.data.formats.annotations.json_lists import ListReader, joined, read_members
 from keras_augment.data.formats.annotations.source import AnnotatedSource
+from keras_augment.data.formats.annotations.table import LEFT_OUT, Table
 from keras_augment.data.formats.folder.walking import subfolders
 from keras_augment.targets.boxes import BOX_FORMATS
 
-_RUN_LETTERS = re.compile(r"([0-o]*[0-O])?")
-_PLAIN = frozenset((int, float, str))
 _END_BYTES = 2**22  # at each end of a file, where its categories usually lie
 _TRIED_NAMES = 20  # image names, looked for in each folder that might hold the images
+
+
+class _Image(TypedDict, total=False):
+    """Names the keys of an image's entry that are read. Dropping the others saves memory."""
+
+    id: Any
+    file_name: Any
+    coco_url: Any
+    height: Any
+    width: Any
 
 
 class CocoSource(AnnotatedSource):
@@ -109,79 +117,51 @@ def _read(
     box_format: str | None,
     class_names: list[str] | None,
     max_bytes: int,
-) -> Annotations:
+) -> tuple[Annotations, Table]:
     if file.suffix.lower() != ".json" and (hint := layouts.hint(file)):
         raise ValueError(f"{file} is not a COCO file.{hint}")
-    content = _content(file, max_bytes)
-    parts = [content.get(key) or [] for key in ("images", "annotations", "categories")]
-    if not (parts[0] and all(isinstance(part, list) for part in parts)):
+    require_within(file, max_bytes)
+    found = Annotations(None, [file], "annotation", flag_key="iscrowd", indexes_pixels=True)
+    found.box_format, found.is_format_stated = box_format or "xywh", bool(box_format)
+    readers = {
+        "images": ListReader(_Image, joined),
+        "annotations": ListReader(Entry, lambda batches: Entries(batches, found.relative)),
+        "categories": ListReader(Any, joined),
+    }
+    content = read_members(file, readers)
+    listed, categories = content.get("images"), content.get("categories") or []
+    entries = content.get("annotations") or Entries(iter(()), found.relative)
+    are_lists = isinstance(listed, list) and isinstance(categories, list)
+    if not (listed and are_lists and isinstance(entries, Entries)):
         raise ValueError(
             f"{file} has no list of 'images', as COCO annotations do. A list of predictions "
             "cannot be read by itself."
         )
-    found = Annotations(None, [file], flag_key="iscrowd", indexes_pixels=True)
-    found.box_format, found.is_format_stated = box_format or "xywh", bool(box_format)
-    labels = _read_classes(_names_by_id(parts[2], file), class_names, max_bytes, found)
-    _read_keypoint_names(parts[2], found)
-    images = _read_images(parts[0], folder, file, found)
-    if parts[1] and not any(
-        isinstance(entry, dict) and "category_id" in entry for entry in parts[1]
-    ):
+    labels = _read_classes(_names_by_id(categories, file), class_names, max_bytes, found)
+    _read_keypoint_names(categories, found)
+    images = _read_images(listed, folder, file, found)
+    table = entries.table
+    if len(table.images) and not entries.has_objects:
         raise ValueError(
             f"The annotations in {file} are not of objects. Pass the set's file of instances or of "
             "keypoints, not that of captions or panoptic segments."
         )
-    for number, entry in enumerate(parts[1]):
-        name = f"annotation {entry['id']}" if _has(entry, "id") else f"annotations[{number}]"
-        try:
-            image = _image_of(entry, images)
-            if image is not None:
-                image.objects.append(_object(entry, name, labels, found))
-        except ValueError as error:
-            found.note(file, name, error)
-    points = (o.keypoints for image in found.images for o in image.objects)
-    most = max((len(each) for each in points if each is not None), default=0)
-    found.keypoint_count = max(found.keypoint_count, most)
-    return found
-
-
-def _content(file: Path, max_bytes: int) -> dict[str, Any]:
-    try:
-        content = json.loads(read_annotation_text(file, max_bytes), object_hook=_compacted)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"{file} is not valid JSON ({error}). Export it again.") from None
-    except RecursionError:
-        raise ValueError(f"{file} is nested too deeply for COCO. Export it again.") from None
-    return content if isinstance(content, dict) else {}
-
-
-def _compacted(entry: dict[str, Any]) -> dict[str, Any]:
-    """Packs polygons into arrays while the file is parsed. Lists take four times the room."""
-    polygons = entry.get("segmentation")
-    if isinstance(polygons, list):
-        is_one = bool(polygons) and not isinstance(polygons[0], list)
-        try:
-            entry["segmentation"] = tuple(
-                np.array(part, "float64") for part in ([polygons] if is_one else polygons)
-            )
-        except (TypeError, ValueError, OverflowError):
-            entry["segmentation"] = "malformed"
-    return entry
-
-
-def _has(entry: Any, *keys: str) -> bool:
-    """Returns whether `entry` is a dict with a number or a string under each of the keys."""
-    return isinstance(entry, dict) and _PLAIN.issuperset(map(type, map(entry.get, keys)))
+    _look_up_ids(entries, images, labels, found)
+    most = table.keypoint_counts[table.images != LEFT_OUT].max(initial=0)
+    found.keypoint_count = max(found.keypoint_count, int(most))
+    return found, table
 
 
 def _id(value: Any) -> Any:
     """Normalizes an id, which tools write as 7, 7.0 or "7"."""
+    if type(value) is int and abs(value) < 10**18:  # as nearly all are
+        return value
     is_whole = re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0)?", str(value))
     return int(is_whole[1]) if is_whole else str(value)
 
 
 def _names_by_id(categories: list[Any], file: Path) -> dict[int, str]:
-    ids = [_id(entry["id"]) for entry in categories if _has(entry, "id", "name")]
+    ids = [_id(entry["id"]) for entry in categories if has(entry, "id", "name")]
     if len({each for each in ids if isinstance(each, int)}) != len(categories):
         raise ValueError(f"{file}: each category needs a 'name', and an integer 'id' of its own.")
     return dict(sorted(zip(ids, (tidied(str(e["name"])) for e in categories), strict=True)))
@@ -197,10 +177,11 @@ def _categories_in(file: Path, max_bytes: int) -> list[Any]:
         for key in itertools.islice(re.finditer(r'"categories"\s*:\s*(?=\[)', text), 1):
             with contextlib.suppress(json.JSONDecodeError, RecursionError):
                 found = json.JSONDecoder().raw_decode(text, key.end())[0]
-                names = [str(entry["name"]) for entry in found if _has(entry, "id", "name")]
+                names = [str(entry["name"]) for entry in found if has(entry, "id", "name")]
                 if 0 < len(names) == len(found) and "\N{REPLACEMENT CHARACTER}" not in str(names):
                     return found
-    found = _content(file, max_bytes).get("categories")
+    require_within(file, max_bytes)
+    found = read_members(file, {"categories": ListReader(Any, joined)}).get("categories")
     return found if isinstance(found, list) else []
 
 
@@ -236,39 +217,43 @@ def _read_keypoint_names(entries: list[Any], found: Annotations) -> None:
 
 def _read_images(
     entries: list[Any], folder: Path | None, file: Path, found: Annotations
-) -> dict[Any, AnnotatedImage | None]:
-    """Returns the image of each id, or None for one that was reported as missing."""
+) -> dict[Any, int]:
+    """Returns each id's place in `found.images`, or `LEFT_OUT` for one reported as missing."""
     folder, names = _located(file, folder, [_name_of(entry) for entry in entries])
-    images: dict[Any, AnnotatedImage | None] = {}
+    images: dict[Any, int] = {}
+    prefix = "" if folder == Path() else str(folder)
     for number, (entry, name) in enumerate(zip(entries, names, strict=True)):
-        if not _has(entry, "id"):
+        if not has(entry, "id"):
             found.missing_images.append(
                 Problem(f"{file}, images[{number}]", None, "it has no 'id'.")
             )
             continue
-        id_, path = _id(entry["id"]), folder / name
+        id_, path = _id(entry["id"]), os.path.join(prefix, name)
         if id_ in images:
             raise ValueError(f"{file}: two images have the id {id_}. Give each one of its own.")
-        images[id_] = None
+        images[id_] = LEFT_OUT
         if not os.path.isfile(path):
-            cause = f"there is no image {path}." if name else "it has no 'file_name'."
+            cause = f"there is no image {folder / name}." if name else "it has no 'file_name'."
             found.missing_images.append(Problem(f"{file}, image {id_}", None, cause))
             continue
-        height, width = (_id(entry[key]) if _has(entry, key) else 0 for key in ("height", "width"))
-        size = height, width
-        stated = size if all(isinstance(side, int) and side > 0 for side in size) else None
-        images[id_] = image = AnnotatedImage(
-            path, name, file, f"{file}, image {id_} ({name})", stated, id=id_
-        )
-        found.images.append(image)
+        size = _side(entry.get("height")), _side(entry.get("width"))
+        stated = size if all(size) else None
+        images[id_], place = len(found.images), f"{file}, image {id_} ({name})"
+        found.images.append(AnnotatedImage(path, name, file, place, stated, id=id_))
     return images
 
 
+def _side(given: Any) -> int:
+    """Returns a stated height or width, or 0 if it is no positive whole number."""
+    side = _id(given)
+    return max(side, 0) if isinstance(side, int) else 0
+
+
 def _name_of(entry: Any) -> str:
-    if _has(entry, "file_name"):
+    if has(entry, "file_name"):
         return str(entry["file_name"]).replace("\\", "/")
     # LVIS gives only the address of each of COCO's images, whose last folder is its split.
-    return "/".join(str(entry["coco_url"]).split("/")[-2:]) if _has(entry, "coco_url") else ""
+    return "/".join(str(entry["coco_url"]).split("/")[-2:]) if has(entry, "coco_url") else ""
 
 
 def _image_folder(file: Path, given: Path | None, names: Sequence[str]) -> Path | None:
@@ -311,65 +296,37 @@ def _located(file: Path, given: Path | None, names: list[str]) -> tuple[Path, li
     )
 
 
-def _image_of(entry: Any, images: Mapping[Any, AnnotatedImage | None]) -> AnnotatedImage | None:
-    if not _has(entry, "image_id", "category_id"):
-        raise ValueError("it needs an 'image_id' and a 'category_id'.")
-    id_ = entry["image_id"] if entry["image_id"] in images else _id(entry["image_id"])
-    if id_ not in images:
-        raise ValueError(f"its image_id, {id_}, is not among the file's images.")
-    return images[id_]
+def _look_up_ids(
+    entries: Entries, images: Mapping[Any, int], labels: Mapping[Any, int | str], found: Annotations
+) -> None:
+    """Gives the table its real images and labels. Faulty entries are noted and left out."""
+
+    def image_of(id_: Id) -> int | str:
+        id_ = id_ if id_ in images else _id(id_)
+        return images.get(id_, f"its image_id, {id_}, is not among the file's images.")
+
+    def label_of(id_: Id) -> int | str:
+        label = labels.get(id_, labels.get(_id(id_)))
+        if isinstance(label, str):
+            return f"its class, {label!r}, is not among {option('class_names')}."
+        return f"its category_id, {id_}, is not among the categories." if label is None else label
+
+    table = entries.table
+    table.images, of_images = _looked_up(table.images, list(map(image_of, entries.image_ids)))
+    table.labels, of_labels = _looked_up(table.labels, list(map(label_of, entries.category_ids)))
+    faults = entries.faults | of_labels | of_images
+    for row in sorted(faults):
+        has_no_ids = table.labels[row] == LEFT_OUT and row not in of_labels
+        # The objects of a missing image go with it, and need no word of their own.
+        if table.images[row] != LEFT_OUT or row in of_images or has_no_ids:
+            found.note(found.files[0], table.entries[row], faults[row])
+        table.images[row] = LEFT_OUT
 
 
-def _object(
-    entry: dict[str, Any], name: str, labels: Mapping[Any, int | str], found: Annotations
-) -> Object:
-    label = labels.get(entry["category_id"])
-    label = labels.get(_id(entry["category_id"])) if label is None else label
-    if label is None:
-        raise ValueError(f"its category_id, {entry['category_id']}, is not among the categories.")
-    if isinstance(label, str):
-        raise ValueError(f"its class, {label!r}, is not among {option('class_names')}.")
-    outline = _outline(given := entry.get("segmentation"))
-    if not entry.get("bbox") and isinstance(outline, tuple):
-        corners = np.concatenate(outline).reshape(-1, 2)
-        box = [*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist()]
-    else:
-        box = found.corners(*_numbers(entry.get("bbox"), "bbox", "four numbers", 4))
-    keypoints = None
-    if entry.get("keypoints"):
-        form = "x, y and a visibility for each point"
-        keypoints = np.array(_numbers(entry["keypoints"], "keypoints", form), "float32")
-        if len(keypoints) % 3:
-            raise ValueError(
-                f"its 'keypoints' must hold {form}, but holds {len(keypoints)} numbers."
-            )
-        keypoints = keypoints.reshape(-1, 3)
-    crowd = entry.get("iscrowd") not in (None, 0, "0")
-    area = entry["area"] if type(entry.get("area")) in (int, float) else 0
-    mask_size = given.get("size") if isinstance(given, dict) else None
-    return Object(name, label, box, outline, keypoints, crowd, area, mask_size)
-
-
-def _numbers(given: Any, key: str, form: str, count: int | None = None) -> list[float]:
-    try:
-        numbers = list(map(float, given if isinstance(given, list) else ()))
-    except (TypeError, ValueError, OverflowError):
-        numbers = []
-    if not numbers or count not in (None, len(numbers)) or not math.isfinite(sum(numbers)):
-        raise ValueError(f"its {key!r} must hold {form}, but is {describe(given)}.")
-    return numbers
-
-
-def _outline(given: Any) -> Outline | None:
-    if not given:
-        return None
-    if isinstance(given, tuple):
-        if any(part.ndim != 1 or len(part) % 2 for part in given):
-            raise ValueError("a polygon of its 'segmentation' is not a list of x and y in turn.")
-        # Fewer than three points cover nothing, and pycocotools would take two for a box.
-        return tuple(part for part in given if len(part) >= 6) or None
-    counts = given.get("counts") if isinstance(given, dict) else None
-    is_plain = isinstance(counts, list) and all(type(n) is int and n >= 0 for n in counts)
-    if not (is_plain or (isinstance(counts, str) and _RUN_LETTERS.fullmatch(counts))):
-        raise ValueError("its 'segmentation' is neither polygons nor run lengths.")
-    return counts.encode() if isinstance(counts, str) else counts
+def _looked_up(places: np.ndarray, answers: list[int | str]) -> tuple[np.ndarray, dict[int, str]]:
+    """Returns the answer at each place, and by row those answers that are text and so faults."""
+    answers = [*answers, LEFT_OUT]  # for the place `LEFT_OUT`
+    is_fault = np.array([isinstance(answer, str) for answer in answers])
+    numbers = np.array([LEFT_OUT if isinstance(a, str) else a for a in answers], "int32")
+    rows = np.flatnonzero(is_fault[places]).tolist()
+    return numbers[places], {row: str(answers[places[row]]) for row in rows}

@@ -4,66 +4,122 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_augment.arguments import describe
-from keras_augment.data.codecs import runs
 from keras_augment.data.codecs.held import Held, as_bytes
 from keras_augment.data.codecs.instances import Outlines
 from keras_augment.data.core.fields import IMAGE_IDS, RUNS, Field
-from keras_augment.data.formats.annotations import box_forms
-from keras_augment.data.formats.annotations.annotations import AnnotatedImage, Annotations, Object
-from keras_augment.data.formats.folder.index import FolderIndex
+from keras_augment.data.formats.annotations import box_forms, polygons
+from keras_augment.data.formats.annotations.annotations import Annotations
+from keras_augment.data.formats.annotations.faults import faults_of
+from keras_augment.data.formats.annotations.polygons import MOST_FRACTION, Packed, Polygons
+from keras_augment.data.formats.annotations.table import (
+    LEFT_OUT,
+    StatedRuns,
+    Table,
+)
 from keras_augment.targets.boxes import BOX_LABELS, BOXES
 from keras_augment.targets.keypoints import KEYPOINTS
 from keras_augment.targets.objects import INSTANCE_MASKS
-
-# pycocotools takes about 100 bytes for each pixel of an outline, and crashes if it cannot get them.
-_LONGEST_OUTLINE = 2_000_000
-_MOST_FRACTION = 2  # no real shape lies wholly within so many pixels of an image's corner
 
 
 class Objects:
     """Holds all objects' values end to end, in a field for each key.
 
-    Faulty objects are noted in the annotations and left out.
+    `sizes` has the height and width of each of the images. Faulty objects are noted in the
+    annotations and left out.
     """
 
-    def __init__(self, annotations: Annotations, index: FolderIndex) -> None:
-        images = [annotations.images[row] for row in index.listed_rows]
-        sizes = [entry.header.upright_size for entry in index.entries]
-        for image, size in zip(images, sizes, strict=True):
-            image.objects = [o for o in image.objects if _accepted(o, image, size, annotations)]
-        objects = [each for image in images for each in image.objects]
-        self.counts = np.array([len(image.objects) for image in images], "int64")
-        arrays = {
-            BOXES: np.array([each.box for each in objects], "float32").reshape(-1, 4),
-            BOX_LABELS: np.array([each.label for each in objects], "int64"),
-        }
-        sides = np.repeat(np.reshape(sizes, (-1, 2)), self.counts, 0)[:, ::-1]
-        if objects and not annotations.is_format_stated:
-            example = next(image.file for image in images if image.objects)
-            box_forms.check(objects, arrays[BOXES], sides, annotations, example)
-        if annotations.flag_key:
-            arrays[annotations.flag_key] = np.array([each.flag for each in objects], "int64")
-        if annotations.keypoint_count:
-            arrays[KEYPOINTS] = _keypoints(objects, annotations.keypoint_count)
-            if annotations.indexes_pixels:
-                _center(arrays[KEYPOINTS], sides)
+    def __init__(self, found: Annotations, table: Table, sizes: np.ndarray) -> None:
+        # The added row is for the objects that are left out.
+        sides = np.vstack([sizes[:, ::-1], [1, 1]]).astype("int32")[table.images]
+        batches = _packed(table.polygons, sides)
+        rows = _sound_rows(table, np.concatenate([b.measures for b in batches]), sides, found)
+        self.counts = np.bincount(table.images[rows], minlength=len(sizes))
+        arrays = _arrays(table, rows, sides, found)
         self.fields: dict[str, Field] = {k: Held.of(a, self.counts) for k, a in arrays.items()}
         self.per_object = frozenset(arrays.keys() - {BOXES, BOX_LABELS})
-        with_masks = {each.outline is not None for each in objects}
-        self.lacks_masks = len(with_masks) > 1
-        if True in with_masks:
-            outlines = ([each.outline for each in image.objects] for image in images)
-            masks = (image.object_mask for image in images)
-            self.fields[RUNS] = Outlines(images=list(zip(outlines, sizes, masks, strict=True)))
+        has_mask = table.has_mask[rows]
+        self.lacks_masks = bool(has_mask.any() and not has_mask.all())
+        if has_mask.any():
+            others = Held.of(_other_outlines(table)[rows], self.counts)
+            table.release()  # since gathering the polygons is the peak of memory use
+            self.fields[RUNS] = Outlines(
+                polygons=polygons.gathered(batches, rows, self.counts),
+                others=others,
+                sizes=sizes,
+                files={n: i.object_mask for n, i in enumerate(found.images) if i.object_mask},
+            )
             self.per_object |= {INSTANCE_MASKS}
-        if ids := [image.id for image in images if image.id is not None]:
+        if ids := [image.id for image in found.images if image.id is not None]:
             self.fields[IMAGE_IDS] = Held.of(_ids(ids))
 
 
-def _ids(ids: list[int | str]) -> np.ndarray:
-    is_text = any(isinstance(id_, str) for id_ in ids)
-    return as_bytes(list(map(str, ids))) if is_text else np.array(ids, "int64")
+def _packed(batches: Sequence[Polygons | Packed], sides: np.ndarray) -> list[Packed]:
+    """Packs the polygons that have waited for their images' sizes."""
+    packed, first = [], 0
+    for batch in batches:
+        if isinstance(batch, Polygons):
+            batch = batch.scaled(sides[first : first + len(batch.counts)]).packed()
+        packed.append(batch)
+        first += len(batch.lengths)
+    return packed
+
+
+@np.errstate(over="ignore", invalid="ignore")  # the checks refuse what overflows
+def _to_pixels(table: Table, bounds: np.ndarray, sides: np.ndarray, found: Annotations) -> None:
+    """Brings the table's boxes to xyxy, and them and its keypoints to pixels, in place."""
+    starts, ends = table.boxes[:, :2], table.boxes[:, 2:]
+    if found.box_format.endswith("center_xywh"):
+        starts[:], ends[:] = starts - ends / 2, starts + ends / 2
+    elif found.box_format.endswith("xywh"):
+        ends += starts
+    elif found.box_format.endswith("yxyx"):
+        table.boxes[:] = table.boxes[:, [1, 0, 3, 2]]
+    if found.relative:
+        table.boxes *= np.tile(sides, 2)
+        places, is_hidden = table.keypoints[..., :2], table.keypoints[..., 2:] <= 0
+        are_fractions = ((places <= MOST_FRACTION) | is_hidden).all((1, 2))
+        places[are_fractions] *= sides[are_fractions, None]
+    if found.includes_far_edges:  # a box whose two edges name the same pixel is one pixel wide
+        is_thin = starts == ends
+        starts -= is_thin & (starts == sides)  # which is the last pixel, counted from 1
+        ends[is_thin] = starts[is_thin] + 1
+    np.copyto(table.boxes, bounds, where=np.isnan(table.boxes))
+
+
+def _sound_rows(
+    table: Table, measures: np.ndarray, sides: np.ndarray, found: Annotations
+) -> np.ndarray:
+    """Returns the rows of the usable objects, image by image, and notes why the others are not."""
+    _to_pixels(table, measures["bounds"], sides, found)
+    faults = faults_of(table, measures, sides)
+    for row in sorted(faults, key=lambda row: (table.images[row], row)):
+        found.note(found.images[table.images[row]].file, table.entries[row], faults[row])
+        table.images[row] = LEFT_OUT
+    rows = np.argsort(table.images, stable=True)[np.count_nonzero(table.images == LEFT_OUT) :]
+    if len(rows) and not found.is_format_stated:
+        areas = np.where(table.has_mask, np.nan, table.areas)
+        evidence = box_forms.Evidence(measures["bounds"][rows], areas[rows])
+        example = found.images[table.images[rows[0]]].file
+        box_forms.check(table.boxes[rows].astype("float32"), evidence, sides[rows], found, example)
+    return rows
+
+
+def _arrays(
+    table: Table, rows: np.ndarray, sides: np.ndarray, found: Annotations
+) -> dict[str, np.ndarray]:
+    arrays = {
+        BOXES: table.boxes[rows].astype("float32"),
+        BOX_LABELS: table.labels[rows].astype("int64"),
+    }
+    if found.flag_key:
+        arrays[found.flag_key] = table.flags[rows].astype("int64")
+    if found.keypoint_count:
+        keypoints = table.keypoints[rows, : found.keypoint_count]
+        arrays[KEYPOINTS] = np.zeros((len(rows), found.keypoint_count, 3), "float32")
+        arrays[KEYPOINTS][:, : keypoints.shape[1]] = keypoints
+        if found.indexes_pixels:
+            _center(arrays[KEYPOINTS], sides[rows])
+    return arrays
 
 
 def _center(keypoints: np.ndarray, sides: np.ndarray) -> None:
@@ -72,79 +128,14 @@ def _center(keypoints: np.ndarray, sides: np.ndarray) -> None:
     places[(places + 0.5 <= sides[:, None]) & (keypoints[..., 2:] > 0)] += 0.5
 
 
-def _keypoints(objects: Sequence[Object], count: int) -> np.ndarray:
-    """Stacks the objects' keypoints. Objects with fewer than `count` get invisible ones."""
-    keypoints = np.zeros((len(objects), count, 3), "float32")
-    for row, each in zip(keypoints, objects, strict=True):
-        if each.keypoints is not None:
-            row[: len(each.keypoints)] = each.keypoints
-    return keypoints
+def _other_outlines(table: Table) -> np.ndarray:
+    outlines = np.empty(len(table.images), object)
+    outlines.fill(b"")
+    for row, mask in table.masks.items():
+        outlines[row] = mask.counts if isinstance(mask, StatedRuns) else mask
+    return outlines
 
 
-def _accepted(
-    found: Object, image: AnnotatedImage, size: tuple[int, int], annotations: Annotations
-) -> bool:
-    """Converts an object to pixels, and returns whether it is usable. If not, notes why."""
-    if annotations.relative:
-        _scale(found, np.array(size[::-1]))
-    if annotations.includes_far_edges:
-        _widen(found, size)
-    cause = _fault(found, size)
-    if cause:
-        annotations.note(image.file, found.entry, cause)
-    return cause is None
-
-
-def _scale(found: Object, factors: np.ndarray) -> None:
-    """Scales the box, and the polygon and the keypoints unless they are in pixels already."""
-    found.box = (np.reshape(found.box, (2, 2)) * factors).ravel().tolist()
-    if isinstance(found.outline, tuple) and found.outline[0].max() <= _MOST_FRACTION:
-        found.outline = tuple((part.reshape(-1, 2) * factors).ravel() for part in found.outline)
-    points = found.keypoints
-    if points is not None and (points[points[:, 2] > 0, :2] <= _MOST_FRACTION).all():
-        found.keypoints = points * [*factors, 1]
-
-
-def _widen(found: Object, size: tuple[int, int]) -> None:
-    """Makes a box one pixel wide, or high, where its two edges name the same pixel."""
-    box = list(found.box)
-    for axis, side in enumerate(size[::-1]):
-        if box[axis] == box[axis + 2]:
-            box[axis] -= box[axis] == side  # which is the last pixel, counted from 1
-            box[axis + 2] = box[axis] + 1
-    found.box = box
-
-
-def _fault(found: Object, size: tuple[int, int]) -> str | None:
-    """Says why an object is unusable, if it is. Sticking out of the image a little is allowed."""
-    (left, top, right, bottom), (height, width) = found.box, size
-    if not (left < right and top < bottom):
-        return f"its box has no area: {_shown(found)}."
-    if not (-width <= left < width and -height <= top < height) or not (
-        0 < right <= 2 * width and 0 < bottom <= 2 * height
-    ):
-        return f"its box lies outside the image of {height}x{width}: {_shown(found)}."
-    if isinstance(found.outline, tuple):
-        for part in found.outline:
-            squares = part.dot(part) / len(part)  # which is the quickest measure to work out
-            if not squares <= (2 * max(size)) ** 2:
-                return f"its polygon lies far outside the image of {height}x{width}."
-            if 0 < squares <= 1 and len(found.outline) == 1 and min(right, bottom) > 4:
-                return "its polygon holds fractions of the image, but its box holds pixels."
-            if 4 * max(size) * len(part) > _LONGEST_OUTLINE and _length(part) > _LONGEST_OUTLINE:
-                return f"its polygon's perimeter is above the limit of {_LONGEST_OUTLINE:,} pixels."
-    elif found.mask_size not in (None, [height, width]):
-        return f"its mask's size is {describe(found.mask_size)}, but its image's {list(size)}."
-    elif isinstance(found.outline, list) and sum(found.outline) != height * width:
-        return runs.MISFIT
-    return None
-
-
-def _length(polygon: np.ndarray) -> float:
-    points = polygon.reshape(-1, 2)
-    return float(np.hypot(*(points - np.roll(points, 1, 0)).T).sum())
-
-
-def _shown(found: Object) -> str:
-    left, top, right, bottom = found.box
-    return f"x runs from {left:g} to {right:g}, and y from {top:g} to {bottom:g}"
+def _ids(ids: list[int | str]) -> np.ndarray:
+    is_text = any(isinstance(id_, str) for id_ in ids)
+    return as_bytes(list(map(str, ids))) if is_text else np.array(ids, "int64")

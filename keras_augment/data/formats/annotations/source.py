@@ -5,6 +5,8 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from keras_augment import arguments
 from keras_augment.data.codecs.headers import Limits
 from keras_augment.data.codecs.instances import class_dtype_for, ignored_in, with_masks
@@ -14,6 +16,7 @@ from keras_augment.data.core.problems import Problem, report
 from keras_augment.data.core.reader import Identity, Reader
 from keras_augment.data.formats.annotations.annotations import Annotations
 from keras_augment.data.formats.annotations.objects import Objects
+from keras_augment.data.formats.annotations.table import LEFT_OUT, Table
 from keras_augment.data.formats.folder import opening
 from keras_augment.data.formats.folder.fields import fields_of, pixel_format
 from keras_augment.data.formats.folder.index import FolderIndex
@@ -30,7 +33,7 @@ class AnnotatedSource(Source):
 
     def __init__(
         self,
-        read: Callable[[list[str] | None, int], Annotations],
+        read: Callable[[list[str] | None, int], tuple[Annotations, Table]],
         location: Any,
         segmented: bool,
         class_names: Sequence[str] | None,
@@ -45,22 +48,19 @@ class AnnotatedSource(Source):
         self.on_error = arguments.one_of("on_error", on_error, ("raise", "skip"))
         segmented = arguments.flag("segmented", segmented)
         with _without_collections():
-            found = read(names, max_bytes)
+            found, table = read(names, max_bytes)
             if on_error == "raise":  # before every image is opened
                 report(found.missing_images + found.problems, on_error)
             if segmented:
-                _leave_out_box_only(found)
-            index = _AnnotatedIndex(found, limits)
-            for image in found.images:
-                image.objects.clear()  # they are arrays now, which no collection has to scan
+                _leave_out_box_only(found, table)
+            index = _AnnotatedIndex(found, table, limits)
         opening.report_problems(index, on_error)
         wanted = pixel_format(index.entries, limits)
         fields = fields_of(index, wanted, limits) | index.objects.fields
         fields = with_masks(
             fields, class_dtype_for(len(found.class_names or ())), index.lacks_masks
         )
-        images = [found.images[row] for row in index.listed_rows]
-        beside = {path for i in images for path in (i.file, i.class_mask, i.object_mask) if path}
+        beside = {p for i in found.images for p in (i.file, i.class_mask, i.object_mask) if p}
         classes = found.class_names, found.mask_classes
         identity = Identity(
             location=(type(self).__name__, location, segmented),
@@ -70,10 +70,12 @@ class AnnotatedSource(Source):
         self._reader = Reader(index, Format(fields), identity)
 
 
-def _leave_out_box_only(found: Annotations) -> None:
+def _leave_out_box_only(found: Annotations, table: Table) -> None:
     """Leaves out the images in which an object lacks a mask, if any object has one."""
-    if any(each.outline is not None for image in found.images for each in image.objects):
-        found.images = [i for i in found.images if all(o.outline is not None for o in i.objects)]
+    has_mask = table.has_mask
+    if has_mask[table.images != LEFT_OUT].any():
+        kept = np.setdiff1d(np.arange(len(found.images)), table.images[~has_mask])
+        found.keep_images(kept.tolist(), table)
     if not found.images and not found.missing_images:
         raise ValueError(
             f"Every image has an object with only a box. Leave {arguments.option('segmented')} out."
@@ -95,7 +97,7 @@ def _without_collections() -> Iterator[None]:
 class _AnnotatedIndex(FolderIndex):
     """Lists the readable images with their objects. An image stays if an object is faulty."""
 
-    def __init__(self, found: Annotations, limits: Limits) -> None:
+    def __init__(self, found: Annotations, table: Table, limits: Limits) -> None:
         masks = [image.class_mask for image in found.images]
         listing = Listing(
             [image.path for image in found.images],
@@ -109,7 +111,8 @@ class _AnnotatedIndex(FolderIndex):
             places=[image.place for image in found.images],
         )
         super().__init__(listing, limits)
-        self.objects, self._faulty_objects = Objects(found, self), found.problems
+        found.keep_images(self.listed_rows, table)
+        self.objects, self._faulty_objects = Objects(found, table, self.sizes.seen), found.problems
         self.max_boxes = int(self.objects.counts.max(initial=1))
         self.per_object, self.keypoint_pairs = self.objects.per_object, found.keypoint_pairs
         self.category_ids, self.lacks_masks = found.category_ids, self.objects.lacks_masks

@@ -25,6 +25,7 @@ from keras_augment.data.formats.annotations.annotations import (
     after_training,
 )
 from keras_augment.data.formats.annotations.source import AnnotatedSource
+from keras_augment.data.formats.annotations.table import Table, TableBuilder
 from keras_augment.data.formats.side_files import Color
 
 # In the order in which the challenge's masks number them, from 1.
@@ -82,9 +83,9 @@ def _read(
     segmented: bool,
     class_names: list[str] | None,
     max_bytes: int,
-) -> Annotations:
+) -> tuple[Annotations, Table]:
     root, others = voc_files.root_of(given, split)
-    found = Annotations(None, [], flag_key="difficult", includes_far_edges=True)
+    found = Annotations(None, [], "object", flag_key="difficult", includes_far_edges=True)
     files = voc_files.xml_files(root)
     chosen = list(files.values())
     if split and not others:
@@ -109,16 +110,17 @@ def _read(
 
     labels = {name: number for number, name in enumerate(found.class_names or ())}
     finder = voc_files.ImageFinder(root, pictures, {file.stem for file in files.values()})
+    objects = TableBuilder(found.relative)
     for file in chosen:
-        _read_image(file, parse(file), root, finder, labels, found)
+        _read_image(file, parse(file), root, finder, labels, found, objects)
     if not found.images and not any(isinstance(parse(file), str) for file in chosen):
         raise FileNotFoundError(
             f"The images of {root} are not in {finder.folder}. Pass their folder as "
             f"{option('images')}."
         )
     if len(chosen) == len(files) and not found.missing_images:
-        finder.warn_of_others({image.path for image in found.images})
-    return found
+        finder.warn_of_others({Path(image.path) for image in found.images})
+    return found, objects.finish()
 
 
 def _files_of(folders: Iterable[Path]) -> list[Path]:
@@ -162,6 +164,7 @@ def _read_image(
     finder: voc_files.ImageFinder,
     labels: dict[str, int],
     found: Annotations,
+    objects: TableBuilder,
 ) -> None:
     try:
         if isinstance(element, str):
@@ -172,13 +175,15 @@ def _read_image(
         found.missing_images.append(Problem(str(file), None, str(error)))
         return
     name = path.relative_to(finder.folder).as_posix()
-    image = AnnotatedImage(path, name, file, f"{file} ({name})", size)
+    image = AnnotatedImage(str(path), name, file, f"{file} ({name})", size)
     image.class_mask = voc_files.mask_of(root, "SegmentationClass", file)
     image.object_mask = voc_files.mask_of(root, "SegmentationObject", file)
     for number, each in enumerate(element.findall("object"), start=1):
         try:
-            outline = number if image.object_mask else None
-            image.objects.append(voc_xml.object_of(each, f"object {number}", outline, labels))
+            label, box, is_difficult = voc_xml.object_of(each, labels)
         except ValueError as error:
-            found.note(file, f"object {number}", error)
+            found.note(file, number, error)
+            continue
+        mask = number if image.object_mask else None
+        objects.add(len(found.images), number, label, box, mask=mask, flag=is_difficult)
     found.images.append(image)

@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
 from keras_augment.arguments import describe, option
@@ -11,10 +10,7 @@ from keras_augment.data.core.labels import tidied
 from keras_augment.data.files.paths import (
     as_written,
 )
-from keras_augment.data.formats.annotations.annotations import (
-    Object,
-    read_annotation_text,
-)
+from keras_augment.data.formats.annotations.annotations import read_annotation_text
 
 EMPTY = "it is empty. For an image without objects, let it hold <annotation/>."
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -59,7 +55,8 @@ def size_of(element: Element) -> Size | None:
     return (height, width) if height and width else None
 
 
-def object_of(element: Element, entry: str, outline: Any, labels: dict[str, int]) -> Object:
+def object_of(element: Element, labels: dict[str, int]) -> tuple[int, list[float], bool]:
+    """Returns an <object>'s label and box, and whether it is difficult."""
     name = class_of(element)
     if name not in labels:
         known = f"the set's {len(labels)} classes. Pass {option('class_names')} that list it"
@@ -68,7 +65,7 @@ def object_of(element: Element, entry: str, outline: Any, labels: dict[str, int]
         )
     box = [_number(text_of(element, f"bndbox/{side}"), side) for side in _SIDES]
     is_difficult = text_of(element, "difficult").lower() in ("1", "1.0", "true")
-    return Object(entry, labels[name], box, outline, flag=is_difficult)
+    return labels[name], box, is_difficult
 
 
 def _number(text: str, tag: str) -> float:

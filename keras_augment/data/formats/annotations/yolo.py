@@ -27,11 +27,12 @@ from keras_augment.data.formats.annotations.annotations import (
     MAX_ANNOTATION_BYTES,
     AnnotatedImage,
     Annotations,
-    Object,
     after_training,
+    label_lines,
     read_annotation_text,
 )
 from keras_augment.data.formats.annotations.source import AnnotatedSource
+from keras_augment.data.formats.annotations.table import LEFT_OUT, Table, TableBuilder
 from keras_augment.data.formats.folder.walking import images_in, splits_in
 from keras_augment.data.formats.layouts import YOLO_NAME_FILES
 from keras_augment.targets.boxes import BOX_FORMATS
@@ -83,7 +84,7 @@ class YoloSource(AnnotatedSource):
 
 def _read(
     path: Path, split: str | None, box_format: str | None, names: list[str] | None, max_bytes: int
-) -> Annotations:
+) -> tuple[Annotations, Table]:
     if not path.exists():
         raise FileNotFoundError(f"There is no {path}. Pass a YOLO set's YAML file, or its folder.")
     files = [path] if path.is_file() else layouts.yolo_files(path)
@@ -105,7 +106,7 @@ def _read(
     if twin and (twin.name in YOLO_NAME_FILES or layouts.is_yolo(twin)):
         names, files = after_training(own, _names_in(twin, max_bytes)), [*files, twin]
     is_reordered = bool(names and moved_name(names, own))
-    found = Annotations(own if is_reordered else names or own or None, files)
+    found = Annotations(own if is_reordered else names or own or None, files, "line")
     found.box_format, found.is_format_stated = box_format or "rel_center_xywh", bool(box_format)
     columns = _read_pose(config, found)
     for place in places:
@@ -117,21 +118,18 @@ def _read(
         if not found.missing_images and not (is_yolo and split == "test" and found.images):
             hint = "" if is_yolo else layouts.hint(path)
             raise FileNotFoundError(f"{path} has no images with YOLO label files{example}.{hint}")
-    found.images = [i for i in found.images if _read_objects(i, columns, max_bytes, found)]
+    table = _read_objects(found, columns, max_bytes)
     if names and is_reordered:
-        _renumber(found, own, names)
-    return found
+        _renumber(found, table, own, names)
+    return found, table
 
 
-def _renumber(found: Annotations, own: list[str], names: list[str]) -> None:
-    labels = [names.index(name) if name in names else -1 for name in own]
-    for image in found.images:
-        for each in image.objects:
-            name, each.label = own[each.label], labels[each.label]
-            if each.label < 0:
-                cause = f"its class, {name!r}, is not among {option('class_names')}."
-                found.note(image.file, each.entry, cause)
-        image.objects = [each for each in image.objects if each.label >= 0]
+def _renumber(found: Annotations, table: Table, own: list[str], names: list[str]) -> None:
+    labels = np.array([names.index(name) if name in names else -1 for name in own])[table.labels]
+    for row in np.flatnonzero(labels < 0):
+        cause = f"its class, {own[table.labels[row]]!r}, is not among {option('class_names')}."
+        found.note(found.images[table.images[row]].file, table.entries[row], cause)
+    table.labels, table.images[labels < 0] = labels, LEFT_OUT
     found.class_names = names
 
 
@@ -247,7 +245,8 @@ def _label_file(image: Path) -> Path:
 def _list_images(place: Path, root: Path, found: Annotations) -> None:
     def add(image: Path, folder: Path) -> None:
         name = image.relative_to(folder) if image.is_relative_to(folder) else image
-        found.images.append(AnnotatedImage(image, name.as_posix(), _label_file(image), str(image)))
+        path, labels = str(image), _label_file(image)
+        found.images.append(AnnotatedImage(path, name.as_posix(), labels, path))
 
     if place.is_file():  # a list of images
         found.files.append(place)
@@ -267,22 +266,18 @@ def _list_images(place: Path, root: Path, found: Annotations) -> None:
             found.missing_images.append(Problem(str(file), None, f"it has no image in {place}."))
 
 
-def _read_objects(image: AnnotatedImage, columns: int, max_bytes: int, found: Annotations) -> bool:
-    """Adds the objects in an image's label file to it. Returns whether that file was readable."""
-    try:
-        text = read_annotation_text(image.file, max_bytes) if image.file.is_file() else ""
-    except ValueError as error:  # left out, since it would pass for an image without objects
-        found.missing_images.append(Problem(str(image.path), None, str(error)))
-        return False
-    seen = set()
-    for number, line in enumerate(text.rstrip("\x1a").splitlines(), start=1):
+def _read_objects(found: Annotations, columns: int, max_bytes: int) -> Table:
+    objects = TableBuilder(found.relative)
+    for image, number, line in label_lines(found, max_bytes):
+        if number == 1:
+            seen = set()
         try:
             if (row := _numbers(line)) and row not in seen:  # a repeated row is the same object
                 seen.add(row)
-                image.objects.append(_object(f"line {number}", row, columns, found))
+                objects.add(image, number, _label(row[0], found), **_shape(row[1:], columns, found))
         except ValueError as error:
-            found.note(image.file, f"line {number}", error)
-    return True
+            found.note(found.images[image].file, number, error)
+    return objects.finish()
 
 
 def _numbers(line: str) -> tuple[float, ...]:
@@ -295,11 +290,15 @@ def _numbers(line: str) -> tuple[float, ...]:
     return row
 
 
-def _object(entry: str, row: tuple[float, ...], columns: int, found: Annotations) -> Object:
-    label, *values = row
+def _label(label: float, found: Annotations) -> int:
     classes = len(found.class_names or ()) or _MOST_CLASSES
     if not (label.is_integer() and 0 <= label < classes):
         raise ValueError(f"its class is {label:g}, but the classes are 0 to {classes - 1}.")
+    return int(label)
+
+
+def _shape(values: tuple[float, ...], columns: int, found: Annotations) -> dict[str, Any]:
+    """Returns the polygon, or the box and keypoints, as arguments for `TableBuilder.add`."""
     is_polygon = not columns and len(values) >= 6 and len(values) % 2 == 0
     if not is_polygon and len(values) != 4 + found.keypoint_count * columns:
         rest = f" and {found.keypoint_count} keypoints" if columns else ", or a polygon's points"
@@ -311,7 +310,7 @@ def _object(entry: str, row: tuple[float, ...], columns: int, found: Annotations
     if points is not None and columns == 2:  # then an unmarked point lies at 0, 0 or at -1, -1
         points = np.column_stack([points, 2 * (points > 0).any(axis=1)])
     marked = [] if points is None else points[points[:, 2] > 0, :2].ravel().tolist()
-    places = values if is_polygon else values[:4] + marked
+    places = values if is_polygon else [*values[:4], *marked]
     if found.relative and not -_SLACK <= min(places) <= max(places) <= 1 + _SLACK:
         in_pixels = option("box_format", "'center_xywh'", as_typed="center_xywh")
         raise ValueError(
@@ -319,6 +318,5 @@ def _object(entry: str, row: tuple[float, ...], columns: int, found: Annotations
             f"keypoints. If all of them are pixels, pass {in_pixels}."
         )
     if is_polygon:
-        xs, ys = values[::2], values[1::2]
-        return Object(entry, int(label), [min(xs), min(ys), max(xs), max(ys)], (np.array(values),))
-    return Object(entry, int(label), found.corners(*values[:4]), keypoints=points)
+        return {"polygons": [values]}
+    return {"box": values[:4], "keypoints": () if points is None else points.ravel().tolist()}

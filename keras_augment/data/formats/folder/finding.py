@@ -35,7 +35,7 @@ def find(
     split: str | None,
     class_names: list[str] | None,
     table: TableOptions,
-) -> Listing:
+) -> Listing[Path]:
     """Lists the images in a folder or a list, with their labels and masks."""
     columns = {"labels": labels, "masks": masks.place}
     labels, masks = by_position(labels), replace(masks, place=by_position(masks.place))

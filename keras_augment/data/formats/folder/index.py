@@ -1,5 +1,7 @@
 """Lists the image files that can be read, each with its header, label and mask."""
 
+from pathlib import Path
+
 import numpy as np
 from tqdm.auto import tqdm
 
@@ -16,13 +18,13 @@ class FolderIndex(ListedIndex):
 
     ids_per_file = 1
 
-    def __init__(self, found: Listing, limits: Limits) -> None:
+    def __init__(self, found: Listing[Path] | Listing[str], limits: Limits) -> None:
         self._class_names, self._problems = found.class_names, list(found.problems)
         self.entries: list[Entry] = []
         self.mask_classes, unknown = found.mask_classes, [None] * len(found.images)
         masks, needs_mask = found.masks or unknown, bool(found.masks) and not found.may_lack_masks
         jobs = (
-            (image, size, mask, needs_mask, limits)
+            (str(image), size, mask, needs_mask, limits)  # a `Path` is slow to send to a worker
             for image, size, mask in zip(found.images, found.sizes or unknown, masks, strict=True)
         )
         read, rows = outcomes(read_entry, jobs, 400), []

@@ -33,7 +33,7 @@ def labelled(
     labels: Labels,
     class_names: list[str] | None,
     table: TableOptions,
-) -> Listing:
+) -> Listing[Path]:
     """Returns a listing of the images with their labels. A table may leave some images out."""
     twin = training_beside(root) if root and not class_names else None
     part = Part(images, bool(root and root.name.lower() not in SPLITS), twin)

@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.core.problems import Problem
 
+P = TypeVar("P", Path, str)
+
 
 @dataclass(frozen=True)
-class Listing:
+class Listing(Generic[P]):
     """Holds the paths of image files, with their labels and masks."""
 
-    images: list[Path]
+    images: list[P]
     names: list[str]
     labels: np.ndarray | None = None
     class_names: list[str] | None = None
