@@ -12,6 +12,7 @@ from keras_augment.cli.options import LIST_FLAGS, SOURCE_FLAGS, flag
 from keras_augment.data.files.paths import is_remote
 from keras_augment.data.formats import layouts
 from keras_augment.data.formats.annotations.coco import CocoSource
+from keras_augment.data.formats.annotations.dota import DotaSource
 from keras_augment.data.formats.annotations.voc import VocSource
 from keras_augment.data.formats.annotations.yolo import YoloSource
 from keras_augment.data.formats.cifar import CifarBinarySource
@@ -28,7 +29,7 @@ _SOURCES: dict[str, Any] = {
     source.__name__: source
     for source in (
         *(CifarBinarySource, ImageFolderSource, TFRecordSource),
-        *(CocoSource, VocSource, YoloSource),
+        *(CocoSource, DotaSource, VocSource, YoloSource),
     )
 }
 
@@ -93,7 +94,7 @@ def _warn_of_unread(folder: Path) -> None:
     if file := next((p for p in found if p.suffix.lower() in _ANNOTATION_SUFFIXES), None):
         warnings.warn(
             f"{file} is in no layout that is known here, so it is left out. If it is a table of "
-            "labels, pass it as --labels. Export other annotations as COCO, YOLO or VOC.",
+            "labels, pass it as --labels. Export other annotations as COCO, YOLO, VOC or DOTA.",
             stacklevel=2,
         )
 

@@ -41,7 +41,7 @@ _FLAG_GROUPS: dict[str, dict[str, dict[str, Any]]] = {
             "help": "such as 0=0 255=1, or 128,0,0=1 for a colour",
         },
     },
-    "for COCO, YOLO and VOC": {
+    "for COCO, YOLO, VOC and DOTA": {
         "images": {"metavar": "FOLDER", "help": "of a COCO or VOC set, if it is not found"},
         "segmented": {
             "action": "store_true",
@@ -75,8 +75,8 @@ LIST_FLAGS = {
 }
 
 _FILES = (
-    "TFRecord files, a glob, a prefix, a URL or a folder; a folder of images; a COCO, YOLO or VOC "
-    "set; or CIFAR batches"
+    "TFRecord files, a glob, a prefix, a URL or a folder; a folder of images; a COCO, YOLO, VOC "
+    "or DOTA set; or CIFAR batches"
 )
 _ON_ERROR: dict[str, Any] = {
     "choices": ("raise", "skip"),

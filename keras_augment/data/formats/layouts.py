@@ -21,6 +21,7 @@ _TARGET_FOLDER = re.compile(
 )
 _LIKE_A_SPLIT = re.compile(r"(obj_)?(train|val|test)", re.IGNORECASE)
 YOLO_NAME_FILES = ("classes.txt", "obj.names", "labels/classes.txt", "_darknet.labels")
+DOTA_LABELS = re.compile(r"labelTxt([-_. ].*)?", re.IGNORECASE)  # such as "labelTxt-v1.0"
 _MOST_SEARCHED = 8  # subfolders. If there are more, they are taken for classes
 _SNIFFED_BYTES = 2**18
 
@@ -63,7 +64,7 @@ def recognized(path: Path, split: str | None = None) -> Layout | None:
 
 
 def _own_layout(folder: Path, split: str | None) -> Layout | None:
-    found = (look(folder, split) for look in (_yolo, _coco, _voc, _masks, _table))
+    found = (look(folder, split) for look in (_dota, _yolo, _coco, _voc, _masks, _table))
     return next(filter(None, found), None)
 
 
@@ -74,7 +75,7 @@ def has_classes(folder: Path) -> bool:
         return False
     # Classes may each have their images and masks, but not a whole annotated set.
     sets = filter(_has_parts, inner[:_MOST_SEARCHED])
-    return not any(look(each, None) for each in sets for look in (_yolo, _coco, _voc))
+    return not any(look(each, None) for each in sets for look in (_dota, _yolo, _coco, _voc))
 
 
 def hint(path: Path) -> str:
@@ -153,6 +154,11 @@ def voc_folder(folder: Path) -> Path | None:
     return None
 
 
+def dota_folders(folder: Path) -> list[Path]:
+    """Returns the folders that hold a DOTA split's label files, one for each version of them."""
+    return [place for place in _named(folder, DOTA_LABELS) if next(place.rglob("*.txt"), None)]
+
+
 def _files(folder: Path, pattern: str) -> list[Path]:
     return sorted(p for p in folder.glob(pattern) if p.name[0] != "." and p.is_file())
 
@@ -175,6 +181,23 @@ def _named(folder: Path, name: re.Pattern[str]) -> list[Path]:
 def _has_parts(folder: Path) -> bool:
     """Returns whether a subfolder has a name such as "images" or "annotations"."""
     return bool(_named(folder, IMAGE_FOLDER) or _named(folder, re.compile("[Aa]nnotations")))
+
+
+def _dota(folder: Path, split: str | None) -> Layout | None:
+    """Goes before `_yolo`, since Roboflow puts a YAML file beside labels in DOTA's form."""
+    is_labels = bool(DOTA_LABELS.fullmatch(folder.name))
+    root = folder.parent if is_labels else folder
+    splits = [] if (root / "images").is_dir() else _training_first(splits_in(root))
+    places = [root / name for name in splits] or [root]
+    labelled = [place for place in places if (place / "images").is_dir() and dota_folders(place)]
+    # A set that has been converted for YOLO is read as that.
+    if not labelled or (not is_labels and next((labelled[0] / "labels").rglob("*.txt"), None)):
+        return None
+    place = root / (split_among(split or splits[0], splits) or "") if splits else root
+    options = {} if splits else _split_in(root / "images", split)
+    if len(versions := dota_folders(place)) > 1 and not is_labels:
+        return Layout("DotaSource", str(versions[0]), options, is_one_split=bool(splits))
+    return Layout("DotaSource", str(folder), options or _split_in(root, split))
 
 
 def _yolo(folder: Path, split: str | None) -> Layout | None:

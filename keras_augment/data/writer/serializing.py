@@ -15,23 +15,26 @@ from keras_augment.data.codecs.messages import message_classes
 from keras_augment.data.codecs.runs import Runs
 from keras_augment.data.core import labels
 from keras_augment.data.core.fields import NAMES
-from keras_augment.data.core.index import Index
+from keras_augment.data.core.index import Index, Size
 from keras_augment.data.formats.tfrecord import renumbering
 from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.formats.tfrecord.manifest import Manifest
+from keras_augment.data.writer import oriented
 from keras_augment.data.writer.encoding import Encoded
 from keras_augment.data.writer.object_features import ObjectFeatures
 from keras_augment.targets.keypoints import KEYPOINTS
 from keras_augment.targets.objects import INSTANCE_MASKS
+from keras_augment.targets.oriented import CORNERS, ORIENTED_LABELS
 
 # The keys for a record's name, its original size, and the features that its source did not read.
 # The NUL keeps them apart from a user's keys.
 NAME, ORIGINAL_SIZE, UNREAD = "\0name", "\0original size", "\0unread"
-_TARGET_KEYS = ("images", "labels", "segmentation_masks", "bounding_boxes")
+_TARGET_KEYS = ("images", "labels", "segmentation_masks", "bounding_boxes", "oriented_boxes")
 _OWN_KEYS = (*_TARGET_KEYS, NAME, ORIGINAL_SIZE, UNREAD)
 # An unread feature with one of these keys would be taken for something else, so it gets a prefix.
 _RESERVED = {
     *_TARGET_KEYS,
+    *keys.ORIENTED,
     NAMES,
     keys.LABEL,
     keys.BOX_LABEL,
@@ -101,8 +104,18 @@ class Serializer:
         extras = {name: value for name, value in record.items() if name not in _OWN_KEYS}
         self._check_layout([*record.keys() & _TARGET_KEYS, *extras], values, image)
         extras |= self._kept_unread(record)
+        for name in sorted(extras.keys() & keys.ORIENTED):
+            raise ValueError(f"{name!r} cannot be the key of a further feature. Rename it.")
+        turned = None
+        if "oriented_boxes" in record:
+            turned = oriented.checked(record["oriented_boxes"], image.size_before, self._numbers)
+            record = {"bounding_boxes": oriented.bounds_of(turned), **record}
         if "bounding_boxes" in record:
-            values |= self._boxes(record["bounding_boxes"], extras, image.size_before)
+            values |= self._boxes(record["bounding_boxes"], turned, extras, image.size_before)
+            if turned:
+                count = len(values[keys.BOX_LABEL])
+                extras[CORNERS] = turned["corners"][:count]
+                extras[ORIENTED_LABELS] = turned["labels"][:count]
             if "labels" not in record:  # or else the names may be those of the labels alone
                 labels.check_named(values[keys.BOX_LABEL], self.class_names)
             extras = self._objects.taken_in(extras, record, len(values[keys.BOX_LABEL]), image)
@@ -140,6 +153,7 @@ class Serializer:
         }
         features = {n: {**f, "dtype": f["dtype"] or "float32"} for n, f in self.features.items()}
         self._objects.describe(features, self.origin)
+        features |= keys.ORIENTED if CORNERS in features else {}
         for name, count in self._unread.items():  # which came as lists, whatever their length
             if count < self._count:
                 features[name]["shape"] = [None]
@@ -212,8 +226,9 @@ class Serializer:
         return label
 
     def _boxes(
-        self, given: Any, extras: Mapping[str, Any], size: tuple[int, ...]
+        self, given: Any, turned: oriented.Boxes | None, extras: Mapping[str, Any], size: Size
     ) -> dict[str, Any]:
+        """Returns the features of the upright boxes, with a slot for each of the `turned` too."""
         if not isinstance(given, Mapping) or set(given) != {"boxes", "labels"}:
             raise ValueError(
                 "'bounding_boxes' must be a dict with just the keys 'boxes' and 'labels'."
@@ -240,8 +255,11 @@ class Serializer:
         # Padding is left out, unless the boxes after it would lose their rows in a further feature.
         kept = real
         arrays = (each.counts if isinstance(each, Runs) else each for each in extras.values())
-        if any(np.shape(array)[:1] == real.shape for array in arrays):
-            kept = np.logical_or.accumulate(real[::-1])[::-1]
+        if turned:
+            oriented.require_same_objects(turned["labels"], classes)
+            kept = real | (turned["labels"] >= 0)
+        if turned or any(np.shape(array)[:1] == real.shape for array in arrays):
+            kept = np.logical_or.accumulate(kept[::-1])[::-1]
         self.max_boxes = max(self.max_boxes or 1, int(kept.sum()))
         return {
             **dict(zip(keys.BOX_SIDES, fractions[kept].T, strict=True)),

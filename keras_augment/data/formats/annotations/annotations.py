@@ -46,6 +46,7 @@ class Annotations:
         False  # whether a keypoint's numbers are those of a pixel, not of its corner
     )
     includes_far_edges: bool = False  # whether a box holds the pixels that xmax and ymax name
+    is_oriented: bool = False  # whether every object has the corners of an oriented box
     flag_key: str | None = None  # the key for the objects' `flag`, if the format has one
     keypoint_count: int = 0
     keypoint_pairs: list[tuple[int, int]] | None = None

@@ -19,6 +19,7 @@ from keras_augment.data.formats.annotations.table import (
 from keras_augment.targets.boxes import BOX_LABELS, BOXES
 from keras_augment.targets.keypoints import KEYPOINTS
 from keras_augment.targets.objects import INSTANCE_MASKS
+from keras_augment.targets.oriented import CORNERS, ORIENTED_LABELS
 
 
 class Objects:
@@ -36,7 +37,7 @@ class Objects:
         self.counts = np.bincount(table.images[rows], minlength=len(sizes))
         arrays = _arrays(table, rows, sides, found)
         self.fields: dict[str, Field] = {k: Held.of(a, self.counts) for k, a in arrays.items()}
-        self.per_object = frozenset(arrays.keys() - {BOXES, BOX_LABELS})
+        self.per_object = frozenset(arrays.keys() - {BOXES, BOX_LABELS, CORNERS, ORIENTED_LABELS})
         has_mask = table.has_mask[rows]
         self.lacks_masks = bool(has_mask.any() and not has_mask.all())
         if has_mask.any():
@@ -111,6 +112,9 @@ def _arrays(
         BOXES: table.boxes[rows].astype("float32"),
         BOX_LABELS: table.labels[rows].astype("int64"),
     }
+    if found.is_oriented:
+        corners = table.corners[rows] * (sides[rows, None] if found.relative else 1)
+        arrays |= {CORNERS: corners.astype("float32"), ORIENTED_LABELS: arrays[BOX_LABELS]}
     if found.flag_key:
         arrays[found.flag_key] = table.flags[rows].astype("int64")
     if found.keypoint_count:

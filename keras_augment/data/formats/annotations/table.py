@@ -38,6 +38,7 @@ class Table:
     masks: dict[int, StatedRuns | int]  # by row. A number is a value in the `object_mask`
     keypoint_counts: np.ndarray
     keypoints: np.ndarray  # objects that have fewer than the others get invisible ones
+    corners: np.ndarray  # of oriented boxes. Only if every object has them do they match the rows
     flags: np.ndarray  # iscrowd, or difficult
     areas: np.ndarray  # as the files state them
 
@@ -58,7 +59,7 @@ class TableBuilder:
     def __init__(self, relative: bool) -> None:
         self._relative = relative
         self._images, self._labels, self._flags = array("i"), array("i"), array("b")
-        self._boxes, self._areas = array("d"), array("d")
+        self._boxes, self._corners, self._areas = array("d"), array("d"), array("d")
         self._keypoint_counts, self._keypoints = array("i"), array("d" if relative else "f")
         self._entries: list[int | str] = []
         self._masks: dict[int, StatedRuns | int] = {}
@@ -77,8 +78,9 @@ class TableBuilder:
         keypoints: Sequence[float] = (),
         flag: bool = False,
         area: float = 0,
+        corners: Sequence[float] = (),
     ) -> None:
-        """A polygon holds x and y in turn, and the keypoints x, y and visibility."""
+        """A polygon and the corners hold x and y in turn, and the keypoints x, y and visibility."""
         if mask is not None:
             self._masks[len(self._entries)] = mask
         self._images.append(image)
@@ -90,6 +92,8 @@ class TableBuilder:
         self._keypoint_counts.append(len(keypoints) // 3)
         if keypoints:
             self._keypoints.extend(keypoints)
+        if corners:
+            self._corners.extend(corners)
         self._polygon_counts.append(len(polygons))
         for polygon in polygons:
             self._lengths.append(len(polygon))
@@ -119,6 +123,7 @@ class TableBuilder:
             masks=self._masks,
             keypoint_counts=counts,
             keypoints=keypoints,
+            corners=np.asarray(self._corners).reshape(-1, 4, 2),
             flags=np.asarray(self._flags),
             areas=np.asarray(self._areas),
         )

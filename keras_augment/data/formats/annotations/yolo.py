@@ -43,9 +43,10 @@ _SLACK = 0.5
 
 
 class YoloSource(AnnotatedSource):
-    """Reads a YOLO data set: boxes, polygons or poses, in a text file for each image.
+    """Reads a YOLO data set: boxes, oriented boxes, polygons or poses, in a file for each image.
 
-    An image without such a file has no objects.
+    An image without such a file has no objects. Where every row has four points, the records have
+    `oriented_boxes` too.
 
     Args:
         dataset: The set's YAML file, or its folder.
@@ -119,6 +120,7 @@ def _read(
             hint = "" if is_yolo else layouts.hint(path)
             raise FileNotFoundError(f"{path} has no images with YOLO label files{example}.{hint}")
     table = _read_objects(found, columns, max_bytes)
+    found.is_oriented = 0 < len(table.corners) == len(table.images)
     if names and is_reordered:
         _renumber(found, table, own, names)
     return found, table
@@ -318,5 +320,5 @@ def _shape(values: tuple[float, ...], columns: int, found: Annotations) -> dict[
             f"keypoints. If all of them are pixels, pass {in_pixels}."
         )
     if is_polygon:
-        return {"polygons": [values]}
+        return {"polygons": [values], "corners": values if len(values) == 8 else ()}
     return {"box": values[:4], "keypoints": () if points is None else points.ravel().tolist()}

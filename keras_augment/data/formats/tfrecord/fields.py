@@ -11,6 +11,7 @@ from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS, Field, F
 from keras_augment.data.formats.tfrecord import renumbering
 from keras_augment.data.formats.tfrecord.schema import MASK_RUNS, ORIGINAL_SIZE, Feature, Schema
 from keras_augment.targets.boxes import BOX_LABELS, BOXES
+from keras_augment.targets.oriented import ORIENTED_LABELS
 from keras_augment.targets.table import CLASS_MASKS
 
 
@@ -31,6 +32,8 @@ def format_of(schema: Schema, max_pixels: int) -> Format:
                 each.channels, each.dtype, max_pixels, over_white=schema.over_white
             )
             fields[name] = Encoded.of(Values.of(each.key, "string"), wanted, on_grid=each.on_grid)
+    if oriented := schema.features.get(ORIENTED_LABELS):  # which are numbered as the boxes' are
+        fields[ORIENTED_LABELS] = _labels(_values(oriented, BOX_LABELS), None, schema)
     if schema.label:
         fields["labels"] = _labels(_values(schema.label, "labels"), schema.label_names, schema)
     if schema.mask_key:

@@ -13,6 +13,7 @@ from keras_augment.data.formats.tfrecord import image_inference, tfds
 from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.formats.tfrecord.evidence import Evidence
 from keras_augment.data.formats.tfrecord.schema import Feature, Schema
+from keras_augment.targets.oriented import CORNERS
 
 _LABEL_KEYS = (keys.LABEL, "class", "label", "labels", "target")
 _NAME_KEYS = (
@@ -40,6 +41,8 @@ def infer(known: Evidence) -> Schema:
         count = len(manifest.class_names or ()) if manifest else None
         mask_dtype = mask_dtype if mask_key else class_dtype_for(count)
     schema = _with_boxes(schema, known, label)
+    if CORNERS + SHAPE_SUFFIX in sample.kinds:  # which shows them even without a manifest
+        stored |= keys.ORIENTED
     wanted = {key: key for key in stored} | dict(given.features)
     wanted.pop("bounding_boxes", None)
     absent = {}

@@ -98,10 +98,9 @@ class Renumbering:
 
     def __call__(self, record: dict[str, Any]) -> dict[str, Any]:
         if table := self.tables.get(BOX_LABELS):
-            boxes = record["bounding_boxes"]
-            record = record | {
-                "bounding_boxes": boxes | {"labels": _looked_up(boxes["labels"], table, self.own)}
-            }
+            for key in record.keys() & {"bounding_boxes", "oriented_boxes"}:
+                new = _looked_up(record[key]["labels"], table, self.own)
+                record = record | {key: record[key] | {"labels": new}}
         if not (table := self.tables.get("labels")):
             return record
         label = record["labels"]

@@ -23,6 +23,13 @@ SIZE_KEYS = (
 SHAPE_KEYS = ("shape", "image/shape")
 DESCRIPTIONS = (FORMAT, HEIGHT, WIDTH, CHANNELS, DTYPE, MASK_FORMAT, ORIGINAL_SIZE, MASK_RUNS)
 
+# Oriented boxes are stored as further features, under the names of their flat arrays. Those are
+# spelt out, since the writer's workers import this module, and `targets` would bring in Keras.
+ORIENTED: dict[str, dict[str, Any]] = {
+    "oriented_boxes/corners": {"dtype": "float32", "shape": [None, 4, 2], "per_box": True},
+    "oriented_boxes/labels": {"dtype": "int64", "shape": [None], "per_box": True},
+}
+
 TFDS_BOXES = "objects/bbox"
 
 # What decides the values of a saved layer's labels and pixels, and might be inferred otherwise.
