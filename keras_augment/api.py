@@ -3,6 +3,7 @@
 import sys
 
 from keras_augment import callbacks, recipes
+from keras_augment.angles import corners_to_xywhr, xywhr_to_corners
 from keras_augment.backend import ops
 from keras_augment.data.formats.annotations.coco import CocoSource
 from keras_augment.data.formats.annotations.voc import VocSource
@@ -134,8 +135,10 @@ __all__ = [
     "YoloSource",
     "browse",
     "callbacks",
+    "corners_to_xywhr",
     "ops",
     "preview",
     "recipes",
     "write_tfrecords",
+    "xywhr_to_corners",
 ]

@@ -76,6 +76,7 @@ class TorchLibrary(Library):
     has_wide_unsigned = False
 
     abs = _on_tensor(torch.abs)
+    arctan2 = staticmethod(torch.atan2)
     cos = _on_tensor(torch.cos)
     erfinv = _on_tensor(torch.erfinv)
     exp = _on_tensor(torch.exp)

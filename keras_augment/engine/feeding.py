@@ -26,7 +26,7 @@ from keras_augment.engine.plan.step import LayerHooks
 from keras_augment.engine.random import keys
 from keras_augment.engine.random.seeds import Seeding
 from keras_augment.engine.random.strengths import Schedule
-from keras_augment.engine.run import inputs, natively, windows
+from keras_augment.engine.run import inputs, motions, natively, windows
 from keras_augment.engine.run.compiling import Compiler
 from keras_augment.engine.run.input_sizes import Feed
 from keras_augment.engine.run.runner import carry_out
@@ -237,10 +237,10 @@ class Stages:
                     cause = f"The images' sizes vary, and some do not fit: {error}"
                     raise ValueError(cause) from None
 
-    def packed(self, flat: Arrays, size: Sides, draws: Draws) -> Given:
-        """Readies a batch of one record for the heads. `flat` lacks any `windowed` arrays."""
+    def packed(self, flat: Arrays, size: Sides, draws: Draws, *, implies: bool = True) -> Given:
+        """Readies a batch of one record for the heads. `flat` may lack what is moved elsewhere."""
         lead = self._packing.layout.lead(flat["images"]) if "images" in flat else (1, 1)
-        arrays = self._packing.pack(flat, Size.of(*size), lead)
+        arrays = self._packing.pack(flat, Size.of(*size), lead, implies=implies)
         return draws._replace(arrays=arrays, lead=lead, size=None if "images" in flat else size)
 
     def through_heads(self, packed: Given) -> ByView:
@@ -296,6 +296,20 @@ class Stages:
                 }
             results[view] = carry_out(tail, draws._replace(arrays=arrays, lead=lead))
         return results
+
+    def moved_together(self, flat: Arrays, group: Draws) -> ByView | None:
+        """Takes a group's targets that are no pixels through the heads at once, if that can be.
+
+        `group` has a size and an id for each of their rows.
+        """
+        heads = self.heads.values()
+        if self._packing.layout.signature.leading > 1 or any(t.found_in for t in self.implied):
+            return None
+        if not all(motions.is_possible(head, group) for head in heads):
+            return None
+        assert group.size
+        arrays = self._packing.pack(flat, Size.of(*group.size), (ops.shape(group.like)[0], 1))
+        return {view: motions.moved(head, group, arrays) for view, head in self.heads.items()}
 
     def windowed(
         self, name: str, dtype: str, group: Draws, *, reduced: bool

@@ -36,8 +36,8 @@ class Frame(Implied):
     """The part of each image that is not padding."""
 
     def found(self, arrays: Arrays, lead: Lead, size: Sides) -> Tensor:
-        sides = [ops.cast(side, "float32") for side in (0.0, 0.0, size[1], size[0])]
-        return ops.broadcast_to(ops.stack(sides), (lead[0] * lead[1], 1, 4))
+        zeros = ops.broadcast_to(ops.constant(0.0), (lead[0] * lead[1],))
+        return ops.stack([zeros, zeros, zeros + size[1], zeros + size[0]], axis=1)[:, None]
 
     def joined(self, array: Tensor, parts: int) -> Tensor:
         starts, ends = ops.min(array[..., :2], axis=1), ops.max(array[..., 2:], axis=1)

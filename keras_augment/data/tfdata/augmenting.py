@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_augment.backend import Tensor, library_for, using
+from keras_augment.backend import Arrays, Tensor, library_for, using
 from keras_augment.data.core.index import Size
 from keras_augment.data.tfdata.columns import Columns, Fixed, Images, stack
 from keras_augment.data.tfdata.copies import draws_of, for_each_copy
@@ -59,19 +59,26 @@ class Augmenter:
         if not self.stages.has_head:
             return {"": stack(columns, size)}
         images = columns["images"]
-        rows: Columns = {}
         assert isinstance(images, Images)
-        views: ByView = {view: {} for view in self.stages.heads}
         with using(library_for(ids)):
             ids = tf.reshape(draws_of(ids, self._copies), [-1]) if self._copies > 1 else ids
             draws = self._feeder.draws(time[0], time[1], ids)
             # No pixel is decoded yet, so the ids stand for the group's arrays.
             sides = images.sizes[:, 0], images.sizes[:, 1]
             group = draws._replace(arrays={"ids": draws.seeds[1]}, lead=(1, 1), size=sides)
+            points = {
+                name: column.stacked()
+                for name, column in columns.items()
+                if not self.stages.kinds[name].is_resampled
+            }
+            moved = self._moved_together(points, group)
+            views = moved or {view: {} for view in self.stages.heads}
+            # Points that go one by one are padded now, to be stacked afterwards.
+            rows: Columns = {} if moved else {name: Fixed(each) for name, each in points.items()}
             for name, column in columns.items():
-                if not self.stages.kinds[name].is_resampled:
-                    rows[name] = Fixed(column.stacked())  # padded now, to be stacked afterwards
-                elif isinstance(column, Images) and (
+                if name in points:
+                    continue
+                if isinstance(column, Images) and (
                     done := warped(
                         self.stages, name, column, group, self._copies, reduced=self._reduced
                     )
@@ -80,17 +87,39 @@ class Augmenter:
                         views[view][name] = array
                 else:
                     rows[name] = column
-            if rows or self.stages.implied:
-                one = partial(self._one, rows, images.sizes, draws)
-                for view, arrays in for_each(
-                    one, tf.shape(images.sizes)[0], dtypes_of(one)
-                ).items():
-                    views[view] |= arrays
+            if rows or (self.stages.implied and not moved):
+                one = partial(self._one, rows, images.sizes, draws, not moved)
+                count = tf.shape(images.sizes)[0]
+                for view, arrays in for_each(one, count, dtypes_of(one)).items():
+                    views[view] = views[view] | arrays
         return views
 
-    def _one(self, columns: Columns, sizes: Tensor, draws: Draws, row: Tensor) -> ByView:
+    def _moved_together(self, points: Arrays, group: Draws) -> ByView | None:
+        """These arrays after the heads, laid out as if they had gone through one by one."""
+        assert group.size
+        copies = self._copies
+
+        def for_copies(array: Tensor) -> Tensor:
+            return array if copies == 1 else tf.repeat(array, copies, 0)
+
+        def by_record(array: Tensor) -> Tensor:
+            if copies == 1:
+                return array[:, None]
+            rest = tf.unstack(tf.shape(array))[1:]
+            stacked = tf.reshape(array, (tf.size(group.like) // copies, copies, 1, *rest))
+            return tf.ensure_shape(stacked, (None, copies, 1, *array.shape[1:]))
+
+        points, size = tf.nest.map_structure(for_copies, (points, group.size))
+        views = self.stages.moved_together(points, group._replace(size=size))
+        return views and {
+            view: tf.nest.map_structure(by_record, own) for view, own in views.items()
+        }
+
+    def _one(
+        self, columns: Columns, sizes: Tensor, draws: Draws, implies: bool, row: Tensor
+    ) -> ByView:
         flat = {name: column.row(row)[None] for name, column in columns.items()}
-        packed = self.stages.packed(flat, (sizes[row, 0], sizes[row, 1]), draws)
+        packed = self.stages.packed(flat, (sizes[row, 0], sizes[row, 1]), draws, implies=implies)
         epoch, ids = draws.seeds
 
         def copy(place: Tensor) -> ByView:

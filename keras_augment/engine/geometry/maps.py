@@ -43,6 +43,17 @@ class Affine(NamedTuple):
     def numbers(self) -> list[Tensor]:
         return list(self)
 
+    def inverse(self) -> "Affine":
+        a, b, c, d, *points = self
+        if self.keeps_axes_apart:
+            return Affine(1 / a, 0.0, 0.0, 1 / d, *points[2:], *points[:2])
+        area = self.determinant
+        return Affine(d / area, -b / area, -c / area, a / area, *points[2:], *points[:2])
+
+    @property
+    def determinant(self) -> Tensor:
+        return self.x_per_x * self.y_per_y - self.x_per_y * self.y_per_x
+
     def computed_once(self) -> "Affine":
         return Affine(*(entry if isinstance(entry, Real) else ops.barrier(entry) for entry in self))
 

@@ -154,6 +154,11 @@ class Warp:
         """Inverts `to_input`: exactly where it is linear, and by Newton's method elsewhere."""
         if self.known_inverse:
             return self.known_inverse(x, y)
+        if isinstance(self.known, Affine):
+            u, v = self.known.inverse().apply(x, y)
+            if self.gate is None:
+                return u, v
+            return ops.where(self.gate, u, x), ops.where(self.gate, v, y)
         origin = ops.constant([[[0.0]]])
         if self.linear:
             return self._solve(x, y, origin, origin, 256.0)
@@ -181,6 +186,9 @@ class Warp:
     def mirrors(self) -> Tensor:
         """Whether left and right change places, for each image."""
         origin = ops.constant([[[0.0]]])
+        if isinstance(self.known, Affine):
+            mirrors = origin + self.known.determinant < 0
+            return mirrors if self.gate is None else mirrors & self.gate
         a, b, c, d = self._slopes(origin, origin, self.target.width)[2]
         return a * d - b * c < 0
 

@@ -18,8 +18,18 @@ class Packing:
     layout: Layout
     plan: Plan
 
-    def pack(self, flat: Arrays, size: Size | None = None, lead: Lead | None = None) -> Arrays:
-        """`size` and `lead` are needed only where `flat` has no images to take them from."""
+    def pack(
+        self,
+        flat: Arrays,
+        size: Size | None = None,
+        lead: Lead | None = None,
+        *,
+        implies: bool = True,
+    ) -> Arrays:
+        """`size` and `lead` are needed only where `flat` has no images to take them from.
+
+        Without `implies`, the targets that the plan finds for itself are left out.
+        """
         lead, kinds = lead or self.layout.lead(flat["images"]), self.plan.before.kinds
         arrays: Arrays = {}
         if size is None:
@@ -31,7 +41,7 @@ class Packing:
             for target in among(sorted(arrays.keys() - {"images"}), kinds):
                 if target.is_resampled:
                     _check_size(target, arrays)
-        implied = [target for target in kinds.values() if isinstance(target, Implied)]
+        implied = [target for target in kinds.values() if implies and isinstance(target, Implied)]
         return arrays | {target.key: target.found(arrays, lead, size) for target in implied}
 
     def unpack(self, arrays: Arrays, lead: Lead, size: Size) -> Arrays:
