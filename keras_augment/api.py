@@ -6,6 +6,7 @@ from keras_augment import callbacks, recipes
 from keras_augment.angles import corners_to_xywhr, xywhr_to_corners
 from keras_augment.backend import ops
 from keras_augment.data.formats.annotations.coco import CocoSource
+from keras_augment.data.formats.annotations.dota import DotaSource
 from keras_augment.data.formats.annotations.voc import VocSource
 from keras_augment.data.formats.annotations.yolo import YoloSource
 from keras_augment.data.formats.cifar import CifarBinarySource
@@ -73,6 +74,7 @@ __all__ = [
     "CopyPaste",
     "Crop",
     "CutMix",
+    "DotaSource",
     "GeometricLayer",
     "Grayscale",
     "ImageFolderSource",

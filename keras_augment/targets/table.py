@@ -95,7 +95,8 @@ def flatten_all(inputs: Mapping[str, Any]) -> Arrays:
 def unflatten(flat: Mapping[str, Tensor], inputs: Any) -> Any:
     """`inputs`, with the arrays in `flat` put in or added."""
     outputs = dict(inputs) if isinstance(inputs, Mapping) else {}
-    outputs |= {name: array for name, array in flat.items() if name not in BUILT_IN}
+    # Stored records may have a plain array under a key that now names a dict.
+    outputs |= {n: array for n, array in flat.items() if n not in BUILT_IN or BUILT_IN[n].key == n}
     for target in among(flat, BUILT_IN):
         outputs[target.key] = target.nested(flat, outputs.get(target.key))
     if not isinstance(inputs, Mapping) and set(outputs) <= {IMAGES.key, HOLES.key}:

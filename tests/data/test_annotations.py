@@ -15,8 +15,9 @@ from pycocotools.coco import COCO
 import keras_augment as ka
 from keras_augment.data.codecs import runs
 from keras_augment.data.formats.annotations.annotations import mirrored_pairs
-from keras_augment.data.tfdata.columns import Fixed
-from keras_augment.data.tfdata.decoders import instances
+from keras_augment.data.tfdata.decoders import regions
+from keras_augment.native import regions as natively
+from keras_augment.targets.regions import painted
 from tests.data import annotated
 from tests.data.annotated import SIZES, coco_content, expected, write_coco, write_voc, write_yolo
 from tests.data.files import pack, peek, read, save
@@ -86,13 +87,11 @@ def test_run_lengths_are_painted_as_pycocotools_decodes_them(height, width, coun
     flips = np.cumsum(rng.random((count, width * height)) < shares, axis=1) + rng.integers(2)
     masks = (flips % 2).astype("uint8").reshape(count, width, height).swapaxes(1, 2)
     strings = [coco.encode(np.asfortranarray(mask))["counts"] for mask in masks]
-    runs_column, labels = (
-        Fixed(tf.constant([strings], tf.string)),
-        Fixed(tf.zeros((1, count), "int64")),
-    )
-    equal(
-        instances.InstanceMasks(runs_column, labels, tf.constant([[height, width]])).row(0), masks
-    )
+    size = tf.constant([[height, width]])
+    maps, members = regions._found(tf.constant([strings], tf.string), size)
+    equal(painted(tf.reshape(maps, (1, height, width, 1)), members)[0], masks)
+    region_map, members = natively.found(strings, np.zeros(0), (height, width))
+    equal(natively.painted(region_map[None], members[None])[0], masks)
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from keras_augment.data.codecs import runs
+from keras_augment.data.codecs.outlines import Outlines
 from keras_augment.data.core.fields import RUNS, Field, Images, Record, Shape
 from keras_augment.data.core.index import Size
 from keras_augment.native import kernel
@@ -46,13 +47,17 @@ class _Regions(Field):
     """Works out both of those at once."""
 
     def decode(self, record: Record) -> tuple[np.ndarray, np.ndarray]:
-        strings = checked_runs(record).tolist()
         if not kernel.is_on():
-            return _found(strings, record.size)
+            return _found(checked_runs(record).tolist(), record.size)
+        stored = record.format[RUNS]
+        if isinstance(stored, Outlines) and record.data not in stored.files:
+            strings, polygons = stored.others.decode(record), stored.polygons.decode(record)
+        else:
+            strings, polygons = checked_runs(record), np.zeros(0)
         try:
-            return natively.found(strings, np.zeros(0), record.size)
+            return natively.found(strings.tolist(), polygons, record.size)
         except ValueError:
-            _found(strings, record.size)  # whose error says more
+            _found(strings.tolist(), record.size)  # whose error says more
             raise
 
 

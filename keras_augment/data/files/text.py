@@ -1,7 +1,6 @@
 """Reads text files in the encodings that editors and spreadsheets save."""
 
 import codecs
-import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +9,7 @@ import charset_normalizer
 
 from keras_augment.data.files import foreign
 
-_USUAL = ["utf_16", "cp1252"]
+_USUAL = ["utf_8", "utf_16", "cp1252"]
 _UNMARKED = ["utf_16_le", "utf_16_be"]  # without a byte order mark. Almost any bytes would pass
 # Any bytes pass for Windows-1252 too. These are the two-byte letters of GBK, Shift-JIS and their
 # like, as a whole word or in a row, and Cyrillic words. No text in Windows-1252 has those.
@@ -24,15 +23,12 @@ def read_text(path: Path) -> str:
     data = path.read_bytes()
     if cause := foreign.cause_for(data[: foreign.HEAD_BYTES]):
         raise ValueError(f"{path}: {cause}")
-    if b"\0" not in data[:2]:
-        with contextlib.suppress(UnicodeDecodeError):
-            return data.decode("utf-8-sig")
     # charset_normalizer judges a reading by how much it looks like prose, which a list of names
-    # does not. So its threshold is lifted.
+    # does not. So its threshold is lifted, and valid UTF-8 wins over its first choice.
     readings = charset_normalizer.from_bytes(
         data, cp_isolation=_UNMARKED if b"\0" in data[:2] else _USUAL, threshold=100
     )
-    text = readings.best()
+    text = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if text is None or (text.encoding == "cp1252" and _TWO_BYTE_WORD.search(data)):
         raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(text)

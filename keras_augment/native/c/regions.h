@@ -3,7 +3,7 @@
 
 #include "kernel.h"
 
-/* The objects of `count` images, each of which has `slots`. data/codecs/instances.py describes the
+/* The objects of `count` images, each of which has `slots`. data/codecs/outlines.py describes the
  * polygons and data/codecs/runs.py the text. An object covers what either gives it. */
 typedef struct {
     int64_t count, slots;

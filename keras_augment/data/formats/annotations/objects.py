@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_augment.data.codecs.held import Held, as_bytes
-from keras_augment.data.codecs.instances import Outlines
+from keras_augment.data.codecs.outlines import Outlines
 from keras_augment.data.core.fields import IMAGE_IDS, RUNS, Field
 from keras_augment.data.formats.annotations import box_forms, polygons
 from keras_augment.data.formats.annotations.annotations import Annotations

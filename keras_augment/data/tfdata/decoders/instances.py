@@ -1,6 +1,5 @@
 """Paints instance masks and class masks from their regions, inside a graph."""
 
-import numpy as np
 import tensorflow as tf
 
 from keras_augment.backend import Tensor, library_for, using
@@ -8,24 +7,11 @@ from keras_augment.data.codecs import instances as fields
 from keras_augment.data.codecs.instances import ignored_in
 from keras_augment.data.core.index import Size
 from keras_augment.data.tfdata.columns import Column, Images
-from keras_augment.data.tfdata.decoders.group import Group, column, once_for_each
-from keras_augment.data.tfdata.decoders.held import rows_of
+from keras_augment.data.tfdata.decoders.group import Group, column
 from keras_augment.data.tfdata.decoders.regions import RegionMaps
-from keras_augment.data.tfdata.loops import require, rows_where
-from keras_augment.data.tfdata.tensors import on_host
+from keras_augment.data.tfdata.loops import rows_where
 from keras_augment.targets.boxes import BOX_LABELS, BOXES
 from keras_augment.targets.regions import REGION_MAP, painted
-
-
-@once_for_each
-def _are_sound(field: fields.Outlines) -> Tensor:
-    return on_host(np.array([not fault for fault in field.converted[1]]))
-
-
-@column.register
-def _outlines(field: fields.Outlines, group: Group) -> Column:
-    rows = require(group.data, tf.gather(_are_sound(field), group.data))
-    return rows_of(field.converted[0], rows)
 
 
 @column.register

@@ -1,38 +1,33 @@
 """Cuts a group's images into regions by their objects' masks, inside a graph."""
 
-from typing import NamedTuple
-
+import numpy as np
 import tensorflow as tf
 
 from keras_augment.backend import Tensor
 from keras_augment.data.codecs import regions as fields
+from keras_augment.data.codecs.outlines import Outlines
 from keras_augment.data.core.fields import RUNS
 from keras_augment.data.tfdata.columns import Column, Fixed, Images, Varying
-from keras_augment.data.tfdata.decoders.group import Group, column
+from keras_augment.data.tfdata.decoders.group import Group, column, once_for_each
+from keras_augment.data.tfdata.decoders.held import rows_of
 from keras_augment.data.tfdata.loops import require
+from keras_augment.data.tfdata.tensors import on_host
 from keras_augment.native import regions as natively
 from keras_augment.targets.boxes import BOX_LABELS
 from keras_augment.targets.regions import REGION_MAP
 
 
-class _Found(NamedTuple):
-    """The maps of some images end to end, and the padded lists of their objects."""
-
-    maps: Tensor
-    members: Tensor
-
-
 class RegionMaps(Images):
-    """Holds each record's map of regions, and the `members` of all its objects."""
+    """Holds the records' `maps` of regions end to end, and the `members` of all their objects."""
 
     dtype = "float32"
     in_memory: Varying
 
-    def __init__(self, found: _Found, sizes: Tensor) -> None:
+    def __init__(self, maps: Tensor, members: Tensor, sizes: Tensor) -> None:
         shapes = tf.pad(tf.cast(sizes, tf.int64), [[0, 0], [0, 1]], constant_values=1)
         starts = tf.cumsum(tf.reduce_prod(shapes, 1), exclusive=True)
-        self.in_memory = Varying(found.maps, starts, shapes, (None, None, 1), REGION_MAP)
-        self.sizes, self.members = sizes, found.members
+        self.in_memory = Varying(maps, starts, shapes, (None, None, 1), REGION_MAP)
+        self.sizes, self.members = sizes, members
 
     def row(self, number: Tensor) -> Tensor:
         return self.in_memory.row(number)
@@ -41,15 +36,33 @@ class RegionMaps(Images):
         return tf.reshape(self.in_memory.values, (count, self.sizes[0, 0], self.sizes[0, 1], 1))
 
 
+@once_for_each
+def _are_sound(field: Outlines) -> Tensor:
+    # Only mask files can be at fault, and `given` has read those.
+    return on_host(np.array([not fault for fault in field.given[1]]))
+
+
+@column.register
+def _outlines(field: Outlines, group: Group) -> Column:
+    return rows_of(field.converted[0], _sound_rows(field, group))
+
+
+def _sound_rows(field: Outlines, group: Group) -> Tensor:
+    return require(group.data, tf.gather(_are_sound(field), group.data))
+
+
 @column.register
 def _region_maps(field: fields.RegionMap, group: Group) -> Column:
-    runs, labels = group.columns([RUNS, BOX_LABELS]).values()
-    assert isinstance(runs, Varying) and isinstance(labels, Varying)
-    strings = require(runs.stacked(), runs.shapes == labels.shapes)
-    if not natively.takes(strings):
-        return RegionMaps(_found(strings, group.sizes), group.sizes)
-    polygons = tf.zeros((tf.shape(strings)[0], 0), tf.int32)
-    return RegionMaps(_Found(*natively.found_in_graph(strings, polygons, group.sizes)), group.sizes)
+    stored, is_native = group.format[RUNS], natively.takes(group.data)
+    if is_native and isinstance(stored, Outlines):  # whose polygons then need no converting
+        runs = rows_of(stored.given[0], _sound_rows(stored, group))
+        polygons = rows_of(stored.polygons, group.data).stacked()
+    else:
+        runs, polygons = group.of(stored), tf.zeros((tf.size(group.data), 0), tf.int32)
+    strings = require(runs.stacked(), runs.shapes == group.of(group.format[BOX_LABELS]).shapes)
+    if is_native:
+        return RegionMaps(*natively.found_in_graph(strings, polygons, group.sizes), group.sizes)
+    return RegionMaps(*_found(strings, group.sizes), group.sizes)
 
 
 @column.register
@@ -57,7 +70,7 @@ def _members(field: fields.Members, group: Group) -> Column:
     return Fixed(group.of(group.format[REGION_MAP]).members)
 
 
-def _found(strings: Tensor, sizes: Tensor) -> _Found:
+def _found(strings: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     """Does the kernel's work with TensorFlow's own operations.
 
     Each object has a random 64-bit number, and the sum of these at a pixel tells its region.
@@ -84,7 +97,7 @@ def _found(strings: Tensor, sizes: Tensor) -> _Found:
     )
     length = tf.reduce_max(tf.pad(lists.row_lengths(), [[0, 1]], constant_values=1))
     members = lists.to_tensor(shape=tf.stack([count * slots, length]))
-    return _Found(maps, tf.reshape(members, (count, slots, length)))
+    return maps, tf.reshape(members, (count, slots, length))
 
 
 def _marked(strings: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
