@@ -1,10 +1,12 @@
-"""The workloads. All give float32, and draw for each image. Four are whole recipes, from JPEGs.
+"""The workloads. All give float32, and draw for each image. Six are whole recipes, from JPEGs.
 
 deit    batches of 32    `recipes.deit()`
 simclr  batches of 32    `recipes.simclr()`: two views of each photo
 dino    batches of 32    `recipes.dino()`: two large views and eight small ones
 heavy   batches of 16    resized crop 384, flip, brightness and contrast, a blur or noise,
                          perspective, CLAHE, JPEG, rotation, a hole, rescale
+yolo    batches of 12    `recipes.yolo()`, with boxes
+jitter  batches of 4     `recipes.large_scale_jitter(512)`, with boxes and instance masks
 
 The others are shorter, and all but one take uint8 images that are in memory.
 
@@ -23,7 +25,8 @@ from PIL import Image
 
 RECIPES = ("deit", "simclr", "dino", "heavy")
 SHORT = ("small", "colour", "full", "jpeg", "modern")
-NAMES = (*RECIPES, *SHORT)
+DETECTION = ("yolo", "jitter")
+NAMES = (*RECIPES, *DETECTION, *SHORT)
 
 BRIGHTNESS, HUE, DEGREES, MASK_AREA = 0.25, 0.1, 18, 0.1
 CONTRAST, SATURATION = (0.5, 1.5), (0.5, 1.5)
@@ -66,15 +69,15 @@ class Workload:
 
     name: str
     photos: list[Path]
-    side: int = 224  # of the result, in all but "small" and "heavy"
+    side: int = 224  # of the result, where `crop` names no other
 
     @property
     def batch_size(self) -> int:
-        return {"small": 256, "heavy": 16}.get(self.name, 32)
+        return {"small": 256, "heavy": 16, "yolo": 12, "jitter": 4}.get(self.name, 32)
 
     @property
     def crop(self) -> int:
-        return {"small": 32, "heavy": 384}.get(self.name, self.side)
+        return {"small": 32, "heavy": 384, "yolo": 640, "jitter": 512}.get(self.name, self.side)
 
     @property
     def sides(self) -> list[int]:
@@ -84,7 +87,7 @@ class Workload:
 
     @property
     def reads_files(self) -> bool:
-        return self.name in (*RECIPES, "jpeg")
+        return self.name in (*RECIPES, *DETECTION, "jpeg")
 
     @property
     def mask_side(self) -> int:

@@ -6,7 +6,7 @@ up.
 
 from typing import NamedTuple
 
-from benchmarks.workloads import NAMES, RECIPES, SHORT
+from benchmarks.workloads import DETECTION, NAMES, RECIPES, SHORT
 
 _PLAIN = ("small", "colour", "full")
 _BICUBIC = ("deit", "simclr", "dino")
@@ -29,11 +29,14 @@ CONTENDERS = {
     "keras.layers": Contender("keras_layers", "tensorflow", _PLAIN),
     "tf.image": Contender("tf_image", "tensorflow", (*_PLAIN, "jpeg")),
     "tf.image, window decoding": Contender("tf_image:prepare_windowed", "tensorflow", ("jpeg",)),
-    "albumentations": Contender("albumentations_", "albumentations", NAMES),
-    "AlbumentationsX": Contender("albumentations_", "albumentationsx", NAMES),
+    "albumentations": Contender("albumentations_", "albumentations", (*RECIPES, *SHORT)),
+    "AlbumentationsX": Contender("albumentations_", "albumentationsx", (*RECIPES, *SHORT)),
     "AlbumentationsX on Pillow": Contender(
         "albumentations_recipes:prepare_pillow", "albumentationsx", _BICUBIC
     ),
+    "OpenCV by hand": Contender("opencv", "opencv", DETECTION),
+    "OpenCV by hand, padded": Contender("opencv:prepare_padded", "opencv", ("jitter",)),
+    "Ultralytics": Contender("ultralytics_", "ultralytics", ("yolo",)),
     "variopinta": Contender("variopinta_", "variopinta", ("simclr", "dino", "colour", "jpeg")),
     "TurboLoader": Contender("turbo", "turboloader", ("jpeg",)),
     "torchvision": Contender("torchvision_", "torchvision"),

@@ -1,5 +1,6 @@
 """Ways to give a library all the cores."""
 
+import functools
 import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,13 +16,13 @@ Setup = Callable[[], Work]
 _batch: Callable[[], Any]
 
 
-def checked(batch: Any, workload: Workload) -> int:
+def checked(batch: Any, workload: Workload, dtype: str = "float32") -> int:
     """The number of source images in a batch, which is an array or holds one for each view."""
     views = list(batch.values()) if isinstance(batch, dict) else batch
     views = views if isinstance(views, list) else [batch]
     shapes = sorted((sorted(view.shape[1:]) for view in views), reverse=True)
-    is_float = all("float32" in str(view.dtype) for view in views)
-    if shapes != [[3, side, side] for side in workload.sides] or not is_float:
+    is_right = all(dtype in str(view.dtype) for view in views)
+    if shapes != [[3, side, side] for side in workload.sides] or not is_right:
         raise AssertionError(f"{workload.name} gave {views[0].dtype} of the shapes {shapes}")
     return int(views[0].shape[0])
 
@@ -44,21 +45,22 @@ def _start_worker(batch: Callable[[], Any]) -> None:
     _batch = batch
 
 
-def _some_batches(workload: Workload) -> int:
-    return sum(checked(_batch(), workload) for _ in range(1 if workload.reads_files else 4))
+def _some_batches(workload: Workload, dtype: str) -> int:
+    return sum(checked(_batch(), workload, dtype) for _ in range(1 if workload.reads_files else 4))
 
 
-def in_processes(batch: Callable[[], Any], workload: Workload) -> Setup:
+def in_processes(batch: Callable[[], Any], workload: Workload, dtype: str = "float32") -> Setup:
     """A process for each core. Unlike a real loader, it need not send its batches anywhere."""
     # Forked workers share the images. Where there is no fork, loky can send them the closure.
     method = "fork" if "fork" in multiprocessing.get_all_start_methods() else "loky"
 
     def setup() -> Work:
         pool = loky.backend.get_context(method).Pool(cores(), _start_worker, [batch])
-        waiting = [pool.apply_async(_some_batches, [workload]) for _ in range(2 * cores())]
+        ask = functools.partial(pool.apply_async, _some_batches, [workload, dtype])
+        waiting = [ask() for _ in range(2 * cores())]
 
         def work() -> int:
-            waiting.extend(pool.apply_async(_some_batches, [workload]) for _ in range(cores()))
+            waiting.extend(ask() for _ in range(cores()))
             return sum(waiting.pop(0).get() for _ in range(cores()))
 
         return work

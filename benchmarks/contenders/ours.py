@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import keras_augment as ka
+from benchmarks import objects
 from benchmarks import workloads as w
 from benchmarks.contenders.feeding import Setup, from_dataset
 
@@ -81,10 +82,21 @@ def _from_source(source: Any, workload: w.Workload, **options: Any) -> Setup:
     return from_dataset(partial(make, **options), workload, prefetches=True)
 
 
+def _detection(workload: w.Workload, scratch: Path) -> Setup:
+    source = ka.CocoSource(objects.as_coco(objects.scenes(workload.files()), scratch))
+    augment, y = ka.recipes.yolo(workload.crop), ["bounding_boxes"]
+    if workload.name == "jitter":
+        augment, y = ka.recipes.large_scale_jitter(workload.crop), [*y, "instance_masks"]
+    make = partial(source.dataset, workload.batch_size, augment, training=True, repeat=True, y=y)
+    return from_dataset(make, workload, prefetches=True)
+
+
 def prepare(workload: w.Workload, scratch: Path) -> Setup:
     """The recipes read the same files as the peers."""
     import tensorflow as tf
 
+    if workload.name in w.DETECTION:
+        return _detection(workload, scratch)
     if workload.name in w.RECIPES:
         files = workload.files()
         labels = [n % w.CLASSES for n in range(len(files))]
