@@ -20,6 +20,7 @@ from keras_augment.engine.plan.step import spec_after
 from keras_augment.engine.random import keys
 from keras_augment.engine.random.seeds import Seeding
 from keras_augment.engine.random.strengths import Chance, as_step
+from keras_augment.targets.boxes import BOX_FORMATS
 
 
 class Pipeline(Container):
@@ -108,6 +109,7 @@ class Pipeline(Container):
         training: bool = True,
         step: Any = None,
         input_size: Any = None,
+        box_format: str | None = None,
     ) -> dict[str, Any]:
         """Maps predictions on `pipeline(images, key=key)` back to the frame of `images`.
 
@@ -123,6 +125,8 @@ class Pipeline(Container):
             input_size: In the same form, the size at which the pipeline got the images, if they
                 were resized before it. A source's dataset that runs this pipeline and gives
                 "original_sizes" tells it that by itself.
+            box_format: The format of the boxes that come out. A "rel_" format is relative to the
+                original's size. The predictions are in the pipeline's own format, the default.
 
         Returns:
             The same dict, moved. Pixels that the augmented image did not show get
@@ -139,6 +143,9 @@ class Pipeline(Container):
                 "This pipeline is random, so `invert` needs the `key` of the forward call. For "
                 "predictions that were made at inference, pass training=False."
             )
+        if box_format is None:
+            box_format = self._program.settings.box_format
+        arguments.one_of("box_format", box_format, BOX_FORMATS)
         key, (originals, is_one) = 0 if key is None else key, _sizes("original_size", original_size)
         given = None if input_size is None else _sizes("input_size", input_size)[0]
         if given is not None and len(given) not in (1, len(originals)):
@@ -147,12 +154,16 @@ class Pipeline(Container):
         if is_one:
             with using(self._library_for(predictions)):
                 seeding = self._seeding(key, step, training)
-                return inversion.invert(self._program, predictions, seeding, *sizes[0], training)
+                return inversion.invert(
+                    self._program, predictions, seeding, *sizes[0], training, box_format
+                )
         key = _on_host(keys.as_key(key))
         predictions, step = keras.tree.map_structure(_on_host, (dict(predictions), step))
         with using(NumpyLibrary()):
             seeding = self._seeding(key, step, training)
-            return inversion.invert_each(self._program, predictions, seeding, sizes, training)
+            return inversion.invert_each(
+                self._program, predictions, seeding, sizes, training, box_format
+            )
 
 
 def _sizes(name: str, value: Any) -> tuple[list[tuple[int, int]], bool]:

@@ -68,6 +68,7 @@ def invert_each(
     seeding: Seeding,
     sizes: list[tuple[ImageSize, ImageSize]],
     training: bool,
+    box_format: str,
 ) -> dict[str, Any]:
     """For originals of several sizes. Those cannot share a batch, so NumPy takes them in turn."""
     flat = _arrays(program, predictions)
@@ -85,7 +86,8 @@ def invert_each(
         key = seeding.key[row : row + 1] if seeding.key.ndim else seeding.key
         own = replace(seeding, key=key, places=ops.constant([row], "int32"))
         one = unflatten({name: array[row : row + 1] for name, array in flat.items()}, {})
-        results.append(flatten_all(invert(program, one, own, original_size, input_size, training)))
+        back = invert(program, one, own, original_size, input_size, training, box_format)
+        results.append(flatten_all(back))
     moved: dict[str, Any] = {name: [result[name][0] for result in results] for name in flat}
     points = {n: np.stack(rows) for n, rows in moved.items() if program.kinds[n].has_coordinates}
     return dict(unflatten(moved | points, predictions))
@@ -123,6 +125,7 @@ def invert(
     original_size: ImageSize,
     input_size: ImageSize,
     training: bool,
+    box_format: str,
 ) -> dict[str, Any]:
     plan = _plan(program, input_size, training)
     flat = _arrays(program, predictions)
@@ -143,7 +146,8 @@ def invert(
     spec = io.describe(signature, settings, kinds)
     if training:
         program.check_sides(signature.shapes)
-    packing = Packing(Layout(signature, settings, settings), Plan((), spec, plan.settings))
+    layout = Layout(signature, settings, replace(settings, box_format=box_format))
+    packing = Packing(layout, Plan((), spec, plan.settings))
 
     count, frames = (*lead, 1, 1)[:2]
     end = run(plan, {}, seeding, training, (count, frames), Size.of(*input_size))
