@@ -19,7 +19,7 @@ LEVELS = [
     {"targets"},
     {"engine"},
     {"layers", "data"},
-    {"viz", "recipes", "training"},
+    {"viz", "recipes", "training", "predicting"},
     {"callbacks"},
     {"api"},
     {"cli", "__init__"},
