@@ -54,6 +54,8 @@ from keras_augment.layers.resize import RandomResizedCrop, Resize
 from keras_augment.layers.snapshot import Snapshot
 from keras_augment.layers.tone import RandomGamma, RandomInvert, RandomPosterize, RandomSolarize
 from keras_augment.layers.values import Normalize, PerImageStandardization, Rescale
+from keras_augment.predicting.tiling import predict_tiled
+from keras_augment.predicting.tta import TTAModel
 from keras_augment.training import AugmentedModel
 from keras_augment.viz.browse import browse
 from keras_augment.viz.preview import preview
@@ -131,6 +133,7 @@ __all__ = [
     "Sobel",
     "Strength",
     "TFRecordSource",
+    "TTAModel",
     "TrivialAugment",
     "Views",
     "VocSource",
@@ -139,6 +142,7 @@ __all__ = [
     "callbacks",
     "corners_to_xywhr",
     "ops",
+    "predict_tiled",
     "preview",
     "recipes",
     "write_tfrecords",

@@ -51,12 +51,12 @@ def describe(value: Any) -> str:
     """A value for a message. A short setting is quoted, but of data it gives only kind and size."""
     if _is_setting(value):
         return repr(value)
-    kind = "array" if isinstance(value, np.ndarray) else type(value).__name__
+    kind = type(value).__name__
     kind = f"{'an' if kind[0] in 'aeiouAEIOU' else 'a'} {kind}"
     if hasattr(value, "iloc"):
         return f"{kind} of {len(value)} rows"
     if hasattr(value, "shape"):
-        return f"{kind} of shape {tuple(value.shape)}"
+        return f"an array of shape {tuple(value.shape)}"
     if isinstance(value, str | bytes):
         return (
             f"{len(value)} characters of text" if isinstance(value, str) else f"{len(value)} bytes"

@@ -105,7 +105,7 @@ class LayerView:
 
     def _check_kind(self) -> None:
         program = self._program
-        if program.mixes or program.views != ("",) or self._plan((None,) * 3, None).reads_boxes:
+        if program.mixes or program.views != ("",) or self._plan((None,) * 3, None).reads_targets:
             raise ValueError(
                 f"{self} mixes images, needs boxes or has Views. A view must make one image out "
                 "of one image, so leave those layers out."

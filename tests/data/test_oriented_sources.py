@@ -4,12 +4,14 @@ import json
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_augment as ka
 from keras_augment.cli.main import main
 from keras_augment.data.formats import layouts
+from tests.data import files
 from tests.data.annotated import SIZES, mask_of, pixels_of, save_images
-from tests.data.files import pack, peek, read, save
+from tests.data.files import flat, pack, peek, read, save
 from tests.helpers import close, equal
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -289,3 +291,17 @@ def test_real_sets_give_what_their_files_say(real_data, kind):
     close(corners.reshape(-1, 8), np.array(first["corners"]))
     close(records[0]["bounding_boxes"]["boxes"], np.array(first["upright_xyxy"]))
     assert [source.class_names[n] if kind == "dota" else n for n in labels] == first["labels"]
+
+
+def test_stored_records_with_a_plain_array_of_that_name_still_open(tmp_path):
+    """The writer refuses that name today, so this renames a feature whose name is as long."""
+    arrays = np.arange(20, dtype="float32").reshape(2, 2, 5)
+    pack([{"images": flat(0), "oriented_shape": a} for a in arrays], tmp_path / "a", shards=1)
+    (shard,), manifest = tmp_path.glob("*.tfrecord"), tmp_path / "a-manifest.json"
+    stored = list(tf.data.TFRecordDataset(shard).as_numpy_iterator())
+    files.write(shard, [record.replace(b"oriented_shape", b"oriented_boxes") for record in stored])
+    manifest.write_text(manifest.read_text().replace("oriented_shape", "oriented_boxes"))
+    source = ka.TFRecordSource(tmp_path / "a")
+    equal(np.stack([record["oriented_boxes"] for record in read(source)]), arrays)
+    with pytest.raises(ValueError, match=r"must be a dict.*an array of shape \(None, 2, 5\)"):
+        source.dataset(2, ka.RandomFlip(), training=True, y="oriented_boxes")

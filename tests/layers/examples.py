@@ -101,7 +101,7 @@ NEED_GRAY_OR_RGB = {
 }
 MIXING = {"CopyPaste", "CutMix", "MixUp", "Mosaic"}
 NEED_TARGETS = {*MIXING, "RandomIoUCrop"}
-NOT_AUGMENTATIONS = {"AugmentedModel", "ColorLayer", "GeometricLayer", "TFRecordSource"}
+NOT_AUGMENTATIONS = {"AugmentedModel", "ColorLayer", "GeometricLayer", "TFRecordSource", "TTAModel"}
 
 EXPORTED = {
     name: value

@@ -143,3 +143,62 @@ def test_each_view_draws_as_its_source_does(make, view, area, changes, blurred):
     check_uniform(jitter["hue_shift"], -hue, hue)
     check_uniform(blur["sigma"], 0.1, 2)
     assert [round(drawn["applied"].mean(), 1) for drawn in solarize] == [0.2] * (blurred == 0.1)
+
+
+def photos_with_boxes(count, height, width, boxes):
+    return {
+        "images": np.tile(np.uint8([200, 30, 30]), (count, height, width, 1)),
+        "bounding_boxes": {
+            "boxes": np.tile(np.float32(boxes), (count, 1, 1)),
+            "labels": np.tile(np.arange(len(boxes)), (count, 1)),
+        },
+    }
+
+
+@pytest.mark.slow
+def test_yolo_gives_what_ultralytics_gives():
+    """The figures are those of 2,000 examples from its version 8.4, for the same photos."""
+    squares = [[270, 190, 370, 290], [20, 20, 120, 120], [500, 360, 600, 460]]
+    inputs = photos_with_boxes(20, 480, 640, [*squares, [150, 300, 152.5, 340]])
+    augment, gray, boxes = ka.recipes.yolo(), [], []
+    for key in range(25):
+        output = run(augment, inputs, key)
+        pixels, found = output["images"][:, ::8, ::8], output["bounding_boxes"]
+        gray += list((np.ptp(pixels, axis=-1) < 0.02).mean((1, 2)))
+        boxes += list(found["boxes"][found["labels"] >= 0])
+    width, height = np.diff(np.reshape(boxes, (-1, 2, 2)), axis=1)[:, 0].T
+    scales = width[(np.abs(width - height) < 0.01) & (width > 40)] / 100
+    assert np.mean(gray) == pytest.approx(0.12, abs=0.02)
+    assert len(boxes) / len(gray) == pytest.approx(6.0, abs=0.4)
+    close(
+        np.quantile(scales, [0, 0.25, 0.5, 0.75, 1]), np.array([0.5, 0.61, 0.76, 0.98, 1.5]), 0.05
+    )
+    assert 2 < np.minimum(width, height).min() < 2.1
+    assert (width < 4).sum() / len(gray) == pytest.approx(0.77, abs=0.12)
+
+
+def test_large_scale_jitter_scales_pads_and_filters_as_detectron2_does():
+    """It resizes with Pillow, and pads at the bottom and the right before it flips."""
+    stripes = np.tile(np.uint8([[0], [200]]), (400, 60, 40, 1))  # of 60 by 80 pixels
+    inputs = {"images": stripes, "segmentation_masks": np.ones((400, 60, 80), "uint8")}
+    output = run(ka.recipes.large_scale_jitter(80), inputs)
+    images, masks = output["images"][..., 0], output["segmentation_masks"]
+    assert set(np.unique(masks)) == {1, 255} and (images[masks == 255] == 128).all()
+    heights = (masks == 1).any(2).sum(1)
+    scales = heights[heights < 80] / 60  # the others are cropped
+    assert len(scales) / 400 == pytest.approx((80 / 60 - 0.1) / 1.9, abs=0.07)
+    check_uniform(scales, 0.1, 80 / 60)
+    for row in np.nonzero(heights < 20)[0]:  # unfiltered, the stripes would stay at full strength
+        assert np.abs(images[row][masks[row] == 1] - 100).max() < 25
+
+
+def test_large_scale_jitter_takes_boxes_from_masks():
+    inputs = photos_with_boxes(50, 60, 80, [[0, 0, 80, 60]])
+    inputs["instance_masks"] = np.zeros((50, 1, 60, 80), "uint8")
+    inputs["instance_masks"][..., 5:25, 10:30] = 1
+    output = run(ka.recipes.large_scale_jitter(64), inputs)
+    found, masks = output["bounding_boxes"], output["instance_masks"][:, 0]
+    is_kept = found["labels"][:, 0] == 0
+    assert 0 < is_kept.sum() < 50 and (is_kept == masks.any((1, 2))).all()
+    for box, mask in zip(found["boxes"][is_kept, 0], masks[is_kept], strict=True):
+        close(box, np.array(Image.fromarray(mask).getbbox()))

@@ -68,3 +68,13 @@ def test_the_manuals_results_file_scores_true_boxes_as_perfect(tmp_path, monkeyp
     evaluation.accumulate()
     evaluation.summarize()
     assert evaluation.stats[0] == pytest.approx(1)
+
+
+def test_the_rules_for_training_targets_leave_predictions_alone():
+    augment = ka.Pipeline([ka.RandomFlip(p=1)], min_box_size=4, boxes_from_masks=True)
+    masks = np.zeros((1, 2, 20, 20), "uint8")
+    masks[..., 8:12, 8:12] = 1
+    boxes = {"boxes": np.float32([[[2, 2, 16, 16], [1, 1, 3, 3]]]), "labels": np.int32([[0, 1]])}
+    found = {"bounding_boxes": boxes, "instance_masks": masks}
+    back = augment.invert(found, key=0, original_size=(20, 20))["bounding_boxes"]
+    close(back["boxes"], np.array([[[4, 2, 18, 16], [17, 1, 19, 3]]]))

@@ -129,7 +129,7 @@ def invert(
 ) -> dict[str, Any]:
     plan = _plan(program, input_size, training)
     flat = _arrays(program, predictions)
-    output, settings = plan.after, program.settings.for_output()
+    output, settings = plan.after, program.settings.for_predictions()
     first, targets = settings.channels_first, among(flat, program.kinds)
     # The leading axes are clearest where the rank is fixed, and next where the size can be found.
     clearest = min(targets, key=lambda target: (not target.own_rank, not target.is_plane))
