@@ -38,6 +38,7 @@ class Library:
     has_wide_unsigned = True  # whether uint16 and uint32 can be indexed
 
     abs = staticmethod(keras.ops.abs)
+    any = staticmethod(keras.ops.any)
     arctan2 = staticmethod(keras.ops.arctan2)
     broadcast_to = staticmethod(keras.ops.broadcast_to)
     concatenate = staticmethod(keras.ops.concatenate)

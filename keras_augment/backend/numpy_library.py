@@ -26,6 +26,7 @@ class NumpyLibrary(Library):
     compiles = False
 
     abs = staticmethod(np.abs)
+    any = staticmethod(np.any)
     arctan2 = staticmethod(np.arctan2)
     broadcast_to = staticmethod(np.broadcast_to)
     concatenate = staticmethod(np.concatenate)

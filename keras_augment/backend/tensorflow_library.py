@@ -76,6 +76,7 @@ class TensorFlowLibrary(Library):
         return "int32" if self.in_xla else "int64"
 
     abs = staticmethod(tf.abs)
+    any = staticmethod(tf.reduce_any)
     arctan2 = staticmethod(tf.atan2)
     broadcast_to = staticmethod(tf.broadcast_to)
     concatenate = staticmethod(tf.concat)

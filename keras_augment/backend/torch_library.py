@@ -135,6 +135,10 @@ class TorchLibrary(Library):
         return (x if x.is_floating_point() else x.float()).mean(_axes(x, axis), keepdims)
 
     @staticmethod
+    def any(x: Tensor, axis: Any = None) -> Tensor:
+        return x.any(_axes(x, axis))
+
+    @staticmethod
     def max(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
         return x.amax(_axes(x, axis), keepdims)
 

@@ -56,7 +56,7 @@ class InstanceMasks(ObjectMasks):
 
     def pack(self, flat: Arrays, layout: Layout, lead: Lead, size: Sides) -> Arrays:
         masks = layout.as_rows(flat[self.key], lead)
-        had_pixels = ops.cast(ops.max(_marks(masks), axis=(2, 3)), "float32")
+        had_pixels = ops.cast(ops.any(ops.cast(masks, "bool"), axis=(2, 3)), "float32")
         return {self.key: masks, _HAD_PIXELS: had_pixels}
 
     def extents(self, arrays: Arrays) -> Extents:
@@ -96,15 +96,11 @@ class InstanceMasks(ObjectMasks):
         return {"instances": arrays[self.key] if kept is None else arrays[self.key][kept]}
 
 
-def _marks(masks: Tensor) -> Tensor:
-    return ops.cast(ops.cast(masks, "bool"), "uint8")
-
-
 def extents_of(masks: Tensor) -> Tensor:
     """The xyxy box around each of the (images, slots, height, width) masks."""
-    marks, starts, ends = _marks(masks), [], []
+    marks, starts, ends = ops.cast(masks, "bool"), [], []
     for other_axis in (2, 3):
-        is_marked = ops.barrier(ops.max(marks, axis=other_axis)) > 0
+        is_marked = ops.barrier(ops.any(marks, axis=other_axis))
         side = ops.shape(is_marked)[2]
         places = ops.arange(side, "float32")
         starts.append(ops.min(ops.where(is_marked, places, ops.cast(side, "float32")), axis=2))

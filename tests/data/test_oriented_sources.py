@@ -296,7 +296,7 @@ def test_real_sets_give_what_their_files_say(real_data, kind):
 def test_stored_records_with_a_plain_array_of_that_name_still_open(tmp_path):
     """The writer refuses that name today, so this renames a feature whose name is as long."""
     arrays = np.arange(20, dtype="float32").reshape(2, 2, 5)
-    pack([{"images": flat(0), "oriented_shape": a} for a in arrays], tmp_path / "a", shards=1)
+    pack([{"images": flat(0), "oriented_shape": a} for a in arrays], tmp_path / "a")
     (shard,), manifest = tmp_path.glob("*.tfrecord"), tmp_path / "a-manifest.json"
     stored = list(tf.data.TFRecordDataset(shard).as_numpy_iterator())
     files.write(shard, [record.replace(b"oriented_shape", b"oriented_boxes") for record in stored])

@@ -79,7 +79,9 @@ def test_mosaic_boxes_fit_what_they_show():
     for row, image in enumerate(output["images"]):
         for slot, box in enumerate(found["boxes"][row]):
             rows, columns = np.nonzero(image[..., (row + slot) % 8] > 0.5)
-            if len(rows):
+            if found["labels"][row, slot] == -1:  # it is gone, or cut to less than a pixel
+                assert min(len(set(rows)), len(set(columns))) <= 1
+            else:
                 assert found["labels"][row, slot] == (row + slot) % 8
                 close(
                     box,

@@ -277,11 +277,8 @@ def test_wrapping_around_one_axis_of_an_oblong_image_agrees(size):
         assert_alike(native, result(), 0.02)
 
 
-def test_the_kernel_covers_all_but_these():
-    assert set(CLASSES) - set(NATIVE) == {
-        *("CopyPaste", "Mosaic"),
-        *("RandomRipple", "RandomTint"),  # the manual's examples of a user's own
-    }
+def test_the_kernel_covers_all_but_the_manuals_examples_of_a_users_own():
+    assert set(CLASSES) - set(NATIVE) == {"RandomRipple", "RandomTint"}
 
 
 @pytest.mark.parametrize("name", [name for name in NATIVE if name != "RandAugment"])

@@ -15,7 +15,7 @@ from tests.helpers import ROOT, python
 LEVELS = [
     {"version", "arguments", "configs", "switches"},
     {"backend"},
-    {"native"},
+    {"native", "angles"},
     {"targets"},
     {"engine"},
     {"layers", "data"},

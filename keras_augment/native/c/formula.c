@@ -140,8 +140,8 @@ const char *ka_draw_and_run(const Job *job, const int32_t *encoded, int64_t leng
     if (width < SHAPE_CELLS) return CUT_SHORT;
     float *table = ka_take(job->count * width * sizeof(float));
     if (!table) return NO_MEMORY;
-    Job own = {table + SHAPE_CELLS, width - SHAPE_CELLS, width,    job->count,
-               job->source,         job->target,         job->view};
+    Job own = {table + SHAPE_CELLS, width - SHAPE_CELLS, width,     job->count,
+               job->source,         job->target,         job->view, NULL};
     own.source.data = source;
     own.target.data = target;
     const char *error = ka_work_out(encoded, length, columns, 5, own.count, table);

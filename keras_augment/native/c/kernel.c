@@ -141,7 +141,7 @@ static const char *place(Work *work, Values arguments, const Job *job, int64_t n
     if (arguments.count != 4) return BAD_SCRIPT;
     const float *at = arguments.at;
     Spot spot = {clip(at[0], 0, LONGEST_SIDE), clip(at[1], 0, LONGEST_SIDE),
-                 clip(at[2], 0, LONGEST_SIDE)};
+                 clip(at[2], 0, LONGEST_SIDE), NULL};
     if (at[3] != 0) {
         const Image *source = &job->source, *canvas = &work->canvas;
         bool are_alike = canvas->height == source->height && canvas->width == source->width;

@@ -13,7 +13,7 @@ typedef struct {
 
 static bool find_owners(Owners *owners, const int32_t *lists, int64_t slots, int64_t length) {
     int64_t listed = 0;
-    *owners = (Owners){1};
+    *owners = (Owners){.regions = 1};
     for (int64_t i = 0; i < slots * length; i++) {
         listed += lists[i] > 0;
         if (lists[i] >= owners->regions && lists[i] < INT32_MAX) owners->regions = lists[i] + 1;

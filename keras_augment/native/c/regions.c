@@ -37,7 +37,7 @@ static Region *region(const Survey *survey, int32_t number) {
 
 static bool add_region(Survey *survey, int64_t area, int64_t last_link) {
     Region *added = add_to(&survey->regions, sizeof *added);
-    if (added) *added = (Region){area, last_link};
+    if (added) *added = (Region){.area = area, .last_link = last_link};
     return added;
 }
 
@@ -151,7 +151,7 @@ static bool make_members(const Survey *survey, size_t lists, Members *members) {
 
 const char *ka_find_regions(const Outlines *outlines, float *maps, Members *members) {
     Survey survey = {.map = maps};
-    *members = (Members){NULL, outlines->slots};
+    *members = (Members){.slots = outlines->slots};
     const char *error = survey_images(&survey, outlines);
     if (!error && !make_members(&survey, outlines->count * outlines->slots, members)) {
         error = NO_MEMORY;
