@@ -215,12 +215,12 @@ def yolo(
             CenterCrop(*_sides(size)),
         ]
     layers += [
+        RandomFlip(),  # last in the original. Here it costs nothing, as part of the warp
         Rescale(to=(0, 1)),
         *([] if mix_up == 0 else [MixUp(alpha=32, p=mix_up)]),
         RandomHue(shift=0.015),
         RandomSaturation(scale=(0.3, 1.7)),
         RandomBrightness(scale=(0.6, 1.4)),
-        RandomFlip(),
     ]
     return Pipeline(layers, **{"min_box_visibility": 0.1, "min_box_size": 2, **kwargs})
 

@@ -5,7 +5,7 @@ from keras_augment.engine.plan.batch import Batch
 from keras_augment.engine.plan.spec import Spec
 from keras_augment.engine.random.keys import Rng
 from keras_augment.layers import rectangles
-from keras_augment.targets.boxes import clipped
+from keras_augment.targets.boxes import clipped, sides_of
 from keras_augment.targets.implied import FOREGROUND, Foreground, has_area
 from keras_augment.targets.layout import of_first_frames
 from keras_augment.targets.objects import InstanceMasks
@@ -39,7 +39,8 @@ def drawn(batch: Batch, rng: Rng) -> tuple[Tensor, Tensor]:
     else:
         owner = next(target for target in batch.targets if isinstance(target, SlotOwner))
         is_kept = owner.slots(points, batch.settings).kept
-        boxes = ops.where(is_kept[..., None], clipped(owner.bounds(points), batch.size)[0], 0.0)
+        boxes, _ = clipped(sides_of(owner.bounds(points)), batch.size)
+        boxes = ops.where(is_kept[..., None], boxes, 0.0)
     boxes = of_first_frames(boxes, batch.frames)
     marks = has_area(boxes)
     count = ops.sum(marks, axis=1)

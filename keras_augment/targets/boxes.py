@@ -1,6 +1,6 @@
 """Upright boxes with their labels. Packed, they are xyxy in pixels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,15 @@ import numpy as np
 from keras_augment.backend import Arrays, Tensor, is_tensorflow_graph, ops, readable
 from keras_augment.targets.base import Extents, Motion, Slots, forward
 from keras_augment.targets.layout import Layout, Lead, Settings, Shape, Sides, may_match
-from keras_augment.targets.slots import WHOLE, SlotOwner, signed_area, upright_box
+from keras_augment.targets.slots import WHOLE, SlotOwner, signed_area
 from keras_augment.targets.value_range import ON_HOST, ValueRange, reading_library
 
 BOXES = "bounding_boxes/boxes"  # (images, boxes, 4)
 BOX_LABELS = "bounding_boxes/labels"
 # While they are packed, the boxes also have these.
 BOX_VISIBILITY = "bounding_boxes/visibility"
-_OUTLINES = "bounding_boxes/outlines"  # (images, boxes, points, 2), which turn and are never cut
+# Points round each box, as (images, boxes, points). They turn with it, and are never cut.
+_OUTLINE_X, _OUTLINE_Y = "bounding_boxes/outline_x", "bounding_boxes/outline_y"
 
 _ORDERS = ("xyxy", "xywh", "yxyx", "center_xywh")
 BOX_FORMATS = tuple(prefix + order for prefix in ("", "rel_") for order in _ORDERS)
@@ -31,7 +32,7 @@ class Boxes(SlotOwner):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return BOXES, BOX_LABELS, BOX_VISIBILITY, _OUTLINES
+        return BOXES, BOX_LABELS, BOX_VISIBILITY, _OUTLINE_X, _OUTLINE_Y
 
     def check_values(
         self, flat: Arrays, settings: Settings, size: Shape, value_range: ValueRange | None
@@ -42,8 +43,10 @@ class Boxes(SlotOwner):
 
     def pack(self, flat: Arrays, layout: Layout, lead: Lead, size: Sides) -> Arrays:
         boxes = _to_xyxy(layout.as_rows(flat[BOXES], lead), layout.given.box_format, size)
-        arrays = {BOXES: boxes, _OUTLINES: outline_of(boxes, layout.given)}
-        return arrays | self._packed_labels(flat, layout, lead)
+        x, y = _outline(sides_of(boxes), layout.given)
+        return {BOXES: boxes, _OUTLINE_X: x, _OUTLINE_Y: y} | self._packed_labels(
+            flat, layout, lead
+        )
 
     def bounds(self, arrays: Mapping[str, Tensor]) -> Tensor:
         return arrays[BOXES]
@@ -53,19 +56,15 @@ class Boxes(SlotOwner):
 
     def moved(self, arrays: Arrays, motion: Motion, settings: Settings) -> Arrays:
         """The object lies within its outline and within the box that cuts have left of it."""
-        boxes, outlines = arrays[BOXES], arrays[_OUTLINES]
+        sides, x, y = sides_of(arrays[BOXES]), arrays[_OUTLINE_X], arrays[_OUTLINE_Y]
         if not motion.linear:  # such a map need make no sense outside the image
-            outlines = ops.clip(outlines, boxes[:, :, None, :2], boxes[:, :, None, 2:])
-        count = int(outlines.shape[2])
-        x, y = traced(ops.concatenate([outlines, outline_of(boxes, settings)], axis=2), motion)
-        whole, left = (upright_box(x[..., at], y[..., at]) for at in np.s_[:count, count:])
-        starts, ends = (ops.concatenate([left[..., at]] * 2, axis=2) for at in np.s_[:2, 2:])
-        boxes, share = clipped(ops.clip(whole, starts, ends), motion.target)
-        return {
-            BOXES: boxes,
-            BOX_VISIBILITY: arrays[BOX_VISIBILITY] * share,
-            _OUTLINES: ops.stack([x[..., :count], y[..., :count]], axis=-1),
-        }
+            x, y = ops.clip(x, *sides[0::2]), ops.clip(y, *sides[1::2])
+        (x, y), sides = forward(x, y, motion), sides_after(sides, motion, settings)
+        if not motion.keeps_axes_apart:
+            sides = [ops.clip(side, *sides[n % 2 :: 2]) for n, side in enumerate(_around(x, y))]
+        boxes, share = clipped(sides, motion.target)
+        visibility = arrays[BOX_VISIBILITY] * share
+        return {BOXES: boxes, BOX_VISIBILITY: visibility, _OUTLINE_X: x, _OUTLINE_Y: y}
 
     def settled(
         self, arrays: Arrays, masks: Callable[[], Extents] | None, settings: Settings
@@ -73,11 +72,11 @@ class Boxes(SlotOwner):
         """A box that was cut or turned may no longer fit its object, but the object's mask does."""
         if masks is None or settings.boxes_from_masks is False:
             return {}
-        boxes, visibility, outlines = (arrays[n] for n in (BOXES, BOX_VISIBILITY, _OUTLINES))
+        boxes, visibility = arrays[BOXES], arrays[BOX_VISIBILITY]
         extents, is_taken = masks()
         if not settings.boxes_from_masks:
             area = (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
-            is_turned = ops.abs(signed_area(outlines[..., 0], outlines[..., 1])) < WHOLE * area
+            is_turned = ops.abs(signed_area(arrays[_OUTLINE_X], arrays[_OUTLINE_Y])) < WHOLE * area
             is_taken = is_taken & (is_turned | (visibility < WHOLE))
         is_gone = is_taken & (extents[..., 2] <= extents[..., 0])
         return {
@@ -99,18 +98,33 @@ class Boxes(SlotOwner):
         return {"boxes": list(zip(arrays[BOXES][kept], labels, strict=True))}
 
 
-def outline_of(boxes: Tensor, settings: Settings) -> Tensor:
-    """Points round each xyxy box, as (images, boxes, points, 2)."""
+def sides_of(boxes: Tensor) -> list[Tensor]:
+    """The left, top, right and bottom of xyxy boxes, each as (images, boxes, 1)."""
+    return [boxes[..., i : i + 1] for i in range(4)]
+
+
+def sides_after(sides: Sequence[Tensor], motion: Motion, settings: Settings) -> list[Tensor]:
+    """The sides of the upright box around each moved one."""
+    if not motion.keeps_axes_apart:
+        return _around(*forward(*_outline(sides, settings), motion))
+    corners = forward(sides[0], sides[1], motion), forward(sides[2], sides[3], motion)
+    return [*map(ops.minimum, *corners), *map(ops.maximum, *corners)]
+
+
+def _around(x: Tensor, y: Tensor) -> list[Tensor]:
+    return [end(each, axis=2, keepdims=True) for end in (ops.min, ops.max) for each in (x, y)]
+
+
+def _outline(sides: Sequence[Tensor], settings: Settings) -> tuple[Tensor, Tensor]:
+    """The x and y of points round each box."""
     along = np.linspace(0, 1, _POINTS_PER_EDGE if settings.bends else 1, endpoint=False)
     across = np.concatenate([along, np.ones_like(along), 1 - along, np.zeros_like(along)])
-    shares = np.stack([across, np.roll(across, len(along))], axis=-1)
-    starts, ends = boxes[:, :, None, :2], boxes[:, :, None, 2:]
-    return starts * ops.constant(1 - shares) + ends * ops.constant(shares)
 
+    def between(start: Tensor, end: Tensor, shares: np.ndarray) -> Tensor:
+        return start * ops.constant(1 - shares) + end * ops.constant(shares)
 
-def traced(outlines: Tensor, motion: Motion) -> tuple[Tensor, Tensor]:
-    """The x and y of such points, once they have moved."""
-    return forward(outlines[..., 0], outlines[..., 1], motion)
+    left, top, right, bottom = sides
+    return between(left, right, across), between(top, bottom, np.roll(across, len(along)))
 
 
 def _to_xyxy(boxes: Tensor, box_format: str, size: Sides) -> Tensor:
@@ -141,9 +155,9 @@ def _from_xyxy(boxes: Tensor, box_format: str, size: Sides) -> Tensor:
     return ops.stack([a, b, c, d], axis=-1)
 
 
-def clipped(boxes: Tensor, size: Sides) -> tuple[Tensor, Tensor]:
-    """The boxes cut to the image, and the share of each that is left."""
-    given, limits = [boxes[..., i : i + 1] for i in range(4)], size[::-1] * 2
+def clipped(given: Sequence[Tensor], size: Sides) -> tuple[Tensor, Tensor]:
+    """The boxes with these sides, cut to the image, and the share of each that is left."""
+    limits = size[::-1] * 2
     sides = [ops.clip(side, 0.0, limit) for side, limit in zip(given, limits, strict=True)]
     share: Tensor = 1.0
     for i in (0, 1):

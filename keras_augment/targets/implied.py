@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from keras_augment.backend import Arrays, Tensor, ops
 from keras_augment.targets.base import Motion, Target
-from keras_augment.targets.boxes import clipped, outline_of, traced
+from keras_augment.targets.boxes import clipped, sides_after, sides_of
 from keras_augment.targets.layout import Lead, Settings, Sides
-from keras_augment.targets.slots import upright_box
 
 FRAME, FOREGROUND = "/frame", "/foreground"
 _SAMPLES = 256  # of an image's foreground pixels
@@ -27,9 +26,9 @@ class Implied(Target):
         raise NotImplementedError
 
     def moved(self, arrays: Arrays, motion: Motion, settings: Settings) -> Arrays:
-        boxes = upright_box(*traced(outline_of(arrays[self.key], settings), motion))
+        sides = sides_after(sides_of(arrays[self.key]), motion, settings)
         # Turning must not give an area to a box that has lost it.
-        return {self.key: clipped(boxes, motion.target)[0] * has_area(arrays[self.key])[..., None]}
+        return {self.key: clipped(sides, motion.target)[0] * has_area(arrays[self.key])[..., None]}
 
 
 class Frame(Implied):

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.geometry import filtering, sampling, scripting
-from keras_augment.engine.geometry.maps import Affine
 from keras_augment.engine.geometry.warps import (
     FillOf,
     Move,
@@ -148,8 +147,7 @@ def _shrinking(moves: Sequence[Move]) -> Shrinking:
 
 
 def _takes_rows_and_columns(move: Move) -> bool:
-    known = move.known if isinstance(move, Warp) and move.whole_pixels else None
-    return isinstance(known, Affine) and known.keeps_axes_apart
+    return isinstance(move, Warp) and move.whole_pixels and move.keeps_axes_apart
 
 
 def _channels(array: Tensor) -> int:

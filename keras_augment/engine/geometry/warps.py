@@ -150,6 +150,11 @@ class Warp:
         across, _, _, down = self._slopes(origin, origin, 256.0)[2]
         return Size(down, across)
 
+    @property
+    def keeps_axes_apart(self) -> bool:
+        """Whether it is certain to only shift, stretch and mirror."""
+        return isinstance(self.known, Affine) and self.known.keeps_axes_apart
+
     def to_output(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         """Inverts `to_input`: exactly where it is linear, and by Newton's method elsewhere."""
         if self.known_inverse:

@@ -16,5 +16,9 @@ bool place_on_canvas(Work *work, Spot spot);
 
 bool fits_on_canvas(const Work *work, Spot spot);
 
-/* The work goes on with the canvas. */
+/* The work goes on with the canvas, which must be painted where it is to be read. */
 void finish_canvas(Work *work);
+
+/* What lies outside the window is never painted. */
+void paint(Unpainted *owed, Window window);
+void paint_all(Unpainted *owed);

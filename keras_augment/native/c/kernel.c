@@ -43,6 +43,7 @@ static const char *resample(Work *work, Resampling how) {
     bool may_clip = geometry.sampling == CUBIC;
     if (!may_clip && changes_nothing(&geometry, work->whole.rows, work->whole.width)) return NULL;
     if (!settle_in_image(work) || !prepare_warp(&work->warp, &geometry)) return NO_MEMORY;
+    if (!work->canvas.data) paint(&work->unpainted, window_read(&work->warp));
     work->place = BEHIND_WARP;
     work->whole.rows = geometry.height;
     work->whole.width = geometry.width;
@@ -154,6 +155,8 @@ static const char *place(Work *work, Values arguments, const Job *job, int64_t n
 
 static const char *obey(Work *work, Code code, Values arguments, const Job *job, int64_t number) {
     const float *at = arguments.at;
+    bool is_geometry = code == SKIP || code == MOVE || code == RESAMPLE;
+    if (!work->canvas.data && !is_geometry) paint_all(&work->unpainted);
     switch (code) {
     case SKIP: return NULL;
     case MOVE: return read_move(&work->moves[work->moves_waiting++], arguments) ? NULL : BAD_SCRIPT;
@@ -195,6 +198,7 @@ static const char *follow(Work *work, const Job *job, int64_t number) {
     start_from(work, image_number(&job->source, number), job->view);
     work->moves_waiting = 0;
     work->original.data = work->canvas.data = NULL;
+    work->unpainted = (Unpainted){.count = 0};
     const float *script = job->scripts + number * job->stride;
     for (int64_t length = job->length; length > 0;) {
         if (length < 2 || !(script[0] >= SKIP && script[0] < NUMBER_OF_CODES)) return BAD_SCRIPT;
@@ -206,6 +210,7 @@ static const char *follow(Work *work, const Job *job, int64_t number) {
         length -= 2 + arguments.count;
     }
     if (!has_shape_of(work, &target)) return BAD_SCRIPT;
+    paint_all(&work->unpainted);
     bool past_cache = job->count * bytes_in(&target) > MOST_CACHED;
     return sweep_to_image(work, &target, past_cache) ? NULL : NO_MEMORY;
 }

@@ -14,10 +14,13 @@ typedef uint8_t Sixteen __attribute__((vector_size(16), aligned(1), may_alias));
 #if __has_builtin(__builtin_shufflevector)
 #define SHUFFLED __builtin_shufflevector
 #define JOINED(low, high) SHUFFLED(low, high, 0, 1, 2, 3, 4, 5, 6, 7)
+#define HALF(v, i) SHUFFLED(v, v, i, i + 1, i + 2, i + 3)
 #else /* gcc before version 12 */
 #define SHUFFLED(a, b, ...) __builtin_shuffle(a, b, (__typeof__((a) == (b))){__VA_ARGS__})
 #define JOINED(l, h)                                                                               \
     (Vector) { (l)[0], (l)[1], (l)[2], (l)[3], (h)[0], (h)[1], (h)[2], (h)[3] }
+#define HALF(v, i)                                                                                 \
+    (Quad) { (v)[i], (v)[i + 1], (v)[i + 2], (v)[i + 3] }
 #endif
 
 INLINE void read_halves(Vector *both, const void *low, const void *high) {
@@ -25,9 +28,8 @@ INLINE void read_halves(Vector *both, const void *low, const void *high) {
 }
 
 INLINE void write_halves(void *low, void *high, const Vector *both) {
-    Vector v = *both;
-    *(Quad *)low = (Quad){v[0], v[1], v[2], v[3]};
-    *(Quad *)high = (Quad){v[4], v[5], v[6], v[7]};
+    *(Quad *)low = HALF(*both, 0);
+    *(Quad *)high = HALF(*both, 4);
 }
 
 /* Two lanes of `a` and then two of `b`, in each half. Processors do that in one step. */

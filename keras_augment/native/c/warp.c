@@ -327,12 +327,22 @@ void copy_warped(const Warp *warp, const Image *target) {
     }
 }
 
-bool only_crops(const Warp *warp) { return only_copies(warp) && !warp->run.backwards; }
-
-void copy_cropped(const Warp *warp, char *out, size_t pitch) {
-    for (Strip row = {.rows = 1}; row.top < warp->geometry.height; row.top++, out += pitch) {
-        line_up_strip(out, warp, &row);
+const char *corner_of_crop(const Warp *warp) {
+    Run run = warp->run;
+    if (!only_copies(warp) || run.backwards || run.end - run.start < warp->geometry.width) {
+        return NULL;
     }
+    const float *y = warp->points.y;
+    for (int row = 1; row < warp->geometry.height; row++) {
+        if (y[row] != y[0] + row || y[row] >= warp->source.height) return NULL;
+    }
+    return row_for(warp, 0) + run.leftmost * bytes_per_pixel(&warp->source);
+}
+
+Window window_read(const Warp *warp) {
+    if (warp->sampler != FILTER_GRID) return all_of(&warp->source);
+    const Taps *rows = &warp->resize.rows, *columns = &warp->resize.columns;
+    return (Window){rows->first, columns->first, rows->last + 1, columns->last + 1};
 }
 
 VECTORIZED static void pick_each(Warp *warp, Strip *strip) {

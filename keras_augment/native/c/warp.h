@@ -24,6 +24,15 @@ typedef struct {
     bool backwards;
 } Run;
 
+/* A rectangle of pixels, which ends before `bottom` and `right`. */
+typedef struct {
+    int top, left, bottom, right;
+} Window;
+
+static inline Window all_of(const Image *image) {
+    return (Window){0, 0, image->height, image->width};
+}
+
 typedef struct {
     /* What the caller sets. */
     Image source;
@@ -61,8 +70,10 @@ void warp_strip(Warp *warp, Strip *strip);
 bool only_copies(const Warp *warp);
 void copy_warped(const Warp *warp, const Image *target);
 
-/* Whether it does not even mirror them. `copy_cropped` then writes rows that lie `pitch` apart. */
-bool only_crops(const Warp *warp);
-void copy_cropped(const Warp *warp, char *out, size_t pitch);
+/* If the result is a rectangle of the source as it stands, its first pixel. Otherwise NULL. */
+const char *corner_of_crop(const Warp *warp);
+
+/* No pixel of the source outside this has a part in the result. */
+Window window_read(const Warp *warp);
 
 void release_warp(Warp *warp);

@@ -9,6 +9,23 @@
 #include "neighbours.h"
 #include "warp.h"
 
+enum { MOST_PATCHES = 4 };
+
+/* Pixels of a source that go on a canvas as they are. */
+typedef struct {
+    Window on_canvas;
+    const char *corner;
+    size_t pitch;
+} Patch;
+
+/* What a canvas is still owed. A mosaic is mostly cropped, so most of it is never painted. */
+typedef struct {
+    Image canvas;
+    const char *fill; /* a row of it, or NULL */
+    Patch patches[MOST_PATCHES];
+    int count;
+} Unpainted;
+
 typedef struct {
     enum {
         IN_IMAGE,
@@ -32,6 +49,7 @@ typedef struct {
     Strip sum;      /* of those branches */
 
     Image canvas; /* on which pieces are placed. Without one, it has no data. */
+    Unpainted unpainted;
 
     Buffer held, spare; /* the pixels between sweeps, and room for the next sweep's */
     Buffer strip, scratch, measured, forked, summed, staged, tabulated, painted;
