@@ -17,9 +17,10 @@ from benchmarks import timing
 _COUNT, _SIDE, _PATCH, _BATCH = 4, 3000, 256, 16
 
 
-def _pipeline() -> ka.Pipeline:
+def _pipeline(foreground: float = 0.0) -> ka.Pipeline:
     colours = ka.RandomColorJitter(brightness_shift=0.1, contrast_scale=(0.8, 1.2))
-    return ka.Pipeline([ka.RandomCrop(_PATCH, _PATCH), ka.RandomFlip("both"), colours])
+    crop = ka.RandomCrop(_PATCH, _PATCH, foreground=foreground)
+    return ka.Pipeline([crop, ka.RandomFlip("both"), colours])
 
 
 def _by_hand(images: np.ndarray, masks: np.ndarray) -> Any:
@@ -59,19 +60,20 @@ def main() -> None:
         source = ka.TFRecordSource(paths)
         cached = source.cached()
 
-        def patches(of: Any, copies: int) -> Any:
+        def patches(of: Any, copies: int, foreground: float = 0.0) -> Any:
             options = {"y": "segmentation_masks", "repeat": True, "copies_per_image": copies}
-            return of.dataset(_BATCH, _pipeline(), training=True, **options)
+            return of.dataset(_BATCH, _pipeline(foreground), training=True, **options)
 
         datasets: dict[str, Callable[[], Any]] = {
             "by hand, from memory": partial(_by_hand, images, masks),
             "cached, 64 copies": partial(patches, cached, 64),
+            "the same, on foreground": partial(patches, cached, 64, 0.5),
             "JPEG records, 64 copies": partial(patches, source, 64),
             "JPEG records, 1 copy": partial(patches, source, 1),
         }
         makers = [partial(_work, make) for make in datasets.values()]
-        timings = timing.measure(makers[:2], given.rounds, given.seconds)
-        for maker in makers[2:]:  # these go on decoding for a while, so they take no turns
+        timings = timing.measure(makers[:3], given.rounds, given.seconds)
+        for maker in makers[3:]:  # these go on decoding for a while, so they take no turns
             timings += timing.measure([maker], given.rounds, given.seconds)
     for name, found in zip(datasets, timings, strict=True):
         print(f"{name:<28}{found} patches a second")

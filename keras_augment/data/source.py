@@ -281,7 +281,8 @@ class Source:
         how = shard, order_seed if shuffle else None, buffer, training
         order = Order.of_dataset(reader.index, classes, *how)
         reader, selection = _selected(reader, feeder, x, y, max_boxes)
-        if copies > 1 and reader.is_cache:  # from which reading again costs nothing
+        # Reading a cache again costs nothing, unless the whole record is searched each time.
+        if copies > 1 and reader.is_cache and not (feeder and feeder.crops_by_targets):
             order, copies = order.repeated(copies), 1
 
         if feeder and feeder.schedules and not repeat:

@@ -90,6 +90,12 @@ class Feeder:
         return self.training and any(s.layer._mixes and s.layer._moves for s in steps)
 
     @property
+    def crops_by_targets(self) -> bool:
+        """Whether it needs a whole record's targets to know which part of the image to read."""
+        steps = self.program.root.walk()
+        return self.training and any(s.layer._reads_targets and not s.layer._mixes for s in steps)
+
+    @property
     def schedules(self) -> frozenset[Schedule]:
         """Those that it follows in training."""
         return _schedules(self.pipeline) if self.training else frozenset()
