@@ -85,7 +85,7 @@ def _measure(path: Path) -> None:
     def step_of(batches: Any) -> Any:
         return lambda: lambda: next(batches) is not None and _BATCH
 
-    print(f"\n| y, with {source._reader.index.max_boxes} slots | Images a second |\n|---|--:|")
+    print("\n| y | Images a second |\n|---|--:|")
     rates = timing.measure(list(map(step_of, streams.values())), 5, 2.0)
     for y, rate in zip(streams, rates, strict=True):
         print(f"| {y!r} | {rate.median:,.0f} |")

@@ -110,7 +110,7 @@ def _plan(program: Program, input_size: ImageSize, training: bool) -> Plan:
         raise ValueError("A pipeline with Views has no one output to invert. Invert a plain one.")
     plan = program.plan(Spec(*input_size))
     if training and (plan.mixes or plan.reads_targets):
-        cause = "mixes images with each other" if plan.mixes else "crops by the true boxes"
+        cause = "mixes images with each other" if plan.mixes else "crops by the true boxes or masks"
         raise ValueError(
             f"A pipeline that {cause} cannot be inverted. For predictions that were made at "
             "inference, pass training=False."
