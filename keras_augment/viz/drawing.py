@@ -84,23 +84,22 @@ def paint(scene: Scene, side: int, lettering: Lettering) -> Image.Image:
     how = Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.LANCZOS
     tile = Image.fromarray(pixels).resize(size, how)
     pen, font = ImageDraw.Draw(tile), lettering.font(11)
-
-    def write_name(label: int, left: float, top: float) -> None:
-        name = lettering.legible_name(label)
-        pen.rectangle(
-            (left, top, left + pen.textlength(name, font) + 4, top + 13), class_color(label)
-        )
-        pen.text((left + 2, top), name, _INK, font)
-
+    # Each class is named once, since names would hide the boxes of a crowded image.
+    named: dict[int, list[float]] = {}
     for corners, label in scene.oriented_boxes:
         pen.polygon((corners * scale).ravel().tolist(), None, class_color(label), 2)
-        write_name(label, *(corners[corners[:, 1].argmin()] * scale).clip(0).tolist())
+        named.setdefault(label, (corners[corners[:, 1].argmin()] * scale).clip(0).tolist())
     # A source's upright boxes would only repeat its oriented ones.
     for box, label in () if scene.oriented_boxes else scene.boxes:
         left, top, right, bottom = (box * scale).tolist()
         ends = max(right - 1, left), max(bottom - 1, top)
         pen.rectangle((left, top, *ends), None, class_color(label), 2)
-        write_name(label, left, top)
+        named.setdefault(label, [left, top])
+    for label, (left, top) in named.items():
+        name = lettering.legible_name(label)
+        right = left + pen.textlength(name, font) + 4
+        pen.rectangle((left, top, right, top + 13), class_color(label))
+        pen.text((left + 2, top), name, _INK, font)
     for x, y in () if scene.keypoints is None else scene.keypoints * scale:
         pen.circle((x, y), 3, class_color(1), _PAPER)
     return tile
