@@ -97,8 +97,9 @@ def paint(scene: Scene, side: int, lettering: Lettering) -> Image.Image:
         named.setdefault(label, [left, top])
     for label, (left, top) in named.items():
         name = lettering.legible_name(label)
-        right = left + pen.textlength(name, font) + 4
-        pen.rectangle((left, top, right, top + 13), class_color(label))
+        length = pen.textlength(name, font) + 4
+        left, top = max(min(left, tile.width - length), 0), max(min(top, tile.height - 13), 0)
+        pen.rectangle((left, top, left + length, top + 13), class_color(label))
         pen.text((left + 2, top), name, _INK, font)
     for x, y in () if scene.keypoints is None else scene.keypoints * scale:
         pen.circle((x, y), 3, class_color(1), _PAPER)
