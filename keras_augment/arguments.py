@@ -3,7 +3,9 @@
 import contextlib
 import math
 import os
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from fractions import Fraction
 from numbers import Integral, Number, Real
 from typing import Any, TypeVar
 
@@ -45,6 +47,9 @@ def option(name: str, value: Any = ..., *, as_typed: str | None = None) -> str:
 def refuse(name: str, value: Any, allowed: str) -> ValueError:
     received = option(name, repr(value)) if _is_setting(value) else describe(value)
     return ValueError(f"{option(name)} must be {allowed}. Received: {received}")
+
+
+Fill = float | str | Sequence[float] | Sequence[str]  # what `fill` takes
 
 
 def describe(value: Any) -> str:
@@ -134,6 +139,16 @@ def per_channel(name: str, value: Any) -> tuple[float, ...]:
     values = list(value) if is_sequence(value) else [value]
     if not values or not all(map(is_number, values)):
         raise refuse(name, value, "a number, or one number per channel")
+    return tuple(map(float, values))
+
+
+def fill(name: str, value: Any) -> tuple[float | Fraction, ...]:
+    """As `per_channel`, but text such as "114/255" stands for that share of the value range."""
+    values = list(value) if is_sequence(value) else [value]
+    if values and all(isinstance(v, str) and re.fullmatch(r"\d+/[1-9]\d*", v) for v in values):
+        return tuple(map(Fraction, values))
+    if not values or not all(map(is_number, values)):
+        raise refuse(name, value, 'a number or a share such as "1/2", or one of those per channel')
     return tuple(map(float, values))
 
 

@@ -108,9 +108,9 @@ def deit(size: _Size = 224, *, num_classes: int | None = None, **kwargs: Any) ->
     The figures are the defaults in `main.py` of facebookresearch/deit (Touvron et al., 2021).
     For its repeated augmentation, give the dataset `copies_per_image=3`.
     Labels come out as weights of each class. `num_classes` defaults to the source's, and without a
-    source to ImageNet's 1,000. For images other than uint8, pass their `value_range`.
+    source to ImageNet's 1,000. For float images, pass their `value_range`.
     """
-    fill = [_within(kwargs.get("value_range"), mean) for mean in _IMAGENET_MEAN]
+    fill = [f"{round(mean * 1000)}/1000" for mean in _IMAGENET_MEAN]
     mixers = [MixUp(alpha=0.8, num_classes=num_classes), CutMix(num_classes=num_classes)]
     layers = [
         _bicubic_crop(size),
@@ -196,7 +196,7 @@ def yolo(
     cropped. Boxes of 2 pixels or less are dropped. At inference it is a letterbox.
 
     The figures are those in `data/hyps/hyp.scratch-low.yaml` of ultralytics/yolov5. Values come out
-    from 0 to 1. For images other than uint8, pass their `value_range`.
+    from 0 to 1. The images must be RGB. For floats, pass their `value_range`.
 
     Args:
         size: The size of the output.
@@ -204,7 +204,7 @@ def yolo(
         mix_up: The `p` of `MixUp`.
     """
     mosaic, mix_up = as_chance("mosaic", mosaic), as_chance("mix_up", mix_up)
-    gray = _within(kwargs.get("value_range"), 114 / 255)
+    gray = "114/255"
     layers: list[Augmentation] = [Letterbox(*_sides(size), fill_value=gray)]
     if mosaic == 0:
         layers.append(RandomAffine(scale=(0.5, 1.5), shift=0.1, fill_value=gray))
@@ -225,27 +225,20 @@ def yolo(
     return Pipeline(layers, **{"min_box_visibility": 0.1, "min_box_size": 2, **kwargs})
 
 
-def _within(value_range: Sequence[float] | None, share: float) -> float:
-    """The value at that share of the range, which by default is uint8's."""
-    low, high = arguments.interval("value_range", (0, 255) if value_range is None else value_range)
-    return round(low + share * (high - low), 6)
-
-
 def large_scale_jitter(size: _Size = 1024, *, copy_paste: Chance = 0.0, **kwargs: Any) -> Pipeline:
     """Scales by 0.1 to 2, crops or pads, and flips, as for Mask R-CNN (Ghiasi et al., 2021).
 
     The figures are those in `configs/new_baselines` of facebookresearch/detectron2. Images are
     padded with gray and class masks with 255, and boxes are fitted to their instance masks. For
-    images other than uint8, pass their `value_range`.
+    float images, pass their `value_range`.
 
     Args:
         size: The size of the output.
         copy_paste: The `p` of `CopyPaste`, which needs instance masks.
     """
     paste = [] if as_chance("copy_paste", copy_paste) == 0 else [CopyPaste(p=copy_paste)]
-    gray = _within(kwargs.get("value_range"), 128 / 255)
-    jitter = RandomScaleJitter(*_sides(size), antialias=True, fill_value=gray)
-    defaults: dict[str, Any] = {"mask_fill_value": 255, "boxes_from_masks": True}
+    jitter = RandomScaleJitter(*_sides(size), antialias=True, fill_value="128/255")
+    defaults: dict[str, Any] = {"ignore_class": 255, "boxes_from_masks": True}
     return Pipeline([jitter, RandomFlip(), *paste], **defaults | kwargs)
 
 

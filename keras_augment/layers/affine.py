@@ -56,7 +56,7 @@ class RandomRotation(AffineLayer):
         degrees: RangeLike,
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
@@ -108,7 +108,7 @@ class RandomAffine(RandomRotation):
         axis: str = "both",
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:

@@ -128,7 +128,7 @@ class RandomMotionBlur(ColorLayer):
 
     def adjust(self, images: Tensor, params: Parameters, value_range: ValueRange) -> Tensor:
         images, size = ops.barrier(images), Size.of(*ops.shape(images)[1:3])
-        walk = Walk(snap=False, fill_of=lambda border: border.value)
+        walk = Walk(snap=False, fill_of=Border.color)
 
         def shifted(right: Tensor, down: Tensor) -> Tensor:
             warp = Warp(

@@ -77,8 +77,9 @@ class RandomCrop(_FixedSize):
         padding: Pixels added on each side before cropping: one number, or
             `(top and bottom, left and right)`.
         foreground: The chance that the window is put on a pixel whose class is above 0, or without
-            class masks, on a box. The other windows, and those of images that have no foreground,
-            lie anywhere. Ignored classes, such as `mask_fill_value`, are no foreground.
+            class masks, on an object's mask or box. The other windows, and those of images that
+            have no foreground, lie anywhere. Ignored classes are no foreground. Masks are searched
+            as they enter the pipeline, so put this before other layers that crop or paste.
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
         p: The chance that an image is cropped at random rather than at its centre.
@@ -94,7 +95,7 @@ class RandomCrop(_FixedSize):
         padding: int | Sequence[int] = 0,
         foreground: float = 0.0,
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
@@ -171,7 +172,7 @@ class CenterCrop(_FixedSize):
         width: int,
         *,
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(height, width, fill_mode=fill_mode, fill_value=fill_value, **kwargs)
@@ -199,7 +200,7 @@ class Crop(_FixedSize):
         top: int = 0,
         left: int = 0,
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(height, width, fill_mode=fill_mode, fill_value=fill_value, **kwargs)
@@ -237,7 +238,7 @@ class Pad(_Shift):
         multiple: int | Sequence[int] | None = None,
         anchor: str = "center",
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(fill_mode=fill_mode, fill_value=fill_value, **kwargs)

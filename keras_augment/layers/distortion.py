@@ -68,7 +68,7 @@ class RandomPerspective(MappedLayer):
         shift: RangeLike,
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
@@ -115,7 +115,7 @@ class RandomElastic(MappedLayer):
         num_cells: int = 4,
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
@@ -218,7 +218,7 @@ class RandomLensDistortion(MappedLayer):
         shift: RangeLike = 0.1,
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:

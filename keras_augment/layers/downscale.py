@@ -8,7 +8,7 @@ from keras_augment.backend import Tensor, ops
 from keras_augment.engine.base.color import ColorLayer
 from keras_augment.engine.geometry.maps import Affine, scaling
 from keras_augment.engine.geometry.resampling import Resampler
-from keras_augment.engine.geometry.warps import Filter, Size, Warp
+from keras_augment.engine.geometry.warps import Border, Filter, Size, Warp
 from keras_augment.engine.plan.batch import Parameters
 from keras_augment.engine.random.keys import Rng
 from keras_augment.engine.random.ranges import RangeLike, as_range, ends
@@ -66,7 +66,7 @@ class RandomDownscale(ColorLayer):
         return script.instructions
 
     def _there_and_back(self, images: Tensor, size: Size, small: Size, canvas: Size) -> Tensor:
-        resample = Resampler(self.interpolation == "bilinear", lambda border: border.value)
+        resample = Resampler(self.interpolation == "bilinear", Border.color)
 
         def resizing(source: Size, target: Size) -> Warp:
             # A centre between two pixels takes the later one, whichever way float32 rounds.

@@ -1,6 +1,6 @@
 """Layers that scale an image in proportion, and place it on a canvas of a fixed size."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
 from keras_augment import arguments
@@ -86,7 +86,7 @@ class Letterbox(_Fitting):
         interpolation: str = "bilinear",
         antialias: bool | None = None,
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         **kwargs: Any,
     ) -> None:
         border: dict[str, Any] = {"fill_mode": fill_mode, "fill_value": fill_value}
@@ -130,7 +130,7 @@ class RandomScaleJitter(_Fitting):
         interpolation: str = "bilinear",
         antialias: bool | None = None,
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:

@@ -8,14 +8,15 @@ from keras_augment.layers import rectangles
 from keras_augment.targets.boxes import clipped, sides_of
 from keras_augment.targets.implied import FOREGROUND, Foreground, has_area
 from keras_augment.targets.layout import of_first_frames
-from keras_augment.targets.objects import InstanceMasks
+from keras_augment.targets.objects import ObjectMasks
+from keras_augment.targets.oriented import OrientedBoxes
 from keras_augment.targets.planes import ClassMask, Mask
 from keras_augment.targets.slots import SlotOwner
 
 
 def needed(spec: Spec, ignored: tuple[float, ...]) -> Foreground | None:
-    """Class masks go first, then boxes, which need no search, and then any other mask."""
-    for kind in (ClassMask, SlotOwner, Mask, InstanceMasks):
+    """Class masks go first, then instance masks, then boxes, and then any other mask."""
+    for kind in (ClassMask, ObjectMasks, SlotOwner, Mask):
         for target in spec.targets:
             if isinstance(target, kind):
                 return None if target.owns_slots else Foreground(FOREGROUND, target, ignored)
@@ -37,9 +38,11 @@ def drawn(batch: Batch, rng: Rng) -> tuple[Tensor, Tensor]:
     if FOREGROUND in points:
         boxes = points[FOREGROUND]
     else:
-        owner = next(target for target in batch.targets if isinstance(target, SlotOwner))
+        owners = [target for target in batch.targets if isinstance(target, SlotOwner)]
+        owner = max(owners, key=lambda each: isinstance(each, OrientedBoxes))  # which fit better
+        aims = owner.aims(points, *(rng.uniform()[:, None, None] for _ in range(2)))
         is_kept = owner.slots(points, batch.settings).kept
-        boxes, _ = clipped(sides_of(owner.bounds(points)), batch.size)
+        boxes, _ = clipped(sides_of(aims), batch.size)
         boxes = ops.where(is_kept[..., None], boxes, 0.0)
     boxes = of_first_frames(boxes, batch.frames)
     marks = has_area(boxes)

@@ -15,8 +15,9 @@ from keras_augment.engine.random.ranges import Choice, RangeLike, as_range
 from keras_augment.engine.random.strengths import Chance
 from keras_augment.layers import rectangles
 from keras_augment.layers.resize import WindowResizing
-from keras_augment.targets.boxes import BOX_VISIBILITY, BOXES
+from keras_augment.targets.boxes import Boxes
 from keras_augment.targets.layout import of_first_frames
+from keras_augment.targets.slots import SlotOwner
 
 _TRIALS = 40  # windows for each image, as in torchvision
 _SSD_THRESHOLDS = Choice([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
@@ -76,7 +77,7 @@ class RandomIoUCrop(WindowResizing):
         return Rectangle(0.0, 0.0, *size)
 
     def _spec_after(self, spec: Spec) -> Spec:
-        if spec.needs_targets and BOXES not in spec.kinds:
+        if spec.needs_targets and not any(target.owns_slots for target in spec.targets):
             raise ValueError(
                 "RandomIoUCrop chooses its window by the boxes, but received none. Pass "
                 "'bounding_boxes' with the images, or use RandomResizedCrop. To serve images "
@@ -118,8 +119,11 @@ class RandomIoUCrop(WindowResizing):
 
 def _best_overlaps(batch: Batch, trials: Rectangle) -> Tensor:
     """For each window, its highest IoU with a box that it would keep and whose centre it holds."""
-    points, names = batch.coordinates_after(batch.pending), (BOXES, BOX_VISIBILITY)
-    boxes, visibility = (of_first_frames(points[name], batch.frames)[:, None] for name in names)
+    points = batch.coordinates_after(batch.pending)
+    owners = [target for target in batch.targets if isinstance(target, SlotOwner)]
+    owner = max(owners, key=lambda each: isinstance(each, Boxes))
+    found = owner.bounds(points), points[owner.names[2]]
+    boxes, visibility = (of_first_frames(each, batch.frames)[:, None] for each in found)
 
     top, left, height, width = (value[..., None] for value in trials)
     x0, y0, x1, y1 = (boxes[..., corner] for corner in range(4))

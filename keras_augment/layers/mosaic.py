@@ -1,6 +1,6 @@
 """Mosaic, which tiles four images of a batch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -51,7 +51,7 @@ class Mosaic(Mixer):
         center: RangeLike = (0.25, 0.75),
         shrink: bool = True,
         antialias: bool | None = None,
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         num_classes: int | None = None,
         p: Chance = 1.0,
         **kwargs: Any,
@@ -60,7 +60,7 @@ class Mosaic(Mixer):
         self.center = as_range("center", center, single="exact", low=0.05, high=0.95)
         self.shrink = arguments.flag("shrink", shrink)
         self.antialias = arguments.optional_flag("antialias", antialias)
-        self.fill_value = arguments.per_channel("fill_value", fill_value)
+        self.fill_value = arguments.fill("fill_value", fill_value)
         self._moves = self._reads_targets = not shrink
 
     @classmethod
@@ -75,7 +75,7 @@ class Mosaic(Mixer):
 
     def _spec_after(self, spec: Spec) -> Spec:
         self._require(spec, lambda t: not (t.is_picture or t.starts_blank or t.is_internal))
-        spec.require_per_channel("Mosaic", "fill_value", self.fill_value)
+        spec.require_fill("Mosaic", self.fill_value)
         if not self.shrink:
             spec = replace(spec, height=spec.height * 2, width=spec.width * 2)
         return replace(spec, box_multiple=spec.box_multiple * 4)

@@ -180,7 +180,7 @@ class RandAugment(_Policy):
         operations: Sequence[str] | None = None,
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
@@ -224,7 +224,7 @@ class TrivialAugment(_Policy):
         operations: Sequence[str] | None = None,
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:
@@ -265,7 +265,7 @@ class AugMix(_Policy):
         operations: Sequence[str] | None = None,
         interpolation: str = "bilinear",
         fill_mode: str = "constant",
-        fill_value: float | Sequence[float] = 0.0,
+        fill_value: arguments.Fill = 0.0,
         p: Chance = 1.0,
         **kwargs: Any,
     ) -> None:

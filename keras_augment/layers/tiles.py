@@ -121,7 +121,7 @@ class Tiling:
             has_pixels = (tile.height > 0) & (tile.width > 0)
             pieces.append(Piece(target.as_part(script, number, 4), *tile[:2], gate=has_pixels))
         like = self._on_canvas(target, 0)  # whose dtype has room for the fill
-        fill = target.fill(self.border.value, self.border.mask_value, self.batch.settings)
+        fill = self.batch.resampler(target).fill_of(self.border)
         fill = fill if self.steepest is None else ()  # since shrunk images leave no gap
         return collage(pieces, self.canvas, like.channels, like.dtype, fill)
 

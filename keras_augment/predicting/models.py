@@ -1,6 +1,7 @@
 """Tells what a user's model takes and gives, and refuses outputs that cannot be averaged."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from keras_augment.targets.layout import Shape, shape_of, show_shape
 from keras_augment.targets.objects import INSTANCE_MASKS
 
 _MOST_COORDINATES = 4  # of a box or a point
+_BOXES = re.compile(r"(^|[_ /.-])b?box(es)?($|[_ /.-])")  # as in "bbox_head"
 _FOR_COORDINATES = "Predict once, and map boxes and points back with a pipeline's `invert`."
 
 
@@ -63,7 +65,8 @@ class Output:
         """Raises unless it holds scores for whole images of this size, or a map over them."""
         # With its axes joined, only coordinates are known by their name. Maps may be called masks.
         count = math.prod(side or _MOST_COORDINATES for side in self.shape[1:])
-        if is_named_as_target(self.path, (count,)) or INSTANCE_MASKS in self.path:
+        is_of_boxes = any(_BOXES.search(name.lower()) for name in self.path)
+        if is_of_boxes or is_named_as_target(self.path, (count,)) or INSTANCE_MASKS in self.path:
             raise ValueError(
                 f"{self} has the name of boxes, points or single objects, which cannot be "
                 f"averaged. {_FOR_COORDINATES} If it holds scores, give it another name."

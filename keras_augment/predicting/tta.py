@@ -156,7 +156,8 @@ def _layers_among(views: Any) -> Sequence[Augmentation]:
     is_list = isinstance(views, list | tuple) and len(views) > 0
     if not (is_list and all(isinstance(view, Augmentation) for view in views)):
         allowed = '"flips", "dihedral", or a list of one or more keras_augment layers'
-        raise arguments.refuse("views", views, allowed)
+        others = [view for view in views if not isinstance(view, Augmentation)] if is_list else []
+        raise arguments.refuse("views", others[0] if others else views, allowed)
     return list(views)
 
 

@@ -11,7 +11,8 @@ from keras_augment.backend.internals import without_autograph
 from keras_augment.backend.numpy_library import NumpyLibrary
 from keras_augment.engine.base.layer import Augmentation
 from keras_augment.engine.geometry import sampling
-from keras_augment.engine.geometry.warps import Size, Trace, grid
+from keras_augment.engine.geometry.warps import Size, Trace, Walk, grid
+from keras_augment.engine.plan.batch import Batch
 from keras_augment.engine.plan.passes import Plan
 from keras_augment.engine.plan.spec import Spec
 from keras_augment.engine.random import keys
@@ -27,6 +28,7 @@ from keras_augment.targets.value_range import dtype_of, range_of_dtype, saturate
 # second, and its weight: 1 where the view showed that place, and 0 elsewhere.
 WayBack = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
+_LEAST_FILL = 1e-3  # that counts, since rounding leaves traces of it
 _TRIAL_DRAWS = 256  # that must all be equal
 _TRIAL_SIDE = 509  # for sides that are not known. No crop is likely to have it, and so to stay put
 
@@ -93,9 +95,10 @@ class LayerView:
             with using(library):
                 wanted, own = _size_of(plain), _size_of(array)
                 x, y, weight = followed(end.history, *rescaled(*grid(wanted), wanted, size))
-                x, y = rescaled(x, y, end.size, own)
-                trace = Trace(ops.clip(x, 0.0, own.width - 1), ops.clip(y, 0.0, own.height - 1))
-                return sampling.sample(array, trace, blend=True), weight[..., None]
+                # A pixel that is partly made of the fill does not show the image.
+                filled = _sampled(_share_of_fill(end, images), x, y, end.size)
+                weight = weight[..., None] * ops.cast(filled < _LEAST_FILL, "float32")
+                return _sampled(array, *rescaled(x, y, end.size, own), own), weight
 
         return shown, back
 
@@ -139,6 +142,18 @@ class LayerView:
 
     def _random(self, cause: str) -> ValueError:
         return ValueError(f"{self} must be the same for every image, but it is random: {cause}.")
+
+
+def _share_of_fill(end: Batch, images: Tensor) -> Tensor:
+    """In each pixel of the view that a pipeline has made of such images."""
+    trace = Walk(False, lambda border: (1.0,))(end.history, *grid(end.size))
+    blank = ops.cast(ops.zeros_like(images[..., :1]), "float32")
+    return sampling.sample(blank, trace, blend=True)
+
+
+def _sampled(array: Tensor, x: Tensor, y: Tensor, size: Size) -> Tensor:
+    trace = Trace(ops.clip(x, 0.0, size.width - 1), ops.clip(y, 0.0, size.height - 1))
+    return sampling.sample(array, trace, blend=True)
 
 
 def _check_size_is_fixed(images: Tensor) -> None:

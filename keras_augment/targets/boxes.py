@@ -15,6 +15,7 @@ BOXES = "bounding_boxes/boxes"  # (images, boxes, 4)
 BOX_LABELS = "bounding_boxes/labels"
 # While they are packed, the boxes also have these.
 BOX_VISIBILITY = "bounding_boxes/visibility"
+_AT_FIRST = "bounding_boxes/at_first"  # the share of each that lay within the input
 # Points round each box, as (images, boxes, points). They turn with it, and are never cut.
 _OUTLINE_X, _OUTLINE_Y = "bounding_boxes/outline_x", "bounding_boxes/outline_y"
 
@@ -32,7 +33,7 @@ class Boxes(SlotOwner):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return BOXES, BOX_LABELS, BOX_VISIBILITY, _OUTLINE_X, _OUTLINE_Y
+        return BOXES, BOX_LABELS, BOX_VISIBILITY, _AT_FIRST, _OUTLINE_X, _OUTLINE_Y
 
     def check_values(
         self, flat: Arrays, settings: Settings, size: Shape, value_range: ValueRange | None
@@ -43,16 +44,20 @@ class Boxes(SlotOwner):
 
     def pack(self, flat: Arrays, layout: Layout, lead: Lead, size: Sides) -> Arrays:
         boxes = _to_xyxy(layout.as_rows(flat[BOXES], lead), layout.given.box_format, size)
-        x, y = _outline(sides_of(boxes), layout.given)
-        return {BOXES: boxes, _OUTLINE_X: x, _OUTLINE_Y: y} | self._packed_labels(
-            flat, layout, lead
-        )
+        sides = sides_of(boxes)
+        (x, y), (_, inside) = _outline(sides, layout.given), clipped(sides, size)
+        arrays = {BOXES: boxes, _AT_FIRST: inside, _OUTLINE_X: x, _OUTLINE_Y: y}
+        return arrays | self._packed_labels(flat, layout, lead)
 
     def bounds(self, arrays: Mapping[str, Tensor]) -> Tensor:
         return arrays[BOXES]
 
     def _shorter_side(self, arrays: Mapping[str, Tensor]) -> Tensor:
         return ops.min(arrays[BOXES][..., 2:] - arrays[BOXES][..., :2], axis=2)
+
+    def _is_cut(self, arrays: Mapping[str, Tensor]) -> Tensor:
+        """Annotations often overhang their image a little, and losing that part is no cut."""
+        return arrays[BOX_VISIBILITY] < WHOLE * arrays[_AT_FIRST]
 
     def moved(self, arrays: Arrays, motion: Motion, settings: Settings) -> Arrays:
         """The object lies within its outline and within the box that cuts have left of it."""
@@ -77,7 +82,7 @@ class Boxes(SlotOwner):
         if not settings.boxes_from_masks:
             area = (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
             is_turned = ops.abs(signed_area(arrays[_OUTLINE_X], arrays[_OUTLINE_Y])) < WHOLE * area
-            is_taken = is_taken & (is_turned | (visibility < WHOLE))
+            is_taken = is_taken & (is_turned | self._is_cut(arrays))
         is_gone = is_taken & (extents[..., 2] <= extents[..., 0])
         return {
             BOXES: ops.where(is_taken[..., None], extents, boxes),

@@ -6,6 +6,7 @@ from keras_augment.backend import Arrays, Tensor, ops
 from keras_augment.targets.base import Motion, Target
 from keras_augment.targets.boxes import clipped, sides_after, sides_of
 from keras_augment.targets.layout import Lead, Settings, Sides
+from keras_augment.targets.regions import REGION_MAP
 
 FRAME, FOREGROUND = "/frame", "/foreground"
 _SAMPLES = 256  # of an image's foreground pixels
@@ -52,7 +53,7 @@ class Foreground(Implied):
 
     @property
     def found_in(self) -> tuple[str, ...]:
-        return self.mask.names
+        return (*self.mask.names, REGION_MAP) if self.mask.is_compact else self.mask.names
 
     def found(self, arrays: Arrays, lead: Lead, size: Sides) -> Tensor:
         marks = self.mask.marks(arrays, self.ignored)

@@ -33,7 +33,7 @@ class Settings:
     keypoint_pairs: tuple[tuple[int, int], ...] = ()
     targets: tuple[tuple[str, str], ...] = ()  # the further keys that move, with their kinds
     unchanged: tuple[str, ...] = ()  # the further keys that are declared to stay as they are
-    class_mask_fill: float = 0.0  # under a layer that has no `mask_fill_value`
+    ignore_class: int = 0  # fills class masks, under a layer that has no `mask_fill_value`
 
     @property
     def channels_first(self) -> bool:

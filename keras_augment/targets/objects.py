@@ -27,6 +27,9 @@ class ObjectMasks(Target):
         """Whether any object covers each of the (images, height, width) pixels."""
         raise NotImplementedError
 
+    def marks(self, arrays: Arrays, ignored: tuple[float, ...]) -> Tensor:
+        return self.covered(arrays)
+
     def areas(self, arrays: Arrays, hidden: Tensor | None = None) -> Tensor:
         """The pixels of each object, less those that are `hidden`."""
         raise NotImplementedError
@@ -56,7 +59,7 @@ class InstanceMasks(ObjectMasks):
 
     def pack(self, flat: Arrays, layout: Layout, lead: Lead, size: Sides) -> Arrays:
         masks = layout.as_rows(flat[self.key], lead)
-        had_pixels = ops.cast(ops.any(ops.cast(masks, "bool"), axis=(2, 3)), "float32")
+        had_pixels = ops.cast(ops.any(_marks(masks), axis=(2, 3)), "float32")
         return {self.key: masks, _HAD_PIXELS: had_pixels}
 
     def extents(self, arrays: Arrays) -> Extents:
@@ -77,9 +80,6 @@ class InstanceMasks(ObjectMasks):
     def covered(self, arrays: Arrays) -> Tensor:
         return ops.sum(ones_where(arrays[self.key]), axis=1) > 0
 
-    def marks(self, arrays: Arrays, ignored: tuple[float, ...]) -> Tensor:
-        return self.covered(arrays)
-
     def areas(self, arrays: Arrays, hidden: Tensor | None = None) -> Tensor:
         marks = ones_where(arrays[self.key])
         marks = marks if hidden is None else ops.where(hidden[:, None], 0.0, marks)
@@ -96,9 +96,14 @@ class InstanceMasks(ObjectMasks):
         return {"instances": arrays[self.key] if kept is None else arrays[self.key][kept]}
 
 
+def _marks(masks: Tensor) -> Tensor:
+    """A soft mask is seldom exactly 0 outside its object."""
+    return masks >= 0.5 if "float" in ops.dtype(masks) else ops.cast(masks, "bool")
+
+
 def extents_of(masks: Tensor) -> Tensor:
     """The xyxy box around each of the (images, slots, height, width) masks."""
-    marks, starts, ends = ops.cast(masks, "bool"), [], []
+    marks, starts, ends = _marks(masks), [], []
     for other_axis in (2, 3):
         is_marked = ops.barrier(ops.any(marks, axis=other_axis))
         side = ops.shape(is_marked)[2]

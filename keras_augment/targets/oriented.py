@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_augment.backend import Arrays, Tensor, ops, readable
+from keras_augment.backend import Arrays, Tensor, ops, readable, using
+from keras_augment.backend.numpy_library import NumpyLibrary
 from keras_augment.targets import quadrilaterals as quads
 from keras_augment.targets.base import Motion, Slots, forward
 from keras_augment.targets.layout import Layout, Lead, Settings, Shape, Sides
@@ -25,6 +26,7 @@ class OrientedBoxes(SlotOwner):
 
     own_rank = 3
     _field, _shape = "corners", (4, 2)
+    _advice = " `ka.xywhr_to_corners` makes corners of centres, sizes and angles."
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -51,6 +53,12 @@ class OrientedBoxes(SlotOwner):
     def bounds(self, arrays: Mapping[str, Tensor]) -> Tensor:
         return upright_box(arrays[CORNERS][..., 0], arrays[CORNERS][..., 1])
 
+    def aims(self, arrays: Mapping[str, Tensor], along: Tensor, across: Tensor) -> Tensor:
+        """Most of a slanted box's bounds is background, so this is one pixel within it."""
+        a, b, c, d = (arrays[CORNERS][:, :, corner] for corner in range(4))
+        point = (a + (b - a) * along) * (1 - across) + (d + (c - d) * along) * across
+        return ops.concatenate([ops.floor(point), ops.floor(point) + 1], axis=2)
+
     def _shorter_side(self, arrays: Mapping[str, Tensor]) -> Tensor:
         return ops.min(_distances(arrays[CORNERS], 1), axis=2)
 
@@ -68,11 +76,7 @@ class OrientedBoxes(SlotOwner):
         }
 
     def settled(self, arrays: Arrays, masks: Any, settings: Settings) -> Arrays:
-        """Corners that kept their proportions stay as they are, even if they are no rectangle."""
-        corners = arrays[CORNERS]
-        change = ops.max(ops.abs(_proportions(corners) - arrays[_PROPORTIONS]), axis=2)
-        is_distorted = (change > 1e-4)[..., None, None]
-        return {CORNERS: ops.where(is_distorted, quads.rectangle_around(corners), corners)}
+        return {CORNERS: _straightened(arrays[CORNERS], arrays[_PROPORTIONS])}
 
     def unpack(
         self, arrays: Arrays, layout: Layout, lead: Lead, size: Sides, slots: Slots | None
@@ -80,11 +84,22 @@ class OrientedBoxes(SlotOwner):
         return self._unpacked(arrays[CORNERS], arrays, layout, lead)
 
     def scaled(self, name: str, array: np.ndarray, across: float, down: float) -> np.ndarray:
-        return array * np.array([across, down]) if name == CORNERS and array.size else array
+        if name != CORNERS or not array.size:
+            return array
+        corners = array.reshape(1, -1, 4, 2)
+        with using(NumpyLibrary()):
+            scaled = _straightened(corners * np.array([across, down]), _proportions(corners))
+        return scaled.reshape(array.shape)
 
     def shown(self, arrays: Arrays, kept: Any) -> dict[str, Any]:
         labels = map(int, arrays[ORIENTED_LABELS][kept])
         return {"oriented_boxes": list(zip(arrays[CORNERS][kept], labels, strict=True))}
+
+
+def _straightened(corners: Tensor, proportions: Tensor) -> Tensor:
+    """Corners that kept these proportions stay as they are, even if they are no rectangle."""
+    change = ops.max(ops.abs(_proportions(corners) - proportions), axis=2)
+    return ops.where((change > 1e-4)[..., None, None], quads.rectangle_around(corners), corners)
 
 
 def _distances(corners: Tensor, steps: int) -> Tensor:

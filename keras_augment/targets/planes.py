@@ -112,7 +112,10 @@ class Mask(Plane):
             if value > 0 and holds_exactly(ops.dtype(mask), value):
                 marks = marks & ~(mask == ops.constant(value, ops.dtype(mask)))
         if mask.shape[-1] == 1:
-            return marks[..., 0]
+            # 255 marks the objects where it is alone, and beside other classes what to ignore.
+            others = marks & ~(mask == ops.constant(255, ops.dtype(mask)))
+            is_alone = ~ops.any(others, axis=(1, 2, 3))
+            return others[..., 0] | (marks[..., 0] & is_alone[:, None, None])
         counts = ops.sum(ops.cast(marks, "int32"), axis=3)
         is_one_hot = ops.min(counts, axis=(1, 2), keepdims=True) > 0
         return counts - ops.cast(marks[..., 0] & is_one_hot, "int32") > 0
@@ -127,7 +130,7 @@ class ClassMask(Mask):
     """The mask of a source's own classes, whose border gets the class that the source ignores."""
 
     def fill(self, color: Fill, mask_value: float | None, settings: Settings) -> Fill:
-        return (settings.class_mask_fill if mask_value is None else mask_value,)
+        return (settings.ignore_class if mask_value is None else mask_value,)
 
     def shown(self, arrays: Arrays, kept: Any) -> dict[str, Any]:
         return {"mask": arrays[self.key]}

@@ -23,20 +23,28 @@ class SlotOwner(Target):
     pads_with_zero = False
     _field: ClassVar[str]  # the key of the shapes in the dict
     _shape: ClassVar[tuple[int, ...]]  # of one of them
+    _advice = ""  # for those who pass something else
 
     def bounds(self, arrays: Mapping[str, Tensor]) -> Tensor:
         """The upright box around each packed shape, as xyxy."""
         raise NotImplementedError
 
+    def aims(self, arrays: Mapping[str, Tensor], along: Tensor, across: Tensor) -> Tensor:
+        """For each shape, an xyxy box that a crop should show. It may use two random shares."""
+        return self.bounds(arrays)
+
     def _shorter_side(self, arrays: Mapping[str, Tensor]) -> Tensor:
         raise NotImplementedError
+
+    def _is_cut(self, arrays: Mapping[str, Tensor]) -> Tensor:
+        return arrays[self.names[2]] < WHOLE
 
     def flattened(self, value: Any) -> Arrays:
         if not isinstance(value, Mapping) or not {self._field, "labels"} <= set(value):
             received = arguments.describe(list(value) if isinstance(value, Mapping) else value)
             raise ValueError(
                 f"{self.key!r} must be a dict with the keys {self._field!r} and 'labels'. "
-                f"Received: {received}"
+                f"Received: {received}.{self._advice}"
             )
         return {self.names[0]: value[self._field], self.names[1]: value["labels"]}
 
@@ -57,7 +65,7 @@ class SlotOwner(Target):
             raise ValueError(
                 f"For images of shape {all_shapes['images']}, {self._field} must be "
                 f"{(*lead, 'B', *self._shape)} and their labels {(*lead, 'B')}, padded with label "
-                f"-1. Received {shapes} and {labels}."
+                f"-1. Received {shapes} and {labels}.{self._advice}"
             )
 
     def _packed_labels(self, flat: Arrays, layout: Layout, lead: Lead) -> Arrays:
@@ -67,7 +75,7 @@ class SlotOwner(Target):
 
     def slots(self, arrays: Mapping[str, Tensor], settings: Settings) -> Slots:
         visibility, side = arrays[self.names[2]], self._shorter_side(arrays)
-        is_sliver = (visibility < WHOLE) & (side < WHOLE)
+        is_sliver = self._is_cut(arrays) & (side < WHOLE)
         kept = settings.keeps_box(visibility) & ~is_sliver
         if settings.min_box_size:
             kept = kept & (side > settings.min_box_size)

@@ -48,8 +48,8 @@ DECLARABLE = {"image": Image, "mask": Mask, "map": Map}  # in a pipeline's `targ
 KNOWN_KEYS = tuple(
     target.key for target in _BUILT_IN if not (isinstance(target, Flag) or target.is_internal)
 )
-# Masks of ids in the images' own layout go by the name "instance_masks" too, so it may be declared.
-RESERVED_KEYS = tuple(key for key in KNOWN_KEYS if key != INSTANCE_MASKS)
+# Masks of ids and rows of angles go by these two names too, so they may be declared.
+RESERVED_KEYS = tuple(key for key in KNOWN_KEYS if key not in (INSTANCE_MASKS, "oriented_boxes"))
 
 
 def by_name(targets: Iterable[Target]) -> dict[str, Target]:
@@ -63,6 +63,8 @@ def handled(settings: Settings, *, moves: bool, mixes: bool) -> Kinds:
     """The targets that go through a pipeline. All other keys go round it."""
 
     def is_handled(target: Target) -> bool:
+        if target.key in settings.unchanged or target.key in dict(settings.targets):
+            return False
         if target.is_plane or target.has_coordinates or target.is_internal:
             return True
         return mixes or (moves and target.is_resampled)
@@ -88,7 +90,7 @@ def flatten(inputs: Any, kinds: Kinds) -> Arrays:
 
 
 def flatten_all(inputs: Mapping[str, Any]) -> Arrays:
-    nested = (target for target in _BUILT_IN if target.owns_slots)
+    nested = (t for t in _BUILT_IN if t.owns_slots and isinstance(inputs.get(t.key), Mapping))
     return flatten(inputs, by_name([*map(Target, inputs), *nested]))
 
 

@@ -57,7 +57,7 @@ class Director:
         layer = Pipeline([]) if pipeline is None else pipeline
         self._program = program = Program(layer, true_colors=True)
         self.mixes = program.mixes
-        self._given_range = layer.value_range
+        self._given_range, self._from_source = layer.value_range, from_source
         self._layout = program.settings.for_sources() if from_source else program.settings
         # A source offers all its targets, of which a dataset would read only those in `y`. So a
         # preview shows as many as the pipeline can carry.
@@ -126,7 +126,9 @@ class Director:
     def _packed(
         self, record: Record, slots: int, view: str, *, training: bool
     ) -> tuple[dict[str, Any], Packing, Any]:
-        kinds = self._program.kinds
+        kinds = dict(self._program.kinds)
+        if self._from_source and isinstance(record.get("oriented_boxes"), np.ndarray):
+            kinds.pop("oriented_boxes", None)  # a stored feature that only has that name
         flat = {n: kinds[n].for_preview(np.asarray(a)) for n, a in flatten(record, kinds).items()}
         if (count := count_slots(flat)) is not None:
             for name, array in flat.items():

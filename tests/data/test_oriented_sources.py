@@ -2,6 +2,7 @@
 
 import json
 
+import cv2
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -26,11 +27,19 @@ OBJECTS = {
 ROW = "1 1 9 1 9 9 1 9"
 
 
+def rectangle_around(corners):
+    """OpenCV's smallest, with each corner in the place of the one that it is nearest to."""
+    found = cv2.boxPoints(cv2.minAreaRect(np.float32(corners)))
+    return found[np.linalg.norm(corners[:, None] - found, axis=2).argmin(1)]
+
+
 def right(name, labels=(0, 1), size=None):
     factors = np.divide(size or SIZES[name], SIZES[name])[::-1]
     corners = np.reshape([each for _, each in OBJECTS[name]], (-1, 4, 2)) * factors
     own = np.array([labels[label] for label, _ in OBJECTS[name]], "int64")
     boxes = np.hstack([corners.min(1), corners.max(1)])
+    if factors[0] != factors[1]:
+        corners = np.reshape([rectangle_around(each) for each in corners], (-1, 4, 2))
     return {
         "oriented_boxes": {"corners": corners, "labels": own},
         "bounding_boxes": {"boxes": boxes, "labels": own},
@@ -303,5 +312,9 @@ def test_stored_records_with_a_plain_array_of_that_name_still_open(tmp_path):
     manifest.write_text(manifest.read_text().replace("oriented_shape", "oriented_boxes"))
     source = ka.TFRecordSource(tmp_path / "a")
     equal(np.stack([record["oriented_boxes"] for record in read(source)]), arrays)
+    assert ka.preview(source).width
+    flip = ka.RandomFlip(targets={"oriented_boxes": "unchanged"})
+    ((_, found),) = source.dataset(2, flip, training=False, y="oriented_boxes").as_numpy_iterator()
+    equal(found, arrays)
     with pytest.raises(ValueError, match=r"must be a dict.*an array of shape \(None, 2, 5\)"):
         source.dataset(2, ka.RandomFlip(), training=True, y="oriented_boxes")

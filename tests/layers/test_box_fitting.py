@@ -113,3 +113,15 @@ def test_so_do_they_where_only_the_run_knows_their_number(objects, visible):
     batches = tf.data.Dataset.from_generator(lambda: [inputs], output_signature=specs)
     (output,) = batches.map(ka.Crop(50, 50, min_box_visibility=0.5)).as_numpy_iterator()
     assert output["keypoints"][0, :, 0, 2].tolist() == visible
+
+
+def test_a_soft_mask_counts_from_a_half():
+    inputs = scene([20, 20, 80, 80]) | {"instance_masks": np.float32([[0.01 + 0.9 * DISC]])}
+    equal(boxes_of([ka.CenterCrop(50, 50)], inputs)[0][0], extent(DISC) - 25)
+
+
+def test_a_box_that_overhangs_its_image_is_not_cut_by_a_resize():
+    inputs = scene([97, 10, 100.1, 40], [20, 20, 101, 80], masks=[DISC * 0, DISC])
+    boxes, labels = boxes_of([ka.Resize(10, 10)], inputs, training=False)
+    assert labels == [3, 3]
+    close(boxes, np.array([[9.7, 1, 10, 4], [2, 2, 10, 8]]))

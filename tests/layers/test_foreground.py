@@ -6,6 +6,7 @@ from PIL import Image
 from scipy import stats
 
 import keras_augment as ka
+from tests.data.files import pack
 from tests.helpers import drawn, equal, noise, run
 
 pytestmark = pytest.mark.usefixtures("many_shapes")
@@ -105,3 +106,37 @@ def test_patches_of_a_source_find_it(tmp_path, opening, is_cached):
     assert all(mask.any() for _, mask in source.examples(augment, **options))
     with pytest.raises(ValueError, match="name them in the `y`"):
         source.dataset(12, augment, training=True)
+
+
+def test_255_is_foreground_only_where_there_is_no_other(in_worker):
+    inputs, crop = sparse(50), ka.RandomCrop(4, 4, foreground=1)
+    masks = inputs["segmentation_masks"]
+    masks[:25] *= 255
+    masks[25:, :, 40:] = 255
+    found = run(crop, inputs)["segmentation_masks"]
+    assert found[:25].any((1, 2)).all() and (found[25:] == 1).any((1, 2)).all()
+
+
+@pytest.mark.parametrize("key", ["oriented_boxes", "instance_masks"])
+def test_a_slanted_object_is_found_rather_than_its_upright_box(key, in_worker):
+    line, labels = np.tile(np.eye(80, dtype="uint8"), (50, 1, 1)), np.zeros((50, 1), "int32")
+    corners = np.tile(np.float32([[1, 0], [80, 79], [79, 80], [0, 1]]), (50, 1, 1, 1))
+    shapes = {"oriented_boxes": {"corners": corners, "labels": labels}}
+    shapes["instance_masks"] = line[:, None]
+    boxes = {"boxes": np.tile(np.float32([0, 0, 80, 80]), (50, 1, 1)), "labels": labels}
+    inputs = {"images": line[..., None], "bounding_boxes": boxes, key: shapes[key]}
+    output, at = drawn(ka.RandomCrop(8, 8, foreground=1), inputs)
+    assert output["images"].any((1, 2, 3)).all() and np.ptp(at["top"]) > 50
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("opening", [[], [ka.Resize(80, 80)]], ids=["first", "after a resize"])
+def test_a_sources_instance_masks_are_searched(tmp_path, opening):
+    line = np.eye(80, dtype="uint8")
+    boxes = {"boxes": np.float32([[0, 0, 80, 80]]), "labels": [0]}
+    record = {"images": line[..., None], "bounding_boxes": boxes, "instance_masks": line[None]}
+    augment = ka.Pipeline([*opening, ka.RandomCrop(8, 8, foreground=1)])
+    source, options = pack([record] * 16, tmp_path / "a"), {"training": True, "y": "instance_masks"}
+    ((_, masks),) = source.dataset(16, augment, **options).as_numpy_iterator()
+    assert masks.any((1, 2, 3)).all()
+    assert all(masks.any() for _, masks in source.examples(augment, **options))

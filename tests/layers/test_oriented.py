@@ -192,3 +192,20 @@ def test_corners_that_cannot_be_meant_are_refused():
         flip(inputs | {"oriented_boxes": BOXES[None]})
     with pytest.raises(ValueError, match="'oriented_boxes/angles' would stay"):
         flip(inputs | {"oriented_boxes": objects | {"angles": BOXES[None, :, 4]}})
+
+
+def test_a_plain_array_of_that_name_may_be_declared_unchanged():
+    augment = ka.Pipeline([ka.RandomFlip(p=1)], targets={"oriented_boxes": "unchanged"})
+    inputs = {"images": np.zeros((1, 8, 8, 3), "uint8"), "oriented_boxes": np.ones((1, 2, 5))}
+    equal(run(augment, inputs)["oriented_boxes"], inputs["oriented_boxes"])
+    with pytest.raises(ValueError, match="xywhr_to_corners"):
+        ka.RandomFlip()(inputs)
+
+
+def test_an_iou_crop_goes_by_their_upright_bounds():
+    inputs = scene(count=20)
+    corners, labels = (inputs["oriented_boxes"][key] for key in ("corners", "labels"))
+    bounds = np.concatenate([corners.min(2), corners.max(2)], -1)
+    upright = {"images": inputs["images"], "bounding_boxes": {"boxes": bounds, "labels": labels}}
+    crop = ka.Pipeline([ka.RandomIoUCrop(16, 16)])
+    equal(*(numpy(crop.parameters(each, key=1)) for each in (inputs, upright)))

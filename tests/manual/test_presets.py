@@ -202,3 +202,27 @@ def test_large_scale_jitter_takes_boxes_from_masks():
     assert 0 < is_kept.sum() < 50 and (is_kept == masks.any((1, 2))).all()
     for box, mask in zip(found["boxes"][is_kept, 0], masks[is_kept], strict=True):
         close(box, np.array(Image.fromarray(mask).getbbox()))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value_range", "most"),
+    [("uint8", None, 255), ("uint16", None, 65535), ("float32", (0, 1), 1)],
+)
+def test_the_presets_pad_with_the_same_gray_in_any_range(dtype, value_range, most, route):
+    images = np.zeros((1, 4, 16, 3), dtype)
+    yolo = run(ka.recipes.yolo(16, value_range=value_range), images, training=False)
+    jitter = run(ka.recipes.large_scale_jitter(16, value_range=value_range), images, training=False)
+    close(np.array([yolo.max(), jitter.max() / most]), np.array([114, 128]) / 255, 1e-6)
+    with pytest.raises(ValueError, match="needs the value range"):
+        ka.recipes.large_scale_jitter(16)(images.astype("float32"))
+
+
+def test_large_scale_jitter_ignores_the_padding_only_in_masks_of_classes():
+    ones = np.ones((1, 4, 16, 2), "uint8")
+    augment = ka.recipes.large_scale_jitter(16, targets={"valid": "mask"})
+    ids = ones[..., 0]
+    for masks, fill in ((ids, 255), (ones, 0), (ids > 0, 0), (np.float32(ids), 0)):
+        inputs = {"images": ones, "segmentation_masks": masks, "valid": ids}
+        output = run(augment, inputs, training=False)
+        assert set(np.unique(output["segmentation_masks"])) == {1, fill}
+        assert set(np.unique(output["valid"])) == {0, 1}

@@ -78,3 +78,12 @@ def test_the_rules_for_training_targets_leave_predictions_alone():
     found = {"bounding_boxes": boxes, "instance_masks": masks}
     back = augment.invert(found, key=0, original_size=(20, 20))["bounding_boxes"]
     close(back["boxes"], np.array([[[4, 2, 18, 16], [17, 1, 19, 3]]]))
+
+
+def test_fractions_and_rows_of_different_lengths_are_refused():
+    letterbox = ka.Pipeline([ka.Letterbox(64, 64)])
+    with pytest.raises(ValueError, match="give the pipeline box_format='rel_xyxy'"):
+        inverted(letterbox, [0.1, 0.2, 0.5, 0.6], original_size=(50, 200), box_format="rel_xyxy")
+    found = {"boxes": [np.ones((n, 4)) * 9 for n in (1, 2)], "labels": [[0], [0, 1]]}
+    with pytest.raises(ValueError, match="pad them all to one length"):
+        letterbox.invert({"bounding_boxes": found}, original_size=(50, 200), training=False)

@@ -79,6 +79,8 @@ def test_a_rotation_counts_only_where_it_shows_the_image():
     cos, sin = np.cos(np.pi / 6), np.sin(np.pi / 6)
     is_shown = (abs(cos * x + sin * y) <= 10.5) & (abs(cos * y - sin * x) <= 7.5)
     assert 0.7 < is_shown.mean() < 0.9
+    fill = rotated(np.zeros((1, 15, 21)), 30, mode="grid-constant", cval=1)
+    is_shown &= rotated(fill, -30, mode="nearest")[0] < 1e-3
     found = ka.TTAModel(model, [ka.RandomRotation(**TURNED)]).predict_on_batch(images)
     close(found, np.where(is_shown[..., None], (plain + back) / 2, plain), 1e-4)
 
@@ -234,6 +236,7 @@ def rows_of(count, width):
         (lambda x: {"boxes": classified(x)}, "'boxes' of shape .* name of boxes"),
         (lambda x: [convolved(x), classified(x, name="keypoints")], "'keypoints' of shape"),
         (lambda x: {"head": {"pred_boxes": convolved(x)}}, "'head/pred_boxes' of shape"),
+        (lambda x: {"bbox_head": classified(x)}, "name of boxes"),
         (lambda x: {"instance_masks": convolved(x)}, "single objects"),
         (lambda x: ops.argmax(convolved(x), -1), "dtype int32 holds ids"),
         (lambda x: convolved(x) > 0, "dtype bool holds ids"),
@@ -296,3 +299,11 @@ def test_bad_models_and_inputs_are_refused():
         ka.TTAModel(model_of(convolved), [flip], data_format="channels_last")
     with pytest.raises(ValueError, match="with four axes"):
         ka.TTAModel(model_of(convolved))(floats(8, 8, 3))
+
+
+@pytest.mark.every_backend
+def test_the_fill_of_a_view_stays_out_of_the_mean():
+    model = keras.Sequential([keras.Input((None, None, 1)), layers.Identity()])
+    views = [ka.RandomRotation(degrees=(10, 10)), ka.Letterbox(25, 45)]
+    ones = np.ones((1, 32, 32, 1), "float32")
+    close(numpy(ka.TTAModel(model, views)(ones)), ones, 1e-3)

@@ -78,11 +78,11 @@ def has_classes(folder: Path) -> bool:
     return not any(look(each, None) for each in sets for look in (_dota, _yolo, _coco, _voc))
 
 
-def hint(path: Path) -> str:
+def hint(path: Path, split: str | None = None) -> str:
     """Returns a sentence for an error message that says how to read `path`, or else ""."""
     if is_remote(path):
         return ""
-    if layout := recognized(path):
+    if layout := recognized(path, split):
         return f" Read it with {layout}."
     files = _files(path, "*") if path.is_dir() else [path] if path.is_file() else []
     if any(RECORD_SUFFIX.search(file.name) for file in files):

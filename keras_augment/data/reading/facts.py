@@ -48,7 +48,7 @@ def _check_fill(fills: set[float], names: list[str]) -> None:
     if IGNORED_CLASS in fills and len(names) >= IGNORED_CLASS:
         raise ValueError(
             f"The pipeline fills masks with {IGNORED_CLASS}, which in this source's is the class "
-            f"{names[IGNORED_CLASS - 1]!r}. Give it mask_fill_value=-1."
+            f"{names[IGNORED_CLASS - 1]!r}. Make its `ignore_class` or `mask_fill_value` -1."
         )
 
 

@@ -60,7 +60,10 @@ class Selection:
             wanted |= {target.key for target in owners[:1]}
         self.kept = [key for key in self.offered if _outer_key(key) in wanted]  # flat, to be read
         if mixes and not set(self.kept) - {"images", NAMES, ORIGINAL_SIZES}:
-            self.kept += {"labels"} & set(self.offered)  # since a mixer insists on a target
+            if "labels" in self.offered:
+                self.kept.append("labels")  # since a mixer insists on a target
+            elif y is not None:
+                self.check_available(None)  # or the mixer would be blamed for a mistyped `y`
         # The flat arrays that have a row for each object. The first one counts the slots.
         self.slotted = [n for t in owners if t.key in wanted for n in t.names]
         self.slotted += [n for k in sorted(per_object) for n in BUILT_IN.get(k, Target(k)).names]

@@ -33,7 +33,8 @@ class GeometricLayer(Augmentation):
         interpolation: "bilinear" or "nearest".
         fill_mode: What lies outside the image: "constant", "reflect", "edge" or "wrap", as in
             `numpy.pad`.
-        fill_value: The constant, in the images' units. One number, or one per channel.
+        fill_value: The constant, in the images' units. One number, or one per channel. Text such as
+            "114/255" is that share of the images' range, whatever their dtype.
         **kwargs: `p`, and the arguments that all layers share.
 
     Attributes:
@@ -61,7 +62,7 @@ class GeometricLayer(Augmentation):
             "interpolation", interpolation, ("bilinear", "nearest")
         )
         self.fill_mode = arguments.one_of("fill_mode", fill_mode, self._fill_modes)
-        self.fill_value = arguments.per_channel("fill_value", fill_value)
+        self.fill_value = arguments.fill("fill_value", fill_value)
 
     def draw(self, rng: Rng, size: Size) -> Parameters:
         """Draws named parameters, with one value for each image of the given input size."""
@@ -133,7 +134,7 @@ class GeometricLayer(Augmentation):
 
     def _spec_after(self, spec: Spec) -> Spec:
         name = type(self).__name__
-        spec.require_per_channel(name, "fill_value", self.fill_value)
+        spec.require_fill(name, self.fill_value)
         if self.fill_mode in ("reflect", "wrap") and spec.objects:
             raise ValueError(
                 f"{name} with fill_mode={self.fill_mode!r} shows copies of objects, which would "

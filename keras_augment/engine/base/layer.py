@@ -62,6 +62,8 @@ class Augmentation(Configured, LayerHooks):
         data_format: "channels_last" or "channels_first". Defaults to Keras's setting.
         output_format: The same, for what comes out. Defaults to `data_format`.
         mask_fill_value: The class of mask pixels that come from outside the image. Defaults to 0.
+        ignore_class: The same default, for integer 'segmentation_masks' of one channel alone.
+            Defaults to the class that the source ignores.
         box_format: "xyxy" (the default), "xywh", "center_xywh" or "yxyx", all in pixels. With
             "rel_" before the name, the numbers are fractions of the image's sides.
         min_box_visibility: A box with less than this share left in view is dropped.
@@ -90,6 +92,7 @@ class Augmentation(Configured, LayerHooks):
         data_format: str | None = None,
         output_format: str | None = None,
         mask_fill_value: float | None = None,
+        ignore_class: int | None = None,
         box_format: str | None = None,
         min_box_visibility: float | None = None,
         min_box_size: float | None = None,
@@ -114,6 +117,7 @@ class Augmentation(Configured, LayerHooks):
         self._given = settings.checked(
             data_format=data_format,
             output_format=output_format,
+            ignore_class=ignore_class,
             box_format=box_format,
             min_box_visibility=min_box_visibility,
             min_box_size=min_box_size,

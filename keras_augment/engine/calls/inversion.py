@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_augment.backend import Arrays, ops, using
+from keras_augment.backend import Arrays, ops, readable, using
 from keras_augment.backend.numpy_library import NumpyLibrary
 from keras_augment.engine.geometry.maps import scaling
 from keras_augment.engine.geometry.warps import Size, Warp, undo
@@ -20,6 +20,7 @@ from keras_augment.engine.run import inputs as io
 from keras_augment.engine.run.definition import run
 from keras_augment.engine.run.input_sizes import ImageSize
 from keras_augment.engine.run.program import Program
+from keras_augment.targets.boxes import BOXES
 from keras_augment.targets.keypoints import KEYPOINTS
 from keras_augment.targets.layout import Layout, Settings, Signature, show_shape
 from keras_augment.targets.planes import Map
@@ -62,6 +63,20 @@ def _are_placed_alike(program: Program, sizes: set[ImageSize], training: bool) -
     return bool(np.ptp(places, axis=0).max() <= _ROUNDING)
 
 
+def check_boxes(program: Program, predictions: Mapping[str, Any]) -> None:
+    """A model's boxes may be wrong in any way, but fractions in place of pixels are a mistake."""
+    flat, box_format = _arrays(program, predictions), program.settings.box_format
+    if BOXES not in flat or box_format.startswith("rel_"):
+        return
+    boxes = readable(flat[BOXES])
+    if isinstance(boxes, np.ndarray) and (boxes[..., :2] > 0).any() and not (boxes > 1).any():
+        raise ValueError(
+            f"All the predicted boxes lie within the first pixel. They must have the pipeline's "
+            f"format, {box_format!r}, since `invert` takes `box_format` only for what comes out. "
+            f"If they are fractions, give the pipeline box_format={'rel_' + box_format!r}."
+        )
+
+
 def invert_each(
     program: Program,
     predictions: Mapping[str, Any],
@@ -95,12 +110,19 @@ def invert_each(
 
 def _arrays(program: Program, predictions: Mapping[str, Any]) -> Arrays:
     kinds = {n: t for n, t in program.kinds.items() if t.is_resampled or t.has_coordinates}
-    flat = {name: ops.convert(array) for name, array in flatten(predictions, kinds).items()}
+    flat = flatten(predictions, kinds)
+    for name, array in flat.items():
+        if isinstance(array, list | tuple) and len({np.shape(row) for row in array}) > 1:
+            raise ValueError(
+                f"The rows of {name!r} differ in shape. Invert one image at a time, or pad them "
+                "all to one length, with the label -1 in the unused slots."
+            )
+    flat = {name: ops.convert(array) for name, array in flat.items()}
     if not flat:
         raise ValueError(
             f"There is nothing to invert among the keys {list(predictions)}. Use "
-            "'segmentation_masks', 'instance_masks', 'bounding_boxes', 'keypoints', or a key "
-            "declared in `targets`."
+            "'segmentation_masks', 'instance_masks', 'bounding_boxes', 'oriented_boxes', "
+            "'keypoints', or a key declared in `targets`."
         )
     return flat
 

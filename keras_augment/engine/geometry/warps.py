@@ -9,11 +9,13 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from numbers import Real
 from typing import NamedTuple
 
 from keras_augment.backend import Tensor, ops
 from keras_augment.engine.geometry.maps import Affine, KnownMap
+from keras_augment.targets.value_range import ValueRange
 
 Map = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 Window = tuple[Tensor, Tensor, Tensor, Tensor]  # left, top, right, bottom; the last pixels inside
@@ -109,8 +111,15 @@ class Border:
     """What lies outside an image. Besides `FILL_MODES` there is "cut": constant, with no blend."""
 
     mode: str = "edge"
-    value: tuple[float, ...] = (0.0,)
+    value: tuple[float | Fraction, ...] = (0.0,)  # a Fraction is a share of the value range
     mask_value: float | None = None
+
+    def color(self, value_range: ValueRange | None = None) -> tuple[float, ...]:
+        low, high = map(Fraction, value_range or (0, 1))  # there is none where no image moves
+        return tuple(
+            float(low + each * (high - low)) if isinstance(each, Fraction) else each
+            for each in self.value
+        )
 
 
 @dataclass(frozen=True)

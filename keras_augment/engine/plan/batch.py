@@ -159,7 +159,9 @@ class Batch:
 
     def resampler(self, target: Target = IMAGES) -> Resampler:
         def fill_of(border: Border) -> tuple[float, ...]:
-            return target.fill(border.value, border.mask_value, self.settings)
+            return target.fill(
+                border.color(self.spec.value_range), border.mask_value, self.settings
+            )
 
         blends = target.blends and self.sampling not in ("whole", "nearest")
         # Only a picture has a range to clip to. A cubic could turn a small depth negative.

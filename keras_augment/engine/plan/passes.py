@@ -77,7 +77,7 @@ class Plan:
 
     @property
     def reads_targets(self) -> bool:
-        """Whether a step's draws depend on the boxes."""
+        """Whether a step's draws depend on the targets."""
         steps = (step for each in self.passes for step in each.steps_at_work(training=True))
         return any(step.layer._reads_targets for step in steps)
 

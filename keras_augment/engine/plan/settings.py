@@ -38,6 +38,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "min_box_visibility": lambda n, v: arguments.number(n, v, 0, 1),
     "min_box_size": lambda n, v: arguments.number(n, v, 0),
     "boxes_from_masks": arguments.flag,
+    "ignore_class": arguments.integer,
     "keypoint_pairs": _pairs,
     "targets": _targets,
 }

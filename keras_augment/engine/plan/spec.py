@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 
 from keras_augment.backend import Unknown
 from keras_augment.targets.base import Target
@@ -104,6 +105,11 @@ class Spec:
                 "unless they stand in one Pipeline."
             )
 
+    def require_fill(self, layer: str, fill: tuple[float | Fraction, ...]) -> None:
+        self.require_per_channel(layer, "fill_value", fill)
+        if isinstance(fill[0], Fraction):
+            self.require_range(layer)
+
     def require_rgb(self, layer: str) -> None:
         if self.channels not in (None, 3):
             raise ValueError(
@@ -115,7 +121,7 @@ class Spec:
         if self.channels != 1:
             self.require_rgb(layer)
 
-    def require_per_channel(self, layer: str, name: str, values: tuple[float, ...]) -> None:
+    def require_per_channel(self, layer: str, name: str, values: tuple[object, ...]) -> None:
         if len(values) > 1 and self.channels not in (None, len(values)):
             raise ValueError(
                 f"{layer} has {len(values)} values in `{name}`, but its input has "

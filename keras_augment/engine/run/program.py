@@ -25,9 +25,15 @@ from keras_augment.engine.run.input_sizes import input_sizes_of
 from keras_augment.engine.run.runner import carry_out
 from keras_augment.engine.run.stretch import Given, Stretch
 from keras_augment.targets.layout import Layout, Settings, Shape, Signature
-from keras_augment.targets.table import LABELS, among, handled
+from keras_augment.targets.table import CLASS_MASKS, LABELS, among, handled
 
 _MOST_PLANS = 64  # that are kept, one for each kind of call
+
+
+def _holds_ids(signature: Signature, given: Settings) -> bool:
+    """False for class masks of floats, flags or one-hot vectors, which have no class to ignore."""
+    channels = signature.plane(CLASS_MASKS, given.channels_first)[2]
+    return "int" in signature.dtypes[CLASS_MASKS] and channels in (1, None)
 
 
 def _views_in(root: Step) -> tuple[str, ...]:
@@ -68,13 +74,14 @@ class Program:
             raise ValueError(f"The mixing layers must agree in `num_classes`. Received: {counts}")
         self.stated_classes = next(iter(counts), None)
         assumed = functools.reduce(Facts.over, (layer._assumed for layer in layers))
-        own = Facts(self.stated_classes, dict(given).get("keypoint_pairs"), assumed.ignored_class)
+        ignored = dict(given).get("ignore_class", assumed.ignored_class)
+        own = Facts(self.stated_classes, dict(given).get("keypoint_pairs"), ignored)
         self.facts = own.over(facts or Facts()).over(assumed)
         self.settings = replace(
             stated,
             keypoint_pairs=self.facts.keypoint_pairs or (),
             bends=any(layer._bends for layer in layers),
-            class_mask_fill=self.facts.ignored_class or 0,
+            ignore_class=self.facts.ignored_class or 0,
         )
         self.input_sizes = input_sizes_of(self.root)
         # Where nothing moves, instance masks go round the engine, unless a preview is to show them.
@@ -143,7 +150,7 @@ class Program:
     def mask_fills(self) -> set[float]:
         """The values that class masks may get where the image ends."""
         stated = (step.mask_fill_value or 0 for step in self.root.walk())
-        return {self.settings.class_mask_fill, *stated}
+        return {self.settings.ignore_class, *stated}
 
     def _with_implied(self, spec: Spec) -> Spec:
         ignored = tuple(sorted(self.mask_fills))
@@ -177,6 +184,8 @@ class Program:
         classes = self._num_classes(labels, signature.dtypes.get("labels", ""))
         wanted = (self.settings if training else self.settings.for_inference()).for_output()
         plan, formats = self.plan(before), (given, wanted)
+        if CLASS_MASKS in signature.shapes and not _holds_ids(signature, given):
+            plan = replace(plan, settings=replace(plan.settings, ignore_class=0))
         packing = Packing(
             Layout(signature, *formats, *dtypes, classes, plan.after.box_multiple), plan
         )
@@ -230,7 +239,7 @@ class Program:
         return stretch
 
     def parameters(self, flat: Arrays, seeding: Seeding) -> dict[str, Parameters]:
-        """What a training call draws. No pixel is touched, unless the draws depend on the boxes."""
+        """What a training call draws. No pixel is touched, unless the draws depend on targets."""
         found = {}
         for view in self.views:
             packing = self.packing(Signature.of(flat), view=view)

@@ -1,1 +1,1 @@
-"""Reads sets of images with annotated objects: COCO, YOLO and Pascal VOC."""
+"""Reads sets of images with annotated objects: COCO, YOLO, Pascal VOC and DOTA."""

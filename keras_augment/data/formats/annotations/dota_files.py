@@ -37,6 +37,7 @@ class Split(NamedTuple):
 def split_of(given: Path, split: str | None) -> Split:
     if not given.is_dir():
         raise FileNotFoundError(f"There is no folder {given}.{layouts.hint(given)}")
+    asked = split
     if layouts.DOTA_LABELS.fullmatch(given.name):
         root, versions = given.parent, [given]
     else:
@@ -61,7 +62,7 @@ def split_of(given: Path, split: str | None) -> Split:
     all_labels = [folder for other in others for folder in _labels_like(labels, other)] or versions
     if not all_labels:
         raise FileNotFoundError(
-            f"{root} has no folder 'labelTxt' with label files.{layouts.hint(given)}"
+            f"{root} has no folder 'labelTxt' with label files.{layouts.hint(given, asked)}"
         )
     if not images.is_dir():
         raise FileNotFoundError(f"{root} has no folder 'images'. Put the split's images there.")

@@ -33,7 +33,7 @@ def root_of(given: Path, split: str | None) -> tuple[Path, list[Path]]:
         file = next(iter(xml_files(given).values()), None)
         if file and voc_xml.parse(file, MAX_ANNOTATION_BYTES) == voc_xml.EMPTY:
             raise ValueError(f"{file}: {voc_xml.EMPTY}")
-        raise FileNotFoundError(f"{given} has no VOC annotations.{layouts.hint(given)}")
+        raise FileNotFoundError(f"{given} has no VOC annotations.{layouts.hint(given, split)}")
     return given / chosen_split(split or None, splits, given), [given / name for name in splits]
 
 
