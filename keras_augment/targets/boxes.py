@@ -1,6 +1,7 @@
 """Upright boxes with their labels. Packed, they are xyxy in pixels."""
 
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,10 @@ class Boxes(SlotOwner):
     def pack(self, flat: Arrays, layout: Layout, lead: Lead, size: Sides) -> Arrays:
         boxes = _to_xyxy(layout.as_rows(flat[BOXES], lead), layout.given.box_format, size)
         sides = sides_of(boxes)
-        (x, y), (_, inside) = _outline(sides, layout.given), clipped(sides, size)
+        x, y = _outline(sides, layout.given)
+        # The images of a group have a size each.
+        height, width = (s if isinstance(s, Real) else ops.reshape(s, (-1, 1, 1)) for s in size)
+        _, inside = clipped(sides, (height, width))
         arrays = {BOXES: boxes, _AT_FIRST: inside, _OUTLINE_X: x, _OUTLINE_Y: y}
         return arrays | self._packed_labels(flat, layout, lead)
 

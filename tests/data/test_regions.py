@@ -177,7 +177,8 @@ def test_the_usual_fill_is_refused_where_it_is_a_class(tmp_path):
     content["categories"] += [{"id": 100 + n, "name": f"class {n}"} for n in range(300)]
     source = ka.CocoSource(annotated.write_coco(tmp_path, content))
     options = {"training": True, "y": "segmentation_masks"}
-    with pytest.raises(ValueError, match="'class 252'. Give it mask_fill_value=-1"):
+    with pytest.raises(ValueError, match="'class 252'. Make its `ignore_class` or"):
         source.examples(ka.recipes.large_scale_jitter(32), **options)
-    augment = ka.recipes.large_scale_jitter(512, mask_fill_value=-1)
-    assert source.examples(augment, **options)[1][1].min() == -1
+    for name in ("ignore_class", "mask_fill_value"):
+        augment = ka.recipes.large_scale_jitter(512, seed=0, **{name: -1})
+        assert source.examples(augment, **options)[1][1].min() == -1

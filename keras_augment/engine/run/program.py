@@ -149,11 +149,11 @@ class Program:
     @property
     def mask_fills(self) -> set[float]:
         """The values that class masks may get where the image ends."""
-        stated = (step.mask_fill_value or 0 for step in self.root.walk())
-        return {self.settings.ignore_class, *stated}
+        stated = (step.mask_fill_value for step in self.root.walk())
+        return {self.settings.ignore_class if fill is None else fill for fill in stated}
 
     def _with_implied(self, spec: Spec) -> Spec:
-        ignored = tuple(sorted(self.mask_fills))
+        ignored = tuple(sorted({self.settings.ignore_class, *self.mask_fills}))
         targets = [step.layer._implied(spec, ignored) for step in self.root.walk()]
         return functools.reduce(Spec.with_target, filter(None, targets), spec)
 
