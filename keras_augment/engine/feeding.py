@@ -106,10 +106,6 @@ class Feeder:
         return self.pipeline._checks.value_range
 
     @property
-    def mask_fills(self) -> set[float]:
-        return self.program.mask_fills
-
-    @property
     def holds_a_seed(self) -> bool:
         return any(step.seed is not None for step in self.program.root.walk())
 

@@ -104,10 +104,6 @@ class RandomCrop(_FixedSize):
         self.foreground = arguments.number("foreground", foreground, 0, 1)
         self._reads_targets = self.foreground > 0
 
-    def _sampling(self) -> str | None:
-        # A fused branch would hand it targets that have not moved.
-        return None if self._reads_targets else super()._sampling()
-
     def _implied(self, spec: Spec, ignored: tuple[float, ...]) -> Target | None:
         return foregrounds.needed(spec, ignored) if self._reads_targets else None
 

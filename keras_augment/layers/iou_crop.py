@@ -69,10 +69,6 @@ class RandomIoUCrop(WindowResizing):
     def _draws(self) -> bool:
         return True
 
-    def _sampling(self) -> None:
-        # It is not reported as geometry, or a fused branch would hand it boxes that have not moved.
-        return None
-
     def _shown(self, size: Size) -> Rectangle:
         return Rectangle(0.0, 0.0, *size)
 

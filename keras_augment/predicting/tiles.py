@@ -42,8 +42,7 @@ class Tiles:
         self.image_size: tuple[int, int] = image.shape[-2:] if self._first else image.shape[:2]
         channels = 1 if len(shape) == 2 else image.shape[0 if self._first else 2]
         self._shape = (channels, *size) if self._first else (*size, channels)
-        stated = (name for step in program.root.walk() for name, _ in step.layer._given)
-        if len(shape) == 3 and "data_format" not in stated:
+        if len(shape) == 3 and "data_format" not in dict(program.given):
             io.check_axes(keras.KerasTensor((1, *shape)), program.settings)
 
     def batch(self, corners: Sequence[Corner], count: int) -> np.ndarray:

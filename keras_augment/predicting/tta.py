@@ -153,18 +153,19 @@ class TTAModel(keras.Model):
 def _layers_among(views: Any) -> Sequence[Augmentation]:
     if isinstance(views, str) and views in NAMED_VIEWS:
         return ()
-    is_list = isinstance(views, list | tuple) and len(views) > 0
-    if not (is_list and all(isinstance(view, Augmentation) for view in views)):
-        allowed = '"flips", "dihedral", or a list of one or more keras_augment layers'
-        others = [view for view in views if not isinstance(view, Augmentation)] if is_list else []
-        raise arguments.refuse("views", others[0] if others else views, allowed)
+    allowed = '"flips", "dihedral", or a list of one or more keras_augment layers'
+    if not (isinstance(views, list | tuple) and views):
+        raise arguments.refuse("views", views, allowed)
+    for view in views:
+        if not isinstance(view, Augmentation):
+            raise arguments.refuse("views", view, allowed)
     return list(views)
 
 
 def _stated_format(data_format: str | None, layers: Sequence[Augmentation]) -> str | None:
     given = [*settings.checked(data_format=data_format)]
     for layer in layers:
-        given += [setting for step in layer._program.root.walk() for setting in step.layer._given]
+        given += layer._program.given
     formats = {value for name, value in given if name in ("data_format", "output_format")}
     if len(formats) > 1:
         raise ValueError(

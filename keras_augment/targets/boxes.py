@@ -9,7 +9,7 @@ import numpy as np
 from keras_augment.backend import Arrays, Tensor, is_tensorflow_graph, ops, readable
 from keras_augment.targets.base import Extents, Motion, Slots, forward
 from keras_augment.targets.layout import Layout, Lead, Settings, Shape, Sides, may_match
-from keras_augment.targets.slots import WHOLE, SlotOwner, signed_area
+from keras_augment.targets.slots import WHOLE, SlotOwner, sides_around, signed_area
 from keras_augment.targets.value_range import ON_HOST, ValueRange, reading_library
 
 BOXES = "bounding_boxes/boxes"  # (images, boxes, 4)
@@ -70,7 +70,9 @@ class Boxes(SlotOwner):
             x, y = ops.clip(x, *sides[0::2]), ops.clip(y, *sides[1::2])
         (x, y), sides = forward(x, y, motion), sides_after(sides, motion, settings)
         if not motion.keeps_axes_apart:
-            sides = [ops.clip(side, *sides[n % 2 :: 2]) for n, side in enumerate(_around(x, y))]
+            sides = [
+                ops.clip(side, *sides[n % 2 :: 2]) for n, side in enumerate(sides_around(x, y))
+            ]
         boxes, share = clipped(sides, motion.target)
         visibility = arrays[BOX_VISIBILITY] * share
         return {BOXES: boxes, BOX_VISIBILITY: visibility, _OUTLINE_X: x, _OUTLINE_Y: y}
@@ -115,13 +117,9 @@ def sides_of(boxes: Tensor) -> list[Tensor]:
 def sides_after(sides: Sequence[Tensor], motion: Motion, settings: Settings) -> list[Tensor]:
     """The sides of the upright box around each moved one."""
     if not motion.keeps_axes_apart:
-        return _around(*forward(*_outline(sides, settings), motion))
+        return sides_around(*forward(*_outline(sides, settings), motion))
     corners = forward(sides[0], sides[1], motion), forward(sides[2], sides[3], motion)
     return [*map(ops.minimum, *corners), *map(ops.maximum, *corners)]
-
-
-def _around(x: Tensor, y: Tensor) -> list[Tensor]:
-    return [end(each, axis=2, keepdims=True) for end in (ops.min, ops.max) for each in (x, y)]
 
 
 def _outline(sides: Sequence[Tensor], settings: Settings) -> tuple[Tensor, Tensor]:

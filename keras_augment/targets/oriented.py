@@ -10,7 +10,7 @@ from keras_augment.backend.numpy_library import NumpyLibrary
 from keras_augment.targets import quadrilaterals as quads
 from keras_augment.targets.base import Motion, Slots, forward
 from keras_augment.targets.layout import Layout, Lead, Settings, Shape, Sides
-from keras_augment.targets.slots import WHOLE, SlotOwner, following, upright_box
+from keras_augment.targets.slots import WHOLE, SlotOwner, following, sides_around
 from keras_augment.targets.value_range import ValueRange
 
 CORNERS = "oriented_boxes/corners"  # (images, boxes, 4, 2)
@@ -51,7 +51,8 @@ class OrientedBoxes(SlotOwner):
         }
 
     def bounds(self, arrays: Mapping[str, Tensor]) -> Tensor:
-        return upright_box(arrays[CORNERS][..., 0], arrays[CORNERS][..., 1])
+        sides = sides_around(arrays[CORNERS][..., 0], arrays[CORNERS][..., 1])
+        return ops.concatenate(sides, axis=2)
 
     def aims(self, arrays: Mapping[str, Tensor], along: Tensor, across: Tensor) -> Tensor:
         """Most of a slanted box's bounds is background, so this is one pixel within it."""

@@ -57,7 +57,7 @@ def cut(x: Tensor, y: Tensor, size: Sides) -> Cut:
     # A line or a point has no area to share, so it is left whole if any of it is in view.
     has_area, shows = ops.abs(whole) > _NO_AREA, ops.max(end - start, axis=2) > 0
     share = ops.where(has_area, area / ops.abs(whole), ops.cast(shows, "float32"))
-    share = ops.where(shows | (ops.max(ops.cast(is_held, "float32"), axis=2) > 0), share, 0.0)
+    share = ops.where(shows | ops.any(is_held, axis=2), share, 0.0)
     corners = corners + ops.stack([centre_x, centre_y], axis=-1)
     return Cut(ops.where((share > 0)[..., None, None], corners, 0.0), share, filled)
 

@@ -103,11 +103,9 @@ class SlotOwner(Target):
         return array.astype("int32") if array.dtype.kind in "ub" else array  # to be padded with -1
 
 
-def following(points: Tensor, axis: int = 2, steps: int = 1) -> Tensor:
-    """For each point of closed outlines along that axis, the one that is `steps` further on."""
-    before = (slice(None),) * axis
-    parts = points[(*before, slice(steps, None))], points[(*before, slice(steps))]
-    return ops.concatenate(parts, axis=axis)
+def following(points: Tensor, steps: int = 1) -> Tensor:
+    """For each point of closed outlines along the third axis, the one `steps` further on."""
+    return ops.concatenate([points[:, :, steps:], points[:, :, :steps]], axis=2)
 
 
 def signed_area(x: Tensor, y: Tensor) -> Tensor:
@@ -116,7 +114,6 @@ def signed_area(x: Tensor, y: Tensor) -> Tensor:
     return ops.sum(x * following(y) - y * following(x), axis=2) / 2
 
 
-def upright_box(x: Tensor, y: Tensor) -> Tensor:
-    """The xyxy box around the points that run along the third axis."""
-    sides = [ops.min(x, axis=2), ops.min(y, axis=2), ops.max(x, axis=2), ops.max(y, axis=2)]
-    return ops.stack(sides, axis=-1)
+def sides_around(x: Tensor, y: Tensor) -> list[Tensor]:
+    """The left, top, right and bottom of the points that run along the third axis."""
+    return [end(each, axis=2, keepdims=True) for end in (ops.min, ops.max) for each in (x, y)]

@@ -52,10 +52,11 @@ def test_it_looks_where_earlier_layers_have_put_the_foreground():
 def test_ignored_pixels_and_a_one_hot_background_are_no_foreground(in_worker):
     inputs = sparse(50)
     classes = inputs["segmentation_masks"]
-    ignoring = np.where(np.arange(80) > 40, 255, classes).astype("uint8")
-    crop = ka.RandomCrop(4, 4, foreground=1, mask_fill_value=255)
-    found = run(crop, inputs | {"segmentation_masks": ignoring})["segmentation_masks"]
-    assert (found == 1).any((1, 2)).all()
+    for ignored in (255, 7):  # 255 would be passed over even if it were not the fill
+        ignoring = np.where(np.arange(80) > 40, ignored, classes).astype("uint8")
+        crop = ka.RandomCrop(4, 4, foreground=1, mask_fill_value=ignored)
+        found = run(crop, inputs | {"segmentation_masks": ignoring})["segmentation_masks"]
+        assert (found == 1).any((1, 2)).all()
     crop = ka.RandomCrop(4, 4, foreground=1)
     for planes in ([1 - classes, classes], [classes, 0 * classes]):
         masks = np.stack(planes, -1).astype("float32")

@@ -36,7 +36,7 @@ def inform(feeder: Feeder, reader: Reader, selection: Selection) -> None:
         if sample := [pixels for _, pixels in itertools.islice(found, _SAMPLED_IMAGES)]:
             check_range(np.concatenate(sample), feeder.value_range)
     if CLASS_MASKS in selection.kept and isinstance(reader.format[CLASS_MASKS], PaintedClasses):
-        _check_fill(feeder.mask_fills, reader.index.class_names() or [])
+        _check_fill(program.mask_fills, reader.index.class_names() or [])
     arrays: dict[str, Any] = dict.fromkeys(selection.offered)
     arrays |= {key: reader.format[key] for key in selection.kept}
     arrays["images"] = Described((*(reader.index.sizes.common or (None, None)), None), "uint8")

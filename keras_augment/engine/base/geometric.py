@@ -130,7 +130,8 @@ class GeometricLayer(Augmentation):
         return "whole" if self.whole_pixels else self.interpolation
 
     def _sampling(self) -> str | None:
-        return self._resampling()
+        # A fused branch would hand a layer that reads the targets ones that have not moved.
+        return None if self._reads_targets else self._resampling()
 
     def _spec_after(self, spec: Spec) -> Spec:
         name = type(self).__name__

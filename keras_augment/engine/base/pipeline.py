@@ -146,7 +146,6 @@ class Pipeline(Container):
         if box_format is None:
             box_format = self._program.settings.box_format
         arguments.one_of("box_format", box_format, BOX_FORMATS)
-        inversion.check_boxes(self._program, predictions)
         key, (originals, is_one) = 0 if key is None else key, _sizes("original_size", original_size)
         given = None if input_size is None else _sizes("input_size", input_size)[0]
         if given is not None and len(given) not in (1, len(originals)):

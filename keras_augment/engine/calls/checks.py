@@ -18,7 +18,7 @@ class Checks:
 
     def __init__(self, program: Program) -> None:
         self.program, layers = program, [step.layer for step in program.root.walk()]
-        self._states_format = any("data_format" in dict(layer._given) for layer in layers)
+        self._states_format = "data_format" in dict(program.given)
         self.value_range = _stated_range(program.root)
         self._moves_at_rest = any(layer._moves and not layer._rests() for layer in layers)
         self._moves_at_random = _moves_at_random(program.root)

@@ -24,7 +24,7 @@ from keras_augment.targets.boxes import BOXES
 from keras_augment.targets.keypoints import KEYPOINTS
 from keras_augment.targets.layout import Layout, Settings, Signature, show_shape
 from keras_augment.targets.planes import Map
-from keras_augment.targets.table import BUILT_IN, among, by_name, flatten, flatten_all, unflatten
+from keras_augment.targets.table import BUILT_IN, among, by_name, flatten, unflatten
 
 _ROUNDING = 1.001  # pixels, by which a resize may round a side
 
@@ -63,20 +63,6 @@ def _are_placed_alike(program: Program, sizes: set[ImageSize], training: bool) -
     return bool(np.ptp(places, axis=0).max() <= _ROUNDING)
 
 
-def check_boxes(program: Program, predictions: Mapping[str, Any]) -> None:
-    """A model's boxes may be wrong in any way, but fractions in place of pixels are a mistake."""
-    flat, box_format = _arrays(program, predictions), program.settings.box_format
-    if BOXES not in flat or box_format.startswith("rel_"):
-        return
-    boxes = readable(flat[BOXES])
-    if isinstance(boxes, np.ndarray) and (boxes[..., :2] > 0).any() and not (boxes > 1).any():
-        raise ValueError(
-            f"All the predicted boxes lie within the first pixel. They must have the pipeline's "
-            f"format, {box_format!r}, since `invert` takes `box_format` only for what comes out. "
-            f"If they are fractions, give the pipeline box_format={'rel_' + box_format!r}."
-        )
-
-
 def invert_each(
     program: Program,
     predictions: Mapping[str, Any],
@@ -100,9 +86,8 @@ def invert_each(
     for row, (original_size, input_size) in enumerate(sizes):
         key = seeding.key[row : row + 1] if seeding.key.ndim else seeding.key
         own = replace(seeding, key=key, places=ops.constant([row], "int32"))
-        one = unflatten({name: array[row : row + 1] for name, array in flat.items()}, {})
-        back = invert(program, one, own, original_size, input_size, training, box_format)
-        results.append(flatten_all(back))
+        one = {name: array[row : row + 1] for name, array in flat.items()}
+        results.append(_moved(program, one, own, original_size, input_size, training, box_format))
     moved: dict[str, Any] = {name: [result[name][0] for result in results] for name in flat}
     points = {n: np.stack(rows) for n, rows in moved.items() if program.kinds[n].has_coordinates}
     return dict(unflatten(moved | points, predictions))
@@ -124,7 +109,21 @@ def _arrays(program: Program, predictions: Mapping[str, Any]) -> Arrays:
             "'segmentation_masks', 'instance_masks', 'bounding_boxes', 'oriented_boxes', "
             "'keypoints', or a key declared in `targets`."
         )
+    if BOXES in flat:
+        _check_boxes(readable(flat[BOXES]), program.settings.box_format)
     return flat
+
+
+def _check_boxes(boxes: Any, box_format: str) -> None:
+    """A model's boxes may be wrong in any way, but fractions in place of pixels are a mistake."""
+    if box_format.startswith("rel_") or not isinstance(boxes, np.ndarray):
+        return
+    if (boxes[..., :2] > 0).any() and not (boxes > 1).any():
+        raise ValueError(
+            f"All the predicted boxes lie within the first pixel. They must have the pipeline's "
+            f"format, {box_format!r}, since `invert` takes `box_format` only for what comes out. "
+            f"If they are fractions, give the pipeline box_format={'rel_' + box_format!r}."
+        )
 
 
 def _plan(program: Program, input_size: ImageSize, training: bool) -> Plan:
@@ -149,8 +148,21 @@ def invert(
     training: bool,
     box_format: str,
 ) -> dict[str, Any]:
-    plan = _plan(program, input_size, training)
     flat = _arrays(program, predictions)
+    moved = _moved(program, flat, seeding, original_size, input_size, training, box_format)
+    return dict(unflatten(moved, predictions))
+
+
+def _moved(
+    program: Program,
+    flat: Arrays,
+    seeding: Seeding,
+    original_size: ImageSize,
+    input_size: ImageSize,
+    training: bool,
+    box_format: str,
+) -> Arrays:
+    plan = _plan(program, input_size, training)
     output, settings = plan.after, program.settings.for_predictions()
     first, targets = settings.channels_first, among(flat, program.kinds)
     # The leading axes are clearest where the rank is fixed, and next where the size can be found.
@@ -177,8 +189,7 @@ def invert(
     arrays = packing.pack(flat, end.size, (count, frames))
     back = replace(end, arrays=arrays, spec=spec, size=Size.of(*original_size))
     back = replace(back, pending=undo(moves), sampling="bilinear")
-    moved = packing.unpack(dict(back.resolved().arrays), (count, frames), back.size)
-    return dict(unflatten(moved, predictions))
+    return packing.unpack(dict(back.resolved().arrays), (count, frames), back.size)
 
 
 def _resize(original: Size, resized: Size) -> list[Warp]:

@@ -65,7 +65,8 @@ class Program:
             for view in self.views
         }
         layers = [step.layer for step in self.root.walk()]
-        given = [setting for layer in layers for setting in layer._given]
+        # The settings that the layers state, as pairs of a name and a value.
+        self.given = given = [setting for layer in layers for setting in layer._given]
         stated = settings.merged(given, layer._default_format)
         self.mixes, self.draws = self.root.mixes, self.root.draws
         self.moves = any(layer._moves for layer in layers)
