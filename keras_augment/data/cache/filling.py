@@ -43,6 +43,7 @@ def cached(
     held = {key: _held(key, stored, origin.format[key]) for key, stored in table.columns.items()}
     sizes = Sizes.of(table.columns["images"].shapes[:, -3:-1], certain=True)
     index = ListedIndex.after(origin.index, table.ids, np.arange(len(table.ids)), sizes)
+    index.needs_python = False
     identity = replace(origin.identity, settings=(origin.identity.settings, resize))
     format = Format(origin.format.fields | held)
     return Reader(index, format, identity, is_cache=True, whole=origin.whole), table.skipped

@@ -61,6 +61,7 @@ class Index:
     ignored_class: int | None = None  # of mask pixels that have no class, if the format has one
     lacks_masks = False  # whether some objects have only a box, where others have masks
     ids_per_file = FILE
+    needs_python = False  # whether a dataset has to call Python to read the records
     most_copies = 1  # how often one record is listed, since a subset may repeat it
     _origin: "Index | None" = None
 
@@ -72,7 +73,7 @@ class Index:
         self.labelled, self.max_boxes = origin.labelled, origin.max_boxes
         self.per_object, self.keypoint_pairs = origin.per_object, origin.keypoint_pairs
         self.category_ids, self.ignored_class = origin.category_ids, origin.ignored_class
-        self.lacks_masks = origin.lacks_masks
+        self.lacks_masks, self.needs_python = origin.lacks_masks, origin.needs_python
 
     def count(self) -> int:
         raise NotImplementedError

@@ -13,7 +13,7 @@ from keras_augment.data.core.index import ListedIndex, Size, Sizes
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.reading import facts
 from keras_augment.data.reading.selection import UNBATCHABLE, Selection
-from keras_augment.data.tfdata import guard, slots, streams
+from keras_augment.data.tfdata import guard, python, slots, streams
 from keras_augment.data.tfdata.augmenting import Augmenter
 from keras_augment.data.tfdata.columns import padding_for, signed, stack, tried
 from keras_augment.data.tfdata.copies import records_in_turn
@@ -141,10 +141,12 @@ class Batching:
         return records_in_turn(specs, self.batch_size, order.count)
 
     def checked(self, epoch: Tensor) -> Tensor:
-        """The epoch, which fails in a process that lacks a kernel that decoding needs.
+        """The epoch, which fails in a process that lacks the kernel or the Python that it needs.
 
         A failure while records are decoded would pass for damage.
         """
+        if self._reader.index.needs_python:
+            epoch = python.required(epoch)
         is_native = REGION_MAP in self._reader.format.fields and kernel.is_on()
         if self._augmenter:
             epoch = self._augmenter.counted(epoch)
