@@ -5,12 +5,16 @@ import sys
 from keras_augment import callbacks, recipes
 from keras_augment.angles import corners_to_xywhr, xywhr_to_corners
 from keras_augment.backend import ops
+from keras_augment.data.concatenation.source import concatenate
 from keras_augment.data.formats.annotations.coco import CocoSource
 from keras_augment.data.formats.annotations.dota import DotaSource
 from keras_augment.data.formats.annotations.voc import VocSource
 from keras_augment.data.formats.annotations.yolo import YoloSource
+from keras_augment.data.formats.arrays import ArraySource
 from keras_augment.data.formats.cifar import CifarBinarySource
 from keras_augment.data.formats.folder.source import ImageFolderSource
+from keras_augment.data.formats.shards.parquet import ParquetSource
+from keras_augment.data.formats.shards.webdataset import WebDatasetSource
 from keras_augment.data.formats.tfrecord.source import TFRecordSource
 from keras_augment.data.writer.writing import write_tfrecords
 from keras_augment.engine.base.color import ColorLayer
@@ -66,6 +70,7 @@ if sys.modules.get("tensorflow"):  # which is all that a worker of a tf.data ser
     tensorflow_op.register_quietly()
 
 __all__ = [
+    "ArraySource",
     "AugMix",
     "AugmentedModel",
     "CenterCrop",
@@ -86,6 +91,7 @@ __all__ = [
     "Normalize",
     "OneOf",
     "Pad",
+    "ParquetSource",
     "PerImageStandardization",
     "Pipeline",
     "RandAugment",
@@ -137,9 +143,11 @@ __all__ = [
     "TrivialAugment",
     "Views",
     "VocSource",
+    "WebDatasetSource",
     "YoloSource",
     "browse",
     "callbacks",
+    "concatenate",
     "corners_to_xywhr",
     "ops",
     "predict_tiled",

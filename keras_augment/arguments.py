@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from numbers import Integral, Number, Real
 from typing import Any, TypeVar
@@ -159,6 +159,17 @@ def names(name: str, value: Any) -> list[str] | None:
     if not (is_sequence(value) and all(isinstance(v, str) for v in value) and len(value)):
         raise refuse(name, value, "a list of strings")
     return [str(item) for item in value]
+
+
+def renamed(name: str, value: Any, reserved: Sequence[str]) -> dict[str, str]:
+    """Accepts a list of keys, or a dict from new names to keys."""
+    named = value
+    if isinstance(value, list | tuple) and all(isinstance(key, str) for key in value):
+        named = {key: key for key in value}
+    if not isinstance(named, Mapping) or any(key in reserved for key in named):
+        allowed = f"a list of keys, or a dict from new names to keys, with no name among {reserved}"
+        raise refuse(name, value, allowed)
+    return dict(named)
 
 
 def interval(name: str, value: Any) -> tuple[float, float]:

@@ -11,7 +11,6 @@ from typing import Any
 from keras_augment.cli.opening import layout_of, opened
 from keras_augment.cli.terminal import shown
 from keras_augment.data.core.problems import Damaged, Problem
-from keras_augment.data.files.paths import located
 from keras_augment.data.formats.layouts import Layout
 from keras_augment.data.formats.tfrecord.index import TFRecordIndex
 from keras_augment.data.reading import survey
@@ -42,7 +41,7 @@ def _facts(layout: Layout, verify: bool) -> dict[str, Any]:
     facts: dict[str, Any] = {
         "python": str(layout),
         "files": len(index.files),
-        "bytes": sum(located(file).stat().st_size for file in index.files),
+        "bytes": sum(version.size for version in index.versions()),
         "records": counted.sizes.total(),
         "outputs": {
             key: {"dtype": reader.format[key].dtype, "shape": list(reader.format[key].shape)}

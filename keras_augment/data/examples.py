@@ -100,11 +100,8 @@ class Examples:
         return _ForTorch(self[position] for position in positions)
 
     def _decoded(self, number: int) -> tuple[int, Arrays]:
-        id_ = int(self._index.ids[number])
-        try:
-            outcome = self._reader.attempt(*self._index.item(number), self._arrays)
-        except ValueError as error:  # of the file, rather than of the record in it
-            outcome = Problem(*self._index.place(id_), str(error))
+        id_, data = self._index.item(number)
+        outcome = self._reader.attempt(id_, data, self._arrays)
         if isinstance(outcome, Problem):
             # A loader makes a worker's error again from its type and text, so that must be plain.
             raise ValueError(str(Damaged([outcome])))

@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_augment import arguments
 from keras_augment.data.core.arrays import as_array
-from keras_augment.data.formats.tfrecord import renumbering
+from keras_augment.data.formats import renumbering
 from keras_augment.data.source import Source
 from keras_augment.viz.reduction import LARGE
 

@@ -21,7 +21,8 @@ from keras_augment.data.core.fields import RUNS, Field, Format, Record, is_plane
 from keras_augment.data.core.index import ListedIndex, Sizes
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.files.locks import locked
-from keras_augment.data.files.paths import absolute, is_hidden, is_remote, located
+from keras_augment.data.files.paths import is_hidden
+from keras_augment.data.files.versions import version_of
 from keras_augment.data.reading.survey import CACHING
 from keras_augment.targets.table import BUILT_IN
 
@@ -43,7 +44,7 @@ def cached(
     held = {key: _held(key, stored, origin.format[key]) for key, stored in table.columns.items()}
     sizes = Sizes.of(table.columns["images"].shapes[:, -3:-1], certain=True)
     index = ListedIndex.after(origin.index, table.ids, np.arange(len(table.ids)), sizes)
-    index.needs_python = False
+    index.needs_python, index.read_at = False, None
     identity = replace(origin.identity, settings=(origin.identity.settings, resize))
     format = Format(origin.format.fields | held)
     return Reader(index, format, identity, is_cache=True, whole=origin.whole), table.skipped
@@ -71,8 +72,7 @@ def _on_disk(
         if inside and not any(map(is_hidden, folder.resolve().relative_to(searched).parts)):
             allowed = f"outside {searched}, where it would be taken for a class or for data"
             raise refuse("folder", str(folder), allowed)
-    paths = [*origin.index.files, *origin.identity.further_files]
-    files = [(path, _version_of(path)) for path in absolute("files", paths)]
+    files = [*origin.index.versions(), *map(version_of, origin.identity.further_files)]
     owner = "keras_augment-" + _digest(origin.identity.location)
     place = folder / f"{owner}-{_digest((tables.VERSION, origin.identity.settings, resize, files))}"
     dtypes = {key: numpy_dtype(origin.format[key].dtype) for key in origin.format.stored}
@@ -93,16 +93,6 @@ def _on_disk(
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         return tables.load(place, dtypes)
-
-
-def _version_of(path: str) -> Any:
-    """Returns something that changes whenever the file is written."""
-    file = located(path.removeprefix("file://"))
-    status = file.stat()
-    if not is_remote(file):  # a program can set the modification time, but not the other two
-        return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-    # A bucket sets the time itself. Where a file system keeps none, only the contents tell.
-    return status.st_size, status.st_mtime_ns or hashlib.sha256(file.read_bytes()).digest()
 
 
 def _digest(value: Any) -> str:

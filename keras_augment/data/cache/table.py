@@ -143,15 +143,8 @@ def _stored(values: np.ndarray, shapes: np.ndarray, lengths: np.ndarray | None =
     return Stored(values, shapes)
 
 
-class _Mapped(np.memmap):
-    """Maps a whole file. A worker that is sent one maps the file too, rather than get a copy."""
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return _mapped, (self.filename, self.dtype)
-
-
 def _mapped(path: Path, dtype: Any) -> np.ndarray:
-    return _Mapped(path, dtype, "r") if os.path.getsize(path) else np.zeros(0, dtype)
+    return np.memmap(path, dtype, "r") if os.path.getsize(path) else np.zeros(0, dtype)
 
 
 def _in_memory(file: io.BytesIO, dtype: str) -> np.ndarray:

@@ -169,7 +169,7 @@ class OriginalSize(ImageSize):
 class Labels(Field):
     """Turns stored labels into class numbers, and checks them."""
 
-    source: Values
+    source: Field
     names: list[str] | None = None  # where the labels are text
     offset: int = 0
     table: list[int] | None = None  # the new number of each class

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_augment.data.codecs.mapped import by_reference
 from keras_augment.data.core.fields import Field, Images, Record
 from keras_augment.data.core.index import Size
 
@@ -30,6 +31,9 @@ class Held(Field):
             shapes, shape = np.column_stack([counts, shapes]), (None, *shape)
         dtype = "string" if array.dtype == object else array.dtype.name
         return cls(values=array.ravel(), shapes=shapes, dtype=dtype, shape=shape, **more)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"values": by_reference(self.values)}
 
     @functools.cached_property
     def starts(self) -> np.ndarray:

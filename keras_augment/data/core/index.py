@@ -4,23 +4,33 @@ Each record has an id, which also picks its random draws. Where a file holds man
 has the file's number in its high 32 bits, and the record's place in that file in the low 32.
 """
 
+import copy
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
-from keras_augment.data.core.problems import Damaged, Problem
+from keras_augment.data.core.problems import Damaged, Problem, Unreadable
+from keras_augment.data.files.versions import Version, version_of
 
 FILE = 2**32  # the step from one file's ids to the next's
 UNKNOWN = -1
 HELD_BYTES = 2**28  # of a stream's records that may wait for their turn
+FILES_AT_ONCE = 16  # that a shuffled stream takes records from, in turn
 _SMALL_PIXELS = 128 * 128
-_SHUFFLED_FILES, _SHUFFLED_RECORDS = 16, 128
+_SHUFFLED_RECORDS = 128
+
+FROM_THE_START = "These files are compressed or remote, so they can be read only from their start,"
+READ_OTHERWISE = (
+    "Read them through source.cached(folder), or write them again with "
+    "ka.write_tfrecords(source, prefix), uncompressed and on a local disk."
+)
 
 Size = tuple[int, int]  # height and width
-Item = tuple[int, Any]  # a record's id, and its stored bytes or its row in a list
+Item = tuple[int, Any]  # a record's id, and its data: what is stored, or its row in a list
+Place = tuple[str, int | None]  # a record's file, and its number there if the file holds several
 Counting = Literal["stated", "exact", "none"]
 
 
@@ -63,6 +73,8 @@ class Index:
     ids_per_file = FILE
     needs_python = False  # whether a dataset has to call Python to read the records
     most_copies = 1  # how often one record is listed, since a subset may repeat it
+    read_at: Callable[[str, int], Any] | None = None  # takes a file, and an offset in it
+    locate: Callable[[int], Place] | None = None  # by id, where the id alone does not say
     _origin: "Index | None" = None
 
     def take_after(self, origin: "Index", ids: np.ndarray) -> None:
@@ -74,6 +86,7 @@ class Index:
         self.per_object, self.keypoint_pairs = origin.per_object, origin.keypoint_pairs
         self.category_ids, self.ignored_class = origin.category_ids, origin.ignored_class
         self.lacks_masks, self.needs_python = origin.lacks_masks, origin.needs_python
+        self.read_at, self.locate = origin.read_at, origin.locate
 
     def count(self) -> int:
         raise NotImplementedError
@@ -93,6 +106,14 @@ class Index:
     def class_names(self) -> list[str] | None:
         return self._origin.class_names() if self._origin else None
 
+    def without_pixels(self) -> "Index":
+        """Returns an index whose records may lack their images and masks, if that is quicker."""
+        return self
+
+    def versions(self) -> list[Version]:
+        """Describes what the records are read from, so that a change to it shows."""
+        return self._origin.versions() if self._origin else list(map(version_of, self.files))
+
     def seems_sorted(self) -> bool:
         """Returns whether the records of a stream seem to be stored class by class."""
         return False
@@ -108,18 +129,25 @@ class Index:
         """
         return len(self.problems())
 
-    def place(self, id_: int) -> tuple[str, int | None]:
-        """Returns a record's file, and its number there if the file holds several."""
+    def place(self, id_: int) -> Place:
+        if self.locate:
+            return self.locate(id_)
         file, record = divmod(id_, self.ids_per_file)
         return self.files[file], record if self.ids_per_file > 1 else None
+
+    def data_at(self, id_: int, offset: int) -> Any:
+        """Reads one record. Without `read_at` the offset is a row, and that is its data."""
+        try:
+            return self.read_at(self.files[id_ // FILE], offset) if self.read_at else offset
+        except ValueError as error:
+            return Unreadable(str(error))
 
 
 class ListedIndex(Index):
     """Locates records that can be read in any order. Each has a row in the format's fields."""
 
     ids: np.ndarray
-    rows: np.ndarray
-    read_at: Callable[[str, int], bytes] | None = None  # if the rows are offsets in the files
+    rows: np.ndarray  # or with `read_at`, offsets in the files
 
     @classmethod
     def after(cls, origin: Index, ids: np.ndarray, rows: np.ndarray, sizes: Sizes) -> "ListedIndex":
@@ -133,8 +161,8 @@ class ListedIndex(Index):
         return len(self.ids)
 
     def item(self, number: int) -> Item:
-        id_, row = int(self.ids[number]), int(self.rows[number])
-        return id_, self.read_at(self.place(id_)[0], row) if self.read_at else row
+        id_ = int(self.ids[number])
+        return id_, self.data_at(id_, int(self.rows[number]))
 
     def items(self, strict: bool) -> Iterator[Item]:
         return map(self.item, range(self.count()))
@@ -178,11 +206,29 @@ class StreamedIndex(Index):
 
     record_bytes: int  # on average
     fixed_length = False  # whether records have just that length, and no framing
-    read_at: Callable[[str, int], bytes]  # takes a file, and one of the `offsets`
 
-    def items_in(self, file: int) -> Iterator[Item | None]:
-        """Yields a file's records, and None for each stretch of damage."""
+    def items_in(self, file: int, first: int = 0) -> Iterator[Item | None]:
+        """Yields a file's records, and None for each stretch of damage.
+
+        A format may pass over the records before number `first`, if that saves time.
+        """
         raise NotImplementedError
+
+    def items_of(self, segment: Segment) -> Iterator[Item]:
+        """Yields a segment's records. They end with an unreadable one if some are missing."""
+        id_ = segment.file * FILE + segment.first
+        end = None if segment.count == UNKNOWN else id_ + segment.count
+        is_whole = end is None
+        for item in self.items_in(segment.file, segment.first):
+            if (item is None and end is None) or (item and item[0] > id_):
+                is_whole = False
+                break
+            if item and item[0] == id_:
+                yield item
+                if (id_ := id_ + 1) == end:
+                    return
+        if not is_whole and id_ != end:
+            yield id_, Unreadable(self.damage_in(segment.file).cause)
 
     def _sound_items(self, file: int, strict: bool) -> Iterator[Item]:
         for item in self.items_in(file):
@@ -203,7 +249,7 @@ class StreamedIndex(Index):
     def shuffled(self, seed: int, strict: bool) -> Iterator[Item]:
         rng = np.random.RandomState(seed % 2**32)
         files = (self._sound_items(int(f), strict) for f in rng.permutation(len(self.files)))
-        while opened := list(itertools.islice(files, _SHUFFLED_FILES)):
+        while opened := list(itertools.islice(files, FILES_AT_ONCE)):
             items = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*opened)))
             while block := list(itertools.islice(items, _SHUFFLED_RECORDS)):
                 yield from (block[place] for place in rng.permutation(len(block)))
@@ -214,14 +260,10 @@ class StreamedIndex(Index):
 
     def by_position(self) -> ListedIndex:
         ids = self.all_ids()
-        if (offsets := self.offsets(ids)) is None:
-            raise ValueError(
-                "Compressed and remote TFRecords can be read only from their start, and not by "
-                "position. Read them through source.cached(folder), or write them again with "
-                "ka.write_tfrecords(source, prefix), uncompressed and on a local disk."
-            )
+        if (offsets := self.offsets(ids, however_slow=True)) is None:
+            raise ValueError(f"{FROM_THE_START} and not by position. {READ_OTHERWISE}")
         index = ListedIndex.after(self, ids, offsets, self.sizes)
-        index._origin, index.read_at = None, self.read_at
+        index._origin = None
         return index
 
     def segments(self, counting: Counting) -> list[Segment]:
@@ -235,9 +277,13 @@ class StreamedIndex(Index):
     def container(self, segment: Segment) -> Container:
         raise NotImplementedError
 
-    def offsets(self, ids: np.ndarray) -> np.ndarray | None:
-        """Returns the byte at which each of these records starts, if they can be read by that."""
+    def offsets(self, ids: np.ndarray, *, however_slow: bool = False) -> np.ndarray | None:
+        """Returns what `read_at` finds each of these records by, if that is about as quick."""
         return None
+
+    def mixes_in(self, buffer: int) -> bool:
+        """Returns whether its segments are so short that this buffer mixes even sorted records."""
+        return False
 
     def damage_in(self, file: int) -> Problem:
         """Explains why a file did not give the records that it should have."""
@@ -258,7 +304,6 @@ class PickedStream(StreamedIndex):
         self.take_after(origin, ids)
         self.sizes = origin.sizes
         self.record_bytes, self.fixed_length = origin.record_bytes, origin.fixed_length
-        self.read_at = origin.read_at
 
     def count(self) -> int:
         return len(self.ids)
@@ -266,12 +311,20 @@ class PickedStream(StreamedIndex):
     def all_ids(self) -> np.ndarray:
         return self.ids
 
-    def offsets(self, ids: np.ndarray) -> np.ndarray | None:
-        return self.origin.offsets(ids)
+    def offsets(self, ids: np.ndarray, *, however_slow: bool = False) -> np.ndarray | None:
+        return self.origin.offsets(ids, however_slow=however_slow)
 
-    def items_in(self, file: int) -> Iterator[Item | None]:
+    def mixes_in(self, buffer: int) -> bool:
+        return self.origin.mixes_in(buffer)
+
+    def without_pixels(self) -> "PickedStream":
+        index = copy.copy(self)
+        index.origin = cast(StreamedIndex, self.origin.without_pixels())
+        return index
+
+    def items_in(self, file: int, first: int = 0) -> Iterator[Item | None]:
         wanted = set(self.ids[self.ids // FILE == file].tolist())
-        for item in self.origin.items_in(file) if wanted else ():
+        for item in self.origin.items_in(file, min(wanted) % FILE) if wanted else ():
             if item and item[0] in wanted:
                 wanted.remove(item[0])
                 yield item

@@ -26,6 +26,18 @@ class Problem:
         return f"{place}: {self.cause}"
 
 
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands in for the data of a record that has its place in a file, but cannot be read."""
+
+    cause: str
+
+
+def too_large(length: int, max_bytes: int, what: str = "it") -> str:
+    limit = option("max_record_bytes", max_bytes)
+    return f"{what} has {length} bytes, above {limit}. Raise that if it is right."
+
+
 def list_option(name: str, values: Any = ...) -> str:
     """Like `option`, for an argument whose flag has a plural for lists, such as --image-keys."""
     return re.sub(r"^--\S+", r"\g<0>s", option(name, values))

@@ -134,12 +134,12 @@ class _CifarIndex(StreamedIndex):
     def segments(self, counting: Counting) -> list[Segment]:
         return [Segment(file, 0, count) for file, (count, _) in enumerate(self._lengths)]
 
-    def items_in(self, file: int) -> Iterator[Item]:
+    def items_in(self, file: int, first: int = 0) -> Iterator[Item]:
         with open(self.files[file], "rb") as stream:
             for number in range(self._lengths[file][0]):
                 yield file * FILE + number, stream.read(self.record_bytes)
 
-    def offsets(self, ids: np.ndarray) -> np.ndarray:
+    def offsets(self, ids: np.ndarray, *, however_slow: bool = False) -> np.ndarray:
         return ids % FILE * self.record_bytes
 
     def container(self, segment: Segment) -> Container:

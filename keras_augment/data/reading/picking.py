@@ -106,7 +106,9 @@ def picked(origin: Reader, ids: np.ndarray, title: Any = None) -> Reader:
     assert isinstance(origin.index, ListedIndex)
     by_id = np.argsort(origin.index.ids)
     rows = by_id[np.searchsorted(origin.index.ids, ids, sorter=by_id)]
-    sizes = Sizes.of(origin.index.sizes.seen[rows], certain=True)
+    sizes = origin.index.sizes
+    if sizes.certain and len(sizes.seen) == origin.index.count():  # or they are a sample's
+        sizes = Sizes.of(sizes.seen[rows], certain=True)
     return replace(
         reader, index=ListedIndex.after(origin.index, ids, origin.index.rows[rows], sizes)
     )

@@ -21,6 +21,7 @@ from keras_augment.data.tfdata.decoders.group import once_for_each
 from keras_augment.data.tfdata.functions import Dataset, output_spec_of, unbatched
 from keras_augment.data.tfdata.order import Order
 from keras_augment.data.tfdata.reading import group_of
+from keras_augment.data.tfdata.relay import Relay
 from keras_augment.engine.feeding import ByView, Feeder, Stages
 from keras_augment.native import kernel, tensorflow_op
 from keras_augment.targets.regions import REGION_MAP
@@ -38,9 +39,10 @@ def all_sizes(reader: Reader) -> Sizes:
     if sizes.certain or not sizes.common:
         return sizes
     with tf.init_scope():  # the dataset that asks may be made inside a traced function
-        zero = tf.constant(0, tf.int64)
-        groups = streams.groups(Order.of(reader.index), zero, zero, group_size_for(256, sizes))
-        found = guard.skipping(groups, lambda *group: group_of(reader, *group).sizes)
+        zero, relay = tf.constant(0, tf.int64), Relay(reader, [])
+        order, length = Order.of(reader.index), group_size_for(256, sizes)
+        groups = streams.groups(order, relay, zero, zero, length)
+        found = guard.skipping(groups, lambda *group: group_of(reader, relay, *group).sizes)
         return Sizes.of(np.concatenate([sizes.seen, *found.as_numpy_iterator()]), certain=True)
 
 
@@ -83,6 +85,7 @@ class Batching:
         # other records than the batches hold.
         unwanted = (key for key in reader.format.stored if key not in (*self._kept, NAMES))
         self._only_tried = list(unwanted) if skips and keeps_order else []
+        self.relay = Relay(reader, [*self._kept, *self._only_tried])
         self.size, stages = self._arrange(feeder)
         self._augmenter = None
         if feeder and stages:
@@ -167,7 +170,8 @@ class Batching:
         `draws` holds the number that picks each record's draws, which is usually its id. `times`
         holds each record's epoch and training step.
         """
-        columns = group_of(self._reader, ids, data).columns([*self._kept, *self._only_tried])
+        group = group_of(self._reader, self.relay, ids, data)
+        columns = group.columns([*self._kept, *self._only_tried])
         if trials := [tried(columns.pop(key)) for key in self._only_tried]:
             with tf.control_dependencies(trials):
                 draws = tf.identity(draws)

@@ -8,14 +8,22 @@ import tensorflow as tf
 
 from keras_augment.backend import Tensor
 from keras_augment.data.core.fields import Record
-from keras_augment.data.core.index import FILE, Size, StreamedIndex
+from keras_augment.data.core.index import (
+    FILE,
+    ListedIndex,
+    PickedStream,
+    Segment,
+    Size,
+    StreamedIndex,
+)
 from keras_augment.data.core.problems import Damaged, Problem
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.tfdata import python
 from keras_augment.data.tfdata.decoders.encoded import reads_webp
 from keras_augment.data.tfdata.loops import when
 from keras_augment.data.tfdata.reading import file_names
-from keras_augment.data.tfdata.streams import BROKEN, MISCOUNTED
+from keras_augment.data.tfdata.relay import BROKEN
+from keras_augment.data.tfdata.streams import MISCOUNTED
 
 
 def raise_for(reader: Reader, ids: Tensor, data: Tensor, size: Size | None) -> Any:
@@ -46,7 +54,12 @@ def _problem(reader: Reader, id_: int, data: Any, size: Size | None) -> Problem 
     index, data = reader.index, np.asarray(data, object).item()
     if isinstance(index, StreamedIndex) and data == MISCOUNTED:
         raise index.miscount()
-    if isinstance(index, StreamedIndex) and data == BROKEN:
+    if isinstance(index, ListedIndex):
+        data = index.data_at(id_, data)
+    elif index.needs_python:  # the graph has only what was packed of it
+        origin: Any = index.origin if isinstance(index, PickedStream) else index
+        _, data = next(origin.items_of(Segment(*divmod(id_, FILE), 1)))
+    elif isinstance(index, StreamedIndex) and data == BROKEN:
         return index.damage_in(id_ // FILE)
 
     def check(record: Record) -> None:

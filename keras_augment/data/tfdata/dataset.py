@@ -26,6 +26,7 @@ from keras_augment.data.tfdata.functions import (
 from keras_augment.data.tfdata.order import Order, epoch_numbers
 from keras_augment.data.tfdata.progress import Course
 from keras_augment.data.tfdata.reading import group_of
+from keras_augment.data.tfdata.relay import Relay
 from keras_augment.data.tfdata.tally import Tally
 from keras_augment.data.tfdata.tensors import anchor
 from keras_augment.targets.table import unflatten
@@ -59,7 +60,9 @@ def batches(
 
     def stored_in(epoch: Tensor, start: Tensor) -> Dataset:
         """The epoch's records from number `start` on, with what picks their draws."""
-        groups = streams.groups(order, batching.checked(epoch), start, batching.group_size)
+        groups = streams.groups(
+            order, batching.relay, batching.checked(epoch), start, batching.group_size
+        )
         if order.most_copies == 1 and not batching.needs_steps:  # then nothing has to be counted
             return mapped(groups, lambda ids, data: (ids, data, ids, _timed(ids, epoch, 0)))
 
@@ -134,11 +137,11 @@ def records(reader: Reader, tally: Tally | None) -> Dataset:
         sizes = all_sizes(reader)
     size = sizes.common if sizes.certain else None
     alike = not any(None in format[key].shape_at(size) for key in format.usual)
-    zero = tf.constant(0, tf.int64)
-    stored = streams.groups(order, zero, zero, group_size_for(256, sizes) if alike else 1)
+    zero, relay = tf.constant(0, tf.int64), Relay(reader, format.usual)
+    stored = streams.groups(order, relay, zero, zero, group_size_for(256, sizes) if alike else 1)
 
     def decode(ids: Tensor, data: Tensor) -> tuple[Tensor, Any]:
-        return ids, stack(group_of(reader, ids, data).columns(), size)
+        return ids, stack(group_of(reader, relay, ids, data).columns(), size)
 
     groups = _guarded(stored, decode, reader, order, size, tally)
     dicts = unbatched(mapped(groups, lambda _, flat: unflatten(flat, {})))

@@ -93,9 +93,38 @@ def flat_mapped(dataset: Dataset, function: Any) -> Dataset:
     return _call(tf.raw_ops.FlatMapDataset, dataset, function)
 
 
-def interleaved(dataset: Dataset, function: Any, cycle_length: int) -> Dataset:
+def interleaved(dataset: Dataset, function: Any, cycle_length: int, ahead: int = 0) -> Dataset:
+    """With `ahead`, that many datasets are started before their turn. The order is the same."""
     lengths = {"cycle_length": cycle_length, "block_length": 1}
-    return _call(tf.raw_ops.InterleaveDataset, dataset, function, **lengths)
+    if not ahead:
+        return _call(tf.raw_ops.InterleaveDataset, dataset, function, **lengths)
+    return _call(
+        tf.raw_ops.ParallelInterleaveDatasetV4,
+        dataset,
+        function,
+        **lengths,
+        buffer_output_elements=2,
+        prefetch_input_elements=ahead,
+        num_parallel_calls=cycle_length,
+        deterministic="true",
+    )
+
+
+def generated(start: Callable[[], Any], step: Callable[..., Any], end: Callable[..., Any]) -> Any:
+    """An endless dataset of `step(key)`. Each iterator gets an int64 key from `start`."""
+    key = tf.TensorSpec(None, tf.int64)
+    first, each, last = Function(start, ()), Function(step, key), Function(end, key)
+    variant = tf.raw_ops.GeneratorDataset(
+        init_func_other_args=first.traced.captured_inputs,
+        next_func_other_args=each.traced.captured_inputs,
+        finalize_func_other_args=last.traced.captured_inputs,
+        init_func=first.traced,
+        next_func=each.traced,
+        finalize_func=last.traced,
+        output_types=[each.output_spec.dtype],
+        output_shapes=[each.output_spec.shape],
+    )
+    return tf.data.experimental.from_variant(variant, each.output_spec)
 
 
 def flat_mapped_in_parallel(dataset: Dataset, function: Any) -> Dataset:

@@ -13,6 +13,8 @@ import tensorflow as tf
 from keras_augment.backend import Tensor
 from keras_augment.data.core.index import (
     FILE,
+    FROM_THE_START,
+    READ_OTHERWISE,
     Counting,
     Index,
     ListedIndex,
@@ -24,7 +26,6 @@ from keras_augment.data.core.index import (
 from keras_augment.data.tfdata.functions import Dataset
 from keras_augment.data.tfdata.tensors import on_host
 
-FILES_AT_ONCE = 16  # that a shuffled stream takes records from, in turn
 _BUFFER_RECORDS, _BUFFER_BYTES = 10_000, 2**28
 _WHOLE_SET_BYTES = 2**30
 
@@ -128,6 +129,8 @@ class Order:
             return self
         if not index.is_sorted and self.most_copies <= max(self.buffer_records // 8, 1):
             return self
+        if index.is_sorted and self.most_copies == 1 and index.mixes_in(self.buffer_records):
+            return self
         if count * index.record_bytes <= _WHOLE_SET_BYTES:
             return replace(self, buffer=count)
         if not index.fixed_length and (offsets := index.offsets(index.ids)) is not None:
@@ -135,10 +138,9 @@ class Order:
         cause = f"A record comes {self.most_copies} times in a row"
         raise ValueError(
             f"{'The records are sorted by class' if index.is_sorted else cause}, so the batches "
-            "would be poorly mixed. Compressed and remote files can be read only from their start. "
-            "Read them through source.cached(folder), or write them again with "
-            "ka.write_tfrecords(source, prefix), uncompressed and on a local disk. Or pass "
-            f"shuffle_buffer={count}, which takes {count * index.record_bytes / 1e9:.1f} GB."
+            f"would be poorly mixed. {FROM_THE_START} and not in any order. {READ_OTHERWISE} Or "
+            f"pass shuffle_buffer={count}, which takes "
+            f"{count * index.record_bytes / 1e9:.1f} GB."
         )
 
     def repeated(self, copies: int) -> "Order":

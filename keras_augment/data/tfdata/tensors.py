@@ -15,13 +15,15 @@ def on_host(array: np.ndarray) -> Tensor:
         return tf.constant(array, tf.string if array.dtype == object else None)
 
 
-def lent(values: np.ndarray, owner: object = None) -> Tensor:
-    """Returns a tensor that shares an aligned vector's memory, and keeps it and `owner` alive.
+def lent(values: np.ndarray, owner: object = None, lead: int = 0) -> Tensor:
+    """Returns a tensor that shares a vector's memory, and keeps it and `owner` alive.
 
+    A tensor must be aligned. It starts `lead` values early for that, which must never be used.
     NumPy will not lend read-only bytes, so they go through ctypes. That is safe, since TensorFlow
     never writes to memory that it does not own.
     """
-    view: Any = (ctypes.c_byte * values.nbytes).from_address(values.ctypes.data)
+    early = lead * values.itemsize
+    view: Any = (ctypes.c_byte * (early + values.nbytes)).from_address(values.ctypes.data - early)
     view.owners = values, owner
     with tf.init_scope(), tf.device("CPU"):
         return tf.experimental.dlpack.from_dlpack(np.frombuffer(view, values.dtype).__dlpack__())

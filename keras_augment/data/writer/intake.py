@@ -20,7 +20,7 @@ from keras_augment.data.core import fields
 from keras_augment.data.core.arrays import as_array, by_position, check_row_order
 from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS
 from keras_augment.data.core.index import PickedStream
-from keras_augment.data.formats.tfrecord import renumbering
+from keras_augment.data.formats import renumbering
 from keras_augment.data.formats.tfrecord.index import TFRecordIndex
 from keras_augment.data.source import Source
 from keras_augment.data.writer.encoding import Encoding, Picture

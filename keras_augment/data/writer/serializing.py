@@ -16,7 +16,7 @@ from keras_augment.data.codecs.runs import Runs
 from keras_augment.data.core import labels
 from keras_augment.data.core.fields import NAMES
 from keras_augment.data.core.index import Index, Size
-from keras_augment.data.formats.tfrecord import renumbering
+from keras_augment.data.formats import renumbering
 from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.formats.tfrecord.manifest import Manifest
 from keras_augment.data.writer import oriented

@@ -11,8 +11,8 @@ from keras_augment.data.codecs.features import DROPPED, NAN_LABEL, unnamed
 from keras_augment.data.codecs.instances import class_dtype_for
 from keras_augment.data.core import labels
 from keras_augment.data.core.problems import Problem, report
-from keras_augment.data.formats import side_files
-from keras_augment.data.formats.tfrecord import discovery, renumbering, tfds
+from keras_augment.data.formats import renumbering, side_files
+from keras_augment.data.formats.tfrecord import discovery, tfds
 from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.formats.tfrecord.catalog import Catalog
 from keras_augment.data.formats.tfrecord.evidence import Evidence

@@ -8,7 +8,7 @@ from keras_augment.data.codecs.images import Encoded, PixelFormat
 from keras_augment.data.codecs.instances import with_masks
 from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS, Field, Format, Images
-from keras_augment.data.formats.tfrecord import renumbering
+from keras_augment.data.formats import renumbering
 from keras_augment.data.formats.tfrecord.schema import MASK_RUNS, ORIGINAL_SIZE, Feature, Schema
 from keras_augment.targets.boxes import BOX_LABELS, BOXES
 from keras_augment.targets.oriented import ORIENTED_LABELS

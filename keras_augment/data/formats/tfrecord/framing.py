@@ -17,8 +17,7 @@ from typing import BinaryIO
 import google_crc32c
 import numpy as np
 
-from keras_augment.arguments import option
-from keras_augment.data.core.problems import Problem
+from keras_augment.data.core.problems import Problem, too_large
 from keras_augment.data.files import foreign
 from keras_augment.data.files.paths import located
 
@@ -189,11 +188,6 @@ def copy_records(path: str, offset: int, count: int, target: Path) -> None:
         for _ in range(count):
             header = file.read(HEADER)
             copy.write(header + file.read((_length(header) or 0) + FOOTER))
-
-
-def too_large(length: int, max_bytes: int) -> str:
-    limit = option("max_record_bytes", max_bytes)
-    return f"it has {length} bytes, above {limit}. Raise that if it is right."
 
 
 def _skip(file: BinaryIO, count: int) -> bool:

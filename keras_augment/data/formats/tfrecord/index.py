@@ -20,7 +20,8 @@ from keras_augment.data.core.index import (
 )
 from keras_augment.data.core.problems import Problem, report
 from keras_augment.data.files.scratch import scratch_folder
-from keras_augment.data.formats.tfrecord import framing, renumbering, sorting, unread
+from keras_augment.data.formats import renumbering
+from keras_augment.data.formats.tfrecord import framing, sorting, unread
 from keras_augment.data.formats.tfrecord import schema as keys
 from keras_augment.data.formats.tfrecord.catalog import Catalog
 from keras_augment.data.formats.tfrecord.classes import Classes
@@ -66,7 +67,7 @@ class TFRecordIndex(StreamedIndex):
     def unread_features(self, data: bytes) -> dict[str, np.ndarray]:
         return unread.features_of(data, self.schema, self._described)
 
-    def items_in(self, file: int) -> Iterator[Item | None]:
+    def items_in(self, file: int, first: int = 0) -> Iterator[Item | None]:
         for found in framing.read(self.files[file], self.catalog.max_record_bytes):
             yield None if isinstance(found, Problem) else (file * FILE + found.index, found.data)
 
@@ -108,7 +109,7 @@ class TFRecordIndex(StreamedIndex):
         label = self.schema.label
         return label is not None and sorting.seems_sorted(self.catalog, self.sample, label.key)
 
-    def offsets(self, ids: np.ndarray) -> np.ndarray | None:
+    def offsets(self, ids: np.ndarray, *, however_slow: bool = False) -> np.ndarray | None:
         return sorting.offsets(self.catalog, ids)
 
     def lost(self) -> int:

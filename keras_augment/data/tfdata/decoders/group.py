@@ -20,12 +20,19 @@ T = TypeVar("T")
 class Group:
     """Makes each field's column when it is asked for, only once. It mirrors the codecs' `Record`.
 
-    `data` holds each record's stored bytes or its row. `places` gives their names by file.
+    `data` holds each record's stored bytes or its row. `places` gives their names by file, and
+    `relayed` the columns that Python has read.
     """
 
-    def __init__(self, format: Format, data: Tensor, places: Callable[[], Tensor] = str) -> None:
+    def __init__(
+        self,
+        format: Format,
+        data: Tensor,
+        places: Callable[[], Tensor] = str,
+        relayed: dict[Field, Column] | None = None,
+    ) -> None:
         self.format, self.data, self.places = format, data, places
-        self._columns: dict[Field, Column] = {}
+        self._columns = relayed or {}
 
     def of(self, field: Field) -> Any:
         if field not in self._columns:

@@ -1,5 +1,7 @@
 """Picks a group's rows from the values that lie in memory, inside a graph."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -10,16 +12,26 @@ from keras_augment.data.tfdata.columns import Column, Fixed, Images, Varying
 from keras_augment.data.tfdata.decoders.group import Group, column, once_for_each
 from keras_augment.data.tfdata.tensors import lent, on_host
 
+_COPIED_BYTES = 2**20
+
 
 @once_for_each
 def _tensors(field: Held) -> tuple[Any, Tensor, Tensor]:
-    values = field.values
-    may_share = values.size and values.dtype != object and not values.ctypes.data % ALIGNMENT
+    values, lead = field.values, _lead(field)
     # Before it starts, tf.data makes a dummy of each tensor that a dataset refers to, at its
     # full size. Wrapped in an Optional, the values count as a scalar.
     with tf.init_scope(), tf.device("CPU"):
-        wrapped = tf.experimental.Optional.from_value((lent if may_share else on_host)(values))
-    return wrapped, on_host(field.starts), on_host(field.shapes)
+        tensor = on_host(values) if lead is None else lent(values, lead=lead)
+        wrapped = tf.experimental.Optional.from_value(tensor)
+    return wrapped, on_host(field.starts + (lead or 0)), on_host(field.shapes)
+
+
+def _lead(field: Held) -> int | None:
+    """How many values the tensor has before the field's, to be aligned. None if it is a copy."""
+    values = field.values
+    lead, rest = divmod(values.ctypes.data % ALIGNMENT, values.itemsize)
+    is_small = lead and values.nbytes < _COPIED_BYTES
+    return None if rest or is_small or not values.size or values.dtype == object else lead
 
 
 def rows_of(field: Held, rows: Tensor, key: str = "") -> Varying:
@@ -31,18 +43,30 @@ def rows_of(field: Held, rows: Tensor, key: str = "") -> Varying:
 @column.register
 def _held(field: Held, group: Group) -> Column:
     key = next((key for key, each in group.format.fields.items() if each is field), "")
-    pixels = varying = rows_of(field, group.data, key)
-    if None not in field.shape:
-        whole = tf.constant([len(field.shapes), *field.shape], tf.int64)
-        pixels = Fixed(tf.gather(tf.reshape(varying.values, whole), group.data))  # type: ignore[assignment]
-    return _Decoded(pixels, varying) if isinstance(field, HeldImages) else pixels
+    varying = rows_of(field, group.data, key)
+    if None in field.shape:
+        return Decoded(varying, varying.stacked) if isinstance(field, HeldImages) else varying
+    stack = _gathered(field, varying.values, group.data)
+    return Decoded(varying, lambda: stack) if isinstance(field, HeldImages) else Fixed(stack)
 
 
-class _Decoded(Images):
-    """Holds images or masks that are already decoded. `places` says where they lie in the cache."""
+def _gathered(field: Held, values: Tensor, rows: Tensor) -> Tensor:
+    """Stacks arrays of one shape. Behind a lead, they are gathered in pieces that it is made of."""
+    lead, count = _lead(field) or 0, len(field.shapes)
+    if not lead:
+        return tf.gather(tf.reshape(values, tf.constant([count, *field.shape], tf.int64)), rows)
+    length = field.values.size // count
+    piece = math.gcd(lead, length)
+    places = (rows[:, None] * length + lead) // piece + tf.range(length // piece, dtype=tf.int64)
+    pieces = tf.gather(tf.reshape(values, tf.constant([-1, piece], tf.int64)), places)
+    return tf.reshape(pieces, (-1, *field.shape))
 
-    def __init__(self, pixels: Column, places: Varying) -> None:
-        self._pixels, self._places = pixels, places
+
+class Decoded(Images):
+    """Holds images or masks that are already decoded. `places` says where they lie in memory."""
+
+    def __init__(self, places: Varying, stack: Callable[[], Tensor]) -> None:
+        self._places, self._stack = places, stack
         self.in_memory = places
         self.sizes = tf.cast(places.shapes[:, -3:-1], tf.int32)
         self.dtype = places.values.dtype.name
@@ -51,4 +75,5 @@ class _Decoded(Images):
         return self._places.row(number)
 
     def _stacked(self, count: Tensor) -> Tensor:
-        return self._pixels.stacked()
+        with tf.control_dependencies([count]):  # which fails if the sizes differ
+            return tf.identity(self._stack())

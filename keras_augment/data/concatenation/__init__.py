@@ -1,0 +1,1 @@
+"""Joins several sources, of any formats, into one."""

@@ -1,0 +1,1 @@
+"""Reads Parquet files and tar shards, whose records Python reads as rows of named cells."""

@@ -1,0 +1,132 @@
+"""Defines `ParquetSource`, which reads image data sets as Hugging Face's `datasets` writes them."""
+
+import os
+import re
+from typing import Any
+
+from keras_augment.arguments import option
+from keras_augment.data.codecs import headers
+from keras_augment.data.codecs.cell_images import NPY, CellFile, is_image_member
+from keras_augment.data.codecs.cells import CellName
+from keras_augment.data.formats.shards import fields, hugging_face
+from keras_augment.data.formats.shards.discovery import Kind
+from keras_augment.data.formats.shards.fields import Found, Given
+from keras_augment.data.formats.shards.index import Shards
+from keras_augment.data.formats.shards.parquet_rows import ParquetShards, footer_of
+from keras_augment.data.formats.shards.sample import Path, Sample
+from keras_augment.data.formats.shards.source import ShardedSource
+
+_IMAGE_KEYS = ("image", "img", "pixel_values", "jpg", "png")
+_MASK_KEY = re.compile(r"labels?|annotations?|(\w*_)?masks?|(semantic_)?seg(mentation)?(_?maps?)?")
+_LABEL_KEYS = ("label", "labels", "fine_label", "class", "cls", "target")
+_BOX_KEYS = tuple(
+    f"{column}{name}" for column in ("objects.", "") for name in ("bbox", "bboxes", "boxes", "box")
+)
+_NAME_KEYS = ("file_name", "filename", "image_name", "image_id", "__key__", "id")
+
+
+class ParquetSource(ShardedSource):
+    """Reads images from Parquet files, with their labels, masks, objects and further columns.
+
+    An image is a struct of "bytes" and "path", as Hugging Face writes it, or plain bytes. The class
+    names come from the schema. It needs pyarrow, and takes the arguments of `ShardedSource`.
+    """
+
+    _kind = Kind(re.compile(r"\.(parquet|pq)$", re.IGNORECASE), "Parquet file")
+    _shards = ParquetShards
+
+    def _found_in(self, sample: Sample, shards: Shards, given: Given) -> Found:
+        first = shards.files[shards.starts()[0][0]]
+        classes = hugging_face.classes_in(footer_of(first).metadata)
+        pictures = [name for name in sample.columns if _holds_images(sample, name)]
+        image, mask = _image_and_mask(sample, pictures, given)
+        others = [name for name in sample.columns if name not in pictures]
+        label = _label(sample, others, classes, given.label_key)
+        boxes = fields.chosen(sample, "box_key", given.box_key, _BOX_KEYS)
+
+        def file_at(path: Path) -> CellFile:
+            # A remote file is not to make us read this machine's.
+            folder = None if first.store else os.path.dirname(first.version.path)
+            return CellFile(path=path, max_bytes=given.max_record_bytes, folder=folder)
+
+        name = _name(sample, image)
+        further: list[Path] = [
+            (c,) for c in others if (c,) != label and _is_plain(sample, shards, c)
+        ]
+        if boxes and (crowds := sample.path(".".join([*boxes[:-1], "iscrowd"]))):
+            further.append(crowds)
+        named = CellName(path=name) if name else None
+        return Found(
+            file_at(image), file_at(mask) if mask else None, named, label, boxes, further, classes
+        )
+
+
+def _holds_images(sample: Sample, column: str) -> bool:
+    for value in sample.values((column,)):
+        if isinstance(value, dict):
+            return "bytes" in value and value.keys() <= {"bytes", "path"} and _is_image(value)
+        if isinstance(value, bytes) and _is_image({"bytes": value}):
+            return True
+    return False
+
+
+def _is_image(struct: dict[str, Any]) -> bool:
+    """Sound and video come in the same struct."""
+    data, path = struct["bytes"], struct.get("path")
+    if not data or (path and is_image_member(path)):
+        return bool(path) and is_image_member(str(path))
+    try:
+        return bool(data.startswith(NPY) or headers.probe(data, 2**62))
+    except ValueError:
+        return bool(data.startswith((b"II", b"MM", b"\xff\xd8", b"\x89PNG")))
+
+
+def _image_and_mask(sample: Sample, pictures: list[str], given: Given) -> tuple[Path, Path | None]:
+    masks = [name for name in pictures if _MASK_KEY.fullmatch(name) and name != given.image_key]
+    if given.mask_key is None and len(masks) > 1:
+        raise ValueError(
+            f"The columns {masks} may each hold the mask. Pass one as {option('mask_key')}."
+        )
+    mask = fields.chosen(sample, "mask_key", given.mask_key, masks)
+    others = [name for name in pictures if name not in masks and (name,) != mask]
+    usual = [name for name in _IMAGE_KEYS if name in others] or others[: len(others) == 1]
+    if image := fields.chosen(sample, "image_key", given.image_key, usual):
+        return image, mask
+    cause = f"Several columns hold images: {others}" if others else "No column holds images"
+    raise ValueError(
+        f"{cause}. Pass {option('image_key')} with the one of {sample.columns} that holds their "
+        "bytes, or their paths on a disk."
+    )
+
+
+def _label(
+    sample: Sample, columns: list[str], classes: hugging_face.Classes, key: str | None
+) -> Path | None:
+    declared = [name for name in columns if (name,) in classes]
+    if key is None and len(declared) > 1 and not set(declared) & set(_LABEL_KEYS):
+        raise ValueError(
+            f'The columns {declared} all hold classes. Pass one as {option("label_key")}, or "" '
+            "for no labels."
+        )
+    usual = [name for name in _LABEL_KEYS if name in (declared or columns)] or declared
+    if any(map(sample.path, ("bbox", "bboxes", "boxes"))):  # then a list is that of the boxes
+        usual = [name for name in usual if not isinstance(next(sample.values((name,)), 0), list)]
+    return fields.chosen(sample, "label_key", key, usual)
+
+
+def _name(sample: Sample, image: Path) -> Path | None:
+    if all(isinstance(value, str) for value in sample.values(image)):
+        return image
+    keys = [*_NAME_KEYS[:3], f"{'.'.join(image)}.path", *_NAME_KEYS[3:]]
+    paths = filter(None, map(sample.path, keys))
+    return next((p for p in paths if isinstance(next(sample.values(p), None), str | int)), None)
+
+
+def _is_plain(sample: Sample, shards: Shards, column: str) -> bool:
+    """Whether it is one text, or one number that no row lacks, so that reading it cannot fail."""
+    values = list(sample.values((column,)))
+    if not values or column.startswith("__") or all(isinstance(value, str) for value in values):
+        return bool(values) and not column.startswith("__")
+    assert isinstance(shards, ParquetShards)
+    fit = all(isinstance(value, int | float) and abs(value) < 2**63 for value in values)
+    return fit and column not in shards.with_gaps
