@@ -1,7 +1,6 @@
 """Reads the TIFFs that Pillow cannot read whole, such as multispectral ones, with tifffile."""
 
 import contextlib
-import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from keras_augment.arguments import option
 from keras_augment.data.codecs import headers
+from keras_augment.data.files.zips import Unreadable
 
 FORMAT = "BANDS"  # in the `Header` of such a file
 
@@ -25,7 +25,7 @@ def whole_header(source: bytes | Path, limits: headers.Limits) -> headers.Header
         header = headers.probe(source, limits.max_pixels)
         headers.require_whole(header, limits.channels, limits.dtype)
     except ValueError:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, Unreadable):
             if headers.head_of(source).startswith(_SIGNATURES):
                 return probe(source, limits.max_pixels)
         raise
@@ -86,7 +86,7 @@ def _opened(source: bytes | Path) -> Iterator[Any]:
     import tifffile
 
     try:
-        with tifffile.TiffFile(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
+        with headers.as_file(source) as stream, tifffile.TiffFile(stream) as file:
             first, *others = file.series
             full = [s for s in others if s.keyframe.shape[:2] == first.keyframe.shape[:2]]
             if all(series.keyframe.is_mask for series in full):  # the rest are thumbnails

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from keras_augment.data.codecs import bands, headers, pixels
 from keras_augment.data.core.index import Size
+from keras_augment.data.files.contents import contents, require_small
+from keras_augment.data.files.paths import PathLike, is_zipped, local
+from keras_augment.data.files.zips import Unreadable
 
 
 class Entry(NamedTuple):  # which comes back from a worker far sooner than a dataclass
@@ -30,11 +33,12 @@ def read_entry(
 
     `stated` is the size that the image's annotation gives it.
     """
+    _require_small(image)
     header = headers.of_plain_jpeg(image, limits.max_pixels) or bands.whole_header(
-        Path(image), limits
+        _to_probe(image), limits
     )
     if header.format == "TIFF" and header.dtype not in ("uint8", "uint16"):
-        header = bands.probe(Path(image), limits.max_pixels)  # Pillow would widen int16
+        header = bands.probe(_to_probe(image), limits.max_pixels)  # Pillow would widen int16
     if stated not in (None, header.upright_size):
         if stated != (header.height, header.width):
             raise ValueError(
@@ -46,7 +50,8 @@ def read_entry(
     if mask is None:
         return Entry(image, header)
     try:
-        mask_header = headers.probe(mask, limits.max_pixels)
+        _require_small(mask)
+        mask_header = headers.probe(_to_probe(mask), limits.max_pixels)
         headers.require_whole(mask_header)
         if mask_header.format == "JPEG":
             pixels.mask_pixels(mask, mask_header)
@@ -59,17 +64,34 @@ def read_entry(
     return Entry(image, header, str(mask), mask_header)
 
 
-def copy_for_graph(path: str, header: headers.Header, kind: str, copy: Path) -> None:
-    """Writes a copy of a file that TensorFlow would not decode as Pillow does.
+def _require_small(path: PathLike) -> None:
+    try:
+        require_small(path)
+    except Unreadable as error:
+        raise ValueError(error.cause) from None
+
+
+def _to_probe(path: PathLike) -> bytes | Path:
+    """Reads a zipped TIFF whole. Its tags are scattered, and each step back inflates it anew."""
+    file = local(path)
+    return contents(file) if is_zipped(file) and file.suffix.lower() in (".tif", ".tiff") else file
+
+
+def for_graph(path: str, header: headers.Header, kind: str) -> bytes:
+    """Converts a file that TensorFlow would not decode as Pillow does.
 
     The `kind` is "image", a mask of "values" or of "colors", or "raw" for what no PNG can hold.
     """
     if kind in ("image", "raw"):
-        array = pixels.upright_pixels(Path(path), header)
+        array = pixels.upright_pixels(contents(path), header)
     else:
-        array = pixels.stored_mask(Path(path), header, as_colors=kind == "colors")
+        array = pixels.stored_mask(contents(path), header, as_colors=kind == "colors")
     if kind == "raw":
-        array.tofile(copy)
-    else:
-        dtype = "uint8" if array.dtype == "uint8" else "uint16"
-        copy.write_bytes(pixels.as_png(array.astype(dtype), quickly=True))
+        return array.tobytes()
+    return pixels.as_png(
+        array.astype("uint8" if array.dtype == "uint8" else "uint16"), quickly=True
+    )
+
+
+def copy_for_graph(path: str, header: headers.Header, kind: str, copy: Path) -> None:
+    copy.write_bytes(for_graph(path, header, kind))

@@ -1,8 +1,7 @@
-"""Decodes the fields whose values are image files and mask files on a disk."""
+"""Decodes the fields whose values are image files and mask files on a disk or in a zip."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,7 @@ from keras_augment.data.codecs.entries import Entry
 from keras_augment.data.codecs.mask_classes import IGNORED_CLASS, MaskClasses
 from keras_augment.data.core.fields import Images, Record, Shape
 from keras_augment.data.core.index import Size
-
-
-def contents(path: str) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return file.read()
-    except OSError:
-        raise ValueError("the file cannot be read. Has it been moved?") from None
+from keras_augment.data.files.contents import contents
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,10 +52,14 @@ class MaskFiles(Images):
         entry = self.entries[record.data]
         if not (entry.mask and entry.mask_header):
             return np.full((*record.size, 1), IGNORED_CLASS, self.dtype)
+        try:
+            data = contents(entry.mask)
+        except ValueError as error:  # or it would seem to be about the image
+            raise ValueError(f"{entry.mask}: {error}") from None
         if entry.has_plain_mask:
-            mask = images.decoded_mask(contents(entry.mask), record.size, "int32", self.table)
+            mask = images.decoded_mask(data, record.size, "int32", self.table)
         else:
-            mask = pixels.mask_pixels(Path(entry.mask), entry.mask_header, self.table)
+            mask = pixels.mask_pixels(data, entry.mask_header, self.table)
         return mask.astype(self.dtype)
 
     def undecoded(self, record: Record) -> Any:

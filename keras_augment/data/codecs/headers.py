@@ -15,6 +15,8 @@ from PIL import Image
 
 from keras_augment.arguments import option
 from keras_augment.data.files import foreign
+from keras_augment.data.files.paths import is_zipped, local
+from keras_augment.data.files.zips import Unreadable
 
 # The dtypes that an image may have.
 DTYPES = ("uint8", "uint16", "int16", "int32", "float16", "float32", "float64")
@@ -73,11 +75,13 @@ def opened(source: bytes | Path, max_pixels: int, cause: str = "") -> Iterator[I
     """Opens an image with Pillow. Any failure becomes a ValueError, with this cause or its own."""
     try:
         # Given a path, Pillow maps an uncompressed TIFF to memory, and scrambles a turned one.
-        with _as_file(source) as file, _without_limit(file) as image:
+        with as_file(source) as file, _without_limit(file) as image:
             within_limit(image.height, image.width, max_pixels)
             yield image
     except _Refused:
         raise
+    except Unreadable as error:
+        raise ValueError(error.cause) from None
     except Image.UnidentifiedImageError:
         cause = cause or foreign.cause_for(head_of(source)) or ""
         raise ValueError(cause or "it is not an image in a format that Pillow reads.") from None
@@ -94,12 +98,12 @@ def _without_limit(file: BinaryIO) -> Image.Image:
             Image.MAX_IMAGE_PIXELS = default
 
 
-def _as_file(source: bytes | Path) -> BinaryIO:
-    return io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")
+def as_file(source: bytes | Path) -> BinaryIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
 
 
 def head_of(source: bytes | Path) -> bytes:
-    with _as_file(source) as file:
+    with as_file(source) as file:
         return file.read(foreign.HEAD_BYTES)
 
 
@@ -123,7 +127,7 @@ def of_plain_jpeg(path: str, max_pixels: int) -> Header | None:
     if not path.lower().endswith((".jpg", ".jpeg")):
         return None
     try:
-        with open(path, "rb", buffering=0) as file:
+        with local(path).open("rb") if is_zipped(path) else open(path, "rb", buffering=0) as file:
             head = file.read(_JPEG_HEAD_BYTES)
         # This fails unless all that precedes the pixels is in the head.
         height, width, colors, _ = simplejpeg.decode_jpeg_header(head)

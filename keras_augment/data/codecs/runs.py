@@ -14,6 +14,7 @@ import numpy as np
 from keras_augment.data.codecs import headers, pixels
 from keras_augment.data.codecs.resizing import resized_mask
 from keras_augment.data.core.index import Size
+from keras_augment.data.files.contents import contents
 
 MISFIT = "the run lengths of an instance mask do not add up to the image's size."
 
@@ -34,7 +35,8 @@ def of_outlines(
         pairs = zip(_unpacked(polygons), others, strict=True)
         return [_of_polygons(own, *size) if own else bytes(other) for own, other in pairs]
     try:
-        values = _object_numbers(file, headers.probe(file, size[0] * size[1]))[..., 0]
+        data = contents(file)
+        values = _object_numbers(data, headers.probe(data, size[0] * size[1]))[..., 0]
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from None
     if values.shape != size:
@@ -42,11 +44,11 @@ def of_outlines(
     return [of_mask(values == value) for value in others]
 
 
-def _object_numbers(file: Path, header: headers.Header) -> np.ndarray:
+def _object_numbers(data: bytes, header: headers.Header) -> np.ndarray:
     """Reads a mask of object numbers, which CVAT saves as the colours of VOC's palette."""
     with contextlib.suppress(ValueError):
-        return pixels.mask_pixels(file, header)
-    colors = pixels.stored_mask(file, header, as_colors=True)
+        return pixels.mask_pixels(data, header)
+    colors = pixels.stored_mask(data, header, as_colors=True)
     # The palette deals a number's bits out to red, green and blue in turn, from their top bits on.
     bits = [(colors[..., bit % 3, None] >> (7 - bit // 3) & 1) << bit for bit in range(8)]
     return np.bitwise_or.reduce(bits)

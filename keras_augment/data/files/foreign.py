@@ -18,7 +18,10 @@ _CAUSES = {
         "it is a tar archive. Unpack a folder of images for ka.ImageFolderSource. Read a "
         f"WebDataset with webdataset or tarfile, take each image's bytes as 'images', {_PACKING}."
     ),
-    rb"PK\x03\x04": "it is a zip archive. Unpack it first.",
+    rb"PK\x03\x04": (
+        "it is a zip archive. To read it as a folder, pass its own path, which must end in .zip. "
+        "A zip in a zip is not read, so unpack the outer one first."
+    ),
 }
 
 

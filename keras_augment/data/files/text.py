@@ -1,6 +1,7 @@
 """Reads text files in the encodings that editors and spreadsheets save."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import charset_normalizer
 
 from keras_augment.data.files import foreign
+from keras_augment.data.files.contents import require_small
 
 _USUAL = ["utf_8", "utf_16", "cp1252"]
 _UNMARKED = ["utf_16_le", "utf_16_be"]  # without a byte order mark. Almost any bytes would pass
@@ -20,6 +22,12 @@ _TWO_BYTE_WORD = re.compile(
 
 
 def read_text(path: Path) -> str:
+    require_small(path)
+    return read_long_text(path)
+
+
+def read_long_text(path: Path) -> str:
+    """Reads a file whose size the caller has checked."""
     data = path.read_bytes()
     if cause := foreign.cause_for(data[: foreign.HEAD_BYTES]):
         raise ValueError(f"{path}: {cause}")
@@ -35,12 +43,12 @@ def read_text(path: Path) -> str:
 
 
 def text_in_pieces(path: Path, length: int) -> Iterator[str]:
-    """Yields what `read_text` returns, in pieces. A file in UTF-8 is never in memory as a whole."""
+    """Yields a long text in pieces. A file in UTF-8 is never in memory as a whole."""
     if _is_plain_utf8(path, length):
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with io.TextIOWrapper(path.open("rb"), "utf-8-sig", newline="") as file:
             yield from iter(lambda: file.read(length), "")
     else:
-        text = read_text(path)
+        text = read_long_text(path)
         yield from (text[start : start + length] for start in range(0, len(text), length))
 
 

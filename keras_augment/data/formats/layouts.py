@@ -10,7 +10,15 @@ from typing import Any
 
 from keras_augment.arguments import option
 from keras_augment.data.files import foreign
-from keras_augment.data.files.paths import RECORD_SUFFIX, SPLITS, is_remote, split_among, words_of
+from keras_augment.data.files.paths import (
+    RECORD_SUFFIX,
+    SPLITS,
+    is_remote,
+    split_among,
+    unwrapped,
+    words_of,
+)
+from keras_augment.data.files.zips import Unreadable
 from keras_augment.data.formats.folder import pairing
 from keras_augment.data.formats.folder.walking import images_in, splits_in, subfolders
 
@@ -44,6 +52,7 @@ def recognized(path: Path, split: str | None = None) -> Layout | None:
     """Returns the layout of an annotation file or a folder. Plain class folders have none."""
     if is_remote(path):
         return None
+    path = unwrapped(path, split)
     if path.is_file():
         if path.suffix.lower() == ".xml":
             return _voc(path.parent.parent, split) or _voc(path.parent, split)
@@ -149,9 +158,16 @@ def voc_folder(folder: Path) -> Path | None:
     """Returns the folder that holds a VOC set's XML files, or None if there is no such set."""
     for place in (folder / "Annotations", folder / "annotations", folder):
         files = _files(place, "*.[xX][mM][lL]" if place == folder else "**/*.[xX][mM][lL]")
-        if any(b"<annotation" in _letters(file) for file in files[:3]):
+        if any(map(_is_voc, files[:3])):
             return place
     return None
+
+
+def _is_voc(file: Path) -> bool:
+    try:
+        return b"<annotation" in _letters(file)
+    except Unreadable:  # so that it is reported with the other files, and can be skipped
+        return True
 
 
 def dota_folders(folder: Path) -> list[Path]:

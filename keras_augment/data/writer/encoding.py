@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +10,7 @@ from keras_augment.arguments import option
 from keras_augment.data.codecs import bands, headers, pixels, resizing
 from keras_augment.data.codecs.mask_classes import renumbered
 from keras_augment.data.codecs.pixels import PictureFile
+from keras_augment.data.files.contents import contents
 from keras_augment.data.formats.tfrecord import schema as keys
 
 Picture = bytes | pixels.PictureFile | OSError | np.ndarray  # OSError: its file could not be read
@@ -64,7 +64,7 @@ def _load(
     try:
         if isinstance(file, OSError):
             raise file
-        data = file if isinstance(file, bytes) else Path(file.path).read_bytes()
+        data = file if isinstance(file, bytes) else contents(file.path)
         asked = (None, None) if is_mask else (how.channels, how.dtype)
         known = None if isinstance(file, bytes) else file.header
         if known and known.format == bands.FORMAT:

@@ -54,10 +54,10 @@ def write_tfrecords(
     is spread over all the cores, and the result does not depend on their number.
 
     Args:
-        data: A folder of images, a source, `(images, labels)` arrays, an array of images, or an
-            iterable of dicts. A dict's "images" is an array, encoded bytes or a path; it may also
-            have "labels", "segmentation_masks", "bounding_boxes" (pixel xyxy), "oriented_boxes",
-            "instance_masks" (one for each box) and further keys.
+        data: A folder or a zip of images, a source, `(images, labels)` arrays, an array of images,
+            or an iterable of dicts. A dict's "images" is an array, encoded bytes or a path; it may
+            also have "labels", "segmentation_masks", "bounding_boxes" (pixel xyxy),
+            "oriented_boxes", "instance_masks" (one for each box) and further keys.
         prefix: Where to write, such as "data/train" or "gs://bucket/data/train".
         num_shards: The number of files. Defaults to one for every 128 MB.
         encoding: "jpeg", "png" or "raw". By default JPEG and PNG images keep their bytes, a

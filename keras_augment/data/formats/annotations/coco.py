@@ -15,7 +15,16 @@ import numpy as np
 from keras_augment.arguments import one_of, option
 from keras_augment.data.core.labels import Numbering, tidied
 from keras_augment.data.core.problems import MAX_PIXELS, Problem
-from keras_augment.data.files.paths import PathLike, absolute, as_paths, training_twin, words_of
+from keras_augment.data.files.paths import (
+    PathLike,
+    absolute,
+    as_paths,
+    given_path,
+    is_file,
+    local,
+    training_twin,
+    words_of,
+)
 from keras_augment.data.formats import layouts
 from keras_augment.data.formats.annotations.annotations import (
     MAX_ANNOTATION_BYTES,
@@ -53,7 +62,7 @@ class CocoSource(AnnotatedSource):
     record also has an `iscrowd` flag for each box, and its image's id under `image_ids`.
 
     Args:
-        annotations: The JSON file, or the set's folder.
+        annotations: The JSON file, or the set's folder or zip.
         images: The folder of the images. By default it is looked for near the file.
         split: Which file to read, where the folder has several, such as "val".
         segmented: Whether to leave out the images in which an object has only a box.
@@ -81,8 +90,8 @@ class CocoSource(AnnotatedSource):
         max_pixels: int = MAX_PIXELS,
         max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
     ) -> None:
-        file = _file(Path(as_paths("annotations", annotations)[0]), split)
-        folder = None if images is None else Path(as_paths("images", images)[0])
+        file = _file(given_path("annotations", annotations, split), split)
+        folder = None if images is None else local(as_paths("images", images)[0])
         location = absolute("annotations", file), folder and absolute("images", folder)
         box_format = one_of("box_format", box_format, (None, *BOX_FORMATS))
         read = functools.partial(_read, file, folder, box_format)
@@ -232,7 +241,7 @@ def _read_images(
         if id_ in images:
             raise ValueError(f"{file}: two images have the id {id_}. Give each one of its own.")
         images[id_] = LEFT_OUT
-        if not os.path.isfile(path):
+        if not is_file(path):
             cause = f"there is no image {folder / name}." if name else "it has no 'file_name'."
             found.missing_images.append(Problem(f"{file}, image {id_}", None, cause))
             continue
@@ -270,7 +279,7 @@ def _image_folder(file: Path, given: Path | None, names: Sequence[str]) -> Path 
         likely += [above / name for name in inner if name or here.name.lower() == "annotations"]
         others = subfolders(here)
     tried = names[:: len(names) // _TRIED_NAMES + 1]
-    hits = {f: sum(os.path.isfile(f / name) for name in tried) for f in [*likely, *others]}
+    hits = {f: sum(is_file(f / name) for name in tried) for f in [*likely, *others]}
     best = [folder for folder, count in hits.items() if count == max(hits.values()) > 0]
     if len(best) > 1 and best[0] not in likely:
         raise ValueError(

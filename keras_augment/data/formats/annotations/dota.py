@@ -11,7 +11,7 @@ from typing import NamedTuple
 from keras_augment.arguments import describe, option
 from keras_augment.data.core.labels import in_order, tidied
 from keras_augment.data.core.problems import MAX_PIXELS
-from keras_augment.data.files.paths import PathLike, absolute, as_paths
+from keras_augment.data.files.paths import PathLike, absolute, given_path
 from keras_augment.data.formats.annotations import dota_files
 from keras_augment.data.formats.annotations.annotations import (
     MAX_ANNOTATION_BYTES,
@@ -56,7 +56,7 @@ class DotaSource(AnnotatedSource):
         max_pixels: int = MAX_PIXELS,
         max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
     ) -> None:
-        path = Path(as_paths("folder", folder)[0])
+        path = given_path("folder", folder, split)
         location, read = (absolute("folder", path), split), functools.partial(_read, path, split)
         limits = max_pixels, max_annotation_bytes
         super().__init__(read, location, False, class_names, channels, on_error, *limits)

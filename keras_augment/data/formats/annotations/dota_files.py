@@ -1,6 +1,5 @@
 """Finds the files of a DOTA set: one split's images and labels, and the other splits' labels."""
 
-import os
 import re
 import warnings
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ from keras_augment.data.files.paths import (
     SPLITS,
     as_written,
     chosen_split,
+    in_full,
     is_hidden,
     split_among,
     training_twin,
@@ -54,7 +54,7 @@ def split_of(given: Path, split: str | None) -> Split:
         name = chosen_split(split, splits_in(images), images)
         own = split_among(name, splits_in(labels))
         return Split(images / name, labels / own if own else None, [labels], [])
-    here = Path(os.path.abspath(root))
+    here = in_full(root)
     if split and not split_among(split, [here.name]):
         raise ValueError(f"{given} has no splits. Leave {option('split')} out.")
     is_split = here.name.lower() in SPLITS
@@ -66,7 +66,7 @@ def split_of(given: Path, split: str | None) -> Split:
         )
     if not images.is_dir():
         raise FileNotFoundError(f"{root} has no folder 'images'. Put the split's images there.")
-    twin = None if is_split else training_twin(root)
+    twin = None if len(others) > 1 else training_twin(root)
     return Split(images, labels, all_labels, _labels_like(labels, twin) if twin else [])
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from keras_augment.data.files.text import read_text, text_in_pieces
+from keras_augment.data.files.text import read_long_text, text_in_pieces
 
 _PIECE_CHARACTERS = 2**15  # whose Python objects fit in the processor's cache
 _SPACE = re.compile(r"[ \t\n\r]*")
@@ -38,7 +38,7 @@ def read_members(file: Path, readers: Mapping[str, ListReader]) -> dict[str, Any
         with contextlib.suppress(_Unexpected):
             return _members(_Text(file), readers)
         # It is no JSON object. Python's json says what is wrong and where, keeping nothing.
-        json.loads(read_text(file), object_hook=lambda _: None)
+        json.loads(read_long_text(file), object_hook=lambda _: None)
     except json.JSONDecodeError as error:
         raise ValueError(f"{file} is not valid JSON ({error}). Export it again.") from None
     except RecursionError:

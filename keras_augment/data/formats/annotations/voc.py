@@ -13,7 +13,7 @@ from keras_augment.data.core.problems import MAX_PIXELS, Problem
 from keras_augment.data.files.paths import (
     PathLike,
     absolute,
-    as_paths,
+    given_path,
     training_twin,
 )
 from keras_augment.data.formats import layouts, side_files
@@ -67,8 +67,8 @@ class VocSource(AnnotatedSource):
         max_pixels: int = MAX_PIXELS,
         max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
     ) -> None:
-        root = Path(as_paths("folder", folder)[0])
-        pictures = None if images is None else Path(as_paths("images", images)[0])
+        root = given_path("folder", folder, split)
+        pictures = None if images is None else given_path("images", images)
         wanted = split, arguments.flag("segmented", segmented)
         location = absolute("folder", root), pictures and absolute("images", pictures), wanted
         read = functools.partial(_read, root, pictures, *wanted)
@@ -102,7 +102,7 @@ def _read(
     stated, own = _classes(root, map(parse, needed or chosen))
     found.files += needed
     if not class_names and (twin := training_twin(root)) and layouts.voc_folder(twin):
-        if not others:
+        if len(others) < 2:  # or else the twin is among them
             found.files += (needed := _files_of([twin]))
         own = after_training(own, _classes(twin, map(parse, needed))[1])
     found.class_names = class_names or own or None

@@ -10,6 +10,8 @@ from keras_augment.data.files.paths import (
     SPLITS,
     as_written,
     chosen_split,
+    is_file,
+    local,
 )
 from keras_augment.data.files.text import read_text
 from keras_augment.data.formats import layouts
@@ -50,7 +52,7 @@ def listed_in_split(
     """Returns the XML files that a split's list names, and notes the missing ones in `found`."""
     folders = ["Segmentation", "Main", ""] if segmented else ["Main", "", "Segmentation"]
     lists = [root / "ImageSets" / folder / f"{split}.txt" for folder in folders]
-    path = next(filter(Path.is_file, lists), None)
+    path = next(filter(is_file, lists), None)
     if path is None:
         splits = sorted({p.stem for p in root.glob("ImageSets/**/*.txt") if "_" not in p.stem})
         way_out = f"Pass {option('split', '')} with one of {splits}" if splits else "Leave it out"
@@ -73,7 +75,7 @@ def listed_in_split(
 def mask_of(root: Path, kind: str, file: Path) -> Path | None:
     """Returns the mask for an XML file in the folder `kind`, if there is one."""
     paths = (root / kind / folder / f"{file.stem}.png" for folder in (file.parent.name, ""))
-    return next(filter(Path.is_file, paths), None)
+    return next(filter(is_file, paths), None)
 
 
 class ImageFinder:
@@ -82,9 +84,8 @@ class ImageFinder:
     def __init__(self, root: Path, given: Path | None, annotated: set[str]) -> None:
         self._annotated = annotated
         usual = [root / name for name in ("JPEGImages", "images", "PNGImages")]
-        self.folder = next(
-            filter(Path.is_dir, [given, root / given] if given else usual), given or root
-        )
+        tried = [given, local(root / given)] if given else usual
+        self.folder = next((folder for folder in tried if folder.is_dir()), given or root)
         self._by_stem: dict[str, list[Path]] = {}
         for image in images_in(self.folder) if self.folder.is_dir() else ():
             self._by_stem.setdefault(as_written(image.stem), []).append(image)

@@ -16,9 +16,10 @@ from keras_augment.data.files.paths import (
     SPLITS,
     PathLike,
     absolute,
-    as_paths,
     chosen_split,
+    given_path,
     is_hidden,
+    local,
     training_twin,
 )
 from keras_augment.data.files.text import read_text
@@ -49,7 +50,7 @@ class YoloSource(AnnotatedSource):
     `oriented_boxes` too.
 
     Args:
-        dataset: The set's YAML file, or its folder.
+        dataset: The set's YAML file, or its folder or zip.
         split: The split to read, where the set has several: "train", "val" or "test".
         segmented: Whether to leave out the images in which an object has only a box.
         class_names: The name of each label. If they are the set's own names in another order, the
@@ -75,7 +76,7 @@ class YoloSource(AnnotatedSource):
         max_pixels: int = MAX_PIXELS,
         max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
     ) -> None:
-        path = Path(as_paths("dataset", dataset)[0])
+        path = given_path("dataset", dataset, split)
         location = absolute("dataset", path), split
         box_format = one_of("box_format", box_format, (None, *BOX_FORMATS))
         read = functools.partial(_read, path, split, box_format)
@@ -215,7 +216,7 @@ def _places_in_config(
     found = []
     for entry in map(_posix, _texts(config, chosen_split(split, splits, file), file)):
         # The path as written comes first. Roboflow writes "../train" for a folder beside the file.
-        tried = [(r, r / name) for r in roots for name in (entry, entry.removeprefix("../"))]
+        tried = [(r, local(r / name)) for r in roots for name in (entry, entry.removeprefix("../"))]
         if not (present := [(root, place) for root, place in tried if place.exists()]):
             raise FileNotFoundError(f"{file} names {entry!r}, but there is no {tried[0][1]}.")
         found.append(present[0])
@@ -241,7 +242,8 @@ def _label_file(image: Path) -> Path:
     if "images" not in parts[:-1]:
         return beside
     parts[len(parts) - 1 - parts[::-1].index("images")] = "labels"
-    return beside if not Path(*parts).is_file() and beside.is_file() else Path(*parts)
+    apart = local(Path(*parts))
+    return beside if not apart.is_file() and beside.is_file() else apart
 
 
 def _list_images(place: Path, root: Path, found: Annotations) -> None:
@@ -254,7 +256,7 @@ def _list_images(place: Path, root: Path, found: Annotations) -> None:
         found.files.append(place)
         for number, line in enumerate(read_text(place).splitlines(), start=1):
             tried = [folder / _posix(line.strip()) for folder in (place.parent, root)]
-            if image := next(filter(Path.is_file, tried), None):
+            if image := next((each for each in map(local, tried) if each.is_file()), None):
                 add(image, root)
             elif line.strip():
                 cause = f"there is no image {tried[0]}."

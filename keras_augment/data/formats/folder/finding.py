@@ -15,9 +15,11 @@ from keras_augment.data.files.paths import (
     PathLike,
     as_paths,
     is_hidden,
+    local,
     numeric_order,
     refuse_split,
     split_among,
+    unwrapped,
 )
 from keras_augment.data.formats import layouts, side_files
 from keras_augment.data.formats.folder import pairing
@@ -41,16 +43,20 @@ def find(
     labels, masks = by_position(labels), replace(masks, place=by_position(masks.place))
     mask_folder = None
     if isinstance(masks.place, str | os.PathLike):
-        own_split = split and _subfolder(Path(masks.place).expanduser(), split)
-        mask_folder = _folder("masks", masks.place, own_split)
+        place = unwrapped(local(as_paths("masks", masks.place)[0]), split, may_be_class=False)
+        mask_folder = _folder(place, split and _subfolder(place, split))
     is_auto = isinstance(labels, str) and labels == "auto"
     root = None
     if is_sequence(given):
         images = _listed_images(list(given))  # type: ignore[arg-type]
     else:
+        place = local(as_paths("images", given)[0])
+        inner = unwrapped(place, split, may_be_class=mask_folder is None)
+        is_class = is_auto and not mask_folder and inner.name in (class_names or ())
+        place = place if is_class else inner
         if is_auto and masks.place is None and masks.suffix is None and class_names is None:
-            layouts.check_image_folder(Path(as_paths("images", given)[0]), split)
-        root = _folder("images", given, split)  # type: ignore[arg-type]
+            layouts.check_image_folder(place, split)
+        root = _folder(place, split)
         images = _images_in(root, mask_folder)
 
     # With a folder of masks, subfolders only mirror that folder's, and are no classes.
@@ -73,9 +79,8 @@ def find(
     return replace(found, masks=paired, mask_classes=masks.classes)
 
 
-def _folder(name: str, given: PathLike, split: str | None) -> Path:
-    """Returns the folder that the argument `name` gives, or its subfolder for the split."""
-    folder = Path(as_paths(name, given)[0])
+def _folder(folder: Path, split: str | None) -> Path:
+    """Returns the folder that was given, or its subfolder for the split."""
     if not folder.is_dir():
         hint = layouts.hint(folder) or " Pass a folder, or a list of image files."
         raise FileNotFoundError(f"There is no folder {folder}.{hint}")
@@ -97,7 +102,7 @@ def _subfolder(folder: Path, split: str) -> str | None:
 def _listed_images(given: list[PathLike]) -> list[Path]:
     images = [Path(path) for path in as_paths("images", given)]
     for image in images:
-        if not IMAGE_SUFFIX.fullmatch(image.suffix) and image.is_dir():
+        if not IMAGE_SUFFIX.fullmatch(image.suffix) and local(image).is_dir():
             raise ValueError(
                 f"{image} is a folder, but a list given as `images` must hold image files. Pass "
                 "the one folder that holds them all, or list the files."

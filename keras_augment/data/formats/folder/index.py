@@ -9,6 +9,7 @@ from keras_augment.data.codecs.entries import Entry, read_entry
 from keras_augment.data.codecs.headers import Limits
 from keras_augment.data.core.index import ListedIndex, Sizes
 from keras_augment.data.core.problems import Problem
+from keras_augment.data.files.paths import is_zipped
 from keras_augment.data.files.workers import outcomes
 from keras_augment.data.formats.folder.listing import Listing
 
@@ -39,6 +40,8 @@ class FolderIndex(ListedIndex):
         self.listed_rows, self.names = rows, [found.names[row] for row in rows]
         self.labels = None if found.labels is None else found.labels[rows]
         self.files = [entry.image for entry in self.entries]
+        read_by_graph = (file for e in self.entries for file in (e.image, e.mask) if file)
+        self.needs_python = any(map(is_zipped, read_by_graph))
         self.ids = self.rows = np.arange(len(self.entries))
         self.sizes = Sizes.of([entry.header.upright_size for entry in self.entries], certain=True)
 

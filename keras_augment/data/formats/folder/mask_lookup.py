@@ -6,9 +6,7 @@ from typing import Any
 
 from keras_augment.arguments import is_sequence, option, refuse
 from keras_augment.data.codecs.mask_classes import MaskClasses
-from keras_augment.data.files.paths import (
-    as_paths,
-)
+from keras_augment.data.files.paths import as_paths, local
 from keras_augment.data.formats.folder import pairing
 from keras_augment.data.formats.folder.walking import images_in
 
@@ -68,4 +66,4 @@ def listed_masks(masks: Any, count: int) -> list[Path | None] | None:
         return None
     if not is_sequence(masks, count):
         raise refuse("masks", masks, f"a folder, or a list of {count} paths")
-    return [Path(path) for path in as_paths("masks", list(masks))]
+    return [local(path) for path in as_paths("masks", list(masks))]

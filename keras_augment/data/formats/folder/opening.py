@@ -1,7 +1,6 @@
 """Makes the checks that every source of image files needs when it is opened."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from keras_augment import arguments
 from keras_augment.data.codecs import pixels
 from keras_augment.data.codecs.headers import Limits
 from keras_augment.data.core.problems import Damaged, Problem, report, report_total_loss
+from keras_augment.data.files.contents import contents
 from keras_augment.data.formats import mask_values
 from keras_augment.data.formats.folder.index import FolderIndex
 
@@ -34,7 +34,7 @@ def settle_masks(index: FolderIndex, on_error: str) -> None:
         for entry in mask_values.spread([entry for entry in index.entries if entry.mask]):
             assert entry.mask and entry.mask_header
             try:
-                yield entry.mask, pixels.mask_pixels(Path(entry.mask), entry.mask_header, table)
+                yield entry.mask, pixels.mask_pixels(contents(entry.mask), entry.mask_header, table)
             except ValueError as error:  # other damage is reported when the mask is read
                 if (table or isinstance(error, pixels.ColorMaskError)) and on_error == "raise":
                     raise Damaged([Problem(entry.mask, None, str(error))]) from None

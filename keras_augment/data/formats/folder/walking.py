@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from keras_augment.data.codecs import headers
-from keras_augment.data.files.paths import IMAGE_SUFFIX, SPLITS, is_hidden
+from keras_augment.data.files.paths import IMAGE_SUFFIX, SPLITS, is_hidden, is_zipped
 
 _OTHER_SUFFIX = re.compile(
     r"\.(txt|csv|tsv|jsonl?|xml|md|ya?ml|py|pdf|zip|gz|npy|labels|names|data|ini|db|html?|ico)",
@@ -36,15 +37,18 @@ def images_in(
     real = folder.resolve()
     if real == excluded or real in above:  # a link may lead back up
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    # `scandir` knows which entries are folders without asking the disk about each.
+    entries: Iterable[Any] = folder.iterdir() if is_zipped(folder) else os.scandir(folder)
+    for entry in sorted(entries, key=lambda entry: entry.name):
         if is_hidden(entry.name):
             continue
+        path = folder / entry.name
         if entry.is_dir():
-            yield from images_in(Path(entry.path), excluded, (*above, real), unknown)
-        elif is_image(Path(entry.path)):
-            yield Path(entry.path)
-        elif unknown is not None and not _OTHER_SUFFIX.fullmatch(Path(entry.path).suffix):
-            unknown.append(Path(entry.path))
+            yield from images_in(path, excluded, (*above, real), unknown)
+        elif is_image(path):
+            yield path
+        elif unknown is not None and not _OTHER_SUFFIX.fullmatch(path.suffix):
+            unknown.append(path)
 
 
 def subfolders(folder: Path) -> list[Path]:
