@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 
 from keras_augment import arguments
 from keras_augment.cli import shapes
+from keras_augment.data.files.paths import given_path
 from keras_augment.data.formats.folder import walking
 from keras_augment.data.formats.folder.source import ImageFolderSource
 from keras_augment.data.formats.tfrecord.source import TFRecordSource
@@ -36,7 +37,7 @@ def run(given: argparse.Namespace) -> int:
         if given.folder is None:
             print("Drawing shapes")
             shapes.draw_folders(Path(drawn), {"train": 40, "test": 200})
-        for split, images in _splits(Path(given.folder or drawn)).items():
+        for split, images in _splits(given_path("folder", given.folder or drawn)).items():
             write_tfrecords(
                 images,
                 output / f"demo-{split}",

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_augment.cli.options import LIST_FLAGS, SOURCE_FLAGS, flag
-from keras_augment.data.files.paths import is_remote
+from keras_augment.data.files.paths import is_remote, located, unwrapped
 from keras_augment.data.formats import layouts
 from keras_augment.data.formats.annotations.coco import CocoSource
 from keras_augment.data.formats.annotations.dota import DotaSource
@@ -66,9 +66,10 @@ def _value(name: str, value: Any) -> Any:
 
 def _recognized(files: list[str], options: dict[str, Any], *, packs: bool) -> Layout:
     """Picks the source for the files. Of a folder with both, `pack` takes images over records."""
-    first, given = Path(files[0]), files[0] if len(files) == 1 else files
+    given = files[0] if len(files) == 1 else files
     if is_remote(files[0]):
         return Layout("TFRecordSource", given)
+    first = unwrapped(located(files[0]), options.get("split"))
     if any(map(_CIFAR_NAME.fullmatch, (p.name for p in (first, *first.glob("*.bin"))))):
         return Layout("CifarBinarySource", given)
     if first.is_file() and walking.is_image(first):

@@ -7,11 +7,11 @@ from collections import Counter
 
 import numpy as np
 
-from keras_augment.data.codecs.files import contents
 from keras_augment.data.codecs.images import JPEG
 from keras_augment.data.codecs.pixels import PictureFile
 from keras_augment.data.core.fields import NAMES, Record
 from keras_augment.data.core.reader import Reader
+from keras_augment.data.files.contents import contents
 from keras_augment.data.reading import survey
 from keras_augment.data.reading.roster import Roster
 

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,8 @@ from keras_augment.data.core import fields
 from keras_augment.data.core.arrays import as_array, by_position, check_row_order
 from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS
 from keras_augment.data.core.index import PickedStream
+from keras_augment.data.files.contents import whole
+from keras_augment.data.files.paths import local
 from keras_augment.data.formats import renumbering
 from keras_augment.data.formats.tfrecord.index import TFRecordIndex
 from keras_augment.data.source import Source
@@ -208,9 +209,9 @@ def _picture(value: Any) -> Picture:
     if not isinstance(value, str | os.PathLike):
         return value if isinstance(value, bytes | PictureFile) else _copied(value)
     try:
-        return Path(value).read_bytes()
-    except OSError as error:  # it is reported in its turn
-        return error
+        return whole(local(value))
+    except (OSError, ValueError) as error:  # it is reported in its turn
+        return OSError(str(error))
 
 
 def _copied(value: Any) -> Any:

@@ -14,6 +14,7 @@ from keras_augment.data.files.paths import (
     SPLITS,
     PathLike,
     as_written,
+    local,
     training_beside,
     training_twin,
 )
@@ -49,7 +50,7 @@ def labelled(
             if not (class_names or separator):
                 class_names = replace(part, is_whole=True).class_names(_folder_names(root), trained)
     elif isinstance(labels, str | os.PathLike):
-        if not (path := Path(labels)).is_file():
+        if not (path := local(labels)).is_file():
             raise FileNotFoundError(
                 f"{option('labels')} names {labels}, but there is no such CSV file."
             )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keras_augment.data.core.problems import Problem
-from keras_augment.data.files.paths import as_written
+from keras_augment.data.files.paths import as_written, is_zipped
 from keras_augment.data.files.text import read_text
 from keras_augment.data.formats.folder.tables.boxes import holds_boxes, refuse_boxes
 from keras_augment.data.formats.folder.tables.cells import (
@@ -48,7 +48,8 @@ def read_table(
     `training` is the training split's table, if this is another split's.
     """
     content = read_text(path).rstrip("\x1a")  # the mark with which DOS programs end a file
-    names = ImageNames(images, [root, path.parent])
+    # A table beside a zip may name the folder that the zip was made of.
+    names = ImageNames(images, [root, path.parent, *filter(is_zipped, [root.parent])])
     read_grid = json_grid if is_json(content) else _delimited_grid
     grid = read_grid(path, content, names, given)
     found, problems = _checked_rows(path, grid, names, root)
