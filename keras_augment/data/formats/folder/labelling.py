@@ -97,11 +97,11 @@ def _typed(cells: Sequence[str], table: Table, path: Path) -> Sequence[Any]:
     plain = [re.sub(r"^\+|(\.0*|,0{0,2})$", "", cell) for cell in cells]
     plain = ["0" if cell == "-0" else cell for cell in plain]
     if all(re.fullmatch(r"-?\d{1,30}", cell) for cell in plain):
-        _require_one_spelling(plain, int, path)
+        require_one_spelling(plain, int, path)
         return list(map(int, plain))
     numbers = [cell for cell in cells if DECIMAL.fullmatch(cell) and "," not in cell]
     if len(numbers) == len(cells):
-        _require_one_spelling([cell or "0" for cell in plain], float, path)
+        require_one_spelling([cell or "0" for cell in plain], float, path)
         values = [float(cell) for cell in cells]
         whole = all(value.is_integer() and abs(value) < 2**53 for value in values)
         return list(map(int, values)) if whole else values
@@ -120,7 +120,7 @@ def _typed(cells: Sequence[str], table: Table, path: Path) -> Sequence[Any]:
             f"{path} has the label {gap!r} for {table.images[cells.index(gap)].name}, which marks "
             f"a missing one. Remove that row, or pass {option('class_names')} if it is a class."
         )
-    _require_one_spelling(texts, str.casefold, path)
+    require_one_spelling(texts, str.casefold, path)
     return cells
 
 
@@ -133,7 +133,7 @@ def _has_decimal_commas(cells: Sequence[str], delimiter: str) -> bool:
     return not any("." in cell for cell in cells) and (delimiter == ";" or not may_be_thousands)
 
 
-def _require_one_spelling(
+def require_one_spelling(
     cells: Sequence[str], meaning: Callable[[str], Hashable], path: Path
 ) -> None:
     spellings: dict[Hashable, str] = {}
