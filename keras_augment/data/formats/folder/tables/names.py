@@ -1,7 +1,7 @@
 """Matches a table's cells to image files, and so finds the column that names the images."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from keras_augment.arguments import option
@@ -48,10 +48,12 @@ def locate_names(
     readings: Iterable[tuple[str, list[Row]]],
     names: ImageNames,
     given: str | int | None,
+    excluded: Collection[int] = (),
 ) -> tuple[str, list[Row], int]:
     """Picks the reading of a table in which one column names the most images.
 
     A reading is a delimiter and the rows that it gives. Returns those two, and that column.
+    The `excluded` columns are known to hold something else, such as numbers that match names.
     """
     best: tuple[int, str, list[Row], list[int]] = (0, "", [], [])
     for delimiter, rows in readings:
@@ -59,7 +61,7 @@ def locate_names(
             c
             for _, cells in rows[:_PROBED_ROWS]
             for c, cell in enumerate(cells)
-            if names.find(cell)
+            if c not in excluded and names.find(cell)
         )
         if given is not None:
             hits = Counter({c: n for c, n in hits.items() if c == column_of(rows, given)})
@@ -69,7 +71,10 @@ def locate_names(
     _, delimiter, rows, columns = best
     if not columns:
         where = "no column that" if given is None else f"no column {given!r} that"
-        raise ValueError(f"{path} has {where} names any of the images, such as {names.example!r}.")
+        raise ValueError(
+            f"{path} has {where} names any of the images, such as {names.example!r}. Check the "
+            f"folder of the images, or pass {option('name_column')}."
+        )
     # Labels such as "1" can match image names too, but a column of labels repeats its values.
     varied = [c for c in columns if len({cell_at(row, c) for row in rows}) * 2 > len(rows)]
     varied = varied or columns
