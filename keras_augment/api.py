@@ -6,8 +6,10 @@ from keras_augment import callbacks, recipes
 from keras_augment.angles import corners_to_xywhr, xywhr_to_corners
 from keras_augment.backend import ops
 from keras_augment.data.concatenation.source import concatenate
+from keras_augment.data.formats.annotations.box_table import BoxTableSource
 from keras_augment.data.formats.annotations.coco import CocoSource
 from keras_augment.data.formats.annotations.dota import DotaSource
+from keras_augment.data.formats.annotations.labelme import LabelMeSource
 from keras_augment.data.formats.annotations.voc import VocSource
 from keras_augment.data.formats.annotations.yolo import YoloSource
 from keras_augment.data.formats.arrays import ArraySource
@@ -73,6 +75,7 @@ __all__ = [
     "ArraySource",
     "AugMix",
     "AugmentedModel",
+    "BoxTableSource",
     "CenterCrop",
     "Choice",
     "CifarBinarySource",
@@ -85,6 +88,7 @@ __all__ = [
     "GeometricLayer",
     "Grayscale",
     "ImageFolderSource",
+    "LabelMeSource",
     "Letterbox",
     "MixUp",
     "Mosaic",
