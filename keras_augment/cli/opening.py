@@ -11,8 +11,10 @@ from typing import Any
 from keras_augment.cli.options import LIST_FLAGS, SOURCE_FLAGS, flag
 from keras_augment.data.files.paths import is_remote, located, unwrapped
 from keras_augment.data.formats import layouts
+from keras_augment.data.formats.annotations.box_table import BoxTableSource
 from keras_augment.data.formats.annotations.coco import CocoSource
 from keras_augment.data.formats.annotations.dota import DotaSource
+from keras_augment.data.formats.annotations.labelme import LabelMeSource
 from keras_augment.data.formats.annotations.voc import VocSource
 from keras_augment.data.formats.annotations.yolo import YoloSource
 from keras_augment.data.formats.cifar import CifarBinarySource
@@ -29,7 +31,7 @@ _SOURCES: dict[str, Any] = {
     source.__name__: source
     for source in (
         *(CifarBinarySource, ImageFolderSource, TFRecordSource),
-        *(CocoSource, DotaSource, VocSource, YoloSource),
+        *(BoxTableSource, CocoSource, DotaSource, LabelMeSource, VocSource, YoloSource),
     )
 }
 

@@ -41,14 +41,15 @@ _FLAG_GROUPS: dict[str, dict[str, dict[str, Any]]] = {
             "help": "such as 0=0 255=1, or 128,0,0=1 for a colour",
         },
     },
-    "for COCO, YOLO, VOC and DOTA": {
-        "images": {"metavar": "FOLDER", "help": "of a COCO or VOC set, if it is not found"},
+    "for annotated objects": {
+        "images": {"metavar": "FOLDER", "help": "of the images, if it is not found"},
         "segmented": {
             "action": "store_true",
             "default": None,
             "help": "only the images or objects that have masks",
         },
-        "box_format": {"help": "of a COCO or YOLO set, such as xyxy, if it is not the usual one"},
+        "box_format": {"help": "of a table, or of an unusual COCO or YOLO set, such as xyxy"},
+        "box_columns": {"type": _column, "nargs": "+", "help": "of a table: four, or one for all"},
         "max_annotation_bytes": {"type": int, "metavar": "N", "help": "refuse larger files"},
     },
     "for TFRecords": {
@@ -75,8 +76,8 @@ LIST_FLAGS = {
 }
 
 _FILES = (
-    "TFRecord files, a glob, a prefix, a URL or a folder; a folder of images; a COCO, YOLO, VOC "
-    "or DOTA set; or CIFAR batches"
+    "TFRecord files, a glob, a prefix, a URL or a folder; a folder of images; a COCO, YOLO, VOC, "
+    "DOTA or LabelMe set; a table of boxes; or CIFAR batches"
 )
 _ON_ERROR: dict[str, Any] = {
     "choices": ("raise", "skip"),

@@ -290,3 +290,11 @@ def test_retinanets_own_table(real_data):
         source = ka.BoxTableSource(folder / "annotations.csv", box_format="xyxy")
     assert (source.class_names, source.names[0]) == (["person"], expected["first"]["name"])
     close(peek(source)[0]["bounding_boxes"]["boxes"], np.array(expected["first"]["xyxy"]))
+
+
+def test_other_sources_point_to_this_one(folder):
+    opened(folder, text_of(TITLES, CLEAN))
+    with pytest.raises(ValueError, match=r"Read it with ka.BoxTableSource\(.*boxes.csv'\)"):
+        ka.ImageFolderSource(folder)
+    with pytest.raises(ValueError, match=r"Read the boxes with ka.BoxTableSource"):
+        ka.ImageFolderSource(folder / "images", labels=folder / "boxes.csv")

@@ -205,3 +205,10 @@ def test_labelmes_own_example(real_data):
     close(record["bounding_boxes"]["boxes"], boxes[[0, 1, 3, 4]], 0.01)
     shapes = json.loads((folder / "data_annotated/2011_000003.json").read_text())["shapes"]
     assert_alike(record["instance_masks"][0], drawn("polygon", shapes[0]["points"], (338, 500)))
+
+
+def test_other_sources_point_to_this_one(tmp_path):
+    for split in ("train", "val"):
+        write(tmp_path / split / "a.json", [shape("cat")])
+    with pytest.raises(FileNotFoundError, match=r"ka.LabelMeSource\(.*, split='train'\)"):
+        ka.VocSource(tmp_path)

@@ -19,6 +19,7 @@ from keras_augment.data.files.paths import (
     words_of,
 )
 from keras_augment.data.files.zips import Unreadable
+from keras_augment.data.formats.annotations import recognizing
 from keras_augment.data.formats.folder import pairing
 from keras_augment.data.formats.folder.walking import images_in, splits_in, subfolders
 
@@ -58,6 +59,10 @@ def recognized(path: Path, split: str | None = None) -> Layout | None:
             return _voc(path.parent.parent, split) or _voc(path.parent, split)
         if is_yolo(path):
             return Layout("YoloSource", str(path), _yolo_split(path, split))
+        if recognizing.is_labelme(path):
+            return Layout("LabelMeSource", str(path.parent))
+        if recognizing.is_box_table(path):
+            return Layout("BoxTableSource", str(path))
         return Layout("CocoSource", str(path)) if is_coco(path) else None
     if not path.is_dir():
         return None
@@ -73,7 +78,8 @@ def recognized(path: Path, split: str | None = None) -> Layout | None:
 
 
 def _own_layout(folder: Path, split: str | None) -> Layout | None:
-    found = (look(folder, split) for look in (_dota, _yolo, _coco, _voc, _masks, _table))
+    looks = _dota, _yolo, _coco, _voc, _labelme, _masks, _table, _box_table
+    found = (look(folder, split) for look in looks)
     return next(filter(None, found), None)
 
 
@@ -250,6 +256,19 @@ def _voc(folder: Path, split: str | None) -> Layout | None:
     return None
 
 
+def _labelme(folder: Path, split: str | None) -> Layout | None:
+    if not recognizing.holds_labelme(folder):
+        return None
+    return Layout("LabelMeSource", str(folder), _split_in(folder, split))
+
+
+def _box_table(folder: Path, split: str | None) -> Layout | None:
+    tables = list(recognizing.box_tables(folder))
+    named = [t for t in tables if split_among(split or "train", words_of(t.relative_to(folder)))]
+    tables = named if split else named or tables
+    return Layout("BoxTableSource", str(tables[0]), is_one_split=True) if tables else None
+
+
 def _masks(folder: Path, split: str | None) -> Layout | None:
     for images, masks in itertools.product(
         _named(folder, IMAGE_FOLDER), _named(folder, _TARGET_FOLDER)
@@ -265,7 +284,8 @@ def _masks(folder: Path, split: str | None) -> Layout | None:
 
 
 def _table(folder: Path, split: str | None) -> Layout | None:
-    images, table = next(_tables(folder), (None, None))
+    of_labels = (each for each in _tables(folder) if not recognizing.is_box_table(each[1]))
+    images, table = next(of_labels, (None, None))
     return Layout("ImageFolderSource", str(images), {"labels": str(table)}) if table else None
 
 

@@ -34,7 +34,6 @@ def holds_boxes(titles: Sequence[str], body: Sequence[Row], names_at: int) -> bo
 def refuse_boxes(path: Path) -> ValueError:
     return ValueError(
         f"{path} holds boxes, one in each row, but {option('labels')} gives one label to a whole "
-        "image. To read the boxes, export the set as COCO, or pass its records as dicts to "
-        "ka.write_tfrecords. If each image has one label, name its column in "
-        f"{option('label_column')}."
+        f"image. Read the boxes with ka.BoxTableSource({str(path)!r}). If each image has one "
+        f"label, name its column in {option('label_column')}."
     )
