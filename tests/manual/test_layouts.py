@@ -18,6 +18,8 @@ FOLDERS = {
     "bccd": "annotated/voc_bccd",
     "dota": "oriented/dota",
     "obb": "oriented/yolo",
+    "labelme": "exports/labelme",
+    "retinanet": "exports/box_table",
     "membrane": "layouts/unet_membrane",
     "camvid": "layouts/camvid_fastai",
     "cityscapes": "layouts/cityscapes",
