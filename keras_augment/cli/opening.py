@@ -1,6 +1,7 @@
 """Opens the files named on the command line with the source that fits them."""
 
 import argparse
+import contextlib
 import inspect
 import re
 import warnings
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_augment.cli.options import LIST_FLAGS, SOURCE_FLAGS, flag
+from keras_augment.data.files import stores
 from keras_augment.data.files.paths import is_remote, located, unwrapped
 from keras_augment.data.formats import layouts
 from keras_augment.data.formats.annotations.box_table import BoxTableSource
@@ -17,10 +19,13 @@ from keras_augment.data.formats.annotations.dota import DotaSource
 from keras_augment.data.formats.annotations.labelme import LabelMeSource
 from keras_augment.data.formats.annotations.voc import VocSource
 from keras_augment.data.formats.annotations.yolo import YoloSource
+from keras_augment.data.formats.arrays import ArraySource
 from keras_augment.data.formats.cifar import CifarBinarySource
 from keras_augment.data.formats.folder import walking
 from keras_augment.data.formats.folder.source import ImageFolderSource
 from keras_augment.data.formats.layouts import Layout
+from keras_augment.data.formats.shards.parquet import ParquetSource
+from keras_augment.data.formats.shards.webdataset import WebDatasetSource
 from keras_augment.data.formats.tfrecord import discovery
 from keras_augment.data.formats.tfrecord.source import TFRecordSource
 from keras_augment.data.source import Source
@@ -30,7 +35,8 @@ _ANNOTATION_SUFFIXES = (".csv", ".json", ".jsonl", ".xml")
 _SOURCES: dict[str, Any] = {
     source.__name__: source
     for source in (
-        *(CifarBinarySource, ImageFolderSource, TFRecordSource),
+        *(ArraySource, CifarBinarySource, ImageFolderSource),
+        *(ParquetSource, TFRecordSource, WebDatasetSource),
         *(BoxTableSource, CocoSource, DotaSource, LabelMeSource, VocSource, YoloSource),
     )
 }
@@ -54,7 +60,8 @@ def layout_of(files: list[str], given: argparse.Namespace) -> Layout:
 
 
 def opened(layout: Layout, on_error: str) -> Source:
-    source: Source = _SOURCES[layout.source](layout.path, on_error=on_error, **layout.options)
+    policy = {} if layout.source == "ArraySource" else {"on_error": on_error}  # it has no damage
+    source: Source = _SOURCES[layout.source](layout.path, **policy, **layout.options)
     return source
 
 
@@ -69,8 +76,10 @@ def _value(name: str, value: Any) -> Any:
 def _recognized(files: list[str], options: dict[str, Any], *, packs: bool) -> Layout:
     """Picks the source for the files. Of a folder with both, `pack` takes images over records."""
     given = files[0] if len(files) == 1 else files
+    if source := layouts.shard_source(files[0]):
+        return Layout(source, given)
     if is_remote(files[0]):
-        return Layout("TFRecordSource", given)
+        return Layout(_source_in_store(files[0]), given)
     first = unwrapped(located(files[0]), options.get("split"))
     if any(map(_CIFAR_NAME.fullmatch, (p.name for p in (first, *first.glob("*.bin"))))):
         return Layout("CifarBinarySource", given)
@@ -82,6 +91,8 @@ def _recognized(files: list[str], options: dict[str, Any], *, packs: bool) -> La
         layout = layouts.recognized(first, options.get("split")) if len(files) == 1 else None
         return layout or Layout("TFRecordSource", given)
     has_images = any(walking.images_in(first))
+    if not has_images and (layout := layouts.shards_in(first, options.get("split"))):
+        return layout
     if not (packs and has_images) and _holds_records(first):
         return Layout("TFRecordSource", given)
     is_told = bool({"labels", "masks"} & set(options))
@@ -90,6 +101,14 @@ def _recognized(files: list[str], options: dict[str, Any], *, packs: bool) -> La
             return layout
         _warn_of_unread(first)
     return Layout("ImageFolderSource" if has_images else "TFRecordSource", given)
+
+
+def _source_in_store(url: str) -> str:
+    """Looks into a remote folder for shards. TFRecords are reached by TensorFlow, not by fsspec."""
+    with contextlib.suppress(ImportError, ValueError):  # fsspec does not know this kind of URL
+        sources = (layouts.shard_source(file.path) for file in stores.listed(url, {})[0])
+        return next(filter(None, sources), "TFRecordSource")
+    return "TFRecordSource"
 
 
 def _warn_of_unread(folder: Path) -> None:

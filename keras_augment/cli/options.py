@@ -28,7 +28,7 @@ _FLAG_GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "max_pixels": {"type": int, "metavar": "N", "help": "refuse larger images"},
     },
     "for a folder of images": {
-        "labels": {"metavar": "TABLE", "help": "a file of image names and labels, or 'none'"},
+        "labels": {"metavar": "TABLE", "help": "names and labels, a .npy of labels, or 'none'"},
         "name_column": {"type": _column, "help": "of the table, by title or index"},
         "label_column": {"type": _column, "help": "of the table, by title or index"},
         "multi_label": {"metavar": "SEPARATOR", "help": "what separates an image's tags"},
@@ -48,13 +48,14 @@ _FLAG_GROUPS: dict[str, dict[str, dict[str, Any]]] = {
             "default": None,
             "help": "only the images or objects that have masks",
         },
-        "box_format": {"help": "of a table, or of an unusual COCO or YOLO set, such as xyxy"},
+        "box_format": {"help": "such as xyxy, where the data does not show it"},
         "box_columns": {"type": _column, "nargs": "+", "help": "of a table: four, or one for all"},
         "max_annotation_bytes": {"type": int, "metavar": "N", "help": "refuse larger files"},
     },
-    "for TFRecords": {
+    "for TFRecords, Parquet and tar shards": {
         "image_key": {"help": "the feature that holds the image"},
         "label_key": {"help": "the feature that holds the label"},
+        "box_key": {"help": "the column or the JSON value that holds the boxes"},
         "box_label_key": {"help": "the feature that holds the boxes' labels, or '' for none"},
         "mask_key": {"help": "the feature that holds the segmentation mask"},
         "image_shape": {
@@ -76,8 +77,8 @@ LIST_FLAGS = {
 }
 
 _FILES = (
-    "TFRecord files, a glob, a prefix, a URL or a folder; a folder of images; a COCO, YOLO, VOC, "
-    "DOTA or LabelMe set; a table of boxes; or CIFAR batches"
+    "TFRecord, Parquet or tar files, as a glob, a URL or a folder; a folder or a zip of images; a "
+    "COCO, YOLO, VOC, DOTA or LabelMe set; a table of boxes; a .npy file; or CIFAR batches"
 )
 _ON_ERROR: dict[str, Any] = {
     "choices": ("raise", "skip"),

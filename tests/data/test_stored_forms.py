@@ -166,10 +166,10 @@ POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
     [
         ("a.tfrecord", POINTER, "Git LFS pointer.*git lfs pull"),
         ("a.jpg", POINTER, "Git LFS pointer"),
-        ("shard-000.tar", tar_of_samples(), "tar archive.*WebDataset.*write_tfrecords"),
-        ("train-00000-of-00001.parquet", b"PAR1" + bytes(99), "Parquet file.*write_tfrecords"),
-        ("gnu.tar", tarfile.TarInfo("a.jpg").tobuf(tarfile.GNU_FORMAT), "tar archive"),
-        ("page.parquet", b"PAR1\x15\x04\x15" + bytes(99), "Parquet file"),
+        ("shard-000.tar", tar_of_samples(), "WebDatasetSource"),
+        ("train-00000-of-00001.parquet", b"PAR1" + bytes(99), "ParquetSource"),
+        ("gnu.tar", tarfile.TarInfo("a.jpg").tobuf(tarfile.GNU_FORMAT), "WebDatasetSource"),
+        ("page.parquet", b"PAR1\x15\x04\x15" + bytes(99), "ParquetSource"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

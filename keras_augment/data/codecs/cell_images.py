@@ -17,11 +17,11 @@ from keras_augment.data.codecs.computed import (
     fits_png,
     uncompressed_png,
 )
-from keras_augment.data.codecs.files import contents
 from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.core.fields import Field, Record, Shape
 from keras_augment.data.core.index import Size
 from keras_augment.data.core.problems import too_large
+from keras_augment.data.files.contents import contents
 from keras_augment.data.files.paths import IMAGE_SUFFIX, located
 
 NPY = b"\x93NUMPY"  # with which such a file starts

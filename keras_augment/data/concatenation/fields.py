@@ -8,10 +8,11 @@ import numpy as np
 
 from keras_augment.data.codecs import images
 from keras_augment.data.codecs.computed import Computed, ComputedImages, ImageFile
-from keras_augment.data.codecs.files import ImageFiles, contents
+from keras_augment.data.codecs.files import ImageFiles
 from keras_augment.data.codecs.mask_classes import renumbered
 from keras_augment.data.core.fields import NAMES, Place, Record, numpy_dtype
 from keras_augment.data.core.index import Size
+from keras_augment.data.files.contents import contents
 from keras_augment.data.formats.renumbering import Table, origins
 from keras_augment.targets.boxes import BOX_LABELS
 

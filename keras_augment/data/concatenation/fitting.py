@@ -100,7 +100,7 @@ def _as_asked(key: str) -> str:
 
 
 def _shared_keys(readers: Sequence[Reader], leave_out: Sequence[str]) -> list[str]:
-    """Returns the stored keys besides the images. Only an object's flags may be absent in a part."""
+    """Returns the stored keys besides the images. A part may lack only an object's flags."""
     stored = [
         [k for k in reader.format.stored if k != "labels" or reader.index.labelled]
         for reader in readers

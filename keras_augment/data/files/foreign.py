@@ -1,22 +1,18 @@
-"""Recognizes files that people take for image data, but that no source reads."""
+"""Recognizes files that people give to the wrong source, or that hold no data at all."""
 
 import re
 
 HEAD_BYTES = 512  # from the start of a file, which hold every signature below
 
-_PACKING = "and pass the records, as dicts, to ka.write_tfrecords"
 # Tables and lists of names are checked too, so no signature may match their text.
 _CAUSES = {
     rb"version https://git-lfs\.github\.com/spec/": (
         "it is a Git LFS pointer, not the file itself. Fetch the files with `git lfs pull`."
     ),
-    rb"PAR1[\x00-\x08\x0e-\x1f]": (
-        "it is a Parquet file. Read it with pyarrow or pandas, take each row's image bytes as "
-        f"'images' and its label as 'labels', {_PACKING}."
-    ),
+    rb"PAR1[\x00-\x08\x0e-\x1f]": "it is a Parquet file. Read it with ka.ParquetSource.",
     rb".{257}ustar(  )?\x00": (
-        "it is a tar archive. Unpack a folder of images for ka.ImageFolderSource. Read a "
-        f"WebDataset with webdataset or tarfile, take each image's bytes as 'images', {_PACKING}."
+        "it is a tar archive. Read WebDataset shards with ka.WebDatasetSource. Unpack or zip a "
+        "folder of images for ka.ImageFolderSource."
     ),
     rb"PK\x03\x04": (
         "it is a zip archive. To read it as a folder, pass its own path, which must end in .zip. "

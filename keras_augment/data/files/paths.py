@@ -22,6 +22,8 @@ SPLITS = (*_TRAINING, "test", "testing", "val", "valid", "validation", "eval", "
 IMAGE_SUFFIX = re.compile(
     r"\.(jpe?g|jpe|jfif|png|webp|gif|bmp|tiff?|p[bgpn]m|jp2|avif|hei[cf])", re.IGNORECASE
 )
+PARQUET_SUFFIX = re.compile(r"\.(parquet|pq)$", re.IGNORECASE)
+TAR_SUFFIX = re.compile(r"\.(tar|tar\.gz|tgz)$", re.IGNORECASE)
 RECORD_SUFFIX = re.compile(r"\.(tfrec(ords?)?|records?)\b", re.IGNORECASE)
 
 

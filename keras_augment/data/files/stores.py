@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from keras_augment.data.files.paths import is_remote, located, matches
+from keras_augment.data.files.paths import is_remote, is_zipped, located, matches, unwrapped
 from keras_augment.data.files.versions import Version, version_of
 
 _MARKS = ("ETag", "etag", "generation", "blob_id", "LastModified", "last_modified", "mtime")
@@ -62,6 +62,10 @@ class StoredFile:
     path: str  # as messages have it
     store: _Store | None = None
     key: str = ""  # what the store calls it
+
+    @property
+    def seeks_quickly(self) -> bool:
+        return not (self.store or is_zipped(self.path))
 
     def open(self) -> BinaryIO:
         """Opens it for reading. Each read of a remote one is a request, so make them large."""
@@ -119,11 +123,13 @@ def listed(entry: str, options: Mapping[str, Any]) -> tuple[list[StoredFile], bo
 
 
 def _on_disk(entry: str) -> tuple[list[StoredFile], bool]:
-    place = located(entry)
+    place = unwrapped(located(entry))
     if place.is_file():
         paths = [place]
     else:
-        paths = matches(os.path.join(glob.escape(entry), "**") if place.is_dir() else entry, {})
+        paths = matches(
+            os.path.join(glob.escape(str(place)), "**") if place.is_dir() else entry, {}
+        )
     files = [StoredFile(version_of(str(path)), str(path)) for path in paths if path.is_file()]
     return files, place.is_file()
 

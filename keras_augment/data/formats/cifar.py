@@ -1,8 +1,6 @@
 """Reads the binary version of CIFAR-10 and CIFAR-100."""
 
 import functools
-import glob
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -24,7 +22,17 @@ from keras_augment.data.core.index import (
 )
 from keras_augment.data.core.problems import Problem, report
 from keras_augment.data.core.reader import Identity, Reader
-from keras_augment.data.files.paths import PathLike, absolute, as_paths, is_hidden, natural_order
+from keras_augment.data.files.paths import (
+    PathLike,
+    absolute,
+    as_paths,
+    is_hidden,
+    is_zipped,
+    local,
+    matches,
+    natural_order,
+    unwrapped,
+)
 from keras_augment.data.formats import side_files
 from keras_augment.data.source import Source
 
@@ -64,13 +72,9 @@ class CifarBinarySource(Source):
 
 
 def _find(entry: str, split: str | None) -> list[Path]:
-    path = Path(entry)
+    path = unwrapped(local(entry))
     found = (
-        [path]
-        if path.is_file()
-        else [*path.glob("*.bin")]
-        if path.is_dir()
-        else map(Path, glob.glob(entry))
+        [path] if path.is_file() else [*path.glob("*.bin")] if path.is_dir() else matches(entry, {})
     )
     splits: dict[str, list[Path]] = {}
     for file in sorted(found, key=natural_order):
@@ -92,8 +96,9 @@ def _find(entry: str, split: str | None) -> list[Path]:
 
 def _variant_of(paths: Sequence[Path]) -> str:
     """Tells CIFAR-10 from CIFAR-100 by whether the label bytes are in range, then by size."""
-    path = max(paths, key=os.path.getsize)
-    size, start = path.stat().st_size, np.fromfile(path, np.uint8, 200_000)
+    path = max(paths, key=lambda each: each.stat().st_size)
+    with path.open("rb") as file:
+        size, start = path.stat().st_size, np.frombuffer(file.read(200_000), np.uint8)
     plausible = [
         variant
         for variant, limits in _LABEL_LIMITS.items()
@@ -119,13 +124,14 @@ class _CifarIndex(StreamedIndex):
 
     def __init__(self, paths: Sequence[Path], limits: tuple[int, ...]) -> None:
         self.files = [str(path) for path in paths]
+        self.needs_python = any(map(is_zipped, paths))
         self.record_bytes = len(limits) + _PIXEL_BYTES
         self.read_at = functools.partial(_read_at, length=self.record_bytes)
         self._names = "batches.meta.txt" if len(limits) == 1 else "fine_label_names.txt"
         self._lengths = [divmod(path.stat().st_size, self.record_bytes) for path in paths]
 
     def class_names(self) -> list[str] | None:
-        path = Path(self.files[0]).with_name(self._names)
+        path = local(self.files[0]).with_name(self._names)
         return side_files.names_in_lines(path) if path.is_file() else None
 
     def count(self) -> int:
@@ -135,12 +141,12 @@ class _CifarIndex(StreamedIndex):
         return [Segment(file, 0, count) for file, (count, _) in enumerate(self._lengths)]
 
     def items_in(self, file: int, first: int = 0) -> Iterator[Item]:
-        with open(self.files[file], "rb") as stream:
+        with local(self.files[file]).open("rb") as stream:
             for number in range(self._lengths[file][0]):
                 yield file * FILE + number, stream.read(self.record_bytes)
 
-    def offsets(self, ids: np.ndarray, *, however_slow: bool = False) -> np.ndarray:
-        return ids % FILE * self.record_bytes
+    def offsets(self, ids: np.ndarray, *, however_slow: bool = False) -> np.ndarray | None:
+        return None if self.needs_python else ids % FILE * self.record_bytes
 
     def container(self, segment: Segment) -> Container:
         return Container(self.files[segment.file], footer_bytes=self._lengths[segment.file][1])

@@ -11,8 +11,10 @@ from typing import Any
 from keras_augment.arguments import option
 from keras_augment.data.files import foreign
 from keras_augment.data.files.paths import (
+    PARQUET_SUFFIX,
     RECORD_SUFFIX,
     SPLITS,
+    TAR_SUFFIX,
     is_remote,
     split_among,
     unwrapped,
@@ -55,6 +57,10 @@ def recognized(path: Path, split: str | None = None) -> Layout | None:
         return None
     path = unwrapped(path, split)
     if path.is_file():
+        if source := shard_source(path.name):
+            return Layout(source, str(path))
+        if path.suffix.lower() == ".npy":
+            return Layout("ArraySource", str(path))
         if path.suffix.lower() == ".xml":
             return _voc(path.parent.parent, split) or _voc(path.parent, split)
         if is_yolo(path):
@@ -77,6 +83,25 @@ def recognized(path: Path, split: str | None = None) -> Layout | None:
     return next(filter(None, (_own_layout(folder, split) for folder in sets)), None)
 
 
+def shard_source(name: str) -> str | None:
+    """Returns the source for a file, a pattern or a URL that ends as Parquet files or tars do."""
+    if PARQUET_SUFFIX.search(name):
+        return "ParquetSource"
+    return "WebDatasetSource" if TAR_SUFFIX.search(name) else None
+
+
+def shards_in(folder: Path, split: str | None) -> Layout | None:
+    """Returns the layout of a folder of shards, which Hugging Face puts up to two levels down."""
+    for pattern in ("*", "*/*", "*/*/*"):
+        files = sorted(p for p in folder.glob(pattern) if shard_source(p.name) and p.name[0] != ".")
+        if files:
+            words = (word for file in files for word in words_of(file.relative_to(folder)))
+            splits = _training_first(sorted({word for word in words if word.lower() in SPLITS}))
+            options = {"split": split or splits[0]} if split or len(splits) > 1 else {}
+            return Layout(shard_source(files[0].name) or "", str(folder), options)
+    return None
+
+
 def _own_layout(folder: Path, split: str | None) -> Layout | None:
     looks = _dota, _yolo, _coco, _voc, _labelme, _masks, _table, _box_table
     found = (look(folder, split) for look in looks)
@@ -86,7 +111,7 @@ def _own_layout(folder: Path, split: str | None) -> Layout | None:
 def has_classes(folder: Path) -> bool:
     """Returns whether the subfolders can be taken for classes, whatever else lies there."""
     inner = [path for path in subfolders(folder) if not _LIKE_A_SPLIT.match(path.name)]
-    if len(inner) < 2 or _has_parts(folder):
+    if len(inner) < 2 or _has_parts(folder) or recognizing.holds_labelme(folder):
         return False
     # Classes may each have their images and masks, but not a whole annotated set.
     sets = filter(_has_parts, inner[:_MOST_SEARCHED])
@@ -96,7 +121,8 @@ def has_classes(folder: Path) -> bool:
 def hint(path: Path, split: str | None = None) -> str:
     """Returns a sentence for an error message that says how to read `path`, or else ""."""
     if is_remote(path):
-        return ""
+        source = shard_source(str(path))
+        return f" Read it with {Layout(source, str(path))}." if source else ""
     if layout := recognized(path, split):
         return f" Read it with {layout}."
     files = _files(path, "*") if path.is_dir() else [path] if path.is_file() else []
@@ -104,6 +130,8 @@ def hint(path: Path, split: str | None = None) -> str:
         return f" Read it with {Layout('TFRecordSource', str(path))}."
     if path.is_dir() and next(images_in(path), None):
         return f" Read it with {Layout('ImageFolderSource', str(path))}."
+    if path.is_dir() and (layout := shards_in(path, split)):
+        return f" Read it with {layout}."
     causes = ((file, foreign.cause_for(_head(file))) for file in files[:100])
     return next((f" As for {file}, {cause}" for file, cause in causes if cause), "")
 

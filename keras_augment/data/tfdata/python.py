@@ -33,10 +33,7 @@ _callers: set[int] = set()  # the threads that are in a call now
 
 def is_present() -> Tensor:
     """Whether the process that runs the graph is this one, and is not yet ending."""
-    with tf.init_scope(), tf.device("CPU"):
-        tf.raw_ops.AssignVariableOp(resource=_sign(), value=True)
-    atexit.unregister(_take_down_sign)
-    atexit.register(_take_down_sign, os.getpid())
+    _put_up_sign()
     return tf.raw_ops.VarIsInitializedOp(resource=_sign())
 
 
@@ -76,6 +73,13 @@ def _answer(key: Any, *arguments: Any) -> Any:
 
 def _sign() -> Tensor:
     return tf.raw_ops.VarHandleOp(dtype=tf.bool, shape=[], shared_name=_SIGN)
+
+
+def _put_up_sign() -> None:
+    with tf.init_scope(), tf.device("CPU"):
+        tf.raw_ops.AssignVariableOp(resource=_sign(), value=True)
+    atexit.unregister(_take_down_sign)
+    atexit.register(_take_down_sign, os.getpid())
 
 
 def _take_down_sign(owner: int) -> None:

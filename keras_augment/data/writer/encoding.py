@@ -73,7 +73,7 @@ def _load(
             header = bands.whole_header(data, headers.Limits(how.max_pixels, *asked))
         if known:  # its source may ignore the EXIF tag, to match the annotations
             header = replace(header, orientation=known.orientation)
-        if how.from_records:
+        elif how.from_records:
             header = replace(header, orientation=1, plain=header.plain or header.format == "JPEG")
         if is_mask:
             return data, header, pixels.mask_pixels(data, header, getattr(file, "classes", None))

@@ -77,12 +77,12 @@ def select(given: Any, split: str | None, kind: Kind, options: Mapping[str, Any]
 def training_twins(file: StoredFile, options: Mapping[str, Any]) -> list[StoredFile]:
     """Returns the training split's shards, if this one is named as another split's."""
     words = "|".join(word for word in SPLITS if not word.startswith("train"))
-    named = re.search(rf"(?<![a-z])({words})(?![a-z])[^/\\]*([/\\][^/\\]*)?$", file.path)
+    in_name = re.search(rf"(?<![a-z])({words})(?![a-z])[^/\\]*$", file.path)
+    named = in_name or re.search(rf"(?<![^/\\])({words})[/\\][^/\\]*$", file.path)
     if not named:
         return []
-    suffix = os.path.splitext(file.path)[1]
-    pattern = glob.escape(file.path[: named.start()]) + "train*" + "/*" * bool(named[2]) + suffix
-    return stores.listed(pattern, options)[0]
+    start, suffix = glob.escape(file.path[: named.start()]), os.path.splitext(file.path)[1]
+    return stores.listed(f"{start}train*{'' if in_name else '/*'}{suffix}", options)[0]
 
 
 def _entries(given: Any) -> list[str]:

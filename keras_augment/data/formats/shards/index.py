@@ -34,6 +34,8 @@ Counted = tuple[list[int], list[Problem]]
 class Shards:
     """Reads the files of one format. It can be sent to a worker."""
 
+    counts_quickly = False
+
     def __init__(self, files: Sequence[StoredFile], max_bytes: int) -> None:
         self.files, self.max_bytes = files, max_bytes
         self.numbers = {file.path: number for number, file in enumerate(files)}

@@ -8,6 +8,7 @@ from keras_augment.arguments import option
 from keras_augment.data.codecs import headers
 from keras_augment.data.codecs.cell_images import NPY, CellFile, is_image_member
 from keras_augment.data.codecs.cells import CellName
+from keras_augment.data.files.paths import PARQUET_SUFFIX
 from keras_augment.data.formats.shards import fields, hugging_face
 from keras_augment.data.formats.shards.discovery import Kind
 from keras_augment.data.formats.shards.fields import Found, Given
@@ -32,7 +33,7 @@ class ParquetSource(ShardedSource):
     names come from the schema. It needs pyarrow, and takes the arguments of `ShardedSource`.
     """
 
-    _kind = Kind(re.compile(r"\.(parquet|pq)$", re.IGNORECASE), "Parquet file")
+    _kind = Kind(PARQUET_SUFFIX, "Parquet file")
     _shards = ParquetShards
 
     def _found_in(self, sample: Sample, shards: Shards, given: Given) -> Found:

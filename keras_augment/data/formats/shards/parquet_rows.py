@@ -68,6 +68,8 @@ def footer_of(file: StoredFile) -> Any:
 class ParquetShards(Shards):
     """Reads only the columns that its cells need. A damaged row group costs only its own rows."""
 
+    counts_quickly = True
+
     def __init__(self, files: Sequence[StoredFile], max_bytes: int) -> None:
         _parquet()
         super().__init__(files, max_bytes)
@@ -178,7 +180,7 @@ class ParquetShards(Shards):
         sizes = np.concatenate([groups[:, 1] for groups in self._groups.values()])
         if sizes.sum() <= HELD_BYTES:
             return True
-        if not however_slow and any(file.store for file in self.files):
+        if not however_slow and not all(file.seeks_quickly for file in self.files):
             return False
         if self._spans is None:
             self._spans = self._all_located()

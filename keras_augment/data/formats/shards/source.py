@@ -130,6 +130,8 @@ class ShardedSource(Source):
             return after_training(*(self._texts_in(each, cell, given) for each in both))
 
         index = ShardIndex(shards, selected.missing, on_error, num_records)
+        if shards.counts_quickly:  # then a cut file shows now
+            index.segments("exact")
         found = self._found_in(sample, shards, given)
         format = _format(sample, found, given, index, classes_of)
         shards.cells = _cells_in(format)

@@ -150,7 +150,7 @@ def _members(stream: BinaryIO) -> Iterator[tarfile.TarInfo | str]:
     """Yields each member, and a cause where some are lost. tarfile would end there, silently."""
     watched, end = _Watched(stream), 0
     archive = tarfile.TarFile(fileobj=watched, ignore_zeros=True, encoding="utf-8")  # type: ignore[arg-type]
-    while member := archive.next():
+    while member := _following(archive, stream):
         archive.members.clear()  # type: ignore[attr-defined]
         opens_with_notes = archive.pax_headers and not end  # as the archives of git do
         if member.offset > end and not opens_with_notes:
@@ -161,6 +161,17 @@ def _members(stream: BinaryIO) -> Iterator[tarfile.TarInfo | str]:
         yield "the file is truncated or corrupt here."
     elif stream.tell() < end + tarfile.BLOCKSIZE:
         yield "the file is truncated here, since it lacks the zeros that end an archive."
+
+
+def _following(archive: tarfile.TarFile, stream: BinaryIO) -> tarfile.TarInfo | None:
+    """Goes on past a corrupt header behind an extended one, at which tarfile would give up."""
+    while True:
+        try:
+            return archive.next()
+        except tarfile.ReadError:
+            if stream.tell() <= archive.offset:
+                raise
+            archive.offset = stream.tell()
 
 
 class _Watched:

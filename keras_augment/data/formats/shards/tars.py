@@ -93,7 +93,7 @@ class TarShards(Shards):
 
     def can_seek(self, *, however_slow: bool) -> bool:
         inflated = sum(shard.length for shard in self._contents.values() if shard.is_gzip)
-        return inflated <= HELD_BYTES and (however_slow or not any(f.store for f in self.files))
+        return inflated <= HELD_BYTES and (however_slow or all(f.seeks_quickly for f in self.files))
 
     def row_at(self, path: str, number: int) -> Row | Unreadable:
         file = self.numbers[path]

@@ -7,6 +7,7 @@ from typing import Any
 from keras_augment.arguments import option
 from keras_augment.data.codecs.cell_images import CellFile, OnlyImage, array_in, is_image_member
 from keras_augment.data.codecs.cells import CellName, Parser
+from keras_augment.data.files.paths import TAR_SUFFIX
 from keras_augment.data.formats.shards import fields
 from keras_augment.data.formats.shards.discovery import Kind
 from keras_augment.data.formats.shards.fields import Found, Given
@@ -57,7 +58,7 @@ class WebDatasetSource(ShardedSource):
     its name, and "json.age" is a value in the JSON. It takes the arguments of `ShardedSource`.
     """
 
-    _kind = Kind(re.compile(r"\.(tar|tar\.gz|tgz)$", re.IGNORECASE), "tar shard")
+    _kind = Kind(TAR_SUFFIX, "tar shard")
     _shards = TarShards
 
     @staticmethod

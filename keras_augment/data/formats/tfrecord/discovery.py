@@ -21,10 +21,12 @@ from keras_augment.data.files.paths import (
     as_paths,
     is_hidden,
     is_remote,
+    is_zipped,
     located,
     matches,
     natural_order,
     refuse_split,
+    unwrapped,
 )
 from keras_augment.data.formats import layouts
 from keras_augment.data.formats.tfrecord import framing, manifest
@@ -54,6 +56,7 @@ class Selection:
 
 def select(given: PathLike | Sequence[PathLike], split: str | None) -> Selection:
     entries, listings = as_paths("files", given, may_be_remote=True), Listings()
+    entries = [str(unwrapped(located(e), split)) if is_zipped(e) else e for e in entries]
     named = [
         e for e in entries if located(e, listings).is_file() and not e.endswith(manifest.SUFFIX)
     ]

@@ -19,6 +19,7 @@ from keras_augment.data.core.index import (
     total,
 )
 from keras_augment.data.core.problems import Problem, report
+from keras_augment.data.files.paths import is_zipped
 from keras_augment.data.files.scratch import scratch_folder
 from keras_augment.data.formats import renumbering
 from keras_augment.data.formats.tfrecord import framing, sorting, unread
@@ -53,6 +54,7 @@ class TFRecordIndex(StreamedIndex):
             ids, table = catalog.manifest.category_ids, schema.table_for(BOX_LABELS)
             self.category_ids = ids and renumbering.category_ids(ids, table, len(class_names or ()))
         self.lacks_masks, self.ignored_class = schema.lacks_masks, schema.ignored_class
+        self.needs_python = any(map(is_zipped, catalog.files))
         self.files, self.sizes, self.record_bytes = catalog.files, sizes, sample.mean_bytes
         self.max_boxes = catalog.manifest.max_boxes if catalog.manifest else None
         self.labelled = schema.label is None or set(sample.firsts(schema.label.key)) != {-1}
@@ -110,7 +112,7 @@ class TFRecordIndex(StreamedIndex):
         return label is not None and sorting.seems_sorted(self.catalog, self.sample, label.key)
 
     def offsets(self, ids: np.ndarray, *, however_slow: bool = False) -> np.ndarray | None:
-        return sorting.offsets(self.catalog, ids)
+        return None if self.needs_python else sorting.offsets(self.catalog, ids)
 
     def lost(self) -> int:
         # The catalog has to read all the files for its answer.
