@@ -65,12 +65,12 @@ def find(
         labels = None
     images, mask_folder, mask_files = mask_files_for(images, root, masks, mask_folder, is_auto)
     found = labelled(images, root, labels, class_names, table)
-    _check_order("labels", columns["labels"], images, root)
+    check_order("labels", columns["labels"], images, root)
     if mask_files is None:
         listed = listed_masks(masks.place, len(found.images))
         by_name = _by_name(found.images, listed) if root and listed else None
         if not by_name:
-            _check_order("masks", columns["masks"], found.images, root)
+            check_order("masks", columns["masks"], found.images, root)
         return replace(found, masks=by_name or listed, mask_classes=masks.classes)
     stems = pairing.stems(found.images, root), pairing.stems(mask_files, root and mask_folder)
     paired = pairing.paired(*stems, mask_files, masks.suffix)
@@ -143,7 +143,7 @@ def _by_name(images: list[Path], masks: list[Any]) -> list[Path | None] | None:
     return paired if set(paired) == set(masks) else None
 
 
-def _check_order(name: str, column: Any, images: list[Path], root: Path | None) -> None:
+def check_order(name: str, column: Any, images: list[Path], root: Path | None) -> None:
     """Raises unless it is clear which image each item of a list or a column goes with."""
     if not is_sequence(by_position(column)):
         return
