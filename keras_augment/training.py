@@ -10,16 +10,19 @@ import keras
 import numpy as np
 
 from keras_augment import arguments
+from keras_augment.backend import Arrays
 from keras_augment.data.reading import facts
 from keras_augment.engine.base.layer import Augmentation
 from keras_augment.engine.plan.facts import Facts
 from keras_augment.engine.run import inputs as io
+from keras_augment.targets.blended import WEIGHTS, is_blended
 from keras_augment.targets.layout import shape_of
 from keras_augment.targets.table import KNOWN_KEYS, by_key
 
-# Keras hands `call` only `x`, and the loss only what `call` returns. So a step packs `y` into the
-# input, and `call` packs the moved `y` into its output, in dicts with these keys.
+# Keras hands `call` only `x`, and the loss only what `call` returns. So a step packs `y` and the
+# weights into the input, and `call` packs what became of them into its output, under these keys.
 _X, _Y, _PREDICTIONS = "keras_augment_x", "keras_augment_y", "keras_augment_predictions"
+_WEIGHTS = "keras_augment_weights"
 
 
 @keras.saving.register_keras_serializable("keras_augment")
@@ -28,6 +31,7 @@ class AugmentedModel(keras.Model):
 
     Compile and fit it in place of the network. The loss and the metrics see the moved targets.
     `evaluate` and `predict` use the pipeline's inference behaviour. Images may be uint8.
+    Layers that mix images blend sample weights and further float inputs as they do the labels.
     On a source's dataset, the pipeline gets the source's classes, keypoint pairs and ignored class.
 
     Args:
@@ -74,8 +78,9 @@ class AugmentedModel(keras.Model):
         if not _is_packed(inputs):
             images = self._targets.input_alone(inputs, bool(training))
             return self.network(images, training=training)
-        x, y = self._targets.augmented(inputs[_X], inputs.get(_Y), bool(training))
-        return {_X: x, _Y: y, _PREDICTIONS: self.network(x, training=training)}
+        given = inputs[_X], inputs.get(_Y), inputs.get(_WEIGHTS)
+        x, y, weights = self._targets.augmented(*given, training=bool(training))
+        return {_X: x, _Y: y, _WEIGHTS: weights, _PREDICTIONS: self.network(x, training=training)}
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         options = inspect.signature(keras.Model.fit).bind(self, x, y, *args, **kwargs).arguments
@@ -83,6 +88,7 @@ class AugmentedModel(keras.Model):
         self._check_own_methods(
             tests=validation is not None or bool(options.get("validation_split"))
         )
+        self._targets.check_mixed_weights(options.get("sample_weight"), options.get("class_weight"))
         self._adopt(x, y, training=True)
         if validation is not None:  # so that a fault in it shows before the first epoch
             is_pair = isinstance(validation, tuple | list) and len(validation) > 1
@@ -141,14 +147,17 @@ class AugmentedModel(keras.Model):
     def _packed(self, data: Any, *, training: bool) -> Any:
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
         self._targets.check_weights(weights, training)
-        return {_X: x} if y is None else {_X: x, _Y: y}, y, weights
+        packed = {_X: x, _Y: y, _WEIGHTS: weights}
+        return {key: value for key, value in packed.items() if value is not None}, y, weights
 
-    def _unpacked(self, x: Any, y: Any, outputs: Any, weights: Any) -> tuple[Any, Any, Any]:
+    def _unpacked(self, x: Any, y: Any, outputs: Any, weights: Any) -> tuple[Any, Any, Any, Any]:
+        """The `x`, `y`, predictions and weights that the loss and the metrics are to see."""
         if _is_packed(outputs):
-            return outputs[_X], outputs[_Y], outputs[_PREDICTIONS]
+            return outputs[_X], outputs[_Y], outputs[_PREDICTIONS], outputs[_WEIGHTS]
         # Keras builds the loss and the metrics on a plain call's outputs.
         self._targets.check_weights(weights, training=False)
-        return *self._targets.augmented(x, y, training=False), outputs
+        x, y, weights = self._targets.augmented(x, y, weights, training=False)
+        return x, y, outputs, weights
 
     def compute_loss(
         self,
@@ -158,7 +167,7 @@ class AugmentedModel(keras.Model):
         sample_weight: Any = None,
         training: bool = True,
     ) -> Any:
-        x, y, y_pred = self._unpacked(x, y, y_pred, sample_weight)
+        x, y, y_pred, sample_weight = self._unpacked(x, y, y_pred, sample_weight)
         if _defines(self.network, "compute_loss"):  # as a detector's does, to match its anchors
             return self.network._compute_loss(x, y, y_pred, sample_weight, training)
         # Keras would not restore the optimizer of a model that checked this in its own `compile`.
@@ -166,7 +175,7 @@ class AugmentedModel(keras.Model):
         return super().compute_loss(x, y, y_pred, sample_weight, training)
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
-        return super().compute_metrics(*self._unpacked(x, y, y_pred, sample_weight), sample_weight)
+        return super().compute_metrics(*self._unpacked(x, y, y_pred, sample_weight))
 
     def get_config(self) -> dict[str, Any]:
         parts = {"network": self.network, "pipeline": self.pipeline}
@@ -248,36 +257,51 @@ class _Targets:
             return y if self.given == name else None
         return y.get(name) if isinstance(y, Mapping) else None
 
-    def augmented(self, x: Any, y: Any, training: bool) -> tuple[Any, Any]:
-        targets = self._named(y)
+    def augmented(self, x: Any, y: Any, weights: Any, *, training: bool) -> tuple[Any, Any, Any]:
+        targets, mixes = self._named(y), self._pipeline._program.mixes
         self._check_unmoved(io.images_of(x), targets)
-        if self._pipeline._program.mixes and (
-            others := set(_as_dict(x)) - {"images", *self._moved}
-        ):
-            raise ValueError(f"The inputs {sorted(others)} cannot be mixed. Leave them out of `x`.")
-        if self._pipeline._program.mixes and keras.tree.is_nested(targets.get("labels")):
+        if mixes and keras.tree.is_nested(targets.get("labels")):
             raise ValueError("Only one array of labels can be mixed. Join them into one vector.")
-        outputs = self._run(_as_dict(x) | targets, training)
+        # A network with several outputs may have weights for each, and None for some.
+        listed = {f"{WEIGHTS}/{n}": each for n, each in enumerate(keras.tree.flatten(weights))}
+        to_mix = {k: each for k, each in listed.items() if each is not None and mixes and training}
+        outputs = self._run(_as_dict(x) | targets, to_mix, training)
+        weights = keras.tree.pack_sequence_as(
+            weights, [outputs.get(*each) for each in listed.items()]
+        )
         moved = {name: outputs[name] for name in self._names}
-        if self.given is None:
-            return _like(x, outputs), None
-        return _like(x, outputs), moved[self.given] if isinstance(self.given, str) else moved
+        y = moved[self.given] if isinstance(self.given, str) else moved or None
+        return _like(x, outputs), y, weights
 
     def input_alone(self, x: Any, training: bool) -> Any:
         batch = _as_dict(x)
         if training and self._pipeline._program.mixes:  # which then insists on a target
             count = keras.ops.shape(batch["images"])[0]
             batch = {"labels": keras.ops.zeros((count, 1), "float32")} | batch
-        return _like(x, self._run(batch, training))
+        return _like(x, self._run(batch, {}, training))
 
-    def _run(self, batch: dict[str, Any], training: bool) -> dict[str, Any]:
+    def _run(self, batch: Arrays, weights: Arrays, training: bool) -> dict[str, Any]:
         """With `Views`, each key that the pipeline changes holds a dict by view."""
-        outputs = self._pipeline(batch, training=training, facts=self.facts[training])
+        blended = (*self._side_inputs(batch, training), *weights)
+        facts = replace(self.facts[training], blended=blended or None)
+        outputs = self._pipeline(batch | weights, training=training, facts=facts)
         views = {"": outputs} if self._pipeline._program.views == ("",) else outputs
-        changed = {"images", *self._moved}
+        changed = {"images", *self._moved, *blended}
         return batch | by_key(
             {view: {key: own[key] for key in own if key in changed} for view, own in views.items()}
         )
+
+    def _side_inputs(self, batch: Arrays, training: bool) -> list[str]:
+        """The further floats, if they are to be mixed. In training it refuses all else."""
+        program, blended = self._pipeline._program, []
+        settled = {"images", *self._moved, *program.settings.unchanged}
+        for key in sorted(batch.keys() - settled) if program.mixes else ():
+            if not keras.tree.is_nested(value := batch[key]):
+                dtype = keras.backend.standardize_dtype(value.dtype)
+                blended += [key] * is_blended(key, dtype, shape_of(value)[1:], training=training)
+            elif training:
+                raise ValueError(f"The input {key!r} cannot be mixed. Give each array its own key.")
+        return blended
 
     def _named(self, y: Any) -> dict[str, Any]:
         wanted = [name for name in self._names if name not in self._made]
@@ -329,15 +353,21 @@ class _Targets:
                 'take. Compile with "categorical_crossentropy" and the metric "accuracy".'
             )
 
+    def check_mixed_weights(self, *given: Any) -> None:
+        """Checks those of `fit`'s weights that can be seen. In a blend, a bad one would spread."""
+        for each in keras.tree.flatten(given) if self._pipeline._program.mixes else ():
+            weights = np.ravel(each if isinstance(each, np.ndarray | int | float) else 0)
+            if len(bad := weights[~(np.isfinite(weights) & (weights >= 0))]):
+                raise ValueError(
+                    f"A weight is {bad[0]}, but weights that are mixed must be finite and at "
+                    "least 0. To have the loss ignore an image, give it the weight 0."
+                )
+
     def check_weights(self, weights: Any, training: bool) -> None:
         program = self._pipeline._program
+        moves = program.moves or (training and program.mixes)
         for array in (array for array in keras.tree.flatten(weights) if array is not None):
-            if training and program.mixes:
-                raise ValueError(
-                    "A mixed image has no one sample weight or class weight. Leave the weights "
-                    "out, or weigh the classes in the loss."
-                )
-            if program.moves and len(array.shape) > 2 and set(array.shape[1:]) != {1}:
+            if moves and len(array.shape) > 2 and set(array.shape[1:]) != {1}:
                 raise ValueError(
                     "Weights for each pixel would stay as they are while the images move. Pass "
                     "one weight for each image, or make them a channel of the target."

@@ -15,6 +15,7 @@ from keras_augment.engine.plan.step import Step
 from keras_augment.engine.random.keys import Rng
 from keras_augment.native.script import Script
 from keras_augment.targets.base import Target
+from keras_augment.targets.blended import Blended
 
 
 def following(batch: Batch, name: str, steps: int = 1) -> Tensor:
@@ -51,6 +52,7 @@ def blended(batch: Batch, name: str, weight: Tensor) -> Tensor:
 
 
 def blended_labels(batch: Batch, weight: Tensor) -> Arrays:
+    """The labels, and whatever else goes with a whole image."""
     return {t.key: blended(batch, t.key, weight) for t in batch.targets if t.per_image}
 
 
@@ -86,7 +88,9 @@ class Mixer(Augmentation):
             )
 
     def _require(self, spec: Spec, teaches: Callable[[Target], bool]) -> None:
-        if spec.needs_targets and not any(map(teaches, spec.targets)):
+        # A weight or a side input is mixed too, but says nothing of what the image shows.
+        targets = (target for target in spec.targets if not isinstance(target, Blended))
+        if spec.needs_targets and not any(map(teaches, targets)):
             raise ValueError(
                 f"{type(self).__name__} mixes targets too, but received no labels. Call it on "
                 "{'images': images, 'labels': labels}, or name a target in the `y` of "

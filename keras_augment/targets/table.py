@@ -11,6 +11,7 @@ import numpy as np
 
 from keras_augment.backend import Arrays, Tensor
 from keras_augment.targets.base import Slots, Target
+from keras_augment.targets.blended import Blended
 from keras_augment.targets.boxes import Boxes
 from keras_augment.targets.keypoints import KEYPOINTS, Keypoints
 from keras_augment.targets.labels import Labels
@@ -44,7 +45,8 @@ _BUILT_IN = (
     CrowdFlag("iscrowd"),
     Flag("difficult"),
 )
-DECLARABLE = {"image": Image, "mask": Mask, "map": Map}  # in a pipeline's `targets`
+# The kinds that a pipeline's `targets` can give to further keys.
+DECLARABLE = {"image": Image, "mask": Mask, "map": Map, "blended": Blended}
 KNOWN_KEYS = tuple(
     target.key for target in _BUILT_IN if not (isinstance(target, Flag) or target.is_internal)
 )
@@ -59,8 +61,11 @@ def by_name(targets: Iterable[Target]) -> dict[str, Target]:
 BUILT_IN: Kinds = by_name(_BUILT_IN)
 
 
-def handled(settings: Settings, *, moves: bool, mixes: bool) -> Kinds:
-    """The targets that go through a pipeline. All other keys go round it."""
+def handled(settings: Settings, blended: Iterable[str], *, moves: bool, mixes: bool) -> Kinds:
+    """The targets that go through a pipeline. All other keys go round it.
+
+    `blended` holds the further keys that a source or a model wants mixed.
+    """
 
     def is_handled(target: Target) -> bool:
         if target.key in settings.unchanged or target.key in dict(settings.targets):
@@ -70,7 +75,7 @@ def handled(settings: Settings, *, moves: bool, mixes: bool) -> Kinds:
         return mixes or (moves and target.is_resampled)
 
     declared = [DECLARABLE[kind](key) for key, kind in settings.targets]
-    return by_name([*filter(is_handled, _BUILT_IN), *declared])
+    return by_name([*filter(is_handled, _BUILT_IN), *declared, *map(Blended, blended)])
 
 
 def among(names: Iterable[str], kinds: Kinds) -> list[Target]:

@@ -231,8 +231,9 @@ MIX = ka.MixUp(num_classes=2)
         (ka.Snapshot("clean"), "clean", {"y": IMAGES}, "makes 'clean' itself"),
         (MIX, "labels", {"y": np.arange(8)}, "label 2 is not among.*num_classes=2"),
         (moving(), "keypoints", {"y": np.zeros((8, 2, 3))}, "`keypoint_pairs`"),
-        (MIX, "labels", {"y": np.zeros(8), "sample_weight": np.ones(8)}, "no one sample weight"),
-        (MIX, "labels", {"y": np.zeros(8), "class_weight": {0: 2.0}}, "no one sample weight"),
+        (MIX, "labels", {"y": np.zeros(8), "sample_weight": -np.ones(8)}, "A weight is -1"),
+        (MIX, "labels", {"y": np.zeros(8), "class_weight": {0: np.nan}}, "A weight is nan"),
+        (MIX, "labels", {"y": np.zeros(8), "sample_weight": np.ones((8, 8, 8))}, "for each pixel"),
         (
             moving(),
             "segmentation_masks",
@@ -247,9 +248,9 @@ def test_what_cannot_be_kept_right_is_refused(pipeline, y, data, message):
 
 
 def test_further_inputs_are_not_left_unmixed():
-    model, x = frozen(identity(), copy.deepcopy(MIX)), {"images": IMAGES, "age": np.zeros(8)}
-    with pytest.raises(ValueError, match=r"\['age'\] cannot be mixed"):
-        model._targets.augmented(x, np.zeros(8), training=True)
+    model, x = frozen(identity(), copy.deepcopy(MIX)), {"images": IMAGES, "site": np.arange(8)}
+    with pytest.raises(ValueError, match="'site' cannot be mixed"):
+        model._targets.augmented(x, np.zeros(8), None, training=True)
 
 
 @pytest.mark.parametrize(

@@ -245,7 +245,7 @@ class Augmentation(Configured, LayerHooks):
             return self._call_through_keras(inputs, kwargs)
         library = self._library_for(inputs)
         with using(library):
-            flat = self._tensors(inputs)
+            flat = self._tensors(inputs, kwargs.get("facts"))
             if kwargs.get("key") is not None:
                 kwargs["key"] = keys.as_key(kwargs["key"])
             if kwargs.get("step") is not None:
@@ -301,8 +301,8 @@ class Augmentation(Configured, LayerHooks):
         others = (other for other in internals.operations_before(inputs) if other is not self)
         return sum(bool(kinds & set(map(type, internals.layers_in(other)))) for other in others)
 
-    def _tensors(self, inputs: Any) -> dict[str, Any]:
-        flat = flatten(inputs, self._program.kinds)
+    def _tensors(self, inputs: Any, facts: Facts | None = None) -> dict[str, Any]:
+        flat = flatten(inputs, self._program.knowing(facts).kinds)
         return {name: ops.convert(array) for name, array in flat.items()}
 
     def call(
@@ -329,7 +329,7 @@ class Augmentation(Configured, LayerHooks):
     ) -> Any:
         """While torch.compile traces, `states` stand in for the counter's and the holders'."""
         with using(library_for(io.images_of(inputs))):
-            flat = self._tensors(inputs)
+            flat = self._tensors(inputs, facts)
             images, (counter, *held) = flat["images"], states or [None]
             training = modes.is_training(images, training, place_in_model)
             in_model = place_in_model is not None or internals.called_by_model()
@@ -371,11 +371,12 @@ class Augmentation(Configured, LayerHooks):
         )
 
     def compute_output_spec(self, inputs: Any, **kwargs: Any) -> Any:
-        signature = Signature.of(flatten(inputs, self._program.kinds))
+        program = self._program.knowing(kwargs.get("facts"))
+        signature = Signature.of(flatten(inputs, program.kinds))
         training = kwargs.get("training") is not False
 
         def of_view(view: str) -> Any:
-            packing = self._program.packing(signature, view=view, training=training)
+            packing = program.packing(signature, view=view, training=training)
             names = sorted(packing.results)
             flat = {
                 name: keras.KerasTensor(packing.shape(name), packing.dtype(name)) for name in names

@@ -12,13 +12,15 @@ class Facts:
     num_classes: int | None = None  # of integer labels
     keypoint_pairs: tuple[tuple[int, int], ...] | None = None  # empty if no keypoint has a side
     ignored_class: int | None = None  # of the pixels in class masks that have no class
+    blended: tuple[str, ...] | None = None  # the further keys that are mixed as the labels are
 
     @classmethod
     def of(cls, known: Mapping[str, Any]) -> "Facts":
         """Undoes `known`, after which a config may have turned tuples into lists."""
         pairs = known.get("keypoint_pairs")
         pairs = None if pairs is None else tuple((int(left), int(right)) for left, right in pairs)
-        return cls(known.get("num_classes"), pairs, known.get("ignored_class"))
+        blended = tuple(known.get("blended", ())) or None
+        return cls(known.get("num_classes"), pairs, known.get("ignored_class"), blended)
 
     def known(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

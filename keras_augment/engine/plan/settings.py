@@ -26,7 +26,7 @@ def _targets(name: str, value: Any) -> tuple[tuple[str, str], ...]:
         isinstance(key, str) and key not in RESERVED_KEYS and kind in _KINDS
         for key, kind in value.items()
     ):
-        allowed = "a dict from your own keys to 'image', 'mask', 'map' or 'unchanged'"
+        allowed = "a dict from your own keys to 'image', 'mask', 'map', 'blended' or 'unchanged'"
         raise refuse(name, value, allowed)
     return tuple(sorted(value.items()))
 

@@ -86,7 +86,8 @@ class Program:
         )
         self.input_sizes = input_sizes_of(self.root)
         # Where nothing moves, instance masks go round the engine, unless a preview is to show them.
-        self.kinds = handled(self.settings, moves=self.moves or true_colors, mixes=self.mixes)
+        moves, blended = self.moves or true_colors, self.facts.blended or ()
+        self.kinds = handled(self.settings, blended, moves=moves, mixes=self.mixes)
         self._stretches: dict[Hashable, Stretch] = {}
         self._compiler = Compiler()
         self._informed: dict[Facts, Program] = {}
