@@ -20,7 +20,9 @@ from keras_augment.data.core.problems import Problem, report_total_loss
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.examples import Examples
 from keras_augment.data.files.paths import PathLike, as_paths
-from keras_augment.data.reading import facts, originals, picking, roster, survey
+from keras_augment.data.reading import facts, originals, picking, roster, splitting, survey, weights
+from keras_augment.data.reading import groups as grouping
+from keras_augment.data.reading.matching import Matcher, Rows
 from keras_augment.data.reading.selection import Keys, Selection
 from keras_augment.engine.feeding import Feeder, Layer
 from keras_augment.targets.table import unflatten
@@ -36,7 +38,7 @@ class Source:
     on_error: str
     _reader: Reader
     _origin: "Source | None" = None  # that this one was made from
-    _frame_rows: Any = None  # the index of the pandas column that listed the records, if one did
+    _rows: Rows | None = None  # if the user has listed the records
     _skipped = 0  # records, by the latest pass over them outside a dataset
 
     @property
@@ -62,6 +64,15 @@ class Source:
                 "for each. Write them with another key for it."
             )
         return [name.decode(errors="surrogateescape") for name in self._readable.names]
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        """The label of each record, in the order of `names`, or None if there are no labels.
+
+        The records are read for this as they are for `names`. Labels that are lists of different
+        lengths give an array of arrays.
+        """
+        return None if self._readable.labels is None else self._readable.labels.copy()
 
     @property
     def keypoint_pairs(self) -> list[tuple[int, int]] | None:
@@ -90,36 +101,91 @@ class Source:
         """A cache and a part ask their origin, whose images are not resized."""
         return self._origin._originals if self._origin else originals.of(self._reader, self._roster)
 
-    def subset(self, indices: Sequence[int] | Sequence[bool] | slice) -> "Source":
-        """A source of the records at these places in `records()` and `names`, in this order.
+    def _matcher(self) -> Matcher:
+        lengths, origin = {len(self._readable.ids)}, self._origin
+        while origin:
+            lengths.add(len(origin._roster.ids))
+            origin = origin._origin
+        names = [] if self._readable.names is None else self.names
+        return Matcher(self._readable.ids, names, self._reader.index, self._rows, lengths)
+
+    def subset(
+        self, indices: Sequence[int] | Sequence[bool] | Sequence[PathLike] | slice
+    ) -> "Source":
+        """A source of the records with these places or names, in this order.
 
         Args:
-            indices: Integers, which may repeat, a slice, or a truth value for each record. Truth
-                values in a pandas Series whose index holds the names are matched by those.
+            indices: Places in `records()` and `names`, which may repeat, a slice, a truth value for
+                each record, or names. A name may lack its folders or its extension, if it then
+                fits only one record. Truth values in a pandas Series are matched by its index.
         """
-        if hasattr(indices, "iloc") and np.asarray(indices).dtype == bool:
-            indices = picking.in_order_of(indices, self.names, self._frame_rows)
-        chosen = self._readable[picking.checked_indices(indices, len(self._readable.ids))]
+        given: Any = indices
+        if picking.are_names(given):
+            given = self._matcher().places_of(given)
+        elif hasattr(given, "iloc") and np.asarray(given).dtype == bool:
+            given = np.asarray(given)[self._matcher().rows_of("indices", given, trusts_order=True)]
+        chosen = self._readable[picking.checked_indices(given, len(self._readable.ids))]
         return PickedSource(self, chosen)
 
-    def holdout(self, fraction: float, *, seed: int = 0) -> tuple["Source", "Source"]:
+    def holdout(
+        self, fraction: float, *, groups: Any = None, seed: int = 0
+    ) -> tuple["Source", "Source"]:
         """Splits the records in two: the rest, for training, and `fraction` of them.
 
         Each class is split in that proportion, and both parts keep all the class names. An image
         with several classes, or with boxes, counts as its rarest class. Copies of one image stay
-        together, and count as one.
+        together, and without `groups` they count as one.
 
         Args:
             fraction: The share to hold out, between 0 and 1.
-            seed: With the records' names, it decides the split. So a new file moves only a few.
+            groups: Each record's group, such as its patient, which then stays on one side. It is a
+                pandas Series, the key of a feature, or a list in the order of `names`. The shares
+                are as near to `fraction` as the groups allow.
+            seed: With the records' names, it decides the split. So without `groups`, a new file
+                moves only a few.
         """
         if not (arguments.is_number(fraction) and 0 < fraction < 1):
             raise arguments.refuse("fraction", fraction, "a number between 0 and 1, such as 0.2")
         seed = arguments.integer("seed", seed)
-        images = np.array([self._originals[id_] for id_ in self._roster.ids.tolist()], object)
-        held = picking.held_out(self._roster, images, fraction, seed)
+        title = float(fraction), seed
+        if groups is None:
+            held = picking.held_out(self._roster, self._images_in(self._roster), fraction, seed)
+            return self._sides(self._roster, held, title)
+        chosen, own = self._readable, grouping.of(groups, self._reader, self._matcher())
+        held = splitting.held_out(chosen.classes, self._images_in(chosen), own, fraction, seed)
+        return self._sides(chosen, held, grouping.titled(title, groups))
+
+    def folds(
+        self, count: int, *, groups: Any = None, seed: int = 0
+    ) -> list[tuple["Source", "Source"]]:
+        """Splits the records for cross-validation, into `count` pairs of training and validation.
+
+        Each record validates in exactly one pair. The validation parts are as equal in size and in
+        their shares of each class as the groups allow. Classes and copies are as for `holdout`.
+
+        Args:
+            count: The number of folds, at least 2.
+            groups: As for `holdout`.
+            seed: With the records' names, it decides the folds.
+        """
+        count, seed = arguments.integer("count", count, 2), arguments.integer("seed", seed)
+        chosen = self._readable
+        own = None if groups is None else grouping.of(groups, self._reader, self._matcher())
+        folds = splitting.folds(chosen.classes, self._images_in(chosen), own, count, seed)
+        return [
+            self._sides(chosen, folds == fold, grouping.titled((count, seed, fold), groups))
+            for fold in range(count)
+        ]
+
+    def _images_in(self, chosen: roster.Roster) -> np.ndarray:
+        """The name of the image that each of these records is a copy of."""
+        return np.array([self._originals[id_] for id_ in chosen.ids.tolist()], object)
+
+    def _sides(
+        self, chosen: roster.Roster, held: np.ndarray, title: tuple[Any, ...] | None
+    ) -> tuple["Source", "Source"]:
         rest, part = (
-            PickedSource(self, self._roster[held == side], (float(fraction), int(seed), side))
+            PickedSource(self, chosen[held == side], title and (*title, side))
             for side in (False, True)
         )
         return rest, part
@@ -208,6 +274,7 @@ class Source:
         drop_remainder: bool = False,
         x: str | Sequence[str] = "images",
         y: Keys = "auto",
+        sample_weight: str | None = None,
         repeat: bool = False,
         start_step: int = 0,
         shard: Sequence[int] | None = None,
@@ -231,6 +298,9 @@ class Source:
                 With `Views`, a key holds a dict by view, and a view's name holds its images.
             y: The key of the target, a list of keys, or None for no target. By default it is
                 "labels" if the records have labels.
+            sample_weight: The key of a feature with one number for each record. Batches are then
+                `(x, y, weights)`. Layers that mix images blend the weights as they do the labels,
+                and so too any further floats in `x` and `y`.
             repeat: Whether to go on for ever, epoch after epoch.
             start_step: The number of batches to pass over, to resume a run. They are not decoded.
                 This needs `repeat` and a seed.
@@ -280,7 +350,9 @@ class Source:
             reader, classes = self._with_classes(shuffle), self._roster.classes
         how = shard, order_seed if shuffle else None, buffer, training
         order = Order.of_dataset(reader.index, classes, *how)
-        reader, selection = _selected(reader, feeder, x, y, max_boxes)
+        reader, selection = _selected(
+            self._weighted(reader, sample_weight), feeder, x, y, max_boxes
+        )
         # Reading a cache again costs nothing, unless the whole record is searched each time.
         if copies > 1 and reader.is_cache and not (feeder and feeder.crops_by_targets):
             order, copies = order.repeated(copies), 1
@@ -333,6 +405,7 @@ class Source:
         training: bool | None = None,
         x: Keys = None,
         y: Keys = "auto",
+        sample_weight: str | None = None,
         max_boxes: int | None = None,
     ) -> Examples:
         """The records by position, for a torch `DataLoader` or Grain. It needs no TensorFlow.
@@ -342,9 +415,10 @@ class Source:
         Args:
             pipeline: A `Pipeline` or a single layer, which draws afresh for each `[i]`.
             training: Whether to augment. It is required with a pipeline.
-            x: As for `dataset`, where it defaults to "images". Without a pipeline, `x` and `y`,
-                each example is a dict of all the record's arrays.
+            x: As for `dataset`, where it defaults to "images". Without a pipeline, `x`, `y` and
+                `sample_weight`, each example is a dict of all the record's arrays.
             y: As for `dataset`.
+            sample_weight: As for `dataset`.
             max_boxes: As for `dataset`.
         """
         if pipeline is not None and training is None:
@@ -355,10 +429,9 @@ class Source:
                 "A Schedule needs the training step, which a loader does not tell its examples. "
                 "Use a ka.Strength and assign to it, or run the pipeline in a ka.AugmentedModel."
             )
-        is_plain = pipeline is None and x is None and y == "auto"
-        reader, selection = _selected(
-            self._reader, feeder, x or "images", y, max_boxes, whole=is_plain
-        )
+        is_plain = pipeline is None and x is None and y == "auto" and sample_weight is None
+        reader = self._weighted(self._reader, sample_weight)
+        reader, selection = _selected(reader, feeder, x or "images", y, max_boxes, whole=is_plain)
         if self._skips:  # a loader has to know the length beforehand
             if not len(self._readable.ids):
                 report_total_loss(self.verify())
@@ -366,6 +439,9 @@ class Source:
             self._note_kept(reader.index.count())
         reader = replace(reader, index=reader.index.by_position(), whole=None)
         return Examples(reader, selection, feeder)
+
+    def _weighted(self, reader: Reader, key: str | None) -> Reader:
+        return reader if key is None else weights.weighted(reader, key, skips=self._skips)
 
     def _with_classes(self, shuffle: bool) -> Reader:
         """A reader of the records in the roster, whose classes can be balanced."""
@@ -403,7 +479,7 @@ class CachedSource(Source):
 
     def __init__(self, origin: Source, reader: Reader, skipped: int) -> None:
         self._origin, self._reader, self.on_error = origin, reader, origin.on_error
-        self._skipped, self._frame_rows = skipped, origin._frame_rows
+        self._skipped, self._rows = skipped, origin._rows
 
     def verify(self) -> list[Problem]:
         """Reads and decodes the files that the cache was made from, and lists the damage."""
@@ -412,11 +488,11 @@ class CachedSource(Source):
 
 
 class PickedSource(Source):
-    """What `Source.subset` and `Source.holdout` return: some of the records of another source."""
+    """What `subset`, `holdout` and `folds` return: some of the records of another source."""
 
     def __init__(self, origin: Source, chosen: roster.Roster, title: Any = None) -> None:
         self._reader, self._roster = picking.picked(origin._reader, chosen.ids, title), chosen
-        self._origin, self.on_error = origin, origin.on_error
+        self._origin, self.on_error, self._rows = origin, origin.on_error, origin._rows
         if chosen.boxes is not None:
             self._reader.index.max_boxes = int(chosen.boxes.max(initial=1))
 

@@ -40,7 +40,8 @@ def inform(feeder: Feeder, reader: Reader, selection: Selection) -> None:
     arrays: dict[str, Any] = dict.fromkeys(selection.offered)
     arrays |= {key: reader.format[key] for key in selection.kept}
     arrays["images"] = Described((*(reader.index.sizes.common or (None, None)), None), "uint8")
-    feeder.learn(facts_of(reader, counts=with_labels and program.mixes and not stated), arrays)
+    known = facts_of(reader, counts=with_labels and program.mixes and not stated)
+    feeder.learn(known | {"blended": selection.blended}, arrays)
 
 
 def _check_fill(fills: set[float], names: list[str]) -> None:

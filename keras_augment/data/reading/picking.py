@@ -1,15 +1,16 @@
 """Chooses some of a source's records, for a subset or a holdout, and makes a reader of them."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from keras_augment.arguments import is_integer, refuse
+from keras_augment.arguments import refuse
 from keras_augment.data.core.index import ListedIndex, PickedStream, Sizes, StreamedIndex
 from keras_augment.data.core.reader import Reader
+from keras_augment.data.reading.matching import NAME
 from keras_augment.data.reading.roster import Roster
 
 
@@ -21,7 +22,7 @@ def checked_indices(indices: Any, count: int) -> np.ndarray:
     if places.dtype == bool and len(places) == count:
         places = np.flatnonzero(places)
     if places.dtype.kind not in "iu" or not len(places):
-        allowed = f"a list of one or more integers, a slice, or a list of {count} truth values"
+        allowed = f"a list of one or more integers or names, a slice, or {count} truth values"
         raise refuse("indices", indices, allowed)
     if len(outside := places[(places < -count) | (places >= count)]):
         raise IndexError(
@@ -31,31 +32,16 @@ def checked_indices(indices: Any, count: int) -> np.ndarray:
     return places.astype("int64") % count
 
 
-def in_order_of(truths: Any, names: list[str], frame_rows: Any) -> Any:
-    """Arranges a Series by its index, if that holds these names, their stems, or `frame_rows`."""
-    if frame_rows is not None and len(truths) == len(frame_rows):
-        if truths.index.equals(frame_rows):
-            return truths
-        if frame_rows.is_unique and frame_rows.isin(truths.index).all():
-            return truths.loc[frame_rows]
-    for key in (str, lambda name: Path(str(name)).stem):
-        rows, wanted = list(map(key, truths.index)), list(map(key, names))
-        is_text = not any(map(is_integer, truths.index[:1]))
-        if is_text and rows != wanted and sorted(rows) == sorted(wanted):
-            if len(set(rows)) < len(rows):
-                raise ValueError(
-                    "The index of `indices` is in another order than source.names, and does not "
-                    "tell all the records apart. Index it by source.names."
-                )
-            return truths.set_axis(rows)[wanted]
-        if rows == wanted:
-            return truths
-    if not truths.index.is_monotonic_increasing:
-        raise ValueError(
-            "The rows of `indices` were reordered, so they may not be in the order of "
-            "source.names. Index them by those names, or pass indices.to_numpy() if they are."
-        )
-    return truths
+def are_names(indices: Any) -> bool:
+    """Returns whether this is a list, an array or a column of text or paths."""
+    is_listed = isinstance(indices, list | tuple) or len(getattr(indices, "shape", ())) == 1
+    return is_listed and len(indices) > 0 and all(isinstance(each, NAME) for each in indices)
+
+
+def scores_of(names: Iterable[bytes], seed: int) -> np.ndarray:
+    """Returns a random number for each name, which depends on nothing but that and the seed."""
+    digests = (hashlib.blake2b(b"%d:%s" % (seed, name), digest_size=8).digest() for name in names)
+    return np.frombuffer(b"".join(digests), ">u8")
 
 
 def held_out(roster: Roster, originals: np.ndarray, fraction: float, seed: int) -> np.ndarray:
@@ -71,9 +57,7 @@ def held_out(roster: Roster, originals: np.ndarray, fraction: float, seed: int) 
             f"Holding out {fraction:g} of {count} different image(s) leaves one part empty. "
             "Choose another fraction."
         )
-    digests = (hashlib.blake2b(b"%d:%s" % (seed, name), digest_size=8).digest() for name in names)
-    scores = np.frombuffer(b"".join(digests), ">u8")
-    labels = np.zeros(count)
+    scores, labels = scores_of(names, seed), np.zeros(count)
     if roster.classes is not None:  # copies may disagree in their class, and have no fixed order
         labels = roster.classes[rows]
         np.minimum.at(labels, copies, roster.classes)

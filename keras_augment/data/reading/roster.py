@@ -1,4 +1,4 @@
-"""Reads the id, name and class of each of a source's records, without decoding an image."""
+"""Reads the id, name, label and class of each of a source's records, without decoding an image."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,16 +16,17 @@ NO_CLASS = -1
 
 @dataclass(frozen=True)
 class Roster:
-    """Holds the id, name and class of each record, in the stored order."""
+    """Holds the id, name, label and class of each record, in the stored order."""
 
     ids: np.ndarray
     names: np.ndarray | None  # as bytes. None if the user's feature "names" holds other data
     classes: np.ndarray | None  # each record's rarest class. None if labels are not classes
     boxes: np.ndarray | None = None  # how many each record has, if the records have any
+    labels: np.ndarray | None = None
 
     def __getitem__(self, rows: np.ndarray) -> "Roster":
-        columns = (None if a is None else a[rows] for a in (self.names, self.classes, self.boxes))
-        return Roster(self.ids[rows], *columns)
+        columns = self.names, self.classes, self.boxes, self.labels
+        return Roster(self.ids[rows], *(None if a is None else a[rows] for a in columns))
 
 
 def read(reader: Reader, *, skips: bool) -> Roster:
@@ -48,7 +49,16 @@ def read(reader: Reader, *, skips: bool) -> Roster:
     first = next((each for each in classes if each is not None), None)
     counts = [list(map(len, columns[key])) for key in keys if key != "labels"]
     boxes = np.max(counts, axis=0) if counts else None
-    return Roster(np.array(ids), np.array(texts, object) if has_names else None, first, boxes)
+    names = np.array(texts, object) if has_names else None
+    labels = _stacked(columns["labels"]) if "labels" in keys and reader.index.labelled else None
+    return Roster(np.array(ids), names, first, boxes, labels)
+
+
+def _stacked(labels: list[Any]) -> np.ndarray:
+    """Lists of different lengths become an array of arrays, since padding would pass for labels."""
+    if len({label.shape for label in labels}) == 1:
+        return np.array(labels)
+    return np.fromiter(labels, object, len(labels))
 
 
 def _classes(labels: list[Any], field: Field) -> np.ndarray | None:

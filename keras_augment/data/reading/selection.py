@@ -5,17 +5,20 @@ from typing import Any
 
 from keras_augment.arguments import refuse
 from keras_augment.backend import Arrays
-from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS, Field
+from keras_augment.data.core.fields import IMAGE_IDS, NAMES, ORIGINAL_SIZES, RUNS, Field, Images
 from keras_augment.data.core.index import Size
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.reading.slots import Slots
 from keras_augment.engine.feeding import ByView, Described, Feeder, Stages
 from keras_augment.targets.base import Target
+from keras_augment.targets.blended import WEIGHTS, is_blended
 from keras_augment.targets.objects import INSTANCE_MASKS
 from keras_augment.targets.regions import MEMBERS, REGION_MAP
 from keras_augment.targets.table import BUILT_IN, among, by_key, pads_with_zero, unflatten
 
 Keys = str | Sequence[str] | None
+
+_OF_THE_RECORD = NAMES, ORIGINAL_SIZES, IMAGE_IDS  # which say what was read, and are never mixed
 
 UNBATCHABLE = (
     "The images have different sizes, so they cannot be batched. Pass a pipeline that ends at a "
@@ -37,10 +40,14 @@ class Selection:
         *,
         whole: bool,
     ) -> None:
-        """With `whole`, `x` is a dict of the record's usual keys, and there is no `y`."""
+        """With `whole`, `x` is a dict of the record's usual keys, and there is no `y`.
+
+        If the reader's records have weights, the batches get them too.
+        """
         index, format = reader.index, reader.format
         mixes = bool(feeder and feeder.program.mixes)
-        self.offered = [key for key in format.fields if key not in (RUNS, REGION_MAP, MEMBERS)]
+        internal = RUNS, REGION_MAP, MEMBERS, WEIGHTS
+        self.offered = [key for key in format.fields if key not in internal]
         if whole:
             x, y = list(dict.fromkeys(map(_outer_key, format.usual))), None
         if y == "auto":
@@ -59,7 +66,15 @@ class Selection:
         if per_object and not any(target.key in wanted for target in owners):
             wanted |= {target.key for target in owners[:1]}
         self.kept = [key for key in self.offered if _outer_key(key) in wanted]  # flat, to be read
-        if mixes and not set(self.kept) - {"images", NAMES, ORIGINAL_SIZES}:
+        if WEIGHTS in format.fields:
+            if y is None:
+                raise ValueError(
+                    "`sample_weight` weighs a target's loss, but these batches have no target. "
+                    "Name one in `y`, or leave `sample_weight` out."
+                )
+            self.kept.append(WEIGHTS)
+        side_keys = _side_keys(self.kept, reader, feeder) if feeder and mixes else []
+        if mixes and not set(self.kept) - {"images", *_OF_THE_RECORD, *side_keys}:
             if "labels" in self.offered:
                 self.kept.append("labels")  # since a mixer insists on a target
             elif y is not None:
@@ -73,6 +88,7 @@ class Selection:
             self._take_regions(feeder)
         self._fields = fields = {key: format[key] for key in self.kept}
         _check_padding(fields, per_object, mixes=mixes)
+        self.blended = self._to_blend(side_keys, feeder) if feeder else []
         # These become int64, to be padded with -1. Arrays with more axes are taken for pixels.
         self.unsigned = [
             key
@@ -80,6 +96,20 @@ class Selection:
             if each.dtype.startswith("uint") and not pads_with_zero(key)
             if len(each.shape) in (1, 2)
             if key in per_object or (each.shape[0] is None and None not in each.shape[1:])
+        ]
+
+    def _to_blend(self, side_keys: list[str], feeder: Feeder) -> list[str]:
+        """Picks those that are mixed with their images although `targets` does not say so."""
+        settings, fields = feeder.program.settings, self._fields
+        # No loss takes text, so in `y` it is only a note on the record, as its name is.
+        notes = {key for key in side_keys if fields[key].dtype == "string"}
+        notes -= set(_listed("x", self._x))
+        settled = {*settings.unchanged, *dict(settings.targets), *notes}
+        return [
+            key
+            for key in side_keys
+            if key not in settled
+            if is_blended(key, fields[key].dtype, fields[key].shape, training=feeder.training)
         ]
 
     def _take_regions(self, feeder: Feeder) -> None:
@@ -112,7 +142,7 @@ class Selection:
                 raise refuse(name, keys, f"among the keys of the batch, {sorted(available)}")
 
     def picked(self, views: ByView, others: Arrays) -> Any:
-        """Returns `x` and `y`, or only `x`, from the pipeline's flat arrays and the others."""
+        """Returns `x`, with any `y` and weights, from the pipeline's flat arrays and the others."""
         batch = unflatten(others, {})
         if views:
             batch |= by_key({view: unflatten(arrays, {}) for view, arrays in views.items()})
@@ -120,7 +150,17 @@ class Selection:
         def part(keys: str | Sequence[str]) -> Any:
             return batch[keys] if isinstance(keys, str) else {key: batch[key] for key in keys}
 
-        return part(self._x) if self._y is None else (part(self._x), part(self._y))
+        if self._y is None:
+            return part(self._x)
+        weights = [batch[WEIGHTS]] if WEIGHTS in self.kept else []
+        return part(self._x), part(self._y), *weights
+
+
+def _side_keys(kept: list[str], reader: Reader, feeder: Feeder) -> list[str]:
+    """Returns the keys of the user's own whose arrays go with a whole image."""
+    moved = [key for key, kind in feeder.program.settings.targets if kind != "blended"]
+    others = {*BUILT_IN, *_OF_THE_RECORD, *reader.index.per_object, *moved}
+    return [key for key in kept if key not in others and not isinstance(reader.format[key], Images)]
 
 
 def _outer_key(name: str) -> str:

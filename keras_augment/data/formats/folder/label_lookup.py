@@ -41,7 +41,7 @@ def labelled(
     values: Sequence[Any] | None = None
     trained: Sequence[str] = ()  # the labels of the training split, where they are text
     problems: list[Problem] = []
-    separator = table.multi_label
+    separator, read = table.multi_label, None
     if isinstance(labels, str) and labels == "auto":
         if root and any(image.parent != root for image in images):
             values, trained = _class_folders(root, images), _folder_names(twin) if twin else ()
@@ -58,7 +58,7 @@ def labelled(
         read = read_table(path, images, root or Path(), table, twin)
         part = Part(read.images, part.is_whole and len(read.images) == len(images), twin)
         images, problems, separator = read.images, read.problems, read.separator
-        if images:
+        if images and read.titles:
             values, class_names = labelling.of_table(read, path, class_names, part)
             trained = read.trained
     elif callable(labels):
@@ -85,7 +85,8 @@ def labelled(
             class_names = part.class_names(map(str, values), trained)
         numbers = labelling.numbered(values, class_names, images)
     names = [image.relative_to(root).as_posix() if root else str(image) for image in images]
-    return Listing(images, names, numbers, class_names, problems=problems)
+    found = Listing(images, names, numbers, class_names, problems=problems)
+    return replace(found, is_by_table=True, features=read.features) if read else found
 
 
 def _label_of(function: Callable[[str], Any], image: Path) -> Any:

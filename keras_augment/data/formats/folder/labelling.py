@@ -12,10 +12,9 @@ from keras_augment.data.core import labels
 from keras_augment.data.files.paths import as_written
 from keras_augment.data.formats.folder.parts import Part
 from keras_augment.data.formats.folder.tables.cells import DECIMAL, GAP, as_number
+from keras_augment.data.formats.folder.tables.features import NO_NAME, has_decimal_commas
 from keras_augment.data.formats.folder.tables.table import Table
 from keras_augment.data.formats.folder.tags import refuse_lists, tags_in
-
-_NO_NAME = re.compile(r"nan|#?n/a|<na>|null", re.IGNORECASE)
 
 
 def of_table(
@@ -91,7 +90,7 @@ def multi_hot(
 
 def _typed(cells: Sequence[str], table: Table, path: Path) -> Sequence[Any]:
     """Returns a table's label cells as integers, floats or class names."""
-    if _has_decimal_commas(cells, table.delimiter):
+    if has_decimal_commas(cells, table.delimiter):
         cells = [cell.replace(",", ".") for cell in cells]
     # A plus sign and a fraction of zeros are a spreadsheet's doing. Other differences may be meant.
     plain = [re.sub(r"^\+|(\.0*|,0{0,2})$", "", cell) for cell in cells]
@@ -115,22 +114,13 @@ def _typed(cells: Sequence[str], table: Table, path: Path) -> Sequence[Any]:
             f"decimal point, or pass {option('multi_label')} if they are lists of tags, or "
             f"{option('class_names')} if they are names."
         )
-    for gap in filter(_NO_NAME.fullmatch, texts):
+    for gap in filter(NO_NAME.fullmatch, texts):
         raise ValueError(
             f"{path} has the label {gap!r} for {table.images[cells.index(gap)].name}, which marks "
             f"a missing one. Remove that row, or pass {option('class_names')} if it is a class."
         )
     require_one_spelling(texts, str.casefold, path)
     return cells
-
-
-def _has_decimal_commas(cells: Sequence[str], delimiter: str) -> bool:
-    """Returns whether the cells are numbers as a European spreadsheet saves them."""
-    if delimiter not in (";", "\t") or not all(map(DECIMAL.fullmatch, cells)):
-        return False
-    commas = [cell for cell in cells if "," in cell]
-    may_be_thousands = all(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell) for cell in commas)
-    return not any("." in cell for cell in cells) and (delimiter == ";" or not may_be_thousands)
 
 
 def require_one_spelling(

@@ -23,6 +23,8 @@ class Listing(Generic[P]):
     masks: list[Path | None] | None = None
     mask_classes: MaskClasses | None = None
     problems: list[Problem] = field(default_factory=list)
+    is_by_table: bool = False  # whether a table has chosen the images, and their order
+    features: dict[str, np.ndarray] = field(default_factory=dict)  # from that table
     # These are set only for annotated sets.
     may_lack_masks: bool = False
     sizes: list[tuple[int, int] | None] | None = None  # as the annotations state them

@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from dataclasses import replace
 
 from keras_augment import arguments
+from keras_augment.data.codecs.held import Held
 from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.core.arrays import by_position
+from keras_augment.data.core.columns import fingerprint
 from keras_augment.data.core.fields import Format
 from keras_augment.data.core.labels import categories
 from keras_augment.data.core.problems import MAX_PIXELS
 from keras_augment.data.core.reader import Identity, Reader
 from keras_augment.data.files.paths import PathLike, absolute
+from keras_augment.data.formats.folder import features as side_columns
 from keras_augment.data.formats.folder import fields, finding, opening
+from keras_augment.data.formats.folder.features import Features
 from keras_augment.data.formats.folder.index import FolderIndex
 from keras_augment.data.formats.folder.label_lookup import Labels
 from keras_augment.data.formats.folder.mask_lookup import MaskOptions
@@ -30,6 +34,10 @@ class ImageFolderSource(Source):
         labels: "auto" takes them from class folders, if there are any. They can also be a list
             with one label per image, a function of the file's name, the path of a table (CSV, text
             or JSON Lines), or None for no labels.
+        features: Further values for each image, for `x`, `y`, `sample_weight` and `groups`. It is a
+            dict from new keys to columns, data frames, arrays or lists, with a row for each image.
+            If `labels` is a table, it can be a list of that table's titles, or a dict from new keys
+            to a title or a list of them.
         masks: A folder of segmentation masks named like the images, or a list with one per image.
         mask_suffix: What a mask's name has after its image's, such as "_L". By default it is
             inferred. Given without `masks`, it says that the masks lie beside their images.
@@ -55,6 +63,7 @@ class ImageFolderSource(Source):
         images: PathLike | Sequence[PathLike],
         *,
         labels: Labels = "auto",
+        features: Features = None,
         masks: PathLike | Sequence[PathLike] | None = None,
         split: str | None = None,
         class_names: Sequence[str] | None = None,
@@ -72,12 +81,19 @@ class ImageFolderSource(Source):
         limits = opening.checked_limits(channels, image_dtype, max_pixels)
         names = arguments.names("class_names", class_names)
         names = names or (None if multi_label else categories(labels))
-        self._frame_rows = cast(Any, images).index if hasattr(images, "iloc") else None
+        has_table = isinstance(labels, str | os.PathLike) and labels != "auto"
+        titles, columns = side_columns.checked(features, has_table=has_table)
+        frame_rows = side_columns.frame_rows(images, labels, *columns.values())
         images = by_position(images)
         table = TableOptions.checked(name_column, label_column, multi_label)
+        table = replace(table, features=titles)
         wanted_masks = MaskOptions(masks, mask_suffix, MaskClasses.of(mask_classes))
         found = finding.find(images, labels, wanted_masks, split, names, table)
+        further = found.features | side_columns.paired(columns, images, frame_rows, found)
         self._index = index = FolderIndex(found, limits)
+        further = {key: array[index.listed_rows] for key, array in further.items()}
+        if arguments.is_sequence(images) or frame_rows is not None:
+            self._rows = side_columns.rows_of(images, frame_rows, found, index.listed_rows)
         opening.report_problems(index, on_error)
         opening.settle_masks(index, on_error)
         pixel_format = fields.pixel_format(index.entries, limits)
@@ -88,9 +104,10 @@ class ImageFolderSource(Source):
             for p in (labels, masks)
             if isinstance(p, str | os.PathLike) and p != "auto"
         ]
+        settings = pixel_format, labels_read, index.mask_classes, on_error, index.lost()
         identity = Identity(
             location=(places, split),
-            settings=(pixel_format, labels_read, index.mask_classes, on_error, index.lost()),
+            settings=(*settings, {key: fingerprint(array) for key, array in further.items()}),
             further_files=[entry.mask for entry in index.entries if entry.mask],
             searched=[
                 absolute("folder", p)[0]
@@ -98,6 +115,6 @@ class ImageFolderSource(Source):
                 if isinstance(p, str | os.PathLike)
             ],
         )
-        self._reader = Reader(
-            index, Format(fields.fields_of(index, pixel_format, limits)), identity
-        )
+        own = fields.fields_of(index, pixel_format, limits)
+        own |= {key: Held.of(array) for key, array in further.items()}
+        self._reader = Reader(index, Format(own), identity)

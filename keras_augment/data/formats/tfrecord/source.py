@@ -131,7 +131,7 @@ class TFRecordSource(Source, Configured):
 
     def __dir__(self) -> list[str]:
         # Keras reads every attribute of a layer that it saves, and these would read all the files.
-        hidden = "names", "_roster", "_readable", "_originals", "_tally"
+        hidden = "names", "labels", "_roster", "_readable", "_originals", "_tally"
         return [name for name in super().__dir__() if name not in hidden]
 
     def get_config(self) -> dict[str, Any]:

@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from keras_augment.data.formats.folder.tables.cells import DECIMAL, GAP, Grid, Row, cell_at
+from keras_augment.data.formats.folder.tables.features import LIST_SEPARATOR, NESTED, columns_titled
+from keras_augment.data.formats.folder.tables.labels import locate_labels
 from keras_augment.data.formats.folder.tables.names import ImageNames, locate_names
 from keras_augment.data.formats.folder.tables.options import TableOptions
-from keras_augment.data.formats.folder.tables.titles import label_columns
-
-_LIST_SEPARATOR = "\N{INVISIBLE SEPARATOR}"  # follows each item of a JSON list, in its cell
-_NESTED = "\N{OBJECT REPLACEMENT CHARACTER}"  # stands for an object, or for a list in a list
 
 
 def is_json(content: str) -> bool:
@@ -26,22 +24,25 @@ def json_grid(path: Path, content: str, names: ImageNames, given: TableOptions) 
     _, _, column = locate_names(path, [("", rows)], names, given.name_column)
     titles = rows[0][1]
     body = [row for row in rows if row[1] != titles]
-    labels_at, is_vector = label_columns(path, titles, body, column, names, given.label_column)
+    labels_at, is_vector = locate_labels(path, titles, body, column, names, given)
+    if not labels_at:
+        return Grid(titles, body, column, [], False, None)
     labels = [cell_at(row, labels_at[0]) for row in body]
     if length := _vector_length(labels):
+        kept = [column, *columns_titled(path, titles, given.feature_titles)]
         body = [
-            (line, [cells[column], *label.split(_LIST_SEPARATOR)])
+            (line, [*(cells[c] for c in kept), *label.split(LIST_SEPARATOR)])
             for (line, cells), label in zip(body, labels, strict=True)
         ]
-        titles = ["", *map(str, range(length))]
-        return Grid(titles, body, 0, list(range(1, length + 1)), True, given.multi_label)
-    if any(_NESTED in label for label in labels):
+        titles = ["", *given.feature_titles, *map(str, range(length))]
+        return Grid(titles, body, 0, list(range(len(kept), len(titles))), True, given.multi_label)
+    if any(NESTED in label for label in labels):
         raise ValueError(
             f"{titles[labels_at[0]]!r} in {path} holds objects, not labels, or lists of lists. For "
             "boxes, export the set as COCO, or pass its records as dicts to ka.write_tfrecords."
         )
-    has_lists = any(_LIST_SEPARATOR in label for label in labels)
-    separator = _LIST_SEPARATOR if has_lists else given.multi_label
+    has_lists = any(LIST_SEPARATOR in label for label in labels)
+    separator = LIST_SEPARATOR if has_lists else given.multi_label
     return Grid(titles, body, column, labels_at, is_vector, separator)
 
 
@@ -50,14 +51,14 @@ def json_rows(content: str, path: Path) -> list[Row]:
 
     def as_item(value: Any) -> str:
         if isinstance(value, list | dict):
-            return _NESTED
+            return NESTED
         return (
             "" if value is None else str(int(value) if isinstance(value, bool) else value).strip()
         )
 
     def as_cell(value: Any) -> str:
         if isinstance(value, list):
-            return _LIST_SEPARATOR.join([*map(as_item, value), ""] if value else ["", ""])
+            return LIST_SEPARATOR.join([*map(as_item, value), ""] if value else ["", ""])
         return as_item(value)
 
     objects: dict[int, dict[str, Any]] = {}
@@ -74,7 +75,7 @@ def json_rows(content: str, path: Path) -> list[Row]:
 
 def _vector_length(cells: Sequence[str]) -> int | None:
     """Returns the lists' length if they are vectors, such as one-hot labels, and not tags."""
-    lists = [cell.split(_LIST_SEPARATOR)[:-1] for cell in cells]
+    lists = [cell.split(LIST_SEPARATOR)[:-1] for cell in cells]
     items = {item for each in lists for item in each}
     numbers = {item for item in items if not GAP.fullmatch(item)}
     if len(set(map(len, lists))) > 1 or not numbers or not all(map(DECIMAL.fullmatch, numbers)):

@@ -1,10 +1,12 @@
 """Checks the arguments that say how a table is read."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from keras_augment.arguments import is_integer, is_sequence, option, refuse
 from keras_augment.data.core.problems import list_option
+from keras_augment.data.formats.folder.tables.features import Titles
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class TableOptions:
     name_column: str | int | None
     label_column: str | int | list[str | int] | None
     multi_label: str | None
+    features: Mapping[str, Titles] = field(default_factory=dict)  # the columns of each key
 
     @classmethod
     def checked(cls, name_column: Any, label_column: Any, multi_label: Any) -> "TableOptions":
@@ -43,4 +46,10 @@ class TableOptions:
     @property
     def titles(self) -> set[str]:
         labels = self.label_column if isinstance(self.label_column, list) else [self.label_column]
-        return {title.lower() for title in (self.name_column, *labels) if isinstance(title, str)}
+        named = self.name_column, *labels, *self.feature_titles
+        return {title.lower() for title in named if isinstance(title, str)}
+
+    @property
+    def feature_titles(self) -> list[str]:
+        lists = ([each] if isinstance(each, str) else each for each in self.features.values())
+        return list(dict.fromkeys(title for titles in lists for title in titles))

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from keras_augment.data.core.problems import Problem
 from keras_augment.data.files.paths import as_written, is_zipped
 from keras_augment.data.files.text import read_text
@@ -15,29 +17,33 @@ from keras_augment.data.formats.folder.tables.cells import (
     DECIMAL,
     DELIMITERS,
     Grid,
+    Row,
     cell_at,
     delimited_rows,
 )
+from keras_augment.data.formats.folder.tables.features import arrays_of, columns_titled
 from keras_augment.data.formats.folder.tables.json_lines import is_json, json_grid
+from keras_augment.data.formats.folder.tables.labels import locate_labels
 from keras_augment.data.formats.folder.tables.names import ImageNames, locate_names
 from keras_augment.data.formats.folder.tables.options import TableOptions
-from keras_augment.data.formats.folder.tables.titles import is_title, label_columns, split_header
+from keras_augment.data.formats.folder.tables.titles import is_title, split_header
 from keras_augment.data.formats.folder.tables.training import training_labels
 
 
 @dataclass(frozen=True)
 class Table:
-    """Holds the images that a table names, their labels, and its faulty rows."""
+    """Holds the images that a table names, their labels and features, and its faulty rows."""
 
     images: list[Path]
     labels: list[tuple[str, ...]]  # for each image, a cell from each label column
     problems: list[Problem]
-    titles: list[str]  # of the label columns
+    titles: list[str]  # of the label columns, if there are any
     is_vector: bool
     separator: str | None  # between the tags in a cell
     delimiter: str
     is_all: bool  # whether the label columns were found, and not picked by the user
     trained: list[str]  # the distinct labels in the training split's table, or its classes' titles
+    features: dict[str, np.ndarray]
 
 
 def read_table(
@@ -52,7 +58,8 @@ def read_table(
     names = ImageNames(images, [root, path.parent, *filter(is_zipped, [root.parent])])
     read_grid = json_grid if is_json(content) else _delimited_grid
     grid = read_grid(path, content, names, given)
-    found, problems = _checked_rows(path, grid, names, root)
+    features_at = columns_titled(path, grid.titles, given.feature_titles)
+    found, problems = _checked_rows(path, grid, features_at, names, root)
     # An image whose row is faulty is reported with that row.
     rows = grid.body if problems else ()
     listed = set(found).union(*(names.find(cell_at(row, grid.names_at)) for row in rows))
@@ -63,12 +70,28 @@ def read_table(
             stacklevel=2,
         )
     titles = [cell_at((0, grid.titles), c) or str(c) for c in grid.labels_at]
-    labels = list(found.values())
+    labels = [_cells_at(row, grid.labels_at) for row in found.values()]
     is_all = given.label_column is None
-    trained = training_labels(training, grid) if training and (is_all or not grid.is_vector) else []
-    trained = trained if grid.is_vector else list(map(as_written, trained))
+    trained = []
+    if training and titles and (is_all or not grid.is_vector):
+        trained = training_labels(training, grid)
+    if grid.is_vector:  # a feature of 0 and 1 is no class there either
+        others = {grid.titles[column].lower() for column in set(features_at) - set(grid.labels_at)}
+        trained = [title for title in trained if title.lower() not in others]
+    else:
+        trained = list(map(as_written, trained))
+    cells = {
+        title: [cell_at(row, column) for row in found.values()]
+        for title, column in zip(given.feature_titles, features_at, strict=True)
+    }
+    lines = [line for line, _ in found.values()]
+    features = arrays_of(given.features, cells, lines, path, grid.delimiter) if found else {}
     form = grid.is_vector, grid.separator, grid.delimiter, is_all
-    return Table(list(found), labels, problems, titles, *form, trained)
+    return Table(list(found), labels, problems, titles, *form, trained, features)
+
+
+def _cells_at(row: Row, columns: Sequence[int]) -> tuple[str, ...]:
+    return tuple(cell_at(row, column) for column in columns)
 
 
 def _delimited_grid(path: Path, content: str, names: ImageNames, given: TableOptions) -> Grid:
@@ -80,24 +103,25 @@ def _delimited_grid(path: Path, content: str, names: ImageNames, given: TableOpt
     lacks_one = column == 0 and {len(cells) for _, cells in body} == {len(titles) + 1}
     if delimiter == " " and titles and lacks_one and not is_title(titles[0]):
         titles = ["", *titles]  # CelebA and R give the column of names no title
-    labels_at, is_vector = label_columns(path, titles, body, column, names, given.label_column)
+    labels_at, is_vector = locate_labels(path, titles, body, column, names, given)
     return Grid(titles, body, column, labels_at, is_vector, given.multi_label, delimiter)
 
 
 def _checked_rows(
-    path: Path, grid: Grid, names: ImageNames, root: Path
-) -> tuple[dict[Path, tuple[str, ...]], list[Problem]]:
-    """Returns the label cells of each image, and a problem for each row that cannot be used."""
-    found: dict[Path, tuple[str, ...]] = {}
+    path: Path, grid: Grid, features_at: list[int], names: ImageNames, root: Path
+) -> tuple[dict[Path, Row], list[Problem]]:
+    """Returns the row of each image, and a problem for each row that cannot be used."""
+    found: dict[Path, Row] = {}
     problems = []
     has_boxes = functools.cache(lambda: holds_boxes(grid.titles, grid.body, grid.names_at))
     for row in grid.body:
-        name, cells = cell_at(row, grid.names_at), tuple(cell_at(row, c) for c in grid.labels_at)
+        name, cells = cell_at(row, grid.names_at), _cells_at(row, grid.labels_at)
         label = ", ".join(cells)
         matches = sorted(names.find(name))
         cause = None
         if not name:
-            cause = f"the row has the label {cells[0]!r}, but names no image."
+            content = f"the label {cells[0]!r}" if cells else "features"
+            cause = f"the row has {content}, but names no image."
         elif not matches:
             cause = f"there is no image {name!r} in {root}."
         elif len(matches) > 1:
@@ -121,10 +145,12 @@ def _checked_rows(
             cause = f"the label {label!r} holds a control character."
         elif grid.titles and any(row[1][len(grid.titles) :]):
             cause = "the row has more cells than the header. Quote values that hold the delimiter."
-        elif found.setdefault(matches[0], cells) != cells:
+        elif (first := _cells_at(found.setdefault(matches[0], row), grid.labels_at)) != cells:
             if has_boxes():
                 raise refuse_boxes(path)
-            cause = f"{name!r} is labelled both {', '.join(found[matches[0]])!r} and {label!r}."
+            cause = f"{name!r} is labelled both {', '.join(first)!r} and {label!r}."
+        elif _cells_at(found[matches[0]], features_at) != _cells_at(row, features_at):
+            cause = f"{name!r} has other features in line {found[matches[0]][0]}."
         if cause:
             problems.append(Problem(f"{path}, line {row[0]}", None, cause))
     return found, problems
