@@ -4,7 +4,14 @@ The codecs define the results, and give the cause where a check here fails. Impo
 registers its kinds of field with `column`.
 """
 
-from keras_augment.data.tfdata.decoders import features, files, held, images, instances  # noqa: F401
+from keras_augment.data.tfdata.decoders import (  # noqa: F401
+    features,
+    files,
+    held,
+    images,
+    instances,
+    weights,
+)
 from keras_augment.data.tfdata.decoders.group import Group
 
 __all__ = ["Group"]
