@@ -36,7 +36,7 @@ def browse(
     side = arguments.integer("tile_size", tile_size, 8)
     found = Records(data, class_names)
     lettering = Lettering(found.class_names, font)
-    director = Director(pipeline, from_source=found.from_source)
+    director = Director(pipeline, found)
     records = found.browsable(_MOST_HELD)
     needed = _PARTNERS if director.mixes else 1
     slider = widgets.IntSlider(0, 0, len(records) - 1, description="Image", continuous_update=False)

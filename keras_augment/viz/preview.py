@@ -51,7 +51,7 @@ def preview(
     seed, side = arguments.integer("seed", seed), arguments.integer("tile_size", tile_size, 8)
     found = Records(data, class_names)
     lettering = Lettering(found.class_names, font)
-    director = Director(pipeline, from_source=found.from_source)
+    director = Director(pipeline, found)
     records = found.some(count, seed)
     if not director.augments:
         originals = director.originals(records)

@@ -10,6 +10,7 @@ import numpy as np
 from keras_augment import arguments
 from keras_augment.data.core.arrays import as_array
 from keras_augment.data.formats import renumbering
+from keras_augment.data.reading import facts
 from keras_augment.data.source import Source
 from keras_augment.viz.reduction import LARGE
 
@@ -26,6 +27,11 @@ class Records:
         own = data.class_names if self.from_source else None
         if own and (not self.class_names or renumbering.table_for(self.class_names, own)):
             self.class_names = own  # since the labels keep their numbers, and so their names
+
+    def num_classes(self) -> int | None:
+        """As a source's dataset would tell a pipeline that mixes labels."""
+        known = facts.facts_of(self._data._reader, counts=True) if self.from_source else {}
+        return known.get("num_classes")
 
     def some(self, count: int, seed: int) -> Sequence[Record]:
         """From across a source, or the first of a batch. Large images are read when asked for."""

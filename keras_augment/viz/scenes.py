@@ -13,6 +13,7 @@ from keras_augment.engine.base.layer import Augmentation
 from keras_augment.engine.base.pipeline import Pipeline
 from keras_augment.engine.feeding import MIXED_SIZES
 from keras_augment.engine.plan.batch import Batch
+from keras_augment.engine.plan.facts import Facts
 from keras_augment.engine.plan.packing import Packing
 from keras_augment.engine.random import keys
 from keras_augment.engine.random.seeds import Seeding
@@ -29,7 +30,7 @@ from keras_augment.targets.table import (
     settled,
 )
 from keras_augment.targets.value_range import ValueRange
-from keras_augment.viz.records import Record
+from keras_augment.viz.records import Record, Records
 from keras_augment.viz.reduction import run_reduced
 
 
@@ -50,12 +51,15 @@ class Scene:
 class Director:
     """Makes scenes from records. It runs uncompiled, since every image may have another size."""
 
-    def __init__(self, pipeline: Augmentation | None, *, from_source: bool) -> None:
+    def __init__(self, pipeline: Augmentation | None, records: Records) -> None:
         if pipeline is not None and not isinstance(pipeline, Augmentation):
             raise arguments.refuse("pipeline", pipeline, "a ka.Pipeline or a keras_augment layer")
         self.augments = pipeline is not None
         layer = Pipeline([]) if pipeline is None else pipeline
-        self._program = program = Program(layer, true_colors=True)
+        program, from_source = Program(layer, true_colors=True), records.from_source
+        if program.mixes and not program.stated_classes:
+            program = program.knowing(Facts(records.num_classes()))
+        self._program = program
         self.mixes = program.mixes
         self._given_range, self._from_source = layer.value_range, from_source
         self._layout = program.settings.for_sources() if from_source else program.settings

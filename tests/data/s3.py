@@ -19,12 +19,12 @@ _KEYS = {
 def options_for(port, key="reader", secret=None):
     """What s3fs needs. With keys and a region, its client asks no other host for them."""
     client = {"endpoint_url": f"http://{_HOST}:{port}", "region_name": "us-east-1"}
-    once = {"retries": {"total_max_attempts": 1}}
+    tries = {"retries": {"total_max_attempts": 10 if key == "writer" else 1}}
     return {
         "key": key,
         "secret": secret or f"{key}-secret",
         "client_kwargs": client,
-        "config_kwargs": once,
+        "config_kwargs": tries,
     }
 
 
@@ -69,19 +69,21 @@ def server(folder):
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
     try:
-        _wait_for(ports[0], process, folder / "log")
         system = s3fs.S3FileSystem(**options_for(ports[0], "writer"))
-        system.mkdir("data")
+        _wait_for(ports[0], system, process, folder / "log")
         yield ports[0], system
     finally:
         process.kill()
         process.wait()
 
 
-def _wait_for(port, process, log):
+def _wait_for(port, system, process, log):
+    """It answers a little before it can store anything."""
     deadline = time.monotonic() + 90
     while process.poll() is None and time.monotonic() < deadline:
         with contextlib.suppress(OSError), socket.create_connection((_HOST, port)):
+            system.makedirs("data", exist_ok=True)
+            system.pipe("data/ready", b"yes")
             return
         time.sleep(0.1)
     raise AssertionError(f"SeaweedFS did not start: {log.read_text()[-2000:]}")

@@ -34,7 +34,10 @@ def store(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         with s3.server(tmp_path_factory.mktemp("weed")) as (port, system):
-            system.pipe({f"data/{p.relative_to(local)}": p.read_bytes() for p in local.glob("*/*")})
+            system.pipe(
+                {f"data/{p.relative_to(local)}": p.read_bytes() for p in local.glob("*/*")},
+                batch_size=1,
+            )
             yield port, system, local
 
 
@@ -82,7 +85,7 @@ def test_patterns_and_a_cache_that_follows_the_bucket(store, tmp_path):
 def test_a_listing_of_several_pages(store, proxy, tmp_path):
     _, system, _ = store
     shard = numbered_tar(tmp_path / "a.tgz", [7]).read_bytes()
-    system.pipe({f"data/many/{n:04d}.tgz": shard for n in range(1005)}, batch_size=16)
+    system.pipe({f"data/many/{n:04d}.tgz": shard for n in range(1005)}, batch_size=1)
     options = {"storage_options": s3.options_for(proxy.port), "num_records": 1005}
     files = ka.WebDatasetSource("s3://data/many/*.tgz", **options)._reader.index.files
     assert files == [f"s3://data/many/{n:04d}.tgz" for n in range(1005)]

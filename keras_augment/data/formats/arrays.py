@@ -22,6 +22,8 @@ from keras_augment.data.core.index import ListedIndex, Sizes
 from keras_augment.data.core.reader import Identity, Reader
 from keras_augment.data.files.versions import Version
 from keras_augment.data.formats import mask_values
+from keras_augment.data.formats.folder import features as side_columns
+from keras_augment.data.reading.matching import Rows
 from keras_augment.data.source import Source
 from keras_augment.targets.boxes import BOX_LABELS, BOXES
 from keras_augment.targets.oriented import CORNERS, ORIENTED_LABELS
@@ -64,6 +66,9 @@ class ArraySource(Source):
     ) -> None:
         arguments.one_of("data_format", data_format, (None, "channels_last", "channels_first"))
         given = _by_key(images, labels, features)
+        frame_rows = side_columns.frame_rows(*given.values())
+        for key, column in given.items():
+            side_columns.check_same_rows(key, column, frame_rows)
         pixels = _rows("images", given.pop("images"))
         is_first = _has_channels_first(pixels, data_format)
         index = _ArrayIndex(_sizes("images", pixels, is_first))
@@ -83,6 +88,7 @@ class ArraySource(Source):
             fields |= _boxes(key, given.pop(key), index, names_them="labels" not in fields)
         for key, column in given.items():
             fields[key] = _further(key, column, index, fields.get(BOX_LABELS))
+        self._rows = Rows(index.ids, index.count(), frame_rows)
         index.format = format = Format(fields)
         index.needs_python = bool(computed.behind(format, format.stored))
         shapes = {key: (field.dtype, field.shape) for key, field in fields.items()}

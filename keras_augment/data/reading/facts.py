@@ -94,6 +94,8 @@ def _highest_label(reader: Reader, most: int | None = None) -> int:
     """Among the first `most` records, or all of them."""
     known = _highest.setdefault(reader, {})
     if most not in known:
-        found = survey.results(reader, lambda record: record["labels"].item(), "Reading labels")
+        found = survey.results(
+            reader.without_pixels(), lambda record: record["labels"].item(), "Reading labels"
+        )
         known[most] = max((label for _, label in itertools.islice(found, most)), default=-1)
     return known[most]

@@ -87,7 +87,7 @@ def _of_feature(key: str, reader: Reader, ids: np.ndarray) -> list[Any]:
         allowed = f"{_ALLOWED} with one value for each record, among {sorted(usable)}"
         raise refuse("groups", key, allowed)
     read = survey.outcomes(
-        reader, lambda r: as_array(r[key]).item(), "Reading groups", strict=False
+        reader.without_pixels(), lambda r: as_array(r[key]).item(), "Reading groups", strict=False
     )
     found = dict(read)
     values = [found[id_] for id_ in ids.tolist()]

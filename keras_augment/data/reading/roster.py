@@ -30,7 +30,7 @@ class Roster:
 
 
 def read(reader: Reader, *, skips: bool) -> Roster:
-    format = reader.format
+    reader, format = reader.without_pixels(), reader.format
     keys = [key for key in ("labels", BOX_LABELS, ORIENTED_LABELS) if key in format.usual]
     # One label for the image goes first. Lists of labels usually just repeat the boxes' classes.
     keys.sort(key=lambda key: (len(format[key].shape), key))

@@ -70,7 +70,9 @@ def _check(reader: Reader, weight: Weight, *, skips: bool) -> None:
     index, most = reader.index, None
     if isinstance(index, StreamedIndex) and not skips:
         most = _CHECKED_BYTES // max(index.record_bytes, 1) + 1
-    found = survey.results(reader, lambda record: record[weight.key].item(), "Reading weights")
+    found = survey.results(
+        reader.without_pixels(), lambda record: record[weight.key].item(), "Reading weights"
+    )
     for id_, value in itertools.islice(found, most):
         if cause := weight.fault_in(value):
             raise Damaged([Problem(*index.place(id_), cause)])

@@ -78,7 +78,7 @@ def paired(
         if is_sequence(images):
             array = as_column(key, column, len(images))
             if not check_row_order(column, images):
-                _check_same_rows(key, column, frame_rows)
+                check_same_rows(key, column, frame_rows)
             arrays[key] = array[_places_in(images, found)]
         elif found.is_by_table:
             raise ValueError(
@@ -89,11 +89,11 @@ def paired(
         else:
             arrays[key] = as_column(key, column, len(found.images))
             finding.check_order("features", column, found.images, Path(os.fspath(images)))
-            _check_same_rows(key, column, frame_rows)
+            check_same_rows(key, column, frame_rows)
     return arrays
 
 
-def _check_same_rows(key: str, column: Any, frame_rows: Any) -> None:
+def check_same_rows(key: str, column: Any, frame_rows: Any) -> None:
     """Raises if a column's index speaks against pairing it with the images by position."""
     if frame_rows is None or not hasattr(column, "iloc") or column.index.equals(frame_rows):
         return
