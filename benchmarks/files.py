@@ -1,6 +1,8 @@
-"""Times whole epochs from files of 32x32 images to float32 batches, beside hand-written tf.data.
+"""Times whole epochs from files to float32 batches.
 
-The two sides of a row take turns, epoch by epoch, so that a busy machine slows both.
+Records and folders of 32x32 images run beside hand-written tf.data. Parquet files, tar shards and
+arrays, of those images and of photos, are the subject of `packed.py`. The sides of a row take
+turns, epoch by epoch, so that a busy machine slows both.
 """
 
 import argparse
@@ -20,7 +22,7 @@ import tensorflow as tf
 from PIL import Image
 
 import keras_augment as ka
-from benchmarks import timing
+from benchmarks import packed, timing
 from benchmarks.contenders import by_hand
 
 Row = tuple[str, Callable[[], tuple[Any, Any]]]  # a title, and what makes both sides' datasets
@@ -37,6 +39,13 @@ def _encoded(pixels: np.ndarray, kind: str) -> bytes:
     saved = io.BytesIO()
     Image.fromarray(pixels).save(saved, kind)
     return saved.getvalue()
+
+
+def _as_jpeg(data: bytes) -> bytes:
+    with Image.open(io.BytesIO(data)) as image:
+        return (
+            data if image.format == "JPEG" else _encoded(np.asarray(image.convert("RGB")), "JPEG")
+        )
 
 
 def _labelled_files(folder: Path | None) -> list[tuple[bytes, str, int]]:
@@ -148,6 +157,8 @@ def main() -> None:
     parser.add_argument("--records", type=int, default=50_000)
     parser.add_argument("--batch-size", type=int, default=256)
     parser.add_argument("--rounds", type=int, default=5, help="epochs, after one that is not timed")
+    parser.add_argument("--photos", type=Path, help="a folder of JPEGs, for the rows of photos")
+    parser.add_argument("--photo-records", type=int, default=4_000)
     parser.add_argument("--only", default="", help="a part of the titles of the rows to run")
     parser.add_argument("--output", type=Path, default=Path("benchmark_output/files.json"))
     given, results = parser.parse_args(), {}
@@ -159,6 +170,16 @@ def main() -> None:
                 print(f"{title}: {row['ratio']:.2f}x")
                 for name in ("keras_augment", "by hand"):
                     print(f"  {name:<14}{side.format(**row[name])}", flush=True)
+        files = _labelled_files(given.folder)
+        small = [(_as_jpeg(data), label) for data, _, label in files]
+        sets = [packed.Set("small JPEGs", small, given.records, given.batch_size, 32)]
+        if given.photos:
+            photos = [
+                (p.read_bytes(), n % 10) for n, p in enumerate(sorted(given.photos.iterdir()))
+            ]
+            sets.append(packed.Set("photos", photos, given.photo_records, 64, 224))
+        for each in sets:
+            results |= packed.run(each, given.only, given.rounds, Path(scratch))
     timing.save(results, given.output)
 
 

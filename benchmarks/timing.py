@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import statistics
 import sys
 import time
@@ -81,6 +82,13 @@ def peak_megabytes() -> float:
         unit = 1 if sys.platform == "darwin" else 1024
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
     return max(peak / 1e6, megabytes_in_use())
+
+
+def resident_peak_megabytes() -> float:
+    """On Linux, this program's own most so far. The usual figure starts from its parent's."""
+    status = Path("/proc/self/status")
+    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return int(found[1]) * 1024 / 1e6 if found else peak_megabytes()
 
 
 def machine() -> dict[str, Any]:

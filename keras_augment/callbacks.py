@@ -13,7 +13,6 @@ from keras_augment.engine.base.layer import Augmentation
 from keras_augment.viz import drawing, extras
 from keras_augment.viz.lettering import Font, Lettering
 from keras_augment.viz.records import Records, picked
-from keras_augment.viz.scenes import Director
 
 __all__ = ["TensorBoardImages"]
 
@@ -64,14 +63,14 @@ class TensorBoardImages(keras.callbacks.Callback):
         self._every = 0 if update_freq == "epoch" else int(update_freq)
         self._side = arguments.integer("tile_size", tile_size, 8)
         self._found = Records(data, class_names)
-        self._director = Director(pipeline, from_source=self._found.from_source)
+        self._director = self._found.director(pipeline)
         self._lettering = Lettering(self._found.class_names, font)
         self._pool = self._found.some(_POOL * self._count, self._seed)
         self._steps = self._steps_before_epoch = self._turn = 0
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self._pipeline is None:
-            self._director = Director(_first_in(self.model), from_source=self._found.from_source)
+            self._director = self._found.director(_first_in(self.model))
         # Any mismatch then shows now, not after an epoch.
         self._director.augmented(picked(self._pool, [0]), 0)
 

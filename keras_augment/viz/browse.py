@@ -11,7 +11,6 @@ from keras_augment.engine.base.layer import Augmentation
 from keras_augment.viz import drawing, extras
 from keras_augment.viz.lettering import Font, Lettering
 from keras_augment.viz.records import Records, picked
-from keras_augment.viz.scenes import Director
 
 _MOST_HELD = 10_000  # images of a dataset, which has no random access and may have no end
 _PARTNERS = 4  # images that a mixing layer gets
@@ -36,7 +35,7 @@ def browse(
     side = arguments.integer("tile_size", tile_size, 8)
     found = Records(data, class_names)
     lettering = Lettering(found.class_names, font)
-    director = Director(pipeline, found)
+    director = found.director(pipeline)
     records = found.browsable(_MOST_HELD)
     needed = _PARTNERS if director.mixes else 1
     slider = widgets.IntSlider(0, 0, len(records) - 1, description="Image", continuous_update=False)

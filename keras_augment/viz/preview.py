@@ -10,7 +10,6 @@ from keras_augment.engine.base.layer import Augmentation
 from keras_augment.viz import drawing
 from keras_augment.viz.lettering import Font, Lettering
 from keras_augment.viz.records import Records
-from keras_augment.viz.scenes import Director
 
 _COLUMNS = 6  # where there are originals only
 
@@ -51,7 +50,7 @@ def preview(
     seed, side = arguments.integer("seed", seed), arguments.integer("tile_size", tile_size, 8)
     found = Records(data, class_names)
     lettering = Lettering(found.class_names, font)
-    director = Director(pipeline, found)
+    director = found.director(pipeline)
     records = found.some(count, seed)
     if not director.augments:
         originals = director.originals(records)

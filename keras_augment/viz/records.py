@@ -13,8 +13,7 @@ from keras_augment.data.formats import renumbering
 from keras_augment.data.reading import facts
 from keras_augment.data.source import Source
 from keras_augment.viz.reduction import LARGE
-
-Record = dict[str, Any]
+from keras_augment.viz.scenes import Director, Record
 
 
 class Records:
@@ -28,10 +27,14 @@ class Records:
         if own and (not self.class_names or renumbering.table_for(self.class_names, own)):
             self.class_names = own  # since the labels keep their numbers, and so their names
 
-    def num_classes(self) -> int | None:
-        """As a source's dataset would tell a pipeline that mixes labels."""
-        known = facts.facts_of(self._data._reader, counts=True) if self.from_source else {}
-        return known.get("num_classes")
+    def director(self, pipeline: Any) -> Director:
+        """A source tells a pipeline that mixes labels how many classes it has, as in a dataset."""
+
+        def count_classes() -> int | None:
+            known = facts.facts_of(self._data._reader, counts=True) if self.from_source else {}
+            return known.get("num_classes")
+
+        return Director(pipeline, from_source=self.from_source, count_classes=count_classes)
 
     def some(self, count: int, seed: int) -> Sequence[Record]:
         """From across a source, or the first of a batch. Large images are read when asked for."""

@@ -1,6 +1,6 @@
 """Runs a pipeline on a few records, in true colours, and keeps what there is to draw."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,8 +30,9 @@ from keras_augment.targets.table import (
     settled,
 )
 from keras_augment.targets.value_range import ValueRange
-from keras_augment.viz.records import Record, Records
 from keras_augment.viz.reduction import run_reduced
+
+Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,20 @@ class Scene:
 class Director:
     """Makes scenes from records. It runs uncompiled, since every image may have another size."""
 
-    def __init__(self, pipeline: Augmentation | None, records: Records) -> None:
+    def __init__(
+        self,
+        pipeline: Augmentation | None,
+        *,
+        from_source: bool,
+        count_classes: Callable[[], int | None] | None = None,
+    ) -> None:
         if pipeline is not None and not isinstance(pipeline, Augmentation):
             raise arguments.refuse("pipeline", pipeline, "a ka.Pipeline or a keras_augment layer")
         self.augments = pipeline is not None
         layer = Pipeline([]) if pipeline is None else pipeline
-        program, from_source = Program(layer, true_colors=True), records.from_source
-        if program.mixes and not program.stated_classes:
-            program = program.knowing(Facts(records.num_classes()))
+        program = Program(layer, true_colors=True)
+        if count_classes and program.mixes and not program.stated_classes:
+            program = program.knowing(Facts(count_classes()))
         self._program = program
         self.mixes = program.mixes
         self._given_range, self._from_source = layer.value_range, from_source

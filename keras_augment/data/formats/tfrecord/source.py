@@ -24,6 +24,8 @@ from keras_augment.data.formats.tfrecord.schema import Schema
 from keras_augment.data.source import Source
 from keras_augment.targets.table import unflatten
 
+_RESERVED = ("images", "labels", "segmentation_masks")
+
 
 class TFRecordSource(Source, Configured):
     """Reads images and their targets from TFRecord files.
@@ -104,8 +106,8 @@ class TFRecordSource(Source, Configured):
             arguments.one_of("channels", channels, (None, 1, 2, 3, 4)),
             arguments.integer("label_offset", label_offset, 0),
             arguments.names("class_names", class_names),
-            _checked_features("features", features),
-            _checked_features("image_features", image_features),
+            arguments.renamed("features", features, _RESERVED),
+            arguments.renamed("image_features", image_features, _RESERVED),
             dict(defaults or {}),
             MaskClasses.of(mask_classes),
             # A saved layer has settled this already.
@@ -177,14 +179,3 @@ def _checked_image_key(key: Any) -> str | list[str] | None:
             "image_key", key, "a feature's key, or a list with one for each band"
         )
     return list(key) if len(key) > 1 else str(key[0])
-
-
-def _checked_features(argument: str, features: Any) -> dict[str, str]:
-    named = features
-    if isinstance(features, list | tuple) and all(isinstance(key, str) for key in features):
-        named = {key: key for key in features}
-    reserved = ("images", "labels", "segmentation_masks")
-    if not isinstance(named, Mapping) or any(name in reserved for name in named):
-        allowed = f"a list of keys, or a dict from new names to keys, with no name among {reserved}"
-        raise arguments.refuse(argument, features, allowed)
-    return dict(named)
