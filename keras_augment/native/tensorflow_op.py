@@ -30,7 +30,8 @@ _NO_KERNEL = (
     f"that have only TensorFlow, set {switches.NATIVE}=0 where the dataset is made."
 )
 
-_TASKS = ("follow scripts", "find regions", "measure objects", "paint objects")  # as in the C
+# As in the C.
+_TASKS = ("follow scripts", "find regions", "measure objects", "paint objects", "take rows")
 
 _registering = threading.Lock()
 
@@ -137,6 +138,14 @@ def carry_out(
         max_intra_op_parallelism=2**30,  # no limit
     )
     return [tf.squeeze(output, 0) for output in outputs]
+
+
+def take_rows(values: Tensor, starts: Tensor, length: int) -> Tensor:
+    """Stacks `length` values from each of these places in a vector, which `tf.gather` cannot do."""
+    size = values.dtype.size
+    inputs = [tf.bitcast(values, tf.uint8), starts * size, tf.constant(length * size, tf.int64)]
+    (rows,) = carry_out("take rows", inputs, [tf.TensorSpec((None, length * size), tf.uint8)])
+    return tf.bitcast(tf.reshape(rows, (-1, length, size)) if size > 1 else rows, values.dtype)
 
 
 def if_present(value: Tensor) -> Tensor:

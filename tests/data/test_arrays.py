@@ -66,6 +66,17 @@ def test_batches_and_examples_are_the_arrays_rows(tmp_path, monkeypatch, form):
     np.testing.assert_array_equal(source.examples()[7]["images"], PIXELS[7])
 
 
+@pytest.mark.parametrize("route", ["kernel", "without_kernel"])
+def test_unaligned_numbers_of_several_bytes_are_read_in_place(request, monkeypatch, route):
+    monkeypatch.setattr(held, "_COPIED_BYTES", 0)
+    if route != "kernel":
+        request.getfixturevalue(route)
+    images = shifted(PIXELS.astype("float32"), 16)
+    dataset = ka.ArraySource(images).subset([9, 0, 4]).dataset(3, training=False)
+    images += 0.5  # which a copy would miss
+    np.testing.assert_array_equal(next(iter(dataset)), PIXELS[[9, 0, 4]] + 0.5)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("step", [1, 2])
 def test_a_map_beyond_2_gb_is_read_in_place(tmp_path, step):

@@ -20,7 +20,7 @@ from keras_augment.data.codecs.computed import (
 from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.core.fields import Field, Record, Shape
 from keras_augment.data.core.index import Size
-from keras_augment.data.core.problems import too_large
+from keras_augment.data.core.problems import Unreadable, too_large
 from keras_augment.data.files.contents import contents
 from keras_augment.data.files.paths import IMAGE_SUFFIX, located
 
@@ -38,7 +38,9 @@ class CellFile(Cell):
     is_bulky: bool = True
 
     def decode(self, record: Record) -> bytes:
-        value = self.value_in(record.data)
+        value = self.stored_in(record.data)
+        if len(self.path) > 1 or isinstance(value, Unreadable):
+            value = self.value_in(record.data)
         data = value.get("bytes") if isinstance(value, dict) else value
         if isinstance(data, bytes) and data:
             if len(data) > self.max_bytes:
@@ -80,10 +82,13 @@ class OnlyImage(CellFile):
         return is_image_member(column) and column not in self.others
 
     def stored_in(self, row: Row) -> Any:
-        found = [value for column, value in row.items() if self.takes(column)]
-        if len(found) > 1:
-            raise ValueError(f"it has several images. Name one as {option('image_key')}.")
-        return found[0] if found else None
+        found = None
+        for column in row:
+            if is_image_member(column) and column not in self.others:
+                if found is not None:
+                    raise ValueError(f"it has several images. Name one as {option('image_key')}.")
+                found = row[column]
+        return found
 
 
 @functools.lru_cache(256)
@@ -120,7 +125,7 @@ class _Decodable(Field):
     shape: Shape = ()
 
     def decode(self, record: Record) -> ImageFile:
-        data = record.of(self.source)
+        data = self.source.decode(record)
         if data.startswith((images.JPEG, images.PNG)):
             is_plain = not _may_be_turned(data)
             return data, 1 if is_plain else headers.probe(data, self.limits.max_pixels).orientation
@@ -138,7 +143,7 @@ def _may_be_turned(data: bytes) -> bool:
     while place + 4 < len(data) and data[place + 1] in _JPEG_NOTES:
         if data[place + 1] == _JPEG_EXIF_OR_XMP:
             return True
-        place += 2 + int.from_bytes(data[place + 2 : place + 4])
+        place += 2 + data[place + 2] * 256 + data[place + 3]
     return False
 
 
@@ -163,21 +168,20 @@ class CellImages(ComputedImages):
         return cls(file=file, wanted=wanted, dtype=wanted.dtype, shape=shape)
 
     def as_file(self, record: Record) -> ImageFile:
-        found: ImageFile = record.of(self.file)
-        return found
+        return self.file.decode(record)
 
     def size(self, record: Record) -> Size:
-        data, orientation = self.as_file(record)
+        data, orientation = record.of(self.file)
         height, width = images.size_of(data, self.wanted.max_pixels)
         return (width, height) if orientation > 4 else (height, width)
 
     def decode(self, record: Record) -> np.ndarray:
-        data, orientation = self.as_file(record)
+        data, orientation = record.of(self.file)
         return images.decoded(data, self.wanted, orientation)
 
     def undecoded(self, record: Record) -> Any:
-        data, orientation = self.as_file(record)
-        if data is record.of(self.file.source) and orientation == 1:
+        data, orientation = record.of(self.file)
+        if orientation == 1 and data == record.of(self.file.source):
             return data
         if data.startswith(images.JPEG):
             header = headers.probe(data, self.wanted.max_pixels)

@@ -218,17 +218,17 @@ class StreamedIndex(Index):
         """Yields a segment's records. They end with an unreadable one if some are missing."""
         id_ = segment.file * FILE + segment.first
         end = None if segment.count == UNKNOWN else id_ + segment.count
-        is_whole = end is None
         for item in self.items_in(segment.file, segment.first):
-            if (item is None and end is None) or (item and item[0] > id_):
-                is_whole = False
-                break
             if item and item[0] == id_:
                 yield item
                 if (id_ := id_ + 1) == end:
                     return
-        if not is_whole and id_ != end:
-            yield id_, Unreadable(self.damage_in(segment.file).cause)
+            elif item[0] > id_ if item else end is None:
+                break
+        else:
+            if end in (None, id_):
+                return
+        yield id_, Unreadable(self.damage_in(segment.file).cause)
 
     def _sound_items(self, file: int, strict: bool) -> Iterator[Item]:
         for item in self.items_in(file):

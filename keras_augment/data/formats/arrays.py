@@ -93,7 +93,7 @@ class ArraySource(Source):
         index.needs_python = bool(computed.behind(format, format.stored))
         shapes = {key: (field.dtype, field.shape) for key, field in fields.items()}
         identity = Identity(("ArraySource", index.count(), shapes), index.names)
-        self._reader = Reader(index, format, identity)
+        self._reader = Reader(index, format, identity, is_cache=not index.needs_python)
 
 
 class _ArrayIndex(ListedIndex):

@@ -15,8 +15,8 @@ import tensorflow as tf
 from keras_augment.backend import Tensor
 from keras_augment.data.codecs import computed
 from keras_augment.data.codecs.computed import Computed, ComputedImages
-from keras_augment.data.core.fields import Field, Record
-from keras_augment.data.core.index import ListedIndex, Segment, StreamedIndex
+from keras_augment.data.core.fields import NAMES, Field, Record
+from keras_augment.data.core.index import Item, ListedIndex, Segment, StreamedIndex
 from keras_augment.data.core.problems import Unreadable
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.tfdata import python
@@ -43,24 +43,33 @@ class Relay:
         # The first number is always 0, which no stand-in begins with.
         self._lengths = struct.Struct(f"<{_NUMBER_BYTES}x{sum(self._slot_counts)}q")
 
-    def _packed(self, id_: int, data: Any) -> bytes:
-        if isinstance(data, Unreadable):
-            return BROKEN
-        if not self._fields:  # the graph parses such bytes itself, but cannot open their file
-            return bytes(data)
-        record = Record(self._reader.format, data, self._reader.index.place(id_))
-        try:
-            slots = [slot for packer in self._packers for slot in packer(record)]
-        except ValueError:
-            return BROKEN
-        return b"".join([self._lengths.pack(*map(len, slots)), *slots])
+    def _packed(self, items: Iterable[Item]) -> np.ndarray:
+        """Each call in here costs a small image a hundredth of its time, so there are few."""
+        format, packers, lengths = self._reader.format, self._packers, self._lengths.pack
+        place = self._reader.index.place if format[NAMES] in self._fields else None
+        packed = []
+        for id_, data in items:
+            if isinstance(data, Unreadable):
+                packed.append(BROKEN)
+            elif not packers:  # the graph parses such bytes itself, but cannot open their file
+                packed.append(data)
+            else:
+                record = Record(format, data, place(id_)) if place else Record(format, data)
+                slots: list[bytes] = []
+                try:
+                    for packer in packers:
+                        slots += packer(record)
+                    packed.append(b"".join((lengths(*map(len, slots)), *slots)))
+                except ValueError:
+                    packed.append(BROKEN)
+        return np.array(packed, object)
 
     def at(self, index: ListedIndex | StreamedIndex, ids: Tensor, places: Tensor) -> Tensor:
         """The packed records of a list by their rows, or of a stream by their offsets."""
 
         def read(ids: np.ndarray, places: np.ndarray) -> np.ndarray:
             pairs = zip(ids.tolist(), places.tolist(), strict=True)
-            return np.array([self._packed(i, index.data_at(i, at)) for i, at in pairs], object)
+            return self._packed((id_, index.data_at(id_, place)) for id_, place in pairs)
 
         return tf.ensure_shape(python.call(read, [ids, places], tf.string), [None])
 
@@ -68,16 +77,16 @@ class Relay:
         self, index: StreamedIndex, segments: Sequence[Segment], number: Tensor, length: int
     ) -> Dataset:
         """The packed records of one of the segments, `length` at a time."""
-        cursors: dict[int, Iterator[bytes]] = {}
+        cursors: dict[int, Iterator[Item]] = {}
         unused = itertools.count()
 
         def start(number: np.ndarray) -> np.int64:
             key = next(unused)
-            cursors[key] = itertools.starmap(self._packed, index.items_of(segments[int(number)]))
+            cursors[key] = index.items_of(segments[int(number)])
             return np.int64(key)
 
         def block(key: np.ndarray) -> np.ndarray:
-            return np.array(list(itertools.islice(cursors[int(key)], length)), object)
+            return self._packed(itertools.islice(cursors[int(key)], length))
 
         def close(key: np.ndarray) -> bool:
             return cursors.pop(int(key), None) is not None
@@ -147,7 +156,8 @@ def _packer(field: Any) -> Callable[[Record], Sequence[bytes]]:
         return array
     if field.dtype == "string":
         return lambda record: (field.decode(record),)
-    return lambda record: (field.decode(record).tobytes(),)
+    # A number's own `tobytes` first makes an array of it.
+    return lambda record: (bytes(field.decode(record).data),)
 
 
 def _column(field: Any, key: str, data: Tensor, *more: Tensor) -> Column:

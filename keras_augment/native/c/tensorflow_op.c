@@ -48,7 +48,7 @@ static struct {
 
 /* To follow scripts, the inputs after the header are the columns, and then a formula, a source, a
  * view and a stencil for each output. */
-enum { FOLLOW_SCRIPTS, FIND_REGIONS, MEASURE_OBJECTS, PAINT_OBJECTS };
+enum { FOLLOW_SCRIPTS, FIND_REGIONS, MEASURE_OBJECTS, PAINT_OBJECTS, TAKE_ROWS };
 
 /* The length of the view of a table and of a batch. `Job` in `tensorflow_op.py` describes views. */
 enum { ROWS = 0, BATCH = 3 };
@@ -184,12 +184,31 @@ static const char *make_output(Call *call, int output, Column formula, const Ten
     return error;
 }
 
+/* The inputs are some bytes, the place at which each row starts in them, and the rows' length. */
+static const char *take_rows(Call *call) {
+    Column bytes = values_of(call, FIRST_INPUT, TF_UINT8);
+    Column rows = values_of(call, FIRST_INPUT + 1, TF_INT64);
+    Column given = values_of(call, FIRST_INPUT + 2, TF_INT64);
+    if (bytes.length < 0 || rows.length < 0 || given.length != 1) return MISMATCH;
+    const int64_t *starts = (const int64_t *)rows.data, length = *(const int64_t *)given.data;
+    if (length < 1 || rows.length > INT64_MAX / length) return MISMATCH;
+    for (int64_t row = 0; row < rows.length; row++)
+        if (starts[row] < 0 || starts[row] > bytes.length - length) return MISMATCH;
+    uint8_t *taken = ka_take(rows.length * length);
+    if (!taken) return NO_MEMORY;
+    for (int64_t row = 0; row < rows.length; row++)
+        memcpy(taken + row * length, (const uint8_t *)bytes.data + starts[row], length);
+    set_output(call, 0, (int64_t[]){1, rows.length, length}, 3, taken, rows.length * length);
+    return NULL;
+}
+
 static const char *make_outputs(Call *call) {
     Column header = values_of(call, HEADER, TF_COMPLEX128);
     if (header.length != 3) return MISMATCH;
     const double *parts = (const double *)header.data; /* real and imaginary ones, in turn */
     bool has_columns = parts[2] >= 0 && parts[2] <= tf.NumInputs(call->context);
     if (parts[0] != SCRIPT_VERSION || !has_columns) return MISMATCH;
+    if (parts[4] == TAKE_ROWS) return take_rows(call);
     if (parts[4] == FIND_REGIONS) return find_regions(call);
     if (parts[4] != FOLLOW_SCRIPTS) return draw_objects(call, parts[4] == PAINT_OBJECTS);
     call->column_count = (int)parts[2];

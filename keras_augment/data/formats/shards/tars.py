@@ -70,21 +70,23 @@ class TarShards(Shards):
         count: int,
         reads: Callable[[str], bool],
     ) -> Iterator[Row | Unreadable]:
-        starts = shard.starts[first : first + count + 1].tolist()
-        members = iter(shard.members[starts[0] : starts[-1]].tolist())
+        bounds = shard.starts[first : first + count + 1]
+        starts, members = (
+            (bounds - bounds[0]).tolist(),
+            shard.members[bounds[0] : bounds[-1]].tolist(),
+        )
         keys, suffixes = shard.keys[first : first + count].tolist(), shard.suffixes
-        is_read = list(map(reads, suffixes))
+        is_read, member_at = list(map(reads, suffixes)), tar_members.member_at
         for number, key, start, end in zip(itertools.count(first), keys, starts, starts[1:]):
-            own = list(itertools.islice(members, end - start))
             if number in shard.faults:
                 yield Unreadable(shard.faults[number])
                 continue
             row: Any = {KEY: key}
             try:
-                for kind, offset, size in own:
+                for kind, offset, size in members[start:end]:
                     if is_read[kind]:
-                        place = suffixes[kind], offset, size
-                        row[suffixes[kind]] = tar_members.member_at(stream, *place, self.max_bytes)
+                        suffix = suffixes[kind]
+                        row[suffix] = member_at(stream, suffix, offset, size, self.max_bytes)
             except Unreachable:
                 raise
             except READ_ERRORS as error:

@@ -106,13 +106,7 @@ class EncodedImages(Images):
             return transparency.decoded_over_white(data)[..., :depth]
 
         def of_row(decode: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-            def upright_pixels(number: Tensor) -> Tensor:
-                image = self._converted(decode(tf.gather(self.data, number)))
-                if self._orientations is None:
-                    return image
-                return _upright(image, tf.gather(self._orientations, number))
-
-            return upright_pixels
+            return lambda number: self._converted(decode(tf.gather(self.data, number)))
 
         is_png, is_other = self._is_png, ~self._is_png & ~self._is_jpeg
         jpeg = of_row(lambda data: tf.io.decode_jpeg(data, min(depth, 3), dct_method=_EXACT))
@@ -131,10 +125,18 @@ class EncodedImages(Images):
         image = tf.zeros((0, 0, 0), self.dtype)
         for chosen, decode in self._formats():
             image = when(tf.gather(chosen, number), partial(decode, number), image)
+        if self._orientations is not None:
+            turn = tf.gather(self._orientations, number)
+            image = when(turn > 1, partial(_upright, image, turn), image)
         return tf.ensure_shape(image, (None, None, self._wanted.channels))
 
     def _stacked(self, count: Tensor) -> Tensor:
-        kinds = [(rows_where(chosen), decode) for chosen, decode in self._formats()]
+        if self._orientations is None:
+            kinds = [(rows_where(chosen), decode) for chosen, decode in self._formats()]
+        else:  # even a turn by nothing costs a small image a third of its decoding
+            stays = self._orientations == 1
+            kinds = [(rows_where(chosen & stays), decode) for chosen, decode in self._formats()]
+            kinds.append((rows_where(~stays), self.row))
         return for_each_kind(kinds, count, self.dtype)
 
     def _converted(self, image: Tensor) -> Tensor:

@@ -11,6 +11,8 @@ from keras_augment.data.codecs.held import Held, HeldImages
 from keras_augment.data.tfdata.columns import Column, Fixed, Images, Varying
 from keras_augment.data.tfdata.decoders.group import Group, column, once_for_each
 from keras_augment.data.tfdata.tensors import lent, on_host
+from keras_augment.native import regions as natively
+from keras_augment.native import tensorflow_op
 
 _COPIED_BYTES = 2**20
 
@@ -51,11 +53,14 @@ def _held(field: Held, group: Group) -> Column:
 
 
 def _gathered(field: Held, values: Tensor, rows: Tensor) -> Tensor:
-    """Stacks arrays of one shape. Behind a lead, they are gathered in pieces that it is made of."""
+    """Stacks arrays of one shape. Behind a lead, they are not the rows of any one tensor."""
     lead, count = _lead(field) or 0, len(field.shapes)
     if not lead:
         return tf.gather(tf.reshape(values, tf.constant([count, *field.shape], tf.int64)), rows)
     length = field.values.size // count
+    if isinstance(field, HeldImages) and field.dtype != "bool" and natively.takes(rows):
+        taken = tensorflow_op.take_rows(values, rows * length + lead, length)
+        return tf.reshape(taken, (-1, *field.shape))
     piece = math.gcd(lead, length)
     places = (rows[:, None] * length + lead) // piece + tf.range(length // piece, dtype=tf.int64)
     pieces = tf.gather(tf.reshape(values, tf.constant([-1, piece], tf.int64)), places)
