@@ -22,7 +22,7 @@ from benchmarks import timing
 
 Sides = dict[str, Iterable[Any]]  # the batches of one epoch, by a title
 
-_SHARDS = 4  # for each `Set.count` records
+_SHARDS = 16  # for each `Set.count` records, which is as many as a shuffled epoch opens at once
 _SOURCES: dict[str, Any] = {
     "TFRecords": ka.TFRecordSource,
     "Parquet": ka.ParquetSource,

@@ -63,6 +63,7 @@ def numbered_tar(path, numbers, labels=None):
 
 def plain_tar(path, members):
     """Writes (name, bytes) pairs as they come, as the `tar` program would."""
+    path.parent.mkdir(exist_ok=True)
     with tarfile.open(path, "w", format=tarfile.GNU_FORMAT) as archive:
         for name, data in members:
             member = tarfile.TarInfo(name)

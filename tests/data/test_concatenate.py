@@ -56,6 +56,8 @@ def test_records_are_the_parts_own_with_their_classes_matched_by_name(parts, tmp
             assert source.class_names[record["labels"]] == name
     copy = pack(source, tmp_path / "b", shuffle=False)
     assert [r["images"].shape for r in peek(copy)] == [image.shape for image, _ in expected]
+    mixed = pack(source, tmp_path / "c").names
+    assert sorted(mixed) == sorted(source.names) and (mixed != source.names) == is_listed
     train, held = source.holdout(0.3)
     assert sorted(train.names + held.names) == sorted(source.names)
     batches = train.dataset(4, ka.Resize(4, 4), training=True, y="names").as_numpy_iterator()

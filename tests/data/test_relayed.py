@@ -13,7 +13,14 @@ import keras_augment as ka
 from keras_augment.data.formats.shards import tars
 from keras_augment.data.tfdata import order, python
 from tests.data.files import labelled, numbered, pack, read, write
-from tests.data.shards import firsts, numbered_image, numbered_parquet, numbered_tar, plain_tar
+from tests.data.shards import (
+    firsts,
+    numbered_image,
+    numbered_parquet,
+    numbered_tar,
+    plain_tar,
+    write_tar,
+)
 from tests.helpers import python as run_python
 
 SHARDS = [range(0, 13), range(13, 20), range(20, 41)]
@@ -165,3 +172,25 @@ def test_cifar_in_a_zip(tmp_path):
     records = read(ka.CifarBinarySource(tmp_path / "cifar.zip"))
     assert [record["labels"] for record in records] == [0, 1, 2]
     np.testing.assert_array_equal([r["images"] for r in records], pixels.transpose(0, 2, 3, 1))
+
+
+@pytest.mark.slow
+def test_a_column_gives_groups_and_weights_that_mixing_blends(tmp_path):
+    samples = [
+        {
+            "__key__": str(n),
+            "png": numbered_image(n),
+            "cls": n % 2,
+            "json": {"w": n % 2, "id": n // 4},
+        }
+        for n in range(24)
+    ]
+    features = {"w": "json.w", "patient": "json.id"}
+    source = ka.WebDatasetSource(write_tar(tmp_path / "a.tgz", samples), features=features)
+    assert source.labels.tolist() == [0, 1] * 12
+    train, held = source.folds(3, groups="patient")[0]
+    assert len({int(name) // 4 for name in held.names}) == 2 and held.num_records == 8
+    dataset = train.dataset(16, ka.MixUp(alpha=4), training=True, sample_weight="w")
+    _, labels, weights = next(dataset.as_numpy_iterator())
+    np.testing.assert_allclose(weights, labels[:, 1], atol=1e-6)
+    assert (weights % 1 > 0).any()

@@ -2,11 +2,12 @@ from functools import partial
 
 import keras
 import numpy as np
+import pyarrow.parquet
 import pytest
 import tensorflow as tf
 
 import keras_augment as ka
-from tests.data import annotated, files
+from tests.data import annotated, files, shards
 from tests.helpers import noise, smooth
 
 
@@ -48,6 +49,12 @@ def users_folder(tmp_path, monkeypatch, request):
         ka.write_tfrecords(data, f"data/{split}", class_names=["cat", "dog"], progress=False)
     (tmp_path / "cifar-10-batches-bin").mkdir()
     (noise(3, 3073) % 10).tofile("cifar-10-batches-bin/data_batch_1.bin")
+    for shard in range(2):
+        members = [(f"{shard}.png", shards.numbered_image(shard)), (f"{shard}.cls", b"0")]
+        shards.plain_tar(tmp_path / f"shards/train-{shard:03d}.tar", members)
+    (tmp_path / "hub").mkdir()
+    table = pyarrow.table({"image": [shards.numbered_image(0)], "label": [0]})
+    pyarrow.parquet.write_table(table, tmp_path / "hub/train-00000-of-00001.parquet")
     files.write(tmp_path / "cifar.tfrecords", [{"image": noise(3072).tobytes(), "label": 1}])
     jpeg = files.encoded(noise(40, 50, 3), "JPEG")
     flowers = [{"image/encoded": jpeg, "image/class/label": 3}, {"image/encoded": jpeg}]

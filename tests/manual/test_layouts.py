@@ -1,13 +1,14 @@
 """Every real data set opens by a line of the manual, and its two small models learn from them."""
 
 import re
+import zipfile
 
 import numpy as np
 import pytest
 
 import keras_augment as ka
-from tests.data.files import pack, peek, read
-from tests.helpers import ROOT, close, equal
+from tests.data.files import encoded, pack, peek, read
+from tests.helpers import ROOT, close, equal, noise
 
 FOLDERS = {
     "coco": "annotated/coco_icevision",
@@ -20,6 +21,8 @@ FOLDERS = {
     "obb": "oriented/yolo",
     "labelme": "exports/labelme",
     "retinanet": "exports/box_table",
+    "hub": "packed/parquet",
+    "shards": "packed/webdataset",
     "membrane": "layouts/unet_membrane",
     "camvid": "layouts/camvid_fastai",
     "cityscapes": "layouts/cityscapes",
@@ -51,6 +54,8 @@ SHAPES = {
 }
 # One set for each kind of thing that a preview has to show and the writer has to store.
 PACKED = {
+    "hub",
+    "shards/sample.tgz",
     "people",
     "voc",
     "dota",
@@ -80,6 +85,11 @@ def sets(real_data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, folder in FOLDERS.items():
         (tmp_path / name).symlink_to(real_data / folder)
+    np.save("images.npy", noise(5, 8, 8, 3))
+    np.save("labels.npy", np.arange(5))
+    with zipfile.ZipFile("cifar.zip", "w") as archive:
+        for name in ("train/cat/0", "train/dog/1", "test/cat/2", "test/dog/3"):
+            archive.writestr(f"cifar/{name}.png", encoded(noise(8, 8, 3)))
     return tmp_path
 
 

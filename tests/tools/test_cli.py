@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import keras
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -11,8 +12,8 @@ import keras_augment as ka
 from keras_augment.cli.main import main
 from keras_augment.cli.opening import layout_of
 from keras_augment.cli.options import parser
-from tests.data import annotated
-from tests.data.files import offsets, peek, save, write
+from tests.data import annotated, shards
+from tests.data.files import labelled, offsets, peek, save, write
 from tests.helpers import noise, python
 
 
@@ -245,3 +246,30 @@ def test_the_demo_holds_out_a_fifth_of_a_folder_without_splits(cli, monkeypatch)
 
     monkeypatch.setattr("keras_augment.cli.demo._accuracy", accuracy)
     assert cli("demo pets").count("25.0%") == 2
+
+
+@pytest.mark.parametrize(
+    ("files", "line"),
+    [
+        ("hub", "ka.ParquetSource('hub', split='train')"),
+        ("hub/data/test-*.parquet", "ka.ParquetSource('hub/data/test-*.parquet')"),
+        ("tars/{0..1}.tar", "ka.WebDatasetSource('tars/{0..1}.tar')"),
+        ("tars/0.tar tars/1.tar", "ka.WebDatasetSource(['tars/0.tar', 'tars/1.tar'])"),
+        ("x.npy --labels y.npy", "ka.ArraySource('x.npy', labels='y.npy')"),
+    ],
+)
+def test_shards_and_arrays_are_inspected_previewed_and_packed(cli, files, line):
+    for split in ("train", "test"):
+        shards.numbered_parquet(Path(f"hub/data/{split}-00000-of-00001.parquet"), [0, 1], side=8)
+    for number in range(2):
+        shards.numbered_tar(Path(f"tars/{number}.tar"), [number])
+    np.save("x.npy", np.arange(2, dtype="uint8").repeat(64).reshape(2, 8, 8))
+    np.save("y.npy", [0, 1])
+    facts = json.loads(cli(f"inspect {files} --json --verify"))
+    assert (facts["python"], facts["records"], facts["problems"]) == (line, 2, [])
+    cli(f"preview {files} -o shown.png")
+    assert Image.open("shown.png").width > 100
+    if "tar tars" not in files:  # `pack` takes one path
+        first, *flags = files.split()
+        cli(" ".join(["pack", first, "out/set", *flags]))
+        assert labelled(ka.TFRecordSource("out/set")) == [(0, 0), (1, 1)]

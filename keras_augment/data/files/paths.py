@@ -132,7 +132,9 @@ def as_paths(name: str, given: Any, *, may_be_remote: bool = False) -> list[str]
     paths = [os.path.expanduser(entry) for entry in entries]
     for url in filter(is_remote, paths):
         if not may_be_remote:
-            allowed = "on a local or mounted file system. Only TFRecords can be read from a URL"
+            allowed = (
+                "on a local or mounted file system. Only TFRecords, Parquet and tar can have a URL"
+            )
             raise refuse(name, url, allowed)
         if importlib.util.find_spec("tensorflow") is None:
             raise refuse(name, url, "a local path, unless you install TensorFlow, which reads URLs")

@@ -15,10 +15,11 @@ from keras_augment.data.codecs import headers
 from keras_augment.data.codecs.files import ImageFiles
 from keras_augment.data.codecs.pixels import PictureFile
 from keras_augment.data.codecs.runs import Runs
+from keras_augment.data.concatenation.fields import JoinedImages
 from keras_augment.data.core import fields
 from keras_augment.data.core.arrays import as_array, by_position, check_row_order
 from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, RUNS
-from keras_augment.data.core.index import PickedStream
+from keras_augment.data.core.index import ListedIndex, PickedStream
 from keras_augment.data.files.contents import whole
 from keras_augment.data.files.paths import local
 from keras_augment.data.formats import renumbering
@@ -50,6 +51,11 @@ def records_in(
         how = replace(how, channels=images.shape[-1], dtype=images.dtype)
         if isinstance(images, ImageFiles):
             return _files(data, order(data.num_records, True)), data.num_records, how
+        is_joined = isinstance(images, JoinedImages)  # and so sorted by source
+        if isinstance(data._reader.index, ListedIndex) and (
+            shuffle or (shuffle is None and is_joined)
+        ):
+            data, shuffle = data.subset(list(order(len(data._readable.ids), True))), None
     if hasattr(data, "columns"):
         allowed = "a data frame's columns, as in (frame.path, frame.label), not the frame itself"
         raise arguments.refuse("data", data, allowed)

@@ -70,8 +70,8 @@ def write_tfrecords(
             index in this list. If this reorders a source's class names, its labels follow them.
         data_format: "channels_first" if images that are arrays have their channels first, or
             "channels_last" if they only look as though they had. They are stored channels last.
-        shuffle: Whether to shuffle across the shards. By default, only a source of image files is
-            shuffled.
+        shuffle: Whether to shuffle across the shards. By default, only image files and joined
+            sources are shuffled.
         seed: The seed of the shuffle.
         overwrite: Whether to replace a set with this prefix.
         on_error: "raise", or "skip" to leave out unreadable images and report them.

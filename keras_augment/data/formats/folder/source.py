@@ -30,7 +30,7 @@ class ImageFolderSource(Source):
     Each image is turned upright by its EXIF tag, and its pixels equal those that Pillow decodes.
 
     Args:
-        images: A folder, searched with its subfolders, or a list of image files.
+        images: A folder or a zip, searched with its subfolders, or a list of image files.
         labels: "auto" takes them from class folders, if there are any. They can also be a list
             with one label per image, a function of the file's name, the path of a table (CSV, text
             or JSON Lines), or None for no labels.
