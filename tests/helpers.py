@@ -58,6 +58,9 @@ def close(actual, expected, atol=1e-3):
     keras.tree.assert_same_structure(actual, expected)
     pairs = zip(keras.tree.flatten_with_path(actual), keras.tree.flatten(expected), strict=True)
     for (path, a), b in pairs:
+        if isinstance(b, bytes):
+            assert a == b, f"at {path}"
+            continue
         a, b, place = numpy(a).astype("float64"), numpy(b).astype("float64"), f"at {path}"
         assert a.shape == b.shape, place
         np.testing.assert_allclose(a, b, atol=atol, rtol=0, err_msg=place)

@@ -167,8 +167,8 @@ def test_a_file_of_objects_is_not_unpickled(tmp_path):
 def test_groups_weights_and_a_preview_of_mixing_come_from_a_frame():
     frame = pd.DataFrame({"label": [0, 1] * 5, "patient": np.arange(10) // 2}, range(30, 20, -1))
     source = ka.ArraySource(PIXELS, frame.label, features={"w": frame.patient + 1.0})
-    for _, held in source.folds(5, groups=frame.patient.sort_index()):
-        weights = [weight for _, _, weight in held.examples(sample_weight="w")]
+    for _, part in source.folds(5, groups=frame.patient.sort_index()):
+        weights = [float(weight) for _, _, weight in part.examples(sample_weight="w")]
         assert len(weights) == 2 and len(set(weights)) == 1
     with pytest.raises(ValueError, match="another index"):
         ka.ArraySource(PIXELS, frame.label, features={"w": frame.patient.sort_index()})

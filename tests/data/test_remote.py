@@ -134,5 +134,5 @@ def test_opening_takes_few_requests_however_many_shards(root, monkeypatch, liste
 def test_what_cannot_be_remote_says_so():
     with pytest.raises(ValueError, match="URL that this TensorFlow reaches.*ram://"):
         ka.TFRecordSource("nosuch://bucket/train")
-    with pytest.raises(ValueError, match="Only TFRecords can be read from a URL"):
+    with pytest.raises(ValueError, match="Only TFRecords, Parquet and tar can have a URL"):
         ka.ImageFolderSource("ram://bucket/photos")

@@ -173,7 +173,7 @@ def test_what_cannot_work_names_the_way_out(photos, tmp_path):
         (lambda: source.examples(ka.RandomFlip()), "training=True"),
         (lambda: source.examples(schedule, training=True), "ka.Strength"),
         (lambda: source.examples(y="keypoints"), "among the keys"),
-        (zipped.examples, r"Compressed.*source.cached\(folder\)"),
+        (zipped.examples, r"compressed.*source.cached\(folder\)"),
         (lambda: batch_of(source.examples(ka.RandomFlip(), training=True)), "add a crop or resize"),
         (lambda: batch_of(source.examples(ka.MixUp(), training=True)), "a crop or resize first"),
         (lambda: source.examples().collate([mixed[0]]), "`collate` of its own examples"),

@@ -126,6 +126,7 @@ def test_files_compares_shards_with_records_and_arrays_with_a_cache(tmp_path):
     )
 
 
+@pytest.mark.long
 def test_files_compares_both_sides(tmp_path):
     arguments = ["--records", 40, "--batch-size", 20, "--rounds", 1, "--only", "no manifest"]
     python("-m", "benchmarks.files", *arguments, "--output", tmp_path / "out.json", cwd=ROOT)
