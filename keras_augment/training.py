@@ -12,6 +12,7 @@ import numpy as np
 from keras_augment import arguments
 from keras_augment.backend import Arrays
 from keras_augment.data.reading import facts
+from keras_augment.data.reading.selection import OF_THE_RECORD
 from keras_augment.engine.base.layer import Augmentation
 from keras_augment.engine.plan.facts import Facts
 from keras_augment.engine.run import inputs as io
@@ -294,7 +295,7 @@ class _Targets:
     def _side_inputs(self, batch: Arrays, training: bool) -> list[str]:
         """The further floats, if they are to be mixed. In training it refuses all else."""
         program, blended = self._pipeline._program, []
-        settled = {"images", *self._moved, *program.settings.unchanged}
+        settled = {"images", *self._moved, *program.settings.unchanged, *OF_THE_RECORD}
         for key in sorted(batch.keys() - settled) if program.mixes else ():
             if not keras.tree.is_nested(value := batch[key]):
                 dtype = keras.backend.standardize_dtype(value.dtype)
@@ -360,7 +361,7 @@ class _Targets:
             if len(bad := weights[~(np.isfinite(weights) & (weights >= 0))]):
                 raise ValueError(
                     f"A weight is {bad[0]}, but weights that are mixed must be finite and at "
-                    "least 0. To have the loss ignore an image, give it the weight 0."
+                    "least 0. Leave out the images that are not to count."
                 )
 
     def check_weights(self, weights: Any, training: bool) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from keras_augment.cli.options import LIST_FLAGS, SOURCE_FLAGS, flag
 from keras_augment.data.files import stores
-from keras_augment.data.files.paths import is_remote, located, unwrapped
+from keras_augment.data.files.paths import RECORD_SUFFIX, is_remote, located, unwrapped
 from keras_augment.data.formats import layouts
 from keras_augment.data.formats.annotations.box_table import BoxTableSource
 from keras_augment.data.formats.annotations.coco import CocoSource
@@ -87,11 +87,21 @@ def _recognized(files: list[str], options: dict[str, Any], *, packs: bool) -> La
         return Layout("ImageFolderSource", files)
     if packs and not first.exists() and not _holds_records(files[0]):
         return Layout("ImageFolderSource", given)  # whose message fits a mistyped folder
+    if (
+        first.is_file()
+        and {"box_columns", "box_format"} & set(options)
+        and first.suffix != ".json"
+        and not layouts.is_yolo(first)
+    ):
+        return Layout("BoxTableSource", given)
     if len(files) > 1 or not first.is_dir():
         layout = layouts.recognized(first, options.get("split")) if len(files) == 1 else None
         return layout or Layout("TFRecordSource", given)
     has_images = any(walking.images_in(first))
-    if not has_images and (layout := layouts.shards_in(first, options.get("split"))):
+    has_records = any(RECORD_SUFFIX.search(p.name) for g in ("*", "*/*") for p in first.glob(g))
+    if not (has_images or has_records) and (
+        layout := layouts.shards_in(first, options.get("split"))
+    ):
         return layout
     if not (packs and has_images) and _holds_records(first):
         return Layout("TFRecordSource", given)
@@ -116,7 +126,7 @@ def _warn_of_unread(folder: Path) -> None:
     if file := next((p for p in found if p.suffix.lower() in _ANNOTATION_SUFFIXES), None):
         warnings.warn(
             f"{file} is in no layout that is known here, so it is left out. If it is a table of "
-            "labels, pass it as --labels. Export other annotations as COCO, YOLO, VOC or DOTA.",
+            "labels, pass it as --labels. Export other annotations as COCO.",
             stacklevel=2,
         )
 

@@ -127,6 +127,12 @@ class Source:
         chosen = self._readable[picking.checked_indices(given, len(self._readable.ids))]
         return PickedSource(self, chosen)
 
+    def _readable_part(self, places: Any) -> "Source":
+        """A subset that the user has not asked for, so it says what it leaves out."""
+        if self._skips:
+            self._note_kept(len(self._readable.ids))
+        return self.subset(places)
+
     def holdout(
         self, fraction: float, *, groups: Any = None, seed: int = 0
     ) -> tuple["Source", "Source"]:

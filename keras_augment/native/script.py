@@ -15,7 +15,7 @@ import numpy as np
 
 from keras_augment.backend import Tensor, ops
 
-VERSION = 4  # raised with SCRIPT_VERSION in `c/kernel.h` whenever an instruction changes
+VERSION = 5  # raised with SCRIPT_VERSION in `c/kernel.h` whenever an instruction changes
 
 Code = enum.IntEnum(
     "Code",

@@ -4,6 +4,8 @@ import json
 import pickle
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 from PIL import Image
@@ -13,7 +15,7 @@ from keras_augment.data.core.index import ListedIndex
 from keras_augment.data.formats.shards import parquet_rows
 from keras_augment.data.tfdata import order
 from tests.data.files import flat, labelled, pack, peek, read, save
-from tests.data.shards import firsts, noise, numbered_parquet, numbered_tar
+from tests.data.shards import firsts, noise, numbered_image, numbered_parquet, numbered_tar
 
 PIXELS = noise(4)
 
@@ -160,6 +162,38 @@ def test_each_part_keeps_its_own_way_with_damage(tmp_path):
     )
     with pytest.raises(tf.errors.OpError, match=r"2\.png: the image cannot be decoded"):
         firsts(ka.concatenate([tolerant, strict]).dataset(2, training=False))
-    assert labelled(ka.concatenate([tolerant, strict.subset([1])])) == [(0, 0), (1, 1), (1, 1)]
+    mixed = ka.concatenate([tolerant, strict.subset([1])])
+    assert labelled(mixed) == [(0, 0), (1, 1), (1, 1)]
+    assert (mixed.num_skipped, len(mixed.verify())) == (1, 1)
     both = ka.concatenate([tolerant, tolerant])
     assert firsts(both.dataset(2, training=False)) == [0, 1, 0, 1] and both.num_skipped == 2
+
+
+def test_the_classes_of_labels_are_not_those_of_masks_or_boxes(tmp_path):
+    masks = (PIXELS[..., 0] > 127).astype("uint8")
+    parts = [
+        arrays([0, 1] * 2, names, segmentation_masks=masks) for names in (["a", "b"], ["c", "d"])
+    ]
+    with pytest.raises(ValueError, match="not clear whether 'segmentation_masks' has the classes"):
+        ka.concatenate(parts)
+    source = ka.concatenate(parts, leave_out=["labels"])
+    np.testing.assert_array_equal(peek(source)[4]["segmentation_masks"][..., 0], masks[0])
+    assert source.class_names is None
+
+    def with_boxes(name):
+        objects = [{"bbox": [[1.0, 1, 2, 2]], "label": [name]}]
+        table = pa.table({"image": [numbered_image(0)], "label": [0], "objects": objects})
+        pq.write_table(table, tmp_path / f"{name}.parquet")
+        return ka.ParquetSource(tmp_path / f"{name}.parquet", box_format="xyxy")
+
+    with pytest.raises(ValueError, match="differ in their object names"):
+        ka.concatenate([with_boxes("car"), with_boxes("bus")])
+
+
+def test_a_mask_value_without_a_name_does_not_become_another_sources_class():
+    parts = [
+        arrays(None, names, segmentation_masks=np.full((4, 6, 8), 1))
+        for names in (["a"], ["a", "b"])
+    ]
+    with pytest.raises(ValueError, match="its mask has the value 1, which has no name"):
+        peek(ka.concatenate(parts))

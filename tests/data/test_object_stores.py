@@ -48,8 +48,8 @@ def proxy(store):
         proxy.shutdown()
 
 
-def label_of(examples, number):
-    return int(examples[number]["labels"])
+def check_label(examples, number):
+    assert examples[number]["labels"] == number
 
 
 @pytest.mark.parametrize("kind", SOURCES)
@@ -59,9 +59,9 @@ def test_a_bucket_gives_what_the_disk_does(store, kind):
     orders = (s.dataset(4, training=True, seed=1) for s in (source, SOURCES[kind](local / kind)))
     assert firsts(next(orders)) == firsts(next(orders))
     examples = source.examples()
-    assert label_of(pickle.loads(pickle.dumps(examples)), 3) == 3
+    check_label(pickle.loads(pickle.dumps(examples)), 3)
     # A loader's forked worker inherits a client that it must not use.
-    worker = multiprocessing.get_context("fork").Process(target=label_of, args=(examples, 25))
+    worker = multiprocessing.get_context("fork").Process(target=check_label, args=(examples, 25))
     worker.start()
     worker.join(60)
     assert worker.exitcode == 0
@@ -80,6 +80,10 @@ def test_patterns_and_a_cache_that_follows_the_bucket(store, tmp_path):
             tmp_path / "cache"
         )
         assert labelled(cache) == [(number, number)]
+    source = ka.WebDatasetSource("s3://data/changing", **options)
+    system.pipe("data/changing/a.tar", numbered_tar(tmp_path / "a.tar", [3]).read_bytes())
+    with pytest.raises(ValueError, match="a.tar: the file has changed"):
+        labelled(source)
 
 
 def test_a_listing_of_several_pages(store, proxy, tmp_path):

@@ -54,26 +54,30 @@ def test_records_equal_what_datasets_decodes(hf, tmp_path):
     features |= {"age": hf.Value("float64"), "visits": hf.Value("int32")}
     path = write_parquet(tmp_path / "a.parquet", columns, features, rows_per_group=4)
     expected = hf.Dataset.from_dict(columns, hf.Features(features))
-    source = ka.ParquetSource(path)
+    assert set(peek(ka.ParquetSource(path))[0]) == {
+        "images",
+        "labels",
+        "segmentation_masks",
+        "caption",
+    }
+    source = ka.ParquetSource(path, features=["caption", "age"])
     assert source.class_names == ["z", "y", "x"] and source.names == [f"{n}.img" for n in range(6)]
-    copy = pack(source, tmp_path / "copy")
-    for records in (read(source), list(source.examples()), peek(source.cached()), peek(copy)):
+    packed = peek(pack(source, tmp_path / "copy"))
+    for records in (read(source), list(source.examples()), peek(source.cached()), packed):
         for number, (record, wanted) in enumerate(zip(records, expected, strict=True)):
-            assert set(record) == {"images", "labels", "segmentation_masks", "caption", "age"}
             assert record["images"].shape == np.shape(wanted["image"])
-            if number != 4 or records[0]["caption"] != b"a":  # a turned JPEG is saved anew
+            if not (records is packed and number == 4):  # the writer saves a turned JPEG anew
                 np.testing.assert_array_equal(record["images"], wanted["image"])
             np.testing.assert_array_equal(
                 record["segmentation_masks"][..., 0], wanted["annotation"]
             )
             assert (record["labels"], record["age"]) == (wanted["label"], wanted["age"])
             assert record["caption"] in (text := wanted["caption"] or "", text.encode())
-    np.testing.assert_array_equal(read(source)[4]["images"], expected[4]["image"])
 
     with pytest.raises(ValueError, match=r"record 1: it has no 'visits'.*defaults="):
         peek(ka.ParquetSource(path, features=["visits"]))
-    filled = ka.ParquetSource(path, features={"n": "visits"}, defaults={"visits": 0})
-    assert [record["n"] for record in peek(filled)] == [1, 0, 3, 4, 5, 6]
+    filled = ka.ParquetSource(path, features={"n": ["visits", "age"]}, defaults={"visits": 0})
+    assert [record["n"].tolist() for record in read(filled)][:3] == [[1, 0.5], [0, 1], [3, 2]]
 
 
 def test_plain_bytes_and_text_labels_as_pandas_writes_them(tmp_path):
@@ -223,6 +227,47 @@ def test_a_split_without_labels_gives_images_alone(tmp_path):
     assert ka.ParquetSource(path).dataset(2, training=False).element_spec.shape.rank == 4
 
 
+def test_labels_and_objects_that_the_first_rows_lack_are_found(tmp_path):
+    objects = [None] * 50 + [[]] * 49 + [[{"bbox": [3.0, 3.0, 1.0, 1.0], "category": 2}]]
+    columns = {
+        "image": [numbered_image(0)] * 100,
+        "label": [-1] * 70 + [1] * 30,
+        "objects": objects,
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    source = ka.ParquetSource(tmp_path)
+    assert source.labels.tolist() == columns["label"]
+    assert source.examples()[99]["bounding_boxes"]["boxes"].tolist() == [[3, 3, 4, 4]]
+
+
+def test_boxes_of_a_turned_image_go_by_its_stated_size(tmp_path):
+    columns = {"image": [turned(noise(1, (40, 60))[0], "JPEG")], "bbox": [[[42.0, 2, 15, 10]]]}
+    options = {"box_format": "xywh", "box_label_key": ""}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match="do not fit its image once that is turned"):
+        ka.ParquetSource(tmp_path, **options)
+    pq.write_table(pa.table(columns | {"width": [60], "height": [40]}), tmp_path / "a.parquet")
+    assert read(ka.ParquetSource(tmp_path, **options))[0]["images"].shape == (40, 60, 3)
+
+
+def test_a_partitioned_set_has_its_labels_in_its_folders(tmp_path):
+    table = pa.table({"image": list(map(numbered_image, range(3))), "label": ["b c", "a", "b c"]})
+    pq.write_to_dataset(table, tmp_path, partition_cols=["label"])
+    source = ka.ParquetSource(tmp_path)
+    assert source.class_names == ["a", "b c"] and labelled(source) == [(1, 0), (0, 1), (2, 1)]
+    assert source.examples()[2]["labels"] == 1
+
+
+def test_a_second_image_moves_with_the_first(hf, tmp_path):
+    pixels, features = noise(2), {"image": hf.Image(), "edges": hf.Image()}
+    path = write_parquet(
+        tmp_path / "a.parquet", {"image": [*pixels], "edges": [*~pixels]}, features
+    )
+    flip = ka.Pipeline([ka.RandomFlip(p=1.0)], targets={"edges": "image"})
+    examples = ka.ParquetSource(path, features=["edges"]).examples(flip, training=True, y="edges")
+    np.testing.assert_array_equal(examples[1][1], ~pixels[1, :, ::-1])
+
+
 @pytest.fixture
 def damaged(tmp_path):
     """Its second row group of ten has a corrupt page, and record 150 is no image."""
@@ -307,6 +352,7 @@ def test_a_large_set_is_read_by_position_from_where_its_images_lie(hf, tmp_path,
         ({"url": ["http://x/a.jpg"]}, {"image_key": "url"}, "only the path"),
         ({"image": "image", "y": [1]}, {"label_key": "x"}, r"names 'x'.*\['image', 'y'\]"),
         ({"image": "image", "label": [float("nan")]}, {}, "NaN"),
+        ({"image": "image", "age": [float("nan")]}, {"features": ["age"]}, "only NaN.*defaults"),
         ({"image": "image", "label": [2]}, {"class_names": ["a", "b"]}, "label 2 is not among"),
     ],
 )

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import keras_augment as ka
 from keras_augment.data.formats.shards import tars
+from keras_augment.data.formats.shards.parquet_rows import ParquetShards
 from keras_augment.data.tfdata import order, python
 from tests.data.files import labelled, numbered, pack, read, write
 from tests.data.shards import (
@@ -113,6 +114,7 @@ def test_a_large_set_that_is_sorted_by_class_is_mixed(tmp_path, monkeypatch, kin
     else:
         path = numbered_parquet(tmp_path / "a.parquet", numbers, labels, rows_per_group=4)
         source = ka.ParquetSource(path)
+        monkeypatch.setattr(ParquetShards, "can_seek", lambda *_, **__: False)
     found = firsts(source.dataset(24, training=True, seed=0))
     assert sorted(found) == list(numbers) and {n // 60 for n in found[:24]} == {0, 1, 2, 3}
 

@@ -128,7 +128,7 @@ def test_nothing_is_unpickled(tmp_path, member):
         tmp_path / "a.tar", [{"__key__": "0", "png": numbered_image(0), member: value}]
     )
     assert len(peek(ka.WebDatasetSource(path))) == 1
-    with pytest.raises(ValueError, match="pickle"):
+    with pytest.raises(ValueError, match="is a pickle|nothing is unpickled"):
         ka.WebDatasetSource(path, features=[member])
     assert not trap.path.exists()
 
@@ -165,17 +165,19 @@ def test_a_shard_that_is_cut_anywhere_is_noticed(tmp_path_factory, shard, length
         assert length // 4096 - is_gzip <= len(kept) <= length // 4096 + 1
 
 
-@pytest.mark.parametrize("header", [0, 2, 4, 6])
+@pytest.mark.parametrize(("sample", "header"), [(70, 0), (70, 2), (70, 4), (70, 6), (0, 0), (0, 2)])
 @pytest.mark.filterwarnings("ignore:Skipping")
-def test_a_corrupt_header_costs_at_most_its_own_sample(tmp_path, shard, header):
+def test_a_corrupt_header_costs_at_most_its_own_sample(tmp_path, shard, sample, header):
     data = bytearray(shard)
-    data[70 * 4096 + header * 512 + 5] ^= 1
+    data[sample * 4096 + header * 512 + 259] ^= 1
     (tmp_path / "a.tar").write_bytes(data)
-    with pytest.raises(ValueError, match="a.tar, record 7[01]: a member's header is corrupt"):
+    with pytest.raises(
+        ValueError, match=f"a.tar, record ({sample}|{sample + 1}): a member's header is corrupt"
+    ):
         ka.WebDatasetSource(tmp_path).num_records  # noqa: B018
     source = ka.WebDatasetSource(tmp_path, on_error="skip")
     kept = {int(example["labels"]) for example in source.examples()}
-    assert kept | {70} == set(range(80)) and source.num_skipped == 1
+    assert kept | {sample} == set(range(80)) and source.num_skipped == 1
 
 
 @pytest.mark.slow
@@ -226,3 +228,54 @@ def test_the_real_shard(real_data):
         for name, record in zip(source.names, records, strict=True):
             stored = archive.extractfile(f"{name}.png").read()
             np.testing.assert_array_equal(record["images"], decoded(stored))
+
+
+@pytest.mark.parametrize("kept", [0, 40])
+def test_a_download_that_left_zeros_is_noticed(tmp_path, shard, kept):
+    (tmp_path / "a.tar").write_bytes(shard[: kept * 4096].ljust(len(shard), b"\0"))
+    with pytest.raises(ValueError, match=f"record {kept}: only zeros follow"):
+        ka.WebDatasetSource(tmp_path).num_records  # noqa: B018
+
+
+@pytest.mark.filterwarnings("ignore:Skipping")
+def test_a_wrong_gzip_checksum_costs_its_whole_shard(tmp_path, shard):
+    data = bytearray(gzip.compress(shard, 0))
+    data[data.index(b"7" + bytes(511))] = ord("1")
+    (tmp_path / "a-0.tgz").write_bytes(data)
+    numbered_tar(tmp_path / "a-1.tar", [90])
+    source = ka.WebDatasetSource(tmp_path, on_error="skip")
+    assert [example["labels"] for example in source.examples()] == [90] and source.num_skipped == 80
+
+
+def test_only_a_change_of_its_bytes_makes_a_shard_damaged(tmp_path):
+    path = numbered_tar(tmp_path / "a.tar", [1, 2])
+    source = ka.WebDatasetSource(path)
+    path.chmod(0o400)
+    assert source.verify() == [] and len(peek(source)) == 2
+    path.unlink()
+    assert [problem.file for problem in source.verify()] == [str(path)]
+
+
+def test_text_labels_are_numbered_as_in_the_training_folder(tmp_path):
+    for name, labels in {"train/train-0.tar": [b"ant", b"cat"], "val/val-0.tgz": [b"cat"]}.items():
+        numbered_tar(tmp_path / name, range(len(labels)), labels)
+    assert labelled(ka.WebDatasetSource(tmp_path, split="val")) == [(0, 1)]
+
+
+def test_labels_that_the_first_samples_lack_are_not_lost(tmp_path):
+    members = [(f"{n}.png", numbered_image(n)) for n in range(100)] + [("99.cls", b"3")]
+    path = plain_tar(tmp_path / "a.tar", members)
+    with pytest.raises(ValueError, match="it has no 'cls'.*defaults="):
+        ka.WebDatasetSource(path)
+    for options in ({}, {"label_key": "cls", "num_records": 100}):
+        source = ka.WebDatasetSource(path, defaults={"cls": -1}, **options)
+        assert source.labels.tolist() == [-1] * 99 + [3]
+
+
+def test_a_set_that_is_sorted_by_a_label_in_its_json_is_seen_to_be(tmp_path):
+    samples = (
+        {"__key__": str(n), "png": numbered_image(n), "json": {"label": n // 20, "n": n}}
+        for n in range(40)
+    )
+    source = ka.WebDatasetSource(write_tar(tmp_path / "a.tar", samples))
+    assert {n // 20 for n in firsts(source.dataset(4, training=True, shard=(0, 2)))} == {0, 1}

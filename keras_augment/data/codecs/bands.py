@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_augment.arguments import option
 from keras_augment.data.codecs import headers
-from keras_augment.data.files.zips import Unreadable
+from keras_augment.data.files.zips import ZipError
 
 FORMAT = "BANDS"  # in the `Header` of such a file
 
@@ -25,7 +25,7 @@ def whole_header(source: bytes | Path, limits: headers.Limits) -> headers.Header
         header = headers.probe(source, limits.max_pixels)
         headers.require_whole(header, limits.channels, limits.dtype)
     except ValueError:
-        with contextlib.suppress(OSError, Unreadable):
+        with contextlib.suppress(OSError, ZipError):
             if headers.head_of(source).startswith(_SIGNATURES):
                 return probe(source, limits.max_pixels)
         raise

@@ -55,6 +55,10 @@ class CellFile(Cell):
                 f"its {self.key!r} holds only the path {name!r}, and no such file is at hand. Save "
                 "the set with its images' bytes, as push_to_hub does."
             )
+        if isinstance(value, list):
+            raise ValueError(
+                f"its {self.key!r} holds a list, not a file. For pixels, use ArraySource."
+            )
         raise ValueError(self.lacking or f"its {self.key!r} is missing or empty.")
 
     def path_in(self, row: Row) -> str | None:
@@ -84,7 +88,7 @@ class OnlyImage(CellFile):
     def stored_in(self, row: Row) -> Any:
         found = None
         for column in row:
-            if is_image_member(column) and column not in self.others:
+            if is_image_member(column) and column not in self.others:  # `takes`, without a call
                 if found is not None:
                     raise ValueError(f"it has several images. Name one as {option('image_key')}.")
                 found = row[column]
@@ -121,14 +125,19 @@ class _Decodable(Field):
 
     source: CellFile
     limits: headers.Limits
+    annotated_size: tuple[Cell, ...]  # a height and a width, if the rows state them beside targets
     dtype: str = "string"
     shape: Shape = ()
 
     def decode(self, record: Record) -> ImageFile:
         data = self.source.decode(record)
         if data.startswith((images.JPEG, images.PNG)):
-            is_plain = not _may_be_turned(data)
-            return data, 1 if is_plain else headers.probe(data, self.limits.max_pixels).orientation
+            if not _may_be_turned(data):
+                return data, 1
+            header = headers.probe(data, self.limits.max_pixels)
+            stated = tuple(int(side.decode(record)) for side in self.annotated_size)
+            is_annotated_as_stored = header.upright_size != stated == (header.height, header.width)
+            return data, 1 if is_annotated_as_stored else header.orientation
         found = stored_pixels(data, self.limits)
         if not fits_png(found.shape[2], found.dtype.name):
             raise _unlike(found)
@@ -162,9 +171,16 @@ class CellImages(ComputedImages):
 
     @classmethod
     def of(
-        cls, source: CellFile, wanted: images.PixelFormat, limits: headers.Limits
+        cls,
+        source: CellFile,
+        wanted: images.PixelFormat,
+        limits: headers.Limits,
+        *annotated_size: Cell,
     ) -> "CellImages":
-        file, shape = _Decodable(source=source, limits=limits), (None, None, wanted.channels)
+        file, shape = (
+            _Decodable(source=source, limits=limits, annotated_size=annotated_size),
+            (None, None, wanted.channels),
+        )
         return cls(file=file, wanted=wanted, dtype=wanted.dtype, shape=shape)
 
     def as_file(self, record: Record) -> ImageFile:

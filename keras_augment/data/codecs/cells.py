@@ -54,19 +54,23 @@ class Cell(Computed):
         value = self.value_in(record.data)
         if type(value) is int and self.dtype == "int64" and not self.shape and abs(value) < 2**63:
             return np.int64(value)  # as most labels are
-        if value is None and (value := self.default) is None:
+        if (value is None or (isinstance(value, float) and value != value)) and (
+            value := self.default
+        ) is None:
             raise ValueError(
-                f"it has no {self.key!r}. If that is right, pass defaults={{{self.key!r}: value}}."
+                f"it has no {self.key!r}, or only NaN. If that is right, pass "
+                f"defaults={{{self.key!r}: value}}."
             )
         if self.dtype == "string" and not self.shape:
             return _as_text(value)
-        array = as_array(value, self.dtype)
+        array = _without_loss(value, self.dtype)
         if array is not None and not array.size and self.shape[:1] == (None,):
             array = array.reshape([side or 0 for side in self.shape])
         if array is None or array.ndim != len(self.shape):
             raise ValueError(
                 f"its {self.key!r} is {describe(value)}, unlike the first records' {self.dtype} "
-                f"of shape {self.shape}."
+                f"of shape {self.shape}. If it may have fractions, pass "
+                f"defaults={{{self.key!r}: 0.0}}."
             )
         if any(
             known not in (None, own) for known, own in zip(self.shape, array.shape, strict=True)
@@ -91,7 +95,7 @@ def _as_text(value: Any) -> bytes:
     return value if isinstance(value, bytes) else str(value).encode(errors="surrogateescape")
 
 
-def as_array(value: Any, dtype: str) -> np.ndarray | None:
+def _without_loss(value: Any, dtype: str) -> np.ndarray | None:
     """Returns None if the values are ragged, or would lose something in this dtype."""
     if dtype == "string":
         is_flat = isinstance(value, list) and all(isinstance(v, str | bytes) for v in value)
@@ -116,6 +120,23 @@ class CellName(Cell):
     def decode(self, record: Record) -> bytes:
         name = self.value_in(record.data)
         return Place().decode(record) if name in (None, "") else _as_text(name)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Stacked(Computed):
+    """Makes a vector of several cells' numbers."""
+
+    cells: tuple[Cell, ...]
+    dtype: str = "float32"
+
+    @classmethod
+    def of(cls, name: str, cells: list[Cell]) -> "Stacked":
+        if not cells or any(cell.shape or cell.dtype == "string" for cell in cells):
+            raise ValueError(f"The keys of the feature {name!r} must each hold one number.")
+        return cls(cells=tuple(cells), shape=(len(cells),))
+
+    def decode(self, record: Record) -> np.ndarray:
+        return np.array([cell.decode(record) for cell in self.cells], self.dtype)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -150,6 +171,13 @@ class CellBoxes(Computed):
         if not (boxes[:, :2] <= boxes[:, 2:] + BOX_ROUNDING).all():
             raise ValueError(
                 f"read as {self.box_format!r}, one of its boxes ends before it starts."
+            )
+        images: Any = record.format.images
+        is_turned = len(boxes) and images.wanted and images.as_file(record)[1] > 4
+        if is_turned and (boxes[:, 2:] > np.multiply(record.size[::-1], 1.05) + 1).any():
+            raise ValueError(
+                "its boxes do not fit its image once that is turned upright by its EXIF tag. If "
+                "they were drawn on it as it is stored, add columns with that width and height."
             )
         return boxes
 

@@ -47,7 +47,7 @@ def uncompressed_png(pixels: np.ndarray) -> bytes:
     return b"\x89PNG\r\n\x1a\n" + b"".join(map(png_chunk, chunks))
 
 
-def behind(format: Format, keys: Iterable[str]) -> list[Computed]:
+def needed_for(format: Format, keys: Iterable[str]) -> list[Computed]:
     """Lists the computed fields that a graph needs, to decode the images and these keys."""
     fields = [format[key] for key in ("images", *keys)]
     if any(each.is_derived and each.shape for each in fields):  # masks, painted from the objects

@@ -8,7 +8,7 @@ from keras_augment.data.codecs import bands, headers, pixels
 from keras_augment.data.core.index import Size
 from keras_augment.data.files.contents import contents, require_small
 from keras_augment.data.files.paths import PathLike, is_zipped, local
-from keras_augment.data.files.zips import Unreadable
+from keras_augment.data.files.zips import ZipError
 
 
 class Entry(NamedTuple):  # which comes back from a worker far sooner than a dataclass
@@ -67,7 +67,7 @@ def read_entry(
 def _require_small(path: PathLike) -> None:
     try:
         require_small(path)
-    except Unreadable as error:
+    except ZipError as error:
         raise ValueError(error.cause) from None
 
 

@@ -16,7 +16,7 @@ from PIL import Image
 from keras_augment.arguments import option
 from keras_augment.data.files import foreign
 from keras_augment.data.files.paths import is_zipped, local
-from keras_augment.data.files.zips import Unreadable
+from keras_augment.data.files.zips import ZipError
 
 # The dtypes that an image may have.
 DTYPES = ("uint8", "uint16", "int16", "int32", "float16", "float32", "float64")
@@ -80,7 +80,7 @@ def opened(source: bytes | Path, max_pixels: int, cause: str = "") -> Iterator[I
             yield image
     except _Refused:
         raise
-    except Unreadable as error:
+    except ZipError as error:
         raise ValueError(error.cause) from None
     except Image.UnidentifiedImageError:
         cause = cause or foreign.cause_for(head_of(source)) or ""

@@ -9,7 +9,7 @@ import numpy as np
 from keras_augment.data.codecs import images
 from keras_augment.data.codecs.computed import Computed, ComputedImages, ImageFile
 from keras_augment.data.codecs.files import ImageFiles
-from keras_augment.data.codecs.mask_classes import renumbered
+from keras_augment.data.codecs.mask_classes import IGNORED_CLASS, renumbered
 from keras_augment.data.core.fields import NAMES, Place, Record, numpy_dtype
 from keras_augment.data.core.index import Size
 from keras_augment.data.files.contents import contents
@@ -51,11 +51,17 @@ class Joined(Computed):
 class JoinedImages(Joined, ComputedImages):
     """Takes a part's images or masks. A graph gets them still encoded, where it can."""
 
+    class_count: int = 0  # of all the parts together
+
     def size(self, record: Record) -> Size:
         size: Size = record.data[1].size
         return size
 
     def _renumbered(self, labels: np.ndarray, table: Table) -> np.ndarray:
+        # With objects, a mask's table has one more entry, for the background.
+        end = max(self.class_count, max(table) + 1)
+        for value in labels[(labels >= len(table)) & (labels < min(end, IGNORED_CLASS))][:1]:
+            raise ValueError(f"its mask has the value {value}, which has no name to be matched by.")
         return np.where(labels < 0, labels, renumbered(labels, table))
 
     def as_file(self, record: Record) -> ImageFile:

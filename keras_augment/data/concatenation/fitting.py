@@ -25,12 +25,18 @@ from keras_augment.data.formats.renumbering import Table
 from keras_augment.targets.boxes import BOX_LABELS
 from keras_augment.targets.objects import INSTANCE_MASKS, Flag
 from keras_augment.targets.oriented import ORIENTED_LABELS
-from keras_augment.targets.table import BUILT_IN, CLASS_MASKS
+from keras_augment.targets.table import BUILT_IN
 
 
-def class_names_of(readers: Sequence[Reader]) -> list[str] | None:
+def _names_of(reader: Reader, leave_out: Sequence[str]) -> list[str] | None:
+    """Where images have labels, the class names are theirs, and go with them."""
+    has_labels = "labels" in reader.format.fields and reader.index.labelled
+    return None if has_labels and "labels" in leave_out else reader.index.class_names()
+
+
+def class_names_of(readers: Sequence[Reader], leave_out: Sequence[str]) -> list[str] | None:
     """Returns the first source's classes, and then those that each further one adds."""
-    lists = [reader.index.class_names() for reader in readers]
+    lists = [_names_of(reader, leave_out) for reader in readers]
     if not any(lists):
         return None
     if not all(lists):
@@ -139,13 +145,13 @@ def _tables(reader: Reader, names: list[str] | None, keys: list[str]) -> dict[st
     table = [names.index(name) for name in own]
     # Where images have labels, the names are theirs. Objects then have classes of their own.
     named = [key for key in renumbering.TARGETS if key in keys]
-    if table == list(range(len(own))):
-        return {"labels": table} if "labels" in keys else {}
+    if "labels" in named and table == list(range(len(own))):
+        return {"labels": table}
     if "labels" in named and len(named) > 1:
         raise ValueError(
             f"The sources number their classes differently, and it is not clear whether "
             f"{_as_asked(named[1])!r} has the classes of the labels. Open them with the same "
-            "`class_names`, or name one of the two in `leave_out`."
+            f"`class_names`, or pass leave_out={[_as_asked(named[1])]} or leave_out=['labels']."
         )
     tables = renumbering.tables_for(
         table, own, [k for k in reader.format.stored if k != "labels" or k in keys]
@@ -185,6 +191,20 @@ def _shared(shapes: Sequence[tuple[int | None, ...]]) -> tuple[int | None, ...]:
     return tuple(sides[0] if len(set(sides)) == 1 else None for sides in zip(*shapes, strict=True))
 
 
+def _kind(key: str, field: Field) -> str:
+    """Integers and floats may mix, but not as labels, since a class is no measurement."""
+    if field.dtype == "string":
+        return "text"
+    return "class" if key == "labels" and "float" not in field.dtype else "number"
+
+
+def _shapes_fit(key: str, one: tuple[int | None, ...], other: tuple[int | None, ...]) -> bool:
+    """A side that is open fits any, except that a list of classes is no vector of them."""
+    if key == "labels" or len(one) != len(other):
+        return one == other
+    return all(None in sides or sides[0] == sides[1] for sides in zip(one, other, strict=True))
+
+
 def _field(
     key: str,
     own: dict[int, Field],
@@ -207,20 +227,8 @@ def _field(
     elif is_plane(key, own[first]):
         shapes = {n: (*shape[:-3], None, None, shape[-1]) for n, shape in shapes.items()}
     for number, field in own.items():
-        # Numbers may mix, but not as labels: a class is not a measurement.
-        kinds = {
-            "text" if "string" in f.dtype else key == "labels" and "float" in f.dtype
-            for f in (own[first], field)
-        }
-        pairs = zip(shapes[first], shapes[number], strict=False)
-        differ = any(
-            None not in (a, b) and a != b for a, b in pairs
-        ) and key not in BUILT_IN.keys() - {"labels", "keypoints", CLASS_MASKS}
-        if (
-            (len(kinds) > 1 and not has_vectors)
-            or differ
-            or len(shapes[first]) != len(shapes[number])
-        ):
+        kinds_differ = _kind(key, field) != _kind(key, own[first]) and not has_vectors
+        if kinds_differ or not _shapes_fit(key, shapes[first], shapes[number]):
             raise ValueError(
                 f"{_as_asked(key)!r} is {own[first].dtype} of shape {own[first].shape} in source "
                 f"{first}, but {field.dtype} of shape {field.shape} in source {number}. Give them "
@@ -237,4 +245,8 @@ def _field(
             dtype=dtype, has_vectors=has_vectors, on_request=own[first].on_request, **facts
         )
     is_crowded = any(tables) and class_dtype_for(len(names or ())) != "uint8"
-    return JoinedImages(dtype="int32" if is_crowded and dtype == "uint8" else dtype, **facts)
+    return JoinedImages(
+        class_count=len(names or ()),
+        dtype="int32" if is_crowded and dtype == "uint8" else dtype,
+        **facts,
+    )

@@ -25,6 +25,7 @@ from keras_augment.data.core.index import (
 from keras_augment.data.core.problems import Problem, Unreadable
 from keras_augment.data.core.reader import Reader
 from keras_augment.data.files.versions import Version
+from keras_augment.targets.table import CLASS_MASKS
 
 _LISTED_RUN = 32  # records of a listed part that a stream takes together
 
@@ -116,14 +117,20 @@ class _Joined(Index):
 class JoinedList(_Joined, ListedIndex):
     """Reads the records of all the parts in any order, so that they are shuffled fully."""
 
+    def without_pixels(self) -> Index:
+        """A stream passes over its images only when it is read in its own order."""
+        if all(isinstance(reader.index, ListedIndex) for reader in self._readers):
+            return self
+        return JoinedStream(self._readers).without_pixels()
+
 
 class JoinedStream(_Joined, StreamedIndex):
     """Reads the parts in runs, since some can be read only in order. Each counts as one file."""
 
     def __init__(self, readers: Sequence[Reader]) -> None:
         super().__init__(readers)
-        streams = [r.index for r in readers if isinstance(r.index, StreamedIndex)]
-        self.record_bytes = max(index.record_bytes for index in streams)
+        counts = list(map(len, self._part_ids))
+        self.record_bytes = int(np.average(list(map(_record_bytes, readers)), weights=counts))
         self._runs = [_runs(r.index, ids) for r, ids in zip(readers, self._part_ids, strict=True)]
 
     def all_ids(self) -> np.ndarray:
@@ -176,6 +183,16 @@ class JoinedStream(_Joined, StreamedIndex):
         return are_mixed and longest <= max(self.count() // FILES_AT_ONCE, buffer // FILES_AT_ONCE)
 
 
+def _record_bytes(reader: Reader) -> float:
+    """Estimates what a record takes in a buffer. A file has about a fifth of its pixels' bytes."""
+    index, images = reader.index, reader.format.images
+    if isinstance(index, StreamedIndex):
+        return index.record_bytes
+    pixels = index.sizes.mean_pixels * (images.shape[-1] or 1) * np.dtype(images.dtype).itemsize
+    masks = index.sizes.mean_pixels * (CLASS_MASKS in reader.format.stored)
+    return float(pixels / (5 if getattr(images, "wanted", None) else 1) + masks)
+
+
 def _runs(index: Index, ids: np.ndarray) -> np.ndarray:
     """Returns the places at which a part's runs start, and then its end."""
     if not isinstance(index, StreamedIndex):
@@ -186,7 +203,7 @@ def _runs(index: Index, ids: np.ndarray) -> np.ndarray:
     return np.unique([0, *cuts, len(ids)])
 
 
-def joined(readers: Sequence[Reader]) -> JoinedList | JoinedStream:
+def index_of(readers: Sequence[Reader]) -> JoinedList | JoinedStream:
     index = JoinedList(readers)
     index.rows = index.ids
     return index if index._reading.open(however_slow=False) else JoinedStream(readers)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from keras_augment import arguments
 from keras_augment.data.codecs.instances import PaintedClasses, ignored_in
 from keras_augment.data.concatenation import fitting
-from keras_augment.data.concatenation.index import joined
+from keras_augment.data.concatenation.index import index_of
+from keras_augment.data.core.problems import Problem
 from keras_augment.data.core.reader import Identity, Reader
 from keras_augment.data.source import Source
+from keras_augment.targets.boxes import BOX_LABELS
 from keras_augment.targets.keypoints import KEYPOINTS
 from keras_augment.targets.table import CLASS_MASKS
 
@@ -34,21 +36,25 @@ class JoinedSource(Source):
 
     def __init__(self, sources: Sequence[Source], leave_out: list[str]) -> None:
         self.on_error = "skip" if all(each.on_error == "skip" for each in sources) else "raise"
-        # Where damage in one part is an error, the others give only their readable records.
-        are_mixed = self.on_error == "raise"
-        parts = [
-            each.subset(slice(None)) if are_mixed and each._skips else each for each in sources
-        ]
+        self._sources, parts = list(sources), list(sources)
+        for number, source in enumerate(sources):
+            # Where damage in one part is an error, the others give only their readable records.
+            if source._skips and self.on_error == "raise":
+                parts[number] = source._readable_part(slice(None))
+            if source.on_error == "skip" and not (source._skips and self.on_error == "skip"):
+                self._skipped += source.num_skipped
         readers = [part._reader for part in parts]
-        names = fitting.class_names_of(readers)
+        names = fitting.class_names_of(readers, leave_out)
         format = fitting.format_of(readers, names, leave_out)
 
-        index, indices = joined(readers), [reader.index for reader in readers]
+        index, indices = index_of(readers), [reader.index for reader in readers]
         index.names, index.lacks_masks = names, any(each.lacks_masks for each in indices)
         per_object = frozenset().union(*(each.per_object for each in indices))
         index.per_object = per_object & format.fields.keys()
         if all(counts := [each.max_boxes or 0 for each in indices]):
             index.max_boxes = max(counts)
+        if BOX_LABELS in format.fields:
+            index.object_names = fitting.agreed(readers, "object_names")
         if KEYPOINTS in format.fields:
             index.keypoint_pairs = fitting.agreed(readers, "keypoint_pairs")
         if isinstance(masks := format.fields.get(CLASS_MASKS), PaintedClasses):
@@ -64,3 +70,7 @@ class JoinedSource(Source):
             searched=[path for each in identities for path in each.searched],
         )
         self._reader = Reader(index, format, identity)
+
+    def verify(self) -> list[Problem]:
+        """Lists the damage in all the sources."""
+        return [problem for source in self._sources for problem in source.verify()]

@@ -22,7 +22,10 @@ FILES_AT_ONCE = 16  # that a shuffled stream takes records from, in turn
 _SMALL_PIXELS = 128 * 128
 _SHUFFLED_RECORDS = 128
 
-FROM_THE_START = "These files are compressed or remote, so they can be read only from their start,"
+FROM_THE_START = (
+    "These files are remote, or compressed in large pieces, so they can be read only from their "
+    "start,"
+)
 READ_OTHERWISE = (
     "Read them through source.cached(folder), or write them again with "
     "ka.write_tfrecords(source, prefix), uncompressed and on a local disk."
@@ -68,6 +71,7 @@ class Index:
     per_object: frozenset[str] = frozenset()  # the further keys that have a row for each box
     keypoint_pairs: list[tuple[int, int]] | None = None
     category_ids: list[int] | None = None
+    object_names: list[str] | None = None  # of the boxes' classes, where `class_names` are labels'
     ignored_class: int | None = None  # of mask pixels that have no class, if the format has one
     lacks_masks = False  # whether some objects have only a box, where others have masks
     ids_per_file = FILE
@@ -87,6 +91,7 @@ class Index:
         self.category_ids, self.ignored_class = origin.category_ids, origin.ignored_class
         self.lacks_masks, self.needs_python = origin.lacks_masks, origin.needs_python
         self.read_at, self.locate = origin.read_at, origin.locate
+        self.object_names = origin.object_names
 
     def count(self) -> int:
         raise NotImplementedError

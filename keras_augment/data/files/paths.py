@@ -50,7 +50,7 @@ def local(path: PathLike) -> Path:
     for suffix in zips.SUFFIX.finditer(place.inner.rpartition("/")[0]):
         if (inner := place.inner[: suffix.end()]) in listing.files:
             cause = "it is a zip in a zip, which is not read. Unpack the outer one first."
-            raise zips.Unreadable(os.path.join(place.archive, inner), cause)
+            raise zips.ZipError(os.path.join(place.archive, inner), cause)
     return _zipped(path)
 
 

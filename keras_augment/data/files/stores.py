@@ -6,12 +6,13 @@ import io
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from keras_augment.data.files.paths import is_remote, is_zipped, located, matches, unwrapped
 from keras_augment.data.files.versions import Version, version_of
 
-_MARKS = ("ETag", "etag", "generation", "blob_id", "LastModified", "last_modified", "mtime")
+# What the stores call a fact that changes whenever a file is written.
+_MARKS = ("ETag", "etag", "generation", "blob_id", "last_modified", "mtime")
 
 
 class Unreachable(OSError):
@@ -67,16 +68,42 @@ class StoredFile:
     def seeks_quickly(self) -> bool:
         return not (self.store or is_zipped(self.path))
 
+    @property
+    def buffer_bytes(self) -> int:
+        """How much to read at once. From a store, each read is a request."""
+        return 2**22 if self.store else 2**18
+
     def open(self) -> BinaryIO:
-        """Opens it for reading. Each read of a remote one is a request, so make them large."""
-        if self.store:
-            return _Ranges(self)  # type: ignore[return-value]
+        """Opens it for reading, without a buffer if it is remote."""
         try:
-            if version_of(self.version.path) != self.version:
+            if not self._is_unchanged():
                 raise ValueError("the file has changed since the source was opened. Open it again.")
-            return located(self.version.path).open("rb")
-        except OSError:
+            return cast(
+                BinaryIO, _Ranges(self) if self.store else located(self.version.path).open("rb")
+            )
+        except FileNotFoundError:
             raise ValueError("the file cannot be read. Has it been moved?") from None
+        except Unreachable:
+            raise
+        except OSError as error:  # such as too many open files, which is no damage
+            raise Unreachable(f"Could not open {self.path} ({error}).") from None
+
+    def _is_unchanged(self) -> bool:
+        """A new owner or new rights are no change. Not every store's listing has a mark."""
+        before = self.version
+        if not self.store:
+            now = version_of(before.path)
+            return (now.size, now.mark[0]) == (before.size, before.mark[0])
+        system = self.store.connection()[0]
+        with _reaching(self.path), contextlib.suppress(FileNotFoundError):
+            system.invalidate_cache(self.key)
+            facts = system.info(self.key)
+            return facts["size"] == before.size and before.mark in (None, _mark_in(facts))
+        raise FileNotFoundError
+
+
+def _mark_in(facts: Mapping[str, Any]) -> Any:
+    return next((facts[name] for name in _MARKS if facts.get(name)), None)
 
 
 class _Ranges(io.RawIOBase):
@@ -150,6 +177,6 @@ def _in_store(url: str, options: Mapping[str, Any]) -> tuple[list[StoredFile], b
     files = []
     for key, facts in found.items():
         if facts["type"] == "file":
-            path, mark = system.unstrip_protocol(key), tuple(map(facts.get, _MARKS))
+            path, mark = system.unstrip_protocol(key), _mark_in(facts)
             files.append(StoredFile(Version(path, facts["size"], mark), path, store, key))
     return files, is_one

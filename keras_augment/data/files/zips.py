@@ -29,7 +29,7 @@ _FETCH_AGAIN = "Download or copy the zip again."
 _ZIP_AGAIN = "Unpack the zip and pass the folder, or zip that folder again"
 
 
-class Unreadable(ValueError):
+class ZipError(ValueError):
     """Is raised for a zip, or a member of one, that cannot be read."""
 
     def __init__(self, path: str, cause: str) -> None:
@@ -51,17 +51,17 @@ class Listing:
             parts = [part for part in name.split("/") if part not in ("", ".")]
             if ".." in parts:
                 cause = f"its member {name!r} has '..' in its path. Zip the folder from inside it."
-                raise Unreadable(archive, cause)
+                raise ZipError(archive, cause)
             if len(parts) > _DEEPEST:
                 cause = f"its member {name!r} lies over {_DEEPEST} folders deep. {_ZIP_AGAIN}."
-                raise Unreadable(archive, cause)
+                raise ZipError(archive, cause)
             if parts and parts[0] != "__MACOSX":
                 self._add("/".join(parts), None if name.endswith("/") else member, archive)
 
     def _add(self, path: str, file: zipfile.ZipInfo | None, archive: str) -> None:
         """Adds a file or else a folder, and the folders above it, which a zip need not list."""
         if path in self.files or (file and path in self.folders):
-            raise Unreadable(archive, f"it has two members named {path!r}. {_ZIP_AGAIN}.")
+            raise ZipError(archive, f"it has two members named {path!r}. {_ZIP_AGAIN}.")
         if path in self.folders:
             return
         above, _, name = path.rpartition("/")
@@ -85,7 +85,7 @@ def _members_of(archive: str) -> list[zipfile.ZipInfo]:
         except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError) as error:
             other = None if head.startswith(b"PK") else foreign.cause_for(head)
             damage = f"it is cut short or damaged, or is no zip ({error}). {_FETCH_AGAIN}"
-            raise Unreadable(archive, other or damage) from None
+            raise ZipError(archive, other or damage) from None
 
 
 def _name_of(member: zipfile.ZipInfo) -> str:
@@ -132,15 +132,15 @@ def place_of(path: str) -> Place | None:
 def opened(archive: str, member: zipfile.ZipInfo, path: str) -> IO[bytes]:
     """Opens a member for reading. `path` is what an error calls it."""
     if member.flag_bits & _IS_ENCRYPTED:
-        raise Unreadable(path, f"it is encrypted. {_ZIP_AGAIN} without a password.")
+        raise ZipError(path, f"it is encrypted. {_ZIP_AGAIN} without a password.")
     if member.compress_type not in _METHODS:
-        raise Unreadable(
+        raise ZipError(
             path,
             f"it is compressed by method {member.compress_type}, but only stored and deflated "
             f"members are read. {_ZIP_AGAIN} with `zip -r`.",
         )
     if stat.S_ISLNK(member.external_attr >> 16):
-        raise Unreadable(path, f"it is a symbolic link. {_ZIP_AGAIN} with `zip -r`.")
+        raise ZipError(path, f"it is a symbolic link. {_ZIP_AGAIN} with `zip -r`.")
     with contextlib.ExitStack() as on_failure:
         file = on_failure.enter_context(open(archive, "rb"))
         reading = io.BufferedReader(_Reading(file, member, path))
@@ -160,7 +160,7 @@ class _Reading(io.RawIOBase):
             self._start = file.seek(note_bytes, io.SEEK_CUR)
         # No CRC covers a name, which may be the image's label. But the zip has it twice.
         if name.replace("\\", "/") != member.orig_filename.replace("\\", "/"):
-            raise Unreadable(path, f"it is damaged (its header has another name). {_FETCH_AGAIN}")
+            raise ZipError(path, f"it is damaged (its header has another name). {_FETCH_AGAIN}")
         # `ZipFile.open` makes the same, but on one file that all of a zip's readers share.
         self._stream: Any = zipfile.ZipExtFile(file, "r", member)
 
@@ -170,10 +170,10 @@ class _Reading(io.RawIOBase):
             yield
         except zipfile.BadZipFile:
             cause = f"it is damaged, since it fails the zip's CRC check. {_FETCH_AGAIN}"
-            raise Unreadable(self._path, cause) from None
+            raise ZipError(self._path, cause) from None
         except (zlib.error, struct.error, EOFError, OSError, ValueError) as error:
             cause = f"it is damaged ({str(error) or 'the zip ends within it'}). {_FETCH_AGAIN}"
-            raise Unreadable(self._path, cause) from None
+            raise ZipError(self._path, cause) from None
 
     def readable(self) -> bool:
         return True

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from keras_augment.data.core.arrays import as_array, by_position
 from keras_augment.data.core.fields import NAMES, Field, Format, Record
 from keras_augment.data.core.index import ListedIndex, Sizes
 from keras_augment.data.core.reader import Identity, Reader
+from keras_augment.data.files.paths import is_zipped
 from keras_augment.data.files.versions import Version
 from keras_augment.data.formats import mask_values
 from keras_augment.data.formats.folder import features as side_columns
@@ -66,7 +67,7 @@ class ArraySource(Source):
     ) -> None:
         arguments.one_of("data_format", data_format, (None, "channels_last", "channels_first"))
         given = _by_key(images, labels, features)
-        frame_rows = side_columns.frame_rows(*given.values())
+        frame_rows = side_columns.index_of(None, *given.values())
         for key, column in given.items():
             side_columns.check_same_rows(key, column, frame_rows)
         pixels = _rows("images", given.pop("images"))
@@ -90,9 +91,11 @@ class ArraySource(Source):
             fields[key] = _further(key, column, index, fields.get(BOX_LABELS))
         self._rows = Rows(index.ids, index.count(), frame_rows)
         index.format = format = Format(fields)
-        index.needs_python = bool(computed.behind(format, format.stored))
+        index.needs_python = bool(computed.needed_for(format, format.stored))
         shapes = {key: (field.dtype, field.shape) for key, field in fields.items()}
-        identity = Identity(("ArraySource", index.count(), shapes), index.names)
+        # Two records tell these arrays' disk cache from that of others with the same shapes.
+        ends = _version_of(format, [0, index.count() - 1]).mark
+        identity = Identity(("ArraySource", index.count(), shapes, ends), index.names)
         self._reader = Reader(index, format, identity, is_cache=not index.needs_python)
 
 
@@ -112,13 +115,17 @@ class _ArrayIndex(ListedIndex):
 
     def versions(self) -> list[Version]:
         """Only their contents tell whether arrays are the same as those of an earlier run."""
-        digest, size = hashlib.sha256(), 0
-        for row in range(self.count()):
-            for value in Record(self.format, row).arrays(self.format.stored).values():
-                array = np.ascontiguousarray(value)
-                digest.update(repr(value).encode() if array.dtype == object else array.tobytes())
-                size += array.nbytes
-        return [Version(_PLACE, size, digest.digest())]
+        return [_version_of(self.format, range(self.count()))]
+
+
+def _version_of(format: Format, rows: Iterable[int]) -> Version:
+    digest, size = hashlib.sha256(), 0
+    for row in rows:
+        for value in Record(format, row).arrays(format.stored).values():
+            array = np.ascontiguousarray(value)
+            digest.update(repr(value).encode() if array.dtype == object else array.tobytes())
+            size += array.nbytes
+    return Version(_PLACE, size, digest.digest())
 
 
 def _by_key(images: Any, labels: Any, features: Any) -> dict[str, Any]:
@@ -139,6 +146,10 @@ def _mapped(column: Any) -> Any:
     if not isinstance(column, str | os.PathLike):
         return column
     path = os.path.expanduser(column)
+    if is_zipped(path):
+        raise ValueError(
+            f"{path} lies in a zip, so it cannot be mapped. Unpack it, or pass arrays."
+        )
     try:
         return np.lib.format.open_memmap(path, "r")
     except (ValueError, IsADirectoryError) as error:

@@ -20,7 +20,7 @@ from keras_augment.data.files.paths import (
     unwrapped,
     words_of,
 )
-from keras_augment.data.files.zips import Unreadable
+from keras_augment.data.files.zips import ZipError
 from keras_augment.data.formats.annotations import recognizing
 from keras_augment.data.formats.folder import pairing
 from keras_augment.data.formats.folder.walking import images_in, splits_in, subfolders
@@ -94,7 +94,8 @@ def shards_in(folder: Path, split: str | None) -> Layout | None:
     """Returns the layout of a folder of shards, which Hugging Face puts up to two levels down."""
     for pattern in ("*", "*/*", "*/*/*"):
         files = sorted(p for p in folder.glob(pattern) if shard_source(p.name) and p.name[0] != ".")
-        if files:
+        # img2dataset puts a Parquet file of notes beside each tar shard.
+        if files := [file for file in files if TAR_SUFFIX.search(file.name)] or files:
             words = (word for file in files for word in words_of(file.relative_to(folder)))
             splits = _training_first(sorted({word for word in words if word.lower() in SPLITS}))
             options = {"split": split or splits[0]} if split or len(splits) > 1 else {}
@@ -103,7 +104,7 @@ def shards_in(folder: Path, split: str | None) -> Layout | None:
 
 
 def _own_layout(folder: Path, split: str | None) -> Layout | None:
-    looks = _dota, _yolo, _coco, _voc, _labelme, _masks, _table, _box_table
+    looks = _dota, _yolo, _coco, _voc, _masks, _labelme, _table, _box_table
     found = (look(folder, split) for look in looks)
     return next(filter(None, found), None)
 
@@ -111,7 +112,7 @@ def _own_layout(folder: Path, split: str | None) -> Layout | None:
 def has_classes(folder: Path) -> bool:
     """Returns whether the subfolders can be taken for classes, whatever else lies there."""
     inner = [path for path in subfolders(folder) if not _LIKE_A_SPLIT.match(path.name)]
-    if len(inner) < 2 or _has_parts(folder) or recognizing.holds_labelme(folder):
+    if len(inner) < 2 or _has_parts(folder):
         return False
     # Classes may each have their images and masks, but not a whole annotated set.
     sets = filter(_has_parts, inner[:_MOST_SEARCHED])
@@ -200,7 +201,7 @@ def voc_folder(folder: Path) -> Path | None:
 def _is_voc(file: Path) -> bool:
     try:
         return b"<annotation" in _letters(file)
-    except Unreadable:  # so that it is reported with the other files, and can be skipped
+    except ZipError:  # so that it is reported with the other files, and can be skipped
         return True
 
 

@@ -21,6 +21,7 @@ class Rows:
     places: np.ndarray  # by each record's id
     count: int  # of the rows, some of which may have been left out
     index: Any = None  # the frame's, if there was one
+    owners: np.ndarray | None = None  # each row's id or -1, where a record has a row for each box
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,10 @@ class Matcher:
         if that is not an order that the user gave.
         """
         index, rows = series.index, self.rows
+        if rows and rows.owners is not None:
+            if index.equals(rows.index):
+                return self._of_objects(argument, series.to_numpy(), rows)
+            rows = None
         if rows and rows.index is not None:
             found = self._by_frame(argument, index, rows)
             if found is not None:
@@ -105,10 +110,25 @@ class Matcher:
             raise _doubt(argument, "the records were reordered")
         return np.arange(len(index))
 
+    def _of_objects(self, argument: str, values: np.ndarray, rows: Rows) -> np.ndarray:
+        """All the rows of an image must agree."""
+        assert rows.owners is not None
+        own = np.flatnonzero(np.isin(rows.owners, self.ids))
+        firsts = values[rows.places[rows.owners[own]]]
+        for row in own[(values[own] != firsts) & (firsts == firsts)][:1]:  # NaN is refused later
+            name = self.names[self.ids.tolist().index(rows.owners[row])]
+            raise ValueError(
+                f"The rows of {name!r} differ in `{argument}`, which takes one value per image."
+            )
+        return np.asarray(rows.places[self.ids])
+
     def _by_frame(self, argument: str, index: Any, rows: Rows) -> np.ndarray | None:
         """Matches a column of the source's frame, of a slice of it, or of a larger frame."""
         places = rows.places[self.ids]
         if index.equals(rows.index):
+            # A new Series in the order of `names` would have this index too.
+            if is_plain_count(index) and len(places) == rows.count and (np.diff(places) < 0).any():
+                raise _doubt(argument, "the records were reordered")
             return places
         if index.equals(own := rows.index[places]):
             return np.arange(len(places))

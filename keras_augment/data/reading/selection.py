@@ -18,7 +18,7 @@ from keras_augment.targets.table import BUILT_IN, among, by_key, pads_with_zero,
 
 Keys = str | Sequence[str] | None
 
-_OF_THE_RECORD = NAMES, ORIGINAL_SIZES, IMAGE_IDS  # which say what was read, and are never mixed
+OF_THE_RECORD = NAMES, ORIGINAL_SIZES, IMAGE_IDS  # which say what was read, and are never mixed
 
 UNBATCHABLE = (
     "The images have different sizes, so they cannot be batched. Pass a pipeline that ends at a "
@@ -74,9 +74,14 @@ class Selection:
                 )
             self.kept.append(WEIGHTS)
         side_keys = _side_keys(self.kept, reader, feeder) if feeder and mixes else []
-        if mixes and not set(self.kept) - {"images", *_OF_THE_RECORD, *side_keys}:
+        if mixes and not set(self.kept) - {"images", *OF_THE_RECORD, *side_keys}:
             if "labels" in self.offered:
                 self.kept.append("labels")  # since a mixer insists on a target
+            elif named := set(side_keys) & set(_listed("y", y)):
+                raise ValueError(
+                    f"Mixing needs labels, masks or boxes, and {min(named)!r} is only a feature. "
+                    "To train on it, open the source with it as the labels."
+                )
             elif y is not None:
                 self.check_available(None)  # or the mixer would be blamed for a mistyped `y`
         # The flat arrays that have a row for each object. The first one counts the slots.
@@ -159,7 +164,7 @@ class Selection:
 def _side_keys(kept: list[str], reader: Reader, feeder: Feeder) -> list[str]:
     """Returns the keys of the user's own whose arrays go with a whole image."""
     moved = [key for key, kind in feeder.program.settings.targets if kind != "blended"]
-    others = {*BUILT_IN, *_OF_THE_RECORD, *reader.index.per_object, *moved}
+    others = {*BUILT_IN, *OF_THE_RECORD, *reader.index.per_object, *moved}
     return [key for key in kept if key not in others and not isinstance(reader.format[key], Images)]
 
 

@@ -39,7 +39,7 @@ class Weight(Field):
             return None
         return (
             f"its sample weight {self.key!r} is {value:g}, but a weight must be finite and at "
-            "least 0. To have the loss ignore a record, give it the weight 0."
+            "least 0. To leave a record out, use source.subset."
         )
 
 

@@ -129,12 +129,12 @@ class Order:
             return self
         if not index.is_sorted and self.most_copies <= max(self.buffer_records // 8, 1):
             return self
-        if index.is_sorted and self.most_copies == 1 and index.mixes_in(self.buffer_records):
-            return self
         if count * index.record_bytes <= _WHOLE_SET_BYTES:
             return replace(self, buffer=count)
         if not index.fixed_length and (offsets := index.offsets(index.ids)) is not None:
             return replace(self, offsets=offsets)
+        if index.is_sorted and self.most_copies == 1 and index.mixes_in(self.buffer_records):
+            return self
         cause = f"A record comes {self.most_copies} times in a row"
         raise ValueError(
             f"{'The records are sorted by class' if index.is_sorted else cause}, so the batches "

@@ -37,7 +37,7 @@ class Relay:
     """Packs and unpacks what a graph needs of a source, to decode its images and these keys."""
 
     def __init__(self, reader: Reader, keys: Iterable[str]) -> None:
-        self._reader, self._fields = reader, computed.behind(reader.format, keys)
+        self._reader, self._fields = reader, computed.needed_for(reader.format, keys)
         self._packers = list(map(_packer, self._fields))
         self._slot_counts = list(map(_slot_count, self._fields))
         # The first number is always 0, which no stand-in begins with.

@@ -55,7 +55,7 @@ def records_in(
         if isinstance(data._reader.index, ListedIndex) and (
             shuffle or (shuffle is None and is_joined)
         ):
-            data, shuffle = data.subset(list(order(len(data._readable.ids), True))), None
+            data, shuffle = data._readable_part(list(order(len(data._readable.ids), True))), None
     if hasattr(data, "columns"):
         allowed = "a data frame's columns, as in (frame.path, frame.label), not the frame itself"
         raise arguments.refuse("data", data, allowed)

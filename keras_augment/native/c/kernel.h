@@ -13,7 +13,7 @@
 
 #define NO_MEMORY "There is not enough memory for images of this size."
 
-enum { SCRIPT_VERSION = 4 }; /* raised with `script.VERSION` whenever an instruction changes */
+enum { SCRIPT_VERSION = 5 }; /* raised with `script.VERSION` whenever an instruction changes */
 
 /* clang-format off */
 typedef enum {

@@ -26,7 +26,7 @@ def class_in(cell: str) -> str:
     if number := _CLASS_NUMBER.fullmatch(cell):
         return str(int(number[1]))
     is_gap = GAP.fullmatch(cell) and cell.lower() != "none"  # a class in sets of helmets and masks
-    return "" if is_gap else tidied(cell)
+    return "" if is_gap or cell == "-1" else tidied(cell)
 
 
 def labels_by_class(names: Sequence[str], own: set[str]) -> dict[str, int]:
@@ -63,7 +63,9 @@ def of_training(sheet: Sheet, columns: Columns, found: Annotations, max_bytes: i
     titles = [cell_at((0, sheet.titles), c) for c in (columns.label, columns.box[0])]
     for other in box_rows.readings_of(twin, max_bytes):
         heads: list[Row] = [(0, other.titles)] if other.titles else other.body[:1]
-        places = (column_of(heads, title) if title else None for title in titles)
+        places = [column_of(heads, title) if title else None for title in titles]
+        if (None in places and any(titles)) or (other.titles and not any(titles)):
+            continue  # it is a table of something else
         label, box = (
             own if place is None else place
             for own, place in zip((columns.label, columns.box[0]), places, strict=True)

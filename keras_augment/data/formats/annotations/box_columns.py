@@ -104,7 +104,9 @@ class Columns:
 
     def _found_box(self) -> TitledBox:
         turning = box_titles.turning_columns(self._sheet.titles)
-        if turning := [column for column in turning if self._values[column] - {"0", "0.0"}]:
+        if turning := [
+            column for column in turning if any(cell.strip("0.,-") for cell in self._values[column])
+        ]:
             raise ValueError(
                 f"{self._sheet.path} has the column {self._shown(turning)[0]!r}, so its boxes may "
                 "be turned. Export such boxes in DOTA's form, or if four columns do hold an "

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from keras_augment.arguments import option
-from keras_augment.data.files.paths import IMAGE_SUFFIX, SPLITS, split_among, words_of
+from keras_augment.data.files.paths import IMAGE_SUFFIX, SPLITS, local, split_among, words_of
 from keras_augment.data.formats.annotations.annotations import read_annotation_text
 from keras_augment.data.formats.folder.tables import box_titles
 from keras_augment.data.formats.folder.tables.cells import (
@@ -112,6 +112,8 @@ class Images(ImageNames):
         super().__init__(self.files, [self.folder, self.folder.parent, beside])
         words = words_of(Path(table.parent.name, table.name)) if table else []
         self._splits = [word for word in words if word.lower() in SPLITS]
+        self._has_own_split = any(map(self._is_of_own_split, self.files))
+        self._folder_names = {image.parent.name for image in self.files}
         self._moved: dict[Path, str] = {}
         self.find = functools.cache(self.find)  # type: ignore[method-assign]
 
@@ -119,15 +121,24 @@ class Images(ImageNames):
         found = super().find(cell)
         if not found and _ABSOLUTE.match(cell):
             found = self._after_move(cell)
-        if len(found) > 1 and self._splits:  # train.csv means train/1.jpg, not test/1.jpg
-            found = {f for f in found if split_among(self._splits[-1], self._words(f))} or found
+        # train.csv means train/1.jpg and not test/1.jpg, even if the first is missing.
+        if self._has_own_split and (len(found) > 1 or "/" not in cell.replace("\\", "/")):
+            own = set(filter(self._is_of_own_split, found))
+            found = own or {
+                f for f in found if not set(map(str.lower, self._words(f))) & set(SPLITS)
+            }
         return found
+
+    def _is_of_own_split(self, image: Path) -> bool:
+        return bool(self._splits and split_among(self._splits[-1], self._words(image)))
 
     def _after_move(self, cell: str) -> set[Path]:
         """Matches a path from another computer by its end, unless another has taken that image."""
         parts = re.split(r"[/\\]", cell)
         ends = ("/".join(parts[first:]) for first in range(1, len(parts)))
         found: set[Path] = next(filter(None, map(super().find, ends)), set())
+        if parts[-2] in self._folder_names:  # then the image of another folder is not the one
+            found = {image for image in found if image.parent.name == parts[-2]}
         return {image for image in found if self._moved.setdefault(image, cell) == cell}
 
     def _words(self, image: Path) -> list[str]:
@@ -150,7 +161,7 @@ def _by_path(readings: Sequence[Sheet], folder: Path) -> Iterator[Path]:
     """Yields the image files that cells name by their paths, which may lead out of the folder."""
     for cell in sorted({c for sheet in readings for _, cells in sheet.body for c in cells}):
         is_path = IMAGE_SUFFIX.fullmatch(cell[cell.rfind(".") :]) and len(cell) < _LONGEST_PATH
-        if is_path and (path := folder / cell.replace("\\", "/")).is_file():
+        if is_path and (path := local(folder / cell.replace("\\", "/"))).is_file():
             yield path
 
 

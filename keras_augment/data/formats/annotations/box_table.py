@@ -7,10 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from keras_augment.arguments import describe, option, refuse
+from keras_augment.data.codecs import headers
 from keras_augment.data.core.labels import categories
 from keras_augment.data.core.problems import MAX_PIXELS, Problem
-from keras_augment.data.files.paths import PathLike, absolute, as_paths, located
+from keras_augment.data.files.paths import PathLike, absolute, as_paths, local, located, unwrapped
 from keras_augment.data.formats import layouts
 from keras_augment.data.formats.annotations import box_classes, box_rows
 from keras_augment.data.formats.annotations.annotations import (
@@ -26,6 +29,9 @@ from keras_augment.data.formats.annotations.table import Table, TableBuilder
 from keras_augment.data.formats.folder.parts import Part
 from keras_augment.data.formats.folder.tables.cells import GAP, Row, cell_at
 from keras_augment.data.formats.folder.tables.numbers import Numbers
+from keras_augment.data.reading.matching import Rows
+
+_PROBED = 8  # images, whose sizes are compared with their boxes'
 
 
 class BoxTableSource(AnnotatedSource):
@@ -67,12 +73,17 @@ class BoxTableSource(AnnotatedSource):
         max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
     ) -> None:
         given = BoxOptions.checked(name_column, label_column, box_columns, box_format)
-        folder = None if images is None else located(absolute("images", images)[0])
+        folder = (
+            None
+            if images is None
+            else unwrapped(located(absolute("images", images)[0]), may_be_class=False)
+        )
+        paths: dict[int, str] = {}  # of the image in each row of a data frame
         if hasattr(table, "iloc") and hasattr(table, "columns"):
             sheet = box_rows.of_frame(table)
             # No file's date tells a cache that a data frame has changed.
             place = hashlib.sha256(ascii(sheet).encode()).hexdigest()
-            read = functools.partial(_read_frame, table, sheet, folder, given)
+            read = functools.partial(_read_frame, table, sheet, folder, given, paths)
         elif isinstance(table, str) or hasattr(table, "__fspath__"):
             place = absolute("table", as_paths("table", table))[0]
             read = functools.partial(_read_file, located(place), folder, given)
@@ -80,6 +91,16 @@ class BoxTableSource(AnnotatedSource):
             raise refuse("table", table, "the path of a file, or a pandas data frame")
         location, limits = (place, str(folder), repr(given)), (max_pixels, max_annotation_bytes)
         super().__init__(read, location, False, class_names, channels, on_error, *limits)
+        if paths:
+            self._rows = _rows_of(table.index, paths, self._reader.index.files)
+
+
+def _rows_of(index: Any, paths: dict[int, str], files: Sequence[str]) -> Rows:
+    """Says which rows of a data frame belong to each record, for a column given as `groups`."""
+    ids = {path: id_ for id_, path in enumerate(files)}
+    owners = np.array([ids.get(paths.get(row, ""), -1) for row in range(len(index))])
+    found, firsts = np.unique(owners, return_index=True)
+    return Rows(firsts[found >= 0], len(index), index, owners)
 
 
 class _Box(NamedTuple):
@@ -115,10 +136,14 @@ def _read_frame(
     sheet: Sheet,
     folder: Path | None,
     given: BoxOptions,
+    paths: dict[int, str],
     names: list[str] | None,
     max_bytes: int,
 ) -> tuple[Annotations, Table]:
     sheet, images, columns = _opened([sheet], None, folder, given, names)
+    paths |= {
+        row[0]: str(p) for row in sheet.body for p in images.find(cell_at(row, columns.names))
+    }
     if not names and columns.label is not None:
         names = categories(frame.get(sheet.titles[columns.label]))
     found = Annotations(names, [], "row")
@@ -153,6 +178,7 @@ def _objects(
     are_fractions = 2 * sum(_is_tiny(box.numbers) for box in boxes) > len(boxes)
     found.box_format = columns.box_format(are_fractions)
     found.is_format_stated, found.flag_key = bool(given.box_format), columns.flag_key
+    _refuse_image_sizes(boxes, sheet, found)
     if not all(_is_own_size(box, found.box_format) for box in boxes):
         rows = list(_with_sizes_noted(rows, found))
     is_whole = _warn_of_unlisted(sheet, images, listed)
@@ -230,6 +256,25 @@ def _parsed(row: Row, image: int, sheet: Sheet, columns: Columns, number: Number
 
 def _is_tiny(numbers: list[float]) -> bool:
     return max(numbers) < MOST_FRACTION
+
+
+def _refuse_image_sizes(boxes: list[_Box], sheet: Sheet, found: Annotations) -> None:
+    """Raises if the columns that were taken for the boxes' size hold that of the images."""
+    moved = [box for box in boxes if any(box.numbers[:2])][:_PROBED]
+    if not (moved and found.box_format in ("xywh", "center_xywh")):
+        return
+    for box in moved:
+        try:
+            height, width = headers.probe(local(found.images[box.image].path), 2**62).upright_size
+        except ValueError:  # which is reported with the other images
+            return
+        is_whole = found.box_format == "center_xywh" and box.numbers[:2] == [width / 2, height / 2]
+        if box.numbers[2:] != [width, height] or is_whole:
+            return
+    raise ValueError(
+        f"In {sheet.path}, the columns that seem to hold the boxes' width and height hold those of "
+        f"the images. Name the boxes' four columns in {option('box_columns')}."
+    )
 
 
 def _is_own_size(box: _Box, box_format: str) -> bool:

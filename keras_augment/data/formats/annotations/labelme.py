@@ -12,7 +12,14 @@ from keras_augment.data.codecs import headers
 from keras_augment.data.core.index import Size
 from keras_augment.data.core.labels import in_order
 from keras_augment.data.core.problems import MAX_PIXELS, Problem
-from keras_augment.data.files.paths import PathLike, absolute, as_paths, located
+from keras_augment.data.files.paths import (
+    PathLike,
+    absolute,
+    as_paths,
+    given_path,
+    located,
+    unwrapped,
+)
 from keras_augment.data.formats import layouts
 from keras_augment.data.formats.annotations import labelme_files, labelme_shapes
 from keras_augment.data.formats.annotations.annotations import (
@@ -63,8 +70,12 @@ class LabelMeSource(AnnotatedSource):
         max_pixels: int = MAX_PIXELS,
         max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
     ) -> None:
-        root = located(absolute("folder", as_paths("folder", folder))[0])
-        pictures = None if images is None else located(absolute("images", images)[0])
+        root = given_path("folder", absolute("folder", as_paths("folder", folder)), split)
+        pictures = (
+            None
+            if images is None
+            else unwrapped(located(absolute("images", images)[0]), may_be_class=False)
+        )
         location = str(root), str(pictures), split
         read = functools.partial(_read, root, pictures, split, max_pixels)
         limits = max_pixels, max_annotation_bytes

@@ -125,18 +125,25 @@ class ImageFinder:
         for image in images_in(self.folder):
             if split is None or split_in(image, self.folder) in (split, None):
                 self.by_stem.setdefault(as_written(image.stem), []).append(image)
+        self._folder_names = {image.parent.name for each in self.by_stem.values() for image in each}
         self._owners: dict[Path, Path] = {}
 
     def find(self, document: Document) -> Path:
         file, stated = document.file, PureWindowsPath(document.image_path)  # which takes / too
         own = self.by_stem.get(as_written(file.stem), [])
+        others = self.by_stem.get(as_written(stated.stem), [])
+        # A file that names an image beside it, where others lie too, means none of another folder.
+        if file.parent.name in self._folder_names and len(stated.parts) < 2:
+            own, others = (
+                [i for i in each if i.parent.name == file.parent.name] for each in (own, others)
+            )
         by_path = [] if self._is_given else _file_at(file.parent, stated)
         found = (
             [image for image in by_path if image.stem == file.stem]
             or [image for image in own if image.parent == file.parent]
             or by_path
             or own
-            or self.by_stem.get(as_written(stated.stem), [])
+            or others
         )
         found = [image for image in found if image.parent.name == file.parent.name] or found
         found = [image for image in found if image.name == stated.name] or found

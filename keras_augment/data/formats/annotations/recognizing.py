@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keras_augment.data.files.paths import IMAGE_SUFFIX, is_hidden
+from keras_augment.data.files.zips import ZipError
 from keras_augment.data.formats.folder.tables.box_titles import titled_box
 from keras_augment.data.formats.folder.tables.cells import DELIMITERS
 
@@ -17,7 +18,10 @@ _LABELME_KEY = re.compile(r'"shapes"\s*:\s*\[\s*[{\]]|"imageData"\s*:')
 
 
 def is_labelme(path: Path) -> bool:
-    return path.suffix.lower() == ".json" and bool(_LABELME_KEY.search(_start(path)))
+    try:
+        return path.suffix.lower() == ".json" and bool(_LABELME_KEY.search(_start(path)))
+    except ZipError:  # so that it is reported with the other files, and can be skipped
+        return True
 
 
 def holds_labelme(folder: Path) -> bool:

@@ -1,5 +1,6 @@
 """Pairs the further features that a user passes with the image files that they belong to."""
 
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -46,14 +47,20 @@ def checked(features: Any, *, has_table: bool) -> tuple[dict[str, Titles], dict[
     return titles, {key: value for key, value in features.items() if key not in titles}
 
 
-def frame_rows(*columns: Any) -> Any:
-    """Returns the index of the first of these that comes from pandas, if any does."""
-    return next((column.index for column in columns if hasattr(column, "iloc")), None)
+def index_of(images: Any, *columns: Any) -> Any:
+    """Returns the index of the frame that the images were listed in, if that is known.
+
+    A plain count on another column says nothing, since any new Series has one.
+    """
+    if hasattr(images, "iloc"):
+        return images.index
+    indices = (column.index for column in columns if hasattr(column, "iloc"))
+    return next(itertools.filterfalse(is_plain_count, indices), None)
 
 
 def rows_of(images: Any, frame_rows: Any, found: Listing[Path], kept: list[int]) -> Rows:
     """Says where in the user's list or frame those of the images stood that were `kept`."""
-    count = len(images if frame_rows is None else frame_rows)
+    count = len(images if is_sequence(images) else found.images)
     return Rows(_places_in(images, found)[kept], count, frame_rows)
 
 

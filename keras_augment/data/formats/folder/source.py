@@ -83,7 +83,7 @@ class ImageFolderSource(Source):
         names = names or (None if multi_label else categories(labels))
         has_table = isinstance(labels, str | os.PathLike) and labels != "auto"
         titles, columns = side_columns.checked(features, has_table=has_table)
-        frame_rows = side_columns.frame_rows(images, labels, *columns.values())
+        frame_rows = side_columns.index_of(images, labels, *columns.values())
         images = by_position(images)
         table = TableOptions.checked(name_column, label_column, multi_label)
         table = replace(table, features=titles)
@@ -92,7 +92,8 @@ class ImageFolderSource(Source):
         further = found.features | side_columns.paired(columns, images, frame_rows, found)
         self._index = index = FolderIndex(found, limits)
         further = {key: array[index.listed_rows] for key, array in further.items()}
-        if arguments.is_sequence(images) or frame_rows is not None:
+        has_columns = any(hasattr(column, "iloc") for column in (labels, *columns.values()))
+        if arguments.is_sequence(images) or has_columns:
             self._rows = side_columns.rows_of(images, frame_rows, found, index.listed_rows)
         opening.report_problems(index, on_error)
         opening.settle_masks(index, on_error)

@@ -8,15 +8,15 @@ import numpy as np
 from keras_augment.arguments import option
 from keras_augment.data.codecs.cells import Cell, as_corners
 from keras_augment.data.core.fields import Format, Record
-from keras_augment.data.formats.shards.sample import Path, Sample
+from keras_augment.data.formats.shards.sample import KeyPath, Sample
 
 _CLASS_KEYS = ("category", "categories", "label", "labels", "category_id", "class", "classes")
 _FORMS = ("xywh", "xyxy")  # the two that sets on the Hugging Face Hub have, in pixels
-_FAR = 0.05  # the share of the image by which a sound box may stick out
+_OVERHANG = 0.05  # the share of the image by which a sound box may stick out
 _LEAST_SHARE = 0.95  # of the sampled boxes that must fit a form
 
 
-def label_path(sample: Sample, boxes: Path, key: str | None) -> Path | None:
+def label_path(sample: Sample, boxes: KeyPath, key: str | None) -> KeyPath | None:
     """Returns where the boxes' classes are: at the user's key, or else beside the boxes."""
     if key is not None:
         return sample.required("box_label_key", key) if key else None
@@ -66,7 +66,7 @@ def _measured(sample: Sample, boxes: Cell, format: Format) -> Iterator[tuple[np.
 def _fit(numbers: np.ndarray, sides: np.ndarray, form: str) -> bool:
     corners = as_corners(numbers, form)
     starts, ends = corners[:, :2], corners[:, 2:]
-    fits = ((starts <= ends) & (ends <= (1 + _FAR) * sides + 1)).all(1)
+    fits = ((starts <= ends) & (ends <= (1 + _OVERHANG) * sides + 1)).all(1)
     are_fractions = (numbers <= 1.01).all()
     return bool(fits.mean() >= _LEAST_SHARE and not are_fractions)
 

@@ -41,7 +41,7 @@ class Kind:
 
 
 @dataclass(frozen=True)
-class Found:
+class Selection:
     """Holds the shards that the user's `files` and `split` select."""
 
     files: list[StoredFile]
@@ -49,7 +49,7 @@ class Found:
     location: Any  # the arguments, with absolute paths
 
 
-def select(given: Any, split: str | None, kind: Kind, options: Mapping[str, Any]) -> Found:
+def select(given: Any, split: str | None, kind: Kind, options: Mapping[str, Any]) -> Selection:
     entries = _entries(given)
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         listings = list(pool.map(lambda entry: stores.listed(entry, options), entries))
@@ -71,18 +71,18 @@ def select(given: Any, split: str | None, kind: Kind, options: Mapping[str, Any]
         raise _no_files(entries[0], kind, split)
     chosen = list(files.values())
     places = [entry if is_remote(entry) else os.path.abspath(entry) for entry in entries]
-    return Found(chosen, missing + _gaps(chosen, patterns), (places, split))
+    return Selection(chosen, missing + _gaps(chosen, patterns), (places, split))
 
 
-def training_twins(file: StoredFile, options: Mapping[str, Any]) -> list[StoredFile]:
-    """Returns the training split's shards, if this one is named as another split's."""
+def training_twins(file: StoredFile, kind: Kind, options: Mapping[str, Any]) -> list[StoredFile]:
+    """Returns the training split's shards, if this one or its folder is named as another split."""
     words = "|".join(word for word in SPLITS if not word.startswith("train"))
-    in_name = re.search(rf"(?<![a-z])({words})(?![a-z])[^/\\]*$", file.path)
-    named = in_name or re.search(rf"(?<![^/\\])({words})[/\\][^/\\]*$", file.path)
+    as_folder = re.search(rf"(?<![^/\\=])({words})[/\\][^/\\]*$", file.path)
+    named = as_folder or re.search(rf"(?<![a-z])({words})(?![a-z])[^/\\]*$", file.path)
     if not named:
         return []
-    start, suffix = glob.escape(file.path[: named.start()]), os.path.splitext(file.path)[1]
-    return stores.listed(f"{start}train*{'' if in_name else '/*'}{suffix}", options)[0]
+    pattern = glob.escape(file.path[: named.start()]) + ("train*/*" if as_folder else "train*")
+    return [twin for twin in stores.listed(pattern, options)[0] if _is_shard(twin.path, kind)]
 
 
 def _entries(given: Any) -> list[str]:
@@ -109,6 +109,8 @@ def _is_shard(path: str, kind: Kind) -> bool:
 
 def _no_files(entry: str, kind: Kind, split: str | None = None) -> FileNotFoundError:
     hint = "" if is_remote(entry) else layouts.hint(located(entry))
+    if not is_remote(entry) and any(glob.iglob(f"{glob.escape(entry)}/**/*.arrow", recursive=True)):
+        hint = " It holds Arrow files. Load them with `datasets`, and save them with to_parquet."
     among = f" of the split {split!r}" if split else ""
     return FileNotFoundError(f"No {kind.noun}{among} is found at {entry}.{hint}")
 
@@ -145,7 +147,7 @@ def _of_split(
         tiers = (
             [key for key in sets if split_among(split, [key[1]])],
             [key for key in sets if split_among(split, _words("", key[1]))],
-            [key for key in sets if split_among(split, _parts(key[0])[-1:])],
+            [key for key in sets if split_among(split, _words(key[0], ""))],
         )
         chosen = next(filter(None, tiers), [])
     if len(chosen) == 1 or (may_lack and not chosen):

@@ -25,13 +25,11 @@ from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.core.fields import Format, Record
 from keras_augment.data.core.labels import in_order
 from keras_augment.data.formats import mask_values, renumbering
-from keras_augment.data.formats.shards.sample import Path, Sample
+from keras_augment.data.formats.shards.sample import KeyPath, Sample
 from keras_augment.targets.table import CLASS_MASKS
 
-_UNUSED = "int32"  # as the dtype of masks whose values are only looked at
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Given:
     """Holds the user's arguments that say what the rows hold."""
 
@@ -46,8 +44,9 @@ class Given:
     box_format: str | None
     class_names: list[str] | None
     label_offset: int
-    features: dict[str, str] | None
+    features: dict[str, Any] | None
     defaults: dict[str, Any]
+    is_counted: bool  # whether the records are to be counted, since no number is stated
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,14 @@ class Found:
     image: CellFile
     mask: CellFile | None
     name: Cell | None
-    label: Path | None
-    boxes: Path | None
-    further: Sequence[Path]  # that are read unless the user names others
-    classes: Mapping[Path, list[str]] = field(default_factory=dict)
+    label: KeyPath | None
+    boxes: KeyPath | None
+    texts: Sequence[KeyPath]  # that are read unless the user names other features
+    classes: Mapping[KeyPath, list[str]] = field(default_factory=dict)
+    by_path: Sequence[str] = ()  # the keys of files that may lie outside the shards
 
 
-def chosen(sample: Sample, argument: str, key: str | None, usual: Sequence[str]) -> Path | None:
+def chosen(sample: Sample, argument: str, key: str | None, usual: Sequence[str]) -> KeyPath | None:
     """Returns the path of the user's key, or else of the first usual one. "" stands for none."""
     if key is None:
         return next(filter(None, map(sample.path, usual)), None)
@@ -76,7 +76,9 @@ def _each(sample: Sample, format: Format, work: Callable[[Record], Any]) -> Iter
             yield work(Record(format, row))
 
 
-def images_in(sample: Sample, source: CellFile, limits: headers.Limits) -> ComputedImages:
+def images_in(
+    sample: Sample, source: CellFile, limits: headers.Limits, *, are_annotated: bool
+) -> ComputedImages:
     """Images keep their channels and their dtype, if the sample agrees on those."""
 
     def kind(record: Record) -> tuple[int, str]:
@@ -102,7 +104,9 @@ def images_in(sample: Sample, source: CellFile, limits: headers.Limits) -> Compu
         may_drop_color=limits.channels is not None,
         may_drop_bits=limits.dtype is not None,
     )
-    return CellImages.of(source, wanted, limits)
+    paths = list(filter(None, map(sample.path, ("height", "width")))) if are_annotated else []
+    sides = [sample.cell(path, "int64", (), 0) for path in paths]
+    return CellImages.of(source, wanted, limits, *sides if len(sides) == 2 else ())
 
 
 def masks_in(
@@ -110,7 +114,7 @@ def masks_in(
 ) -> tuple[CellMasks, int | None]:
     """Returns the masks, and the class that they ignore."""
     limit = given.limits.max_pixels
-    masks = CellMasks(source=source, table=given.mask_classes, max_pixels=limit, dtype=_UNUSED)
+    masks = CellMasks(source=source, table=given.mask_classes, max_pixels=limit, dtype="int32")
     format = Format({"images": images, CLASS_MASKS: masks})
     found = list(_each(sample, format, lambda record: record[CLASS_MASKS]))
     places = (("those of the first records", mask) for mask in found)

@@ -1,5 +1,6 @@
 """Counts and locates the rows in a set of shards, whatever their format."""
 
+import contextlib
 import copy
 import functools
 import itertools
@@ -40,9 +41,18 @@ class Shards:
         self.files, self.max_bytes = files, max_bytes
         self.numbers = {file.path: number for number, file in enumerate(files)}
         self.cells: Sequence[Cell] | None = None  # that are read. None stands for all
+        self._counted: list[Counted | ValueError] | None = None
 
-    def counted(self) -> Iterable[Counted | ValueError]:
-        """Goes through the files. The error is for one of which nothing can be read."""
+    def counted(self) -> list[Counted | ValueError]:
+        """Goes through the files, once. The error is for one of which nothing can be read."""
+        if self._counted is None:
+            shown: Any = {"unit": "file", "delay": 3, "leave": False, "disable": None}
+            self._counted = list(
+                tqdm(self._count_all(), "Counting records", len(self.files), **shown)
+            )
+        return self._counted
+
+    def _count_all(self) -> Iterable[Counted | ValueError]:
         raise NotImplementedError
 
     def starts(self) -> list[tuple[int, int]]:
@@ -53,6 +63,16 @@ class Shards:
         """Yields a file's rows from number `first` on. Raises ValueError if it cannot be opened."""
         raise NotImplementedError
 
+    def values(self, cell: Cell) -> Iterator[tuple[int, int, Any]]:
+        """Yields each row's file, number and value of one cell. Damage shows when it is read."""
+        narrow = copy.copy(self)
+        narrow.cells = [cell]
+        for file in range(len(self.files)):
+            with contextlib.suppress(ValueError):
+                for number, row in enumerate(narrow.rows(file, 0, pixels=True)):
+                    with contextlib.suppress(ValueError):
+                        yield file, number, cell.value_in(row) if isinstance(row, dict) else None
+
     def can_seek(self, *, however_slow: bool) -> bool:
         """Prepares `row_at`, and returns whether that works. The files have been counted."""
         raise NotImplementedError
@@ -61,7 +81,7 @@ class Shards:
         raise NotImplementedError
 
 
-def spread(starts: Sequence[tuple[int, int]]) -> Sequence[tuple[int, int]]:
+def from_across(starts: Sequence[tuple[int, int]]) -> Sequence[tuple[int, int]]:
     """Picks a few places from across the set."""
     return starts[:: -(-len(starts) // SAMPLED_SEGMENTS) or 1]
 
@@ -88,9 +108,7 @@ class ShardIndex(StreamedIndex):
     def _counted(self) -> tuple[list[Segment], list[Problem], list[Problem]]:
         """The runs of rows, the files that give none, and the faults among the rows."""
         segments, unopened, faults = [], [], []
-        shown: Any = {"unit": "file", "delay": 3, "leave": False, "disable": None}
-        found = tqdm(self._shards.counted(), "Counting records", len(self.files), **shown)
-        for file, counted in enumerate(found):
+        for file, counted in enumerate(self._shards.counted()):
             if isinstance(counted, ValueError):
                 unopened.append(Problem(self.files[file], None, str(counted)))
                 continue
@@ -144,10 +162,17 @@ class ShardIndex(StreamedIndex):
         )
 
     def problems(self) -> list[Problem]:
-        return self._missing + self._counted[1]
+        """These include the files that have gone or changed since they were counted."""
+        problems = self._missing + self._counted[1]
+        for file in {segment.file for segment in self._counted[0]}:
+            try:
+                self._shards.files[file].open().close()
+            except ValueError as error:
+                problems.append(Problem(self.files[file], None, str(error)))
+        return problems
 
     def lost(self) -> int:
-        return len(self.problems()) if self._on_error == "skip" else 0
+        return len(self._missing + self._counted[1]) if self._on_error == "skip" else 0
 
     def without_pixels(self) -> "ShardIndex":
         self.count()  # so that the copy need not
@@ -174,9 +199,10 @@ class ShardIndex(StreamedIndex):
         def labels_from(file: int, first: int) -> Iterator[Any]:
             assert label
             for item in index.items_in(file, first):
-                if item and isinstance(item[1], dict):
-                    yield repr(label.stored_in(item[1]))
+                with contextlib.suppress(ValueError):
+                    if item and isinstance(item[1], dict):
+                        yield repr(label.value_in(item[1]))
 
-        starts = spread(self._shards.starts())
+        starts = from_across(self._shards.starts())
         stretches = (itertools.islice(labels_from(*each), sorting.STRETCH) for each in starts)
         return bool(label) and sorting.is_sorted(stretches, [labels_from(*starts[0])])

@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Any
+from typing import Any, cast
 
 from keras_augment.arguments import option
 from keras_augment.data.codecs import headers
@@ -14,7 +14,7 @@ from keras_augment.data.formats.shards.discovery import Kind
 from keras_augment.data.formats.shards.fields import Found, Given
 from keras_augment.data.formats.shards.index import Shards
 from keras_augment.data.formats.shards.parquet_rows import ParquetShards, footer_of
-from keras_augment.data.formats.shards.sample import Path, Sample
+from keras_augment.data.formats.shards.sample import KeyPath, Sample
 from keras_augment.data.formats.shards.source import ShardedSource
 
 _IMAGE_KEYS = ("image", "img", "pixel_values", "jpg", "png")
@@ -39,26 +39,29 @@ class ParquetSource(ShardedSource):
     def _found_in(self, sample: Sample, shards: Shards, given: Given) -> Found:
         first = shards.files[shards.starts()[0][0]]
         classes = hugging_face.classes_in(footer_of(first).metadata)
+        for column in sample.columns:
+            sample.look_for((column,))
         pictures = [name for name in sample.columns if _holds_images(sample, name)]
         image, mask = _image_and_mask(sample, pictures, given)
         others = [name for name in sample.columns if name not in pictures]
         label = _label(sample, others, classes, given.label_key)
         boxes = fields.chosen(sample, "box_key", given.box_key, _BOX_KEYS)
 
-        def file_at(path: Path) -> CellFile:
+        def file_at(path: KeyPath) -> CellFile:
             # A remote file is not to make us read this machine's.
             folder = None if first.store else os.path.dirname(first.version.path)
             return CellFile(path=path, max_bytes=given.max_record_bytes, folder=folder)
 
         name = _name(sample, image)
-        further: list[Path] = [
-            (c,) for c in others if (c,) != label and _is_plain(sample, shards, c)
+        texts = [(column,) for column in others if _is_text(sample, column) and (column,) != label]
+        by_path = [
+            key
+            for key in map(".".join, filter(None, (image, mask)))
+            if _is_text(sample, key) or f"{key}.bytes" in cast(ParquetShards, shards).with_gaps
         ]
-        if boxes and (crowds := sample.path(".".join([*boxes[:-1], "iscrowd"]))):
-            further.append(crowds)
-        named = CellName(path=name) if name else None
+        files = file_at(image), file_at(mask) if mask else None
         return Found(
-            file_at(image), file_at(mask) if mask else None, named, label, boxes, further, classes
+            *files, CellName(path=name) if name else None, label, boxes, texts, classes, by_path
         )
 
 
@@ -82,7 +85,9 @@ def _is_image(struct: dict[str, Any]) -> bool:
         return bool(data.startswith((b"II", b"MM", b"\xff\xd8", b"\x89PNG")))
 
 
-def _image_and_mask(sample: Sample, pictures: list[str], given: Given) -> tuple[Path, Path | None]:
+def _image_and_mask(
+    sample: Sample, pictures: list[str], given: Given
+) -> tuple[KeyPath, KeyPath | None]:
     masks = [name for name in pictures if _MASK_KEY.fullmatch(name) and name != given.image_key]
     if given.mask_key is None and len(masks) > 1:
         raise ValueError(
@@ -102,7 +107,7 @@ def _image_and_mask(sample: Sample, pictures: list[str], given: Given) -> tuple[
 
 def _label(
     sample: Sample, columns: list[str], classes: hugging_face.Classes, key: str | None
-) -> Path | None:
+) -> KeyPath | None:
     declared = [name for name in columns if (name,) in classes]
     if key is None and len(declared) > 1 and not set(declared) & set(_LABEL_KEYS):
         raise ValueError(
@@ -115,19 +120,14 @@ def _label(
     return fields.chosen(sample, "label_key", key, usual)
 
 
-def _name(sample: Sample, image: Path) -> Path | None:
-    if all(isinstance(value, str) for value in sample.values(image)):
+def _name(sample: Sample, image: KeyPath) -> KeyPath | None:
+    if _is_text(sample, ".".join(image)):
         return image
     keys = [*_NAME_KEYS[:3], f"{'.'.join(image)}.path", *_NAME_KEYS[3:]]
     paths = filter(None, map(sample.path, keys))
     return next((p for p in paths if isinstance(next(sample.values(p), None), str | int)), None)
 
 
-def _is_plain(sample: Sample, shards: Shards, column: str) -> bool:
-    """Whether it is one text, or one number that no row lacks, so that reading it cannot fail."""
+def _is_text(sample: Sample, column: str) -> bool:
     values = list(sample.values((column,)))
-    if not values or column.startswith("__") or all(isinstance(value, str) for value in values):
-        return bool(values) and not column.startswith("__")
-    assert isinstance(shards, ParquetShards)
-    fit = all(isinstance(value, int | float) and abs(value) < 2**63 for value in values)
-    return fit and column not in shards.with_gaps
+    return bool(values) and column[:2] != "__" and all(isinstance(value, str) for value in values)

@@ -3,9 +3,12 @@
 import contextlib
 import functools
 import itertools
+import re
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -20,12 +23,12 @@ from keras_augment.data.formats.shards.discovery import REQUESTS_AT_ONCE
 from keras_augment.data.formats.shards.index import Counted, Shards
 
 _BATCH_ROWS, _BATCH_BYTES = 256, 2**20
-_LOCAL_BUFFER, _REMOTE_BUFFER = 2**18, 2**22
 # Row groups are joined into runs of up to this much, since opening a run has a cost.
 _RUN_ROWS, _RUN_BYTES = 512, 2**22
 _SMALL_GROUP_BYTES = 2**25  # that may be read for one row's sake
 _LOOK_AHEAD = 2**22  # bytes between two values, such as a page's header and its levels
 _FOOTERS = 32  # that are kept
+_holding = threading.Lock()
 
 
 def _parquet() -> Any:
@@ -74,23 +77,20 @@ class ParquetShards(Shards):
         _parquet()
         super().__init__(files, max_bytes)
         self._groups: dict[int, np.ndarray] = {}  # by file: each group's rows and bytes
+        self._ends: dict[int, np.ndarray] = {}  # and the row before which each group ends
         self._spans: dict[int, dict[str, np.ndarray]] | None = None  # see `_located`
         self._tables: dict[tuple[int, int], Any] = {}  # the groups that `row_at` has read lately
-        self._counted: list[Counted | ValueError] | None = None
-        self.with_gaps: set[str] = set()  # the columns of numbers that may lack some
+        self._held_bytes = 0  # of those
+        self.with_gaps: set[str] = set()  # the leaves of columns that may lack some values
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_tables": {}}
+        return vars(self) | {"_tables": {}, "_held_bytes": 0}
 
-    def counted(self) -> list[Counted | ValueError]:
-        if self._counted is None:
-            with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-                found = list(pool.map(self._count, range(len(self.files))))
-            hugging_face.require_same_classes(
-                {f.path: n for f, (_, n) in zip(self.files, found, strict=True)}
-            )
-            self._counted = [counted for counted, _ in found]
-        return self._counted
+    def _count_all(self) -> list[Counted | ValueError]:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            counts, classes = zip(*pool.map(self._count, range(len(self.files))), strict=True)
+        hugging_face.require_same_classes(dict(zip(self.numbers, classes, strict=True)))
+        return list(counts)
 
     def _count(self, file: int) -> tuple[Counted | ValueError, hugging_face.Classes | None]:
         try:
@@ -103,10 +103,12 @@ class ParquetShards(Shards):
                 self.with_gaps.add(chunk.path_in_schema)
         sizes = [(group.num_rows, group.total_byte_size) for group in groups]
         self._groups[file] = np.array(sizes, "int64").reshape(-1, 2)
+        self._ends[file] = np.cumsum(self._groups[file][:, 0])
         runs, held = [0], 0
         for rows, size in sizes:
             if runs[-1] + rows > _RUN_ROWS or held + size > _RUN_BYTES:
-                runs, held = [*runs, 0], 0
+                runs.append(0)
+                held = 0
             runs[-1], held = runs[-1] + rows, held + size
         return (runs, []), hugging_face.classes_in(footer.metadata)
 
@@ -115,7 +117,7 @@ class ParquetShards(Shards):
         return [
             (file, int(end - rows))
             for file, groups in sorted(self._groups.items())
-            for rows, end in zip(groups[:, 0], np.cumsum(groups[:, 0]), strict=True)
+            for rows, end in zip(groups[:, 0], self._ends[file], strict=True)
             if rows
         ]
 
@@ -140,22 +142,27 @@ class ParquetShards(Shards):
     @contextlib.contextmanager
     def _opened(self, file: int) -> Iterator[Any]:
         stored = self.files[file]
-        footer, buffer = footer_of(stored), _REMOTE_BUFFER if stored.store else _LOCAL_BUFFER
+        footer, buffer = footer_of(stored), stored.buffer_bytes
         how = {"buffer_size": buffer, "pre_buffer": False, "page_checksum_verification": True}
         with stored.open() as stream:
             yield _parquet().ParquetFile(stream, metadata=footer, **how)
 
     def rows(self, file: int, first: int, *, pixels: bool) -> Iterator[Row | Unreadable]:
         with self._opened(file) as reader:
-            columns, start = self._columns(reader.metadata, pixels), 0
-            for group in range(reader.num_row_groups):
+            columns, shared = (
+                self._columns(reader.metadata, pixels),
+                _partition_of(self.files[file]),
+            )
+            passed = int(np.searchsorted(self._ends[file], first, "right")) if first else 0
+            start = int(self._ends[file][passed - 1]) if passed else 0
+            for group in range(passed, reader.num_row_groups):
                 end = start + reader.metadata.row_group(group).num_rows
                 try:
-                    for batch in self._batches(reader, group, columns) if end > first else ():
+                    for batch in self._batches(reader, group, columns):
                         with _as_damage("its row group is corrupt."):
                             rows = batch.slice(min(max(first - start, 0), len(batch))).to_pylist()
                         start += len(batch)
-                        yield from rows
+                        yield from [shared | row for row in rows] if shared else rows
                 except ValueError as error:
                     yield from itertools.repeat(Unreadable(str(error)), end - max(start, first))
                 start = end
@@ -205,6 +212,8 @@ class ParquetShards(Shards):
         """
         found: dict[str, list[tuple[int, int]]] = {}
         bulky = {cell.key for cell in self.cells or () if cell.is_bulky}
+        if any(len(cell.path) > 1 for cell in self.cells or () if cell.is_bulky):
+            return None
         with self._opened(file) as reader, self.files[file].open() as stream:
             for group in range(reader.num_row_groups):
                 facts = reader.metadata.row_group(group)
@@ -217,14 +226,14 @@ class ParquetShards(Shards):
                     try:
                         batches = self._batches(reader, group, [name])
                         values = (_leaf(v) for batch in batches for v in batch[0].to_pylist())
-                        found.setdefault(name, []).extend(_sought(values, stream, chunk))
+                        found.setdefault(name, []).extend(_spans_of(values, stream, chunk))
                     except ValueError:
                         return None
         return {name: np.array(spans, "int64") for name, spans in found.items()}
 
     def row_at(self, path: str, number: int) -> Row | Unreadable:
         file = self.numbers[path]
-        ends = np.cumsum(self._groups[file][:, 0])
+        ends = self._ends[file]
         group = int(np.searchsorted(ends, number, "right"))
         table = self._table(file, group)
         (row,) = table.slice(number - int(ends[group]) + len(table), 1).to_pylist()
@@ -235,7 +244,7 @@ class ParquetShards(Shards):
                 data = stream.read(size) or None
             column = name.removesuffix(".bytes")
             row[column] = data if column == name else (row.get(column) or {}) | {"bytes": data}
-        return row
+        return _partition_of(self.files[file]) | row
 
     def _table(self, file: int, group: int) -> Any:
         import pyarrow
@@ -244,18 +253,27 @@ class ParquetShards(Shards):
             with self._opened(file) as reader:
                 columns = self._columns(reader.metadata, pixels=not self._spans)
                 table = pyarrow.Table.from_batches(list(self._batches(reader, group, columns)))
-            held = dict(self._tables) | {(file, group): table}  # other threads may be reading it
-            while len(held) > 1 and sum(each.nbytes for each in held.values()) > 2 * HELD_BYTES:
-                del held[next(iter(held))]
-            self._tables = held
+            with _holding:
+                self._held_bytes += table.nbytes * ((file, group) not in self._tables)
+                self._tables[file, group] = table
+                while len(self._tables) > 1 and self._held_bytes > 2 * HELD_BYTES:
+                    self._held_bytes -= self._tables.pop(next(iter(self._tables))).nbytes
         return table
+
+
+def _partition_of(file: StoredFile) -> Row:
+    """A partitioned set keeps some columns in the names of its folders, as in "label=cat"."""
+    pairs = re.findall(r"(?<![^/\\])(\w+)=([^/\\]+)(?=[/\\])", file.path)
+    return {
+        key: int(text) if re.fullmatch(r"-?\d+", text) else unquote(text) for key, text in pairs
+    }
 
 
 def _leaf(value: Any) -> bytes:
     return (value["bytes"] if isinstance(value, dict) else value) or b""
 
 
-def _sought(values: Iterator[bytes], stream: Any, chunk: Any) -> Iterator[tuple[int, int]]:
+def _spans_of(values: Iterator[bytes], stream: Any, chunk: Any) -> Iterator[tuple[int, int]]:
     """Finds each value among a column's stored bytes, where its length comes before it."""
     start, window, used = chunk.data_page_offset, b"", 0
     for value in values:

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from keras_augment.data.codecs.cells import Cell, Parser, Row
 from keras_augment.data.core.fields import Shape
 from keras_augment.data.core.index import FILE
 from keras_augment.data.core.problems import Problem, Unreadable
-from keras_augment.data.formats.shards.index import Shards, spread
+from keras_augment.data.formats.shards.index import Shards, from_across
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]  # a column, and then the names that lead into its structs
 
 _ROWS, _BYTES = 64, 2**25
 _LEAST_ALIKE = 8  # lists of integers that have one length, from which that counts as fixed
@@ -23,18 +23,35 @@ _LEAST_ALIKE = 8  # lists of integers that have one length, from which that coun
 class Sample:
     """Holds the first rows at a few places. `parser_for` says how a column's bytes are parsed."""
 
-    def __init__(self, shards: Shards, parser_for: Callable[[str], Parser | None]) -> None:
+    def __init__(
+        self,
+        shards: Shards,
+        parser_for: Callable[[str], Parser | None],
+        defaults: Mapping[str, Any],
+    ) -> None:
         self.rows: dict[int, Row] = {}  # by id
         self.problems: list[Problem] = []
-        self._parser_for = parser_for
+        self._shards, self._parser_for, self._defaults = shards, parser_for, defaults
         starts = shards.starts()
-        chosen = spread(starts)
+        chosen = from_across(starts)
         for start in itertools.chain(chosen, starts):
             if start in chosen or not self.rows:
-                self._read(shards, *start, share=len(chosen))
-        self.columns = list(dict.fromkeys(name for row in self.rows.values() for name in row))
+                self._read(*start, _BYTES // len(chosen))
+        self.problems = list(dict.fromkeys(self.problems))  # since stretches may overlap
 
-    def _read(self, shards: Shards, file: int, first: int, share: int) -> None:
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows.values() for name in row))
+
+    def look_for(self, path: KeyPath) -> None:
+        """If no row here has a value there, adds the first of the set's rows that has one."""
+        if not any(map(has_content, self.values(path))):
+            found = self._shards.values(self.cell(path, "string", ()))
+            for file, number, _ in itertools.islice((v for v in found if has_content(v[2])), 1):
+                self._read(file, number, 0)
+
+    def _read(self, file: int, first: int, most_bytes: int) -> None:
+        shards = self._shards
         path, taken = shards.files[file].path, 0
         try:
             for number, row in enumerate(shards.rows(file, first, pixels=True), first):
@@ -43,37 +60,39 @@ class Sample:
                 else:
                     self.rows[file * FILE + number] = row
                 taken += max(_bytes_in(row), _BYTES // _ROWS)
-                if taken >= _BYTES // share:
+                if taken >= most_bytes:
                     break
         except ValueError as error:
             self.problems.append(Problem(path, None, str(error)))
 
-    def path(self, key: str) -> Path | None:
+    def path(self, key: str) -> KeyPath | None:
         """Returns where a key such as "objects.bbox" leads, or None if no row has a value there."""
         for column in sorted(self.columns, key=len, reverse=True):
             if key == column:
                 return (column,)
             if key.startswith((f"{column}.", f"{column}/")):
                 path = (column, *key[len(column) + 1 :].replace("/", ".").split("."))
-                if any(_has_values(value) for value in self.values(path)):
+                if path[-1] in self.names_in(path[:-1]):
                     return path
         return None
 
-    def required(self, argument: str, key: Any) -> Path:
+    def required(self, argument: str, key: Any) -> KeyPath:
         if path := isinstance(key, str) and self.path(key):
             return path
+        if isinstance(key, str) and key in self._defaults:  # so only some records have it
+            return (key,) if not self.path(key.partition(".")[0]) else tuple(key.split("."))
         inner = [f"{column}.{name}" for column in self.columns for name in self.names_in((column,))]
         raise ValueError(
             f"{option(argument)} names {key!r}, which the first records lack. They have "
             f"{[*self.columns, *inner][:60]}."
         )
 
-    def names_in(self, path: Path) -> list[str]:
+    def names_in(self, path: KeyPath) -> list[str]:
         """Lists the keys of the structs there, or of those in the lists there."""
         items = (i for v in self.values(path) for i in (v if isinstance(v, list) else [v]))
         return list(dict.fromkeys(name for i in items if isinstance(i, dict) for name in i))
 
-    def values(self, path: Path) -> Iterator[Any]:
+    def values(self, path: KeyPath) -> Iterator[Any]:
         """Yields the value of each row that has one."""
         cell = self.cell(path, "string", ())
         for row in self.rows.values():
@@ -81,11 +100,11 @@ class Sample:
                 if (value := cell.value_in(row)) is not None:
                     yield value
 
-    def cell(self, path: Path, dtype: str, shape: Shape, default: Any = None) -> Cell:
+    def cell(self, path: KeyPath, dtype: str, shape: Shape, default: Any = None) -> Cell:
         parser = self._parser_for(path[0])
         return Cell(path=path, parser=parser, dtype=dtype, shape=shape, default=default)
 
-    def inferred(self, path: Path, default: Any = None, *, varies: bool = False) -> Cell:
+    def inferred(self, path: KeyPath, default: Any = None, *, varies: bool = False) -> Cell:
         """Returns a cell with the dtype and the shape of the values. Structs become JSON text."""
         values = [*self.values(path), *([] if default is None else [default])]
         if all(isinstance(value, str | bytes | dict) for value in values):
@@ -118,10 +137,11 @@ class Sample:
         return self.cell(path, dtype, tuple(shape), default)
 
 
-def _has_values(value: Any) -> bool:
-    return (
-        any(map(_has_values, value)) or not value if isinstance(value, list) else value is not None
-    )
+def has_content(value: Any) -> bool:
+    """False for nothing, for lists and structs of nothing, and for the label -1."""
+    if isinstance(value, list | dict):
+        return any(map(has_content, value.values() if isinstance(value, dict) else value))
+    return value is not None and not (isinstance(value, int) and value == -1)
 
 
 def _bytes_in(value: Any) -> int:

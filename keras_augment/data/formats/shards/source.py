@@ -1,13 +1,13 @@
 """Turns a set of shards of any format into a source."""
 
-import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from keras_augment import arguments
 from keras_augment.data.codecs.cell_images import CellFile
-from keras_augment.data.codecs.cells import Cell, CellBoxes, NoClasses, Parser
+from keras_augment.data.codecs.cells import Cell, CellBoxes, NoClasses, Parser, Stacked
 from keras_augment.data.codecs.mask_classes import MaskClasses
 from keras_augment.data.core.fields import NAMES, ORIGINAL_SIZES, Field, Format, Record
 from keras_augment.data.core.index import Sizes
@@ -25,7 +25,7 @@ from keras_augment.data.formats.folder.opening import checked_limits
 from keras_augment.data.formats.shards import boxes, discovery, fields
 from keras_augment.data.formats.shards.fields import Found, Given
 from keras_augment.data.formats.shards.index import ShardIndex, Shards
-from keras_augment.data.formats.shards.sample import Path, Sample
+from keras_augment.data.formats.shards.sample import KeyPath, Sample, has_content
 from keras_augment.data.source import Source
 from keras_augment.targets.boxes import BOX_FORMATS, BOX_LABELS, BOXES
 from keras_augment.targets.table import BUILT_IN, CLASS_MASKS
@@ -61,8 +61,8 @@ class ShardedSource(Source):
         class_names: The name of each label. A label that is text becomes its index in this list.
             If the data has the same names in another order, its labels follow their names.
         label_offset: The number that the stored labels start from. It is subtracted.
-        features: Further values to return: a list of keys, or a dict from new names to keys. By
-            default, those that are one number or one text, such as a caption.
+        features: Further values to return: a list of keys, or a dict from new names to a key
+            or to a list of keys, which makes a vector. By default, the texts, such as a caption.
         defaults: A value by key, for records that lack the label or one of `features`.
         channels: 1 to 4, to convert every image as Pillow would.
         image_dtype: "uint8" or "uint16", to convert every image.
@@ -90,7 +90,7 @@ class ShardedSource(Source):
         box_format: str | None = None,
         class_names: Sequence[str] | None = None,
         label_offset: int = 0,
-        features: Sequence[str] | Mapping[str, str] | None = None,
+        features: Sequence[str] | Mapping[str, str | Sequence[str]] | None = None,
         defaults: Mapping[str, Any] | None = None,
         channels: int | None = None,
         image_dtype: str | None = None,
@@ -106,14 +106,22 @@ class ShardedSource(Source):
         if not isinstance(storage_options or {}, Mapping):  # which may be secret, so is not quoted
             raise ValueError("`storage_options` must be a dict of fsspec's arguments.")
         given = Given(
-            checked_limits(channels, image_dtype, max_pixels),
-            arguments.integer("max_record_bytes", max_record_bytes, 1),
-            *(image_key, label_key, mask_key, MaskClasses.of(mask_classes), box_key, box_label_key),
-            arguments.one_of("box_format", box_format, (None, *BOX_FORMATS)),
-            arguments.names("class_names", class_names),
-            arguments.integer("label_offset", label_offset, 0),
-            None if features is None else arguments.renamed("features", features, _RESERVED),
-            dict(defaults or {}),
+            limits=checked_limits(channels, image_dtype, max_pixels),
+            max_record_bytes=arguments.integer("max_record_bytes", max_record_bytes, 1),
+            image_key=image_key,
+            label_key=label_key,
+            mask_key=mask_key,
+            mask_classes=MaskClasses.of(mask_classes),
+            box_key=box_key,
+            box_label_key=box_label_key,
+            box_format=arguments.one_of("box_format", box_format, (None, *BOX_FORMATS)),
+            class_names=arguments.names("class_names", class_names),
+            label_offset=arguments.integer("label_offset", label_offset, 0),
+            features=None
+            if features is None
+            else arguments.renamed("features", features, _RESERVED),
+            defaults=dict(defaults or {}),
+            is_counted=num_records is None,
         )
         num_records = arguments.optional_integer("num_records", num_records, 1)
         options = dict(storage_options or {})
@@ -121,13 +129,15 @@ class ShardedSource(Source):
         if on_error == "raise":
             report(selected.missing, on_error)
         shards = self._shards(selected.files, given.max_record_bytes)
-        sample = Sample(shards, self._parser_for)
+        sample = Sample(shards, self._parser_for, given.defaults)
         _check_sample(sample, selected.files, on_error)
 
         def classes_of(cell: Cell) -> list[str]:
             """Labels that are text are numbered as in the training split, if that lies beside."""
-            both = selected.files, discovery.training_twins(selected.files[0], options)
-            return after_training(*(self._texts_in(each, cell, given) for each in both))
+            twins = discovery.training_twins(selected.files[0], self._kind, options)
+            both = shards, self._shards(twins, given.max_record_bytes)
+            own, trained = (fields.texts_among(v for _, _, v in each.values(cell)) for each in both)
+            return after_training(own + fields.texts_among(iter([cell.default])), trained)
 
         index = ShardIndex(shards, selected.missing, on_error, num_records)
         if shards.counts_quickly:  # then a cut file shows now
@@ -135,14 +145,15 @@ class ShardedSource(Source):
         found = self._found_in(sample, shards, given)
         format = _format(sample, found, given, index, classes_of)
         shards.cells = _cells_in(format)
-        index.linked = [c.path_in for c in shards.cells if _follows_paths(c, sample)]  # type: ignore[attr-defined]
+        files = [cell for cell in shards.cells if isinstance(cell, CellFile)]
+        index.linked = [cell.path_in for cell in files if cell.key in found.by_path]
         index.sizes = Sizes.of(fields.sizes_in(sample, format), certain=False)
         index.record_bytes = fields.mean_bytes(sample, format)
         identity = Identity(
             (type(self).__name__, selected.location), (given, index.names, on_error)
         )
         self._reader = Reader(index, format, identity)
-        _try_out(self._reader, sample, on_error)
+        _decode_first(self._reader, sample, on_error)
 
     @staticmethod
     def _parser_for(column: str) -> Parser | None:
@@ -150,20 +161,6 @@ class ShardedSource(Source):
 
     def _found_in(self, sample: Sample, shards: Shards, given: Given) -> Found:
         raise NotImplementedError
-
-    def _texts_in(self, files: list[StoredFile], cell: Cell, given: Given) -> list[str]:
-        shards = self._shards(files, given.max_record_bytes)
-        shards.cells = [cell]
-
-        def values() -> Iterator[Any]:
-            for file in range(len(files)):
-                with contextlib.suppress(ValueError):  # damage shows when the records are read
-                    for row in shards.rows(file, 0, pixels=False):
-                        with contextlib.suppress(ValueError):
-                            yield cell.value_in(row) if isinstance(row, dict) else None
-            yield cell.default
-
-        return fields.texts_among(values())
 
 
 def _check_sample(sample: Sample, files: list[StoredFile], on_error: str) -> None:
@@ -174,7 +171,7 @@ def _check_sample(sample: Sample, files: list[StoredFile], on_error: str) -> Non
         report(sample.problems, on_error)
 
 
-def _try_out(reader: Reader, sample: Sample, on_error: str) -> None:
+def _decode_first(reader: Reader, sample: Sample, on_error: str) -> None:
     """Under "skip" too, a mistaken argument shows now, as a sample with no readable record."""
     outcomes = (reader.attempt(*item, Record.arrays) for item in sample.rows.items())
     problems: list[Any] = list(
@@ -195,23 +192,32 @@ def _format(
 ) -> Format:
     """Returns the fields, and tells the index what it has to know of the targets."""
 
-    def cell_at(path: Path, *, varies: bool = False) -> Cell:
-        default = next((v for k, v in given.defaults.items() if sample.path(k) == path), None)
+    def cell_at(path: KeyPath, *, varies: bool = False) -> Cell:
+        default = next(
+            (v for k, v in given.defaults.items() if path in (sample.path(k), tuple(k.split(".")))),
+            None,
+        )
         varies |= path in found.classes or isinstance(default, list)
         return sample.inferred(path, default, varies=varies)
 
-    images = fields.images_in(sample, found.image, given.limits)
+    are_annotated = bool(found.boxes or found.mask)
+    images = fields.images_in(sample, found.image, given.limits, are_annotated=are_annotated)
     made: dict[str, Field] = {"images": images}
     names, offset = given.class_names, given.label_offset
     if found.label:
+        sample.look_for(found.label)
         index.label = label = cell_at(found.label)
         own = found.classes.get(found.label)
         made["labels"], index.names = fields.labels_in(label, own, names, offset, classes_of)
-        index.labelled = any(repr(value) != "-1" for value in sample.values(found.label))
+        index.labelled = (
+            bool(given.label_key)
+            or bool(label.shape)
+            or any(map(has_content, sample.values(found.label)))
+        )
         names = None  # since they are the labels' and not the boxes'
     if found.mask:
         made[CLASS_MASKS], index.ignored_class = fields.masks_in(sample, found.mask, images, given)
-    per_object: Path | None = None
+    beside_boxes: KeyPath | None = None  # the struct that holds them
     if found.boxes:
         stored = sample.cell(found.boxes, "float32", (None, 4), [])
         form = given.box_format or boxes.form_of(sample, stored, Format(dict(made)))
@@ -224,25 +230,39 @@ def _format(
             cell = sample.cell(path, "string" if is_text else "int64", (None,), [])
             own = found.classes.get(path)
             made[BOX_LABELS], names = fields.labels_in(cell, own, names, offset, classes_of)
-        per_object = found.boxes[:-1]
-    index.names = index.names if found.label else names
+        beside_boxes = found.boxes[:-1]
+    index.names, index.object_names = (index.names, names) if found.label else (names, None)
     if found.name:
         made[NAMES] = found.name
-    if given.features is None:
-        further = {path[-1]: path for path in found.further if path[-1] not in (*made, *_RESERVED)}
-    else:
-        further = {name: sample.required("features", key) for name, key in given.features.items()}
-    for name, path in further.items():
-        is_listed = all(isinstance(value, list) for value in sample.values(path))
-        is_of_objects = (
-            bool(found.boxes)
-            and is_listed
-            and (path[:-1] == per_object != () or (name in BUILT_IN and BUILT_IN[name].per_object))
+    for name, key in (given.features or {}).items():
+        if isinstance(key, list | tuple):
+            cells = (cell_at(sample.required("features", each)) for each in key)
+            made[name] = Stacked.of(name, list(cells))
+            continue
+        path = sample.required("features", key)
+        values = list(sample.values(path))
+        if values and all(isinstance(value, dict) and "bytes" in value for value in values):
+            made[name] = CellFile(path=path, max_bytes=given.max_record_bytes, is_bulky=False)
+            continue
+        is_beside = path[:-1] == beside_boxes != () or (
+            name in BUILT_IN and BUILT_IN[name].per_object
         )
+        is_of_objects = bool(found.boxes) and is_beside and all(isinstance(v, list) for v in values)
         made[name] = cell = cell_at(path, varies=is_of_objects)
         if cell.default is None and (is_of_objects or (cell.dtype, cell.shape) == ("string", ())):
-            made[name] = sample.cell(path, cell.dtype, cell.shape, [] if is_of_objects else "")
+            made[name] = replace(cell, default=[] if is_of_objects else "")
         index.per_object |= {name} if is_of_objects else set()
+    # Nobody asked for these, so they stay as they are stored, which cannot cost a record.
+    for path in found.texts if given.features is None else ():
+        if path[0] not in (*made, *_RESERVED, *BUILT_IN):
+            made[path[0]] = Cell(path=path, default="")
+    if (
+        given.features is None
+        and beside_boxes
+        and sample.path(".".join([*beside_boxes, "iscrowd"]))
+    ):
+        made["iscrowd"] = sample.cell((*beside_boxes, "iscrowd"), "int64", (None,), [])
+        index.per_object |= {"iscrowd"}
     return Format(made)
 
 
@@ -250,16 +270,8 @@ def _cells_in(format: Format) -> list[Cell]:
     def cells(part: Any) -> Iterator[Cell]:
         if isinstance(part, Cell):
             yield part
-        elif isinstance(part, Field):
-            for inner in vars(part).values():
+        elif isinstance(part, Field | tuple):
+            for inner in part if isinstance(part, tuple) else vars(part).values():
                 yield from cells(inner)
 
     return [cell for field in format.fields.values() for cell in cells(field)]
-
-
-def _follows_paths(cell: Cell, sample: Sample) -> bool:
-    """Whether its files lie outside the shards, so that a cache has to watch those too."""
-    if not isinstance(cell, CellFile):
-        return False
-    values = sample.values(cell.path)
-    return any(isinstance(v, str) or (isinstance(v, dict) and not v.get("bytes")) for v in values)

@@ -21,13 +21,14 @@ GZIP = b"\x1f\x8b"  # with which such a file starts
 READ_ERRORS = tarfile.TarError, EOFError, OSError, zlib.error
 _NAME = re.compile(r"(?:\./)*((?:.*/)?[^./]+)\.([^/]*)", re.DOTALL)  # a key, and all its suffixes
 _NOT_DATA = re.compile(r"__[^/]*__($|/)")  # as the webdataset library marks its own files
+_HEAD_BYTES = 2**12  # in which a tar file has a sound header, even if its first is corrupt
 _MOST_HEADER_BYTES = 2**20  # of a long name or an extended header, which tarfile reads whole
-_LOCAL_BUFFER, _REMOTE_BUFFER = 2**18, 2**22
+_BAD_CHECKSUM = "the shard fails its gzip checksum, so any of its records may be corrupt."
 _MEMBER = np.dtype([("suffix", "uint32"), ("offset", "int64"), ("size", "int64")])
 
 
 @dataclass
-class Sample:
+class Group:
     """Holds the members that follow each other under one key."""
 
     key: str = ""
@@ -41,7 +42,7 @@ class Contents(NamedTuple):
     """Says where each member of a shard lies, so that no header has to be parsed again."""
 
     keys: np.ndarray  # of the samples, as bytes
-    starts: np.ndarray  # of each sample's rows in `members`, and then their end
+    bounds: np.ndarray  # each sample's first row in `members`, and then the end of them
     members: np.ndarray
     suffixes: list[str]
     faults: dict[int, str]  # by sample
@@ -53,15 +54,20 @@ class Contents(NamedTuple):
 def opened(file: StoredFile) -> Iterator[BinaryIO]:
     """Gives the tar file's bytes, without any compression."""
     stored: Any = file.open()
-    with io.BufferedReader(stored, _REMOTE_BUFFER if file.store else _LOCAL_BUFFER) as stream:
+    with io.BufferedReader(stored, file.buffer_bytes) as stream:
         yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(GZIP) else stream  # type: ignore[misc]
 
 
 def contents_of(file: StoredFile) -> Contents:
-    keys, starts, members, faults = [], [0], [], {}
+    keys: list[bytes] = []
+    starts, members, faults = [0], [], {}
     suffixes: dict[str, int] = {}
     with opened(file) as stream:
         for number, sample in enumerate(samples(stream, lambda _: False, 0)):
+            if sample.fault == _BAD_CHECKSUM and keys:
+                faults = dict.fromkeys(range(number), _BAD_CHECKSUM)
+                if not sample.places:
+                    break
             keys.append(sample.key.encode(errors="surrogateescape"))
             members += [
                 (suffixes.setdefault(suffix, len(suffixes)), *place)
@@ -83,7 +89,7 @@ def member_at(stream: BinaryIO, suffix: str, offset: int, size: int, max_bytes: 
     return data
 
 
-def samples(stream: BinaryIO, reads: Callable[[str], bool], max_bytes: int) -> Iterator[Sample]:
+def samples(stream: BinaryIO, reads: Callable[[str], bool], max_bytes: int) -> Iterator[Group]:
     """Yields a shard's samples. A fault between two goes to the one that it has left incomplete.
 
     If neither is, it is a sample of its own, since it has cost at least one.
@@ -94,17 +100,17 @@ def samples(stream: BinaryIO, reads: Callable[[str], bool], max_bytes: int) -> I
         if sample.fault_before and not (last and last.fault):
             if last and len(last.places) < usual:
                 last.fault = sample.fault_before
-            elif 0 < len(sample.places) < usual:
+            elif sample.places and (not last or len(sample.places) < usual):
                 sample.fault = sample.fault_before
             else:
-                lost = Sample(fault=sample.fault_before)
+                lost = Group(fault=sample.fault_before)
         yield from filter(None, (last, lost))
         last = sample if sample.places else None
     yield from filter(None, [last])
 
 
-def _grouped(stream: BinaryIO, reads: Callable[[str], bool], max_bytes: int) -> Iterator[Sample]:
-    sample, fault = Sample(), None
+def _grouped(stream: BinaryIO, reads: Callable[[str], bool], max_bytes: int) -> Iterator[Group]:
+    sample, fault = Group(), None
     try:
         for member in _members(stream):
             if isinstance(member, str):
@@ -117,7 +123,7 @@ def _grouped(stream: BinaryIO, reads: Callable[[str], bool], max_bytes: int) -> 
             key, suffix = named[1], named[2].lower()
             if key != sample.key:
                 yield from [sample] * bool(sample.places)
-                sample, fault = Sample(key, fault_before=fault), None
+                sample, fault = Group(key, fault_before=fault), None
             if suffix in sample.places:
                 fault = f"it has the member {member.name!r} twice."
             elif not member.isfile() or member.issparse():
@@ -137,10 +143,12 @@ def _grouped(stream: BinaryIO, reads: Callable[[str], bool], max_bytes: int) -> 
         if any(offset + size > reached for offset, size in sample.places.values()):
             sample.fault, fault = fault, None
     yield from [sample] * bool(sample.places)
-    yield from [Sample(fault_before=fault)] * bool(fault)
+    yield from [Group(fault_before=fault)] * bool(fault)
 
 
 def cause_of(error: Exception) -> str:
+    if "CRC check failed" in str(error):
+        return _BAD_CHECKSUM
     if isinstance(error, EOFError) or "end of data" in str(error):
         return "the file is truncated here."
     return f"the file is corrupt here, or before ({error})."
@@ -149,7 +157,7 @@ def cause_of(error: Exception) -> str:
 def _members(stream: BinaryIO) -> Iterator[tarfile.TarInfo | str]:
     """Yields each member, and a cause where some are lost. tarfile would end there, silently."""
     watched, end = _Watched(stream), 0
-    archive = tarfile.TarFile(fileobj=watched, ignore_zeros=True, encoding="utf-8")  # type: ignore[arg-type]
+    archive = _archive(watched)
     while member := _following(archive, stream):
         archive.members.clear()  # type: ignore[attr-defined]
         opens_with_notes = archive.pax_headers and not end  # as the archives of git do
@@ -161,6 +169,26 @@ def _members(stream: BinaryIO) -> Iterator[tarfile.TarInfo | str]:
         yield "the file is truncated or corrupt here."
     elif stream.tell() < end + tarfile.BLOCKSIZE:
         yield "the file is truncated here, since it lacks the zeros that end an archive."
+    elif not _is_padding(stream.tell() - end, stream.tell()):
+        yield "only zeros follow from here on, as in a download that was not finished."
+
+
+def _is_padding(zeros: int, length: int) -> bool:
+    """An archive ends in two blocks of zeros, and is filled up to 10 KiB or to a power of two."""
+    return zeros - 2 * tarfile.BLOCKSIZE < max(tarfile.RECORDSIZE, length & -length) and (
+        zeros < length or length <= tarfile.RECORDSIZE
+    )
+
+
+def _archive(stream: Any) -> tarfile.TarFile:
+    """Opening reads the first member. If its headers are corrupt, this starts behind them."""
+    while True:
+        start = stream.tell()
+        try:
+            return tarfile.TarFile(fileobj=stream, ignore_zeros=True, encoding="utf-8")
+        except tarfile.ReadError:
+            if stream.tell() < start + 2 * tarfile.BLOCKSIZE:
+                raise
 
 
 def _following(archive: tarfile.TarFile, stream: BinaryIO) -> tarfile.TarInfo | None:
@@ -180,7 +208,7 @@ class _Watched:
     def __init__(self, stream: Any) -> None:
         self._stream, self.seek, self.tell = stream, stream.seek, stream.tell
         self.filled = 0
-        _require_tar(stream.peek(tarfile.BLOCKSIZE)[: tarfile.BLOCKSIZE])
+        _require_tar(stream.peek(_HEAD_BYTES)[:_HEAD_BYTES])
 
     def read(self, size: int) -> bytes:
         if size > _MOST_HEADER_BYTES:
@@ -192,6 +220,6 @@ class _Watched:
 
 
 def _require_tar(head: bytes) -> None:
-    if head[257:262] != b"ustar" and (not head or any(head)):
+    if b"ustar" not in head and (not head or any(head)):
         cause = foreign.cause_for(head) or "it is not a tar file, plain or compressed with gzip."
         raise ValueError(cause if head else "the file is empty.")

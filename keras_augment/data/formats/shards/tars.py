@@ -31,7 +31,7 @@ class TarShards(Shards):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_inflated": {}}
 
-    def counted(self) -> Iterator[Counted | ValueError]:
+    def _count_all(self) -> Iterator[Counted | ValueError]:
         found = outcomes(tar_members.contents_of, [(file,) for file in self.files], 1)
         for number, contents in enumerate(found):
             if isinstance(contents, ValueError):
@@ -39,6 +39,11 @@ class TarShards(Shards):
                 continue
             self._contents[number], path = contents, self.files[number].path
             yield [len(contents.keys)], [Problem(path, *each) for each in contents.faults.items()]
+
+    def suffixes(self) -> set[str]:
+        """Returns those of all the members, which takes counting them."""
+        self.counted()
+        return {suffix for shard in self._contents.values() for suffix in shard.suffixes}
 
     def rows(self, file: int, first: int, *, pixels: bool) -> Iterator[Row | Unreadable]:
         reads = self._reads(pixels)
@@ -70,7 +75,7 @@ class TarShards(Shards):
         count: int,
         reads: Callable[[str], bool],
     ) -> Iterator[Row | Unreadable]:
-        bounds = shard.starts[first : first + count + 1]
+        bounds = shard.bounds[first : first + count + 1]
         starts, members = (
             (bounds - bounds[0]).tolist(),
             shard.members[bounds[0] : bounds[-1]].tolist(),

@@ -1,8 +1,9 @@
 """Defines `WebDatasetSource`, which reads tar shards."""
 
+import contextlib
 import json
 import re
-from typing import Any
+from typing import Any, cast
 
 from keras_augment.arguments import option
 from keras_augment.data.codecs.cell_images import CellFile, OnlyImage, array_in, is_image_member
@@ -18,23 +19,22 @@ from keras_augment.data.formats.shards.tars import KEY, TarShards
 
 _LABEL_KEYS = ("cls", "cls2", "class", "json.label", "json.cls", "json.class")
 _MASK_KEY = re.compile(r"(mask|seg|segmentation|label|annotation)\.\w+")
-_APART = (
+_NO_IMAGE = (
     "it has no image. A sample's members must follow each other, as they do with tar --sort=name."
 )
 
 
 def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig")
+    return data.decode().removeprefix("\ufeff")
 
 
 def _class(data: bytes) -> int | str:
-    try:
-        return int(data)
-    except ValueError:
-        text = _text(data).strip()
+    text = _text(data).strip()
+    with contextlib.suppress(ValueError):
+        return int(text)
     if not text or re.fullmatch(r"[-+\d.,\s]+", text):
         raise ValueError(f"{text[:20]!r} is neither a whole number nor a name")
-    return int(text) if text.isdecimal() else text
+    return text
 
 
 def _refused(data: bytes) -> Any:
@@ -66,6 +66,11 @@ class WebDatasetSource(ShardedSource):
         return _PARSERS.get(column.rpartition(".")[2])
 
     def _found_in(self, sample: Sample, shards: Shards, given: Given) -> Found:
+        if given.is_counted and not any(
+            map(sample.path, _LABEL_KEYS)
+        ):  # later ones may have labels
+            for suffix in sorted(cast(TarShards, shards).suffixes() & set(_LABEL_KEYS)):
+                sample.look_for((suffix,))
         pictures = list(filter(is_image_member, sample.columns))
         masks = [name for name in pictures if _MASK_KEY.fullmatch(name)]
         mask = fields.chosen(sample, "mask_key", given.mask_key, masks)
@@ -74,7 +79,7 @@ class WebDatasetSource(ShardedSource):
             image = CellFile(path=sample.required("image_key", given.image_key), **limit)
         else:
             others = frozenset([*masks, *(mask or ()), *(given.features or {}).values()])
-            image = OnlyImage(path=("image",), others=others, lacking=_APART, **limit)
+            image = OnlyImage(path=("image",), others=others, lacking=_NO_IMAGE, **limit)
             _require_one_image(sample, image)
         label = fields.chosen(sample, "label_key", given.label_key, _LABEL_KEYS)
         boxes = fields.chosen(sample, "box_key", given.box_key, ())

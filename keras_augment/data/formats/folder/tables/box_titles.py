@@ -16,8 +16,17 @@ _AXES = (
 _START = "{axis}(min|start|tl|{start})|(min|start|tl|(top|upper)left(corner)?){axis}|{start}"
 _END = "{axis}(max|end|br|{end})|(max|end|br|(bottom|lower)right(corner)?){axis}|{end}"
 _CENTER = "{axis}(c|cent(er|re)|mid)|(c|cent(er|re)|mid){axis}"
-_SIZES = ("{box}({short}|{size})", "{short}", "{size}")  # a plain "width" may be the image's
-_CORNERS = (_START, _END), ("{axis}0", "{axis}1"), ("{axis}1", "{axis}2")
+_SIZES = (
+    "({box}|b)({short}|{size})|d{axis}",
+    "{short}",
+    "{size}",
+)  # a plain "width" may be the image's
+_CORNERS = (
+    (_START, _END),
+    ("{axis}0", "{axis}1"),
+    ("{axis}1", "{axis}2"),
+    (_START + "|{axis}[01]?", _END + "|{axis}2"),
+)
 # The titles of a box's first two numbers, those of its last two, and the forms that they allow.
 # A plain x and y are a corner in Kaggle's tables, but the centre in Roboflow's and Create ML's.
 _PATTERNS = (
@@ -56,12 +65,18 @@ def titled(titles: Sequence[str], pattern: re.Pattern[str]) -> list[int]:
 
 def titled_box(titles: Sequence[str]) -> TitledBox | None:
     """Returns the box that the titles name, or None if they name none, or none that is unique."""
+    whole = titled(titles, _WHOLE_BOX)
     for first, last, forms in _PATTERNS:
         columns = [each for p in (first, last) for each in _pair(titles, f"{{box}}?({p}){_UNIT}?")]
         if all(columns):
+            if (
+                whole
+                and last in _SIZES[1:]
+                and not size_columns(titles, [each[0] for each in columns])
+            ):
+                break  # the only width and height beside a whole box may well be the image's
             is_unique = all(len(each) == 1 for each in columns)
             return TitledBox([each[0] for each in columns], forms) if is_unique else None
-    whole = titled(titles, _WHOLE_BOX)
     return TitledBox(whole, ANY_FORM) if len(whole) == 1 else None
 
 
