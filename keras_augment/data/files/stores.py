@@ -6,13 +6,14 @@ import io
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, BinaryIO, cast
 
 from keras_augment.data.files.paths import is_remote, is_zipped, located, matches, unwrapped
 from keras_augment.data.files.versions import Version, version_of
 
 # What the stores call a fact that changes whenever a file is written.
-_MARKS = ("ETag", "etag", "generation", "blob_id", "last_modified", "mtime")
+_MARKS = ("ETag", "etag", "generation", "blob_id", "last_modified", "mtime", "created")
 
 
 class Unreachable(OSError):
@@ -103,7 +104,8 @@ class StoredFile:
 
 
 def _mark_in(facts: Mapping[str, Any]) -> Any:
-    return next((facts[name] for name in _MARKS if facts.get(name)), None)
+    mark = next((facts[name] for name in _MARKS if facts.get(name)), None)
+    return mark.timestamp() if isinstance(mark, datetime) else mark  # as a listing may have it
 
 
 class _Ranges(io.RawIOBase):
