@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Tests of torch.compile are much slower if pytest collects its logs.
 PYTEST := pytest -q -p no:logging
-OLDEST := "tensorflow==2.19.*" "keras==3.10.*" "keras-hub==0.25.*"
+OLDEST := "tensorflow==2.19.*" "keras==3.10.*" "keras-hub==0.25.*" jax==0.5.3 torch==2.7.0
 BUILD := setup.cfg setup.py $(wildcard keras_augment/native/c/*)
 export TF_CPP_MIN_LOG_LEVEL ?= 3
 unexport PYTHONDONTWRITEBYTECODE  # without cached bytecode, each import of Keras takes 20 s
@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE  # without cached bytecode, each import of Kera
 # `make test ALL=1` adds the slow tests and the oldest versions.
 ifdef ALL
 CASES := not long
-OTHERS := on-jax on-torch on-oldest
+OTHERS := on-jax on-torch on-oldest on-oldest-jax on-oldest-torch
 # XLA compiles a third sooner with this. The oldest versions run without it, as users do.
 HURRIED := XLA_FLAGS=--xla_backend_optimization_level=0
 else
@@ -39,6 +39,11 @@ on-jax on-torch: on-%:
 
 on-oldest:
 	KERAS_BACKEND=tensorflow .venv-oldest/bin/$(PYTEST) -m "oldest and $(CASES)"
+
+# ON_OLDEST=every_backend runs all that the newest versions run.
+ON_OLDEST ?= every_backend and oldest
+on-oldest-jax on-oldest-torch: on-oldest-%:
+	KERAS_BACKEND=$* OMP_NUM_THREADS=1 .venv-oldest/bin/$(PYTEST) -m "$(ON_OLDEST) and $(CASES)"
 
 # This runs in your own environment, which has JAX or torch with CUDA. FLAGS go to the benchmark.
 # Setting XLA_FLAGS keeps the tests from lowering XLA's optimization.

@@ -10,7 +10,8 @@ import numpy as np
 
 from keras_augment import arguments
 from keras_augment.engine.base.layer import Augmentation
-from keras_augment.viz import drawing, extras
+from keras_augment.libraries import tensorboard, tensorflow
+from keras_augment.viz import drawing
 from keras_augment.viz.lettering import Font, Lettering
 from keras_augment.viz.records import Records, picked
 
@@ -50,7 +51,7 @@ class TensorBoardImages(keras.callbacks.Callback):
         font: Font = None,
     ) -> None:
         super().__init__()
-        extras.require("tensorboard", "TensorBoardImages")
+        tensorboard.require()
         if update_freq != "epoch" and not (
             arguments.is_integer(update_freq) and int(update_freq) > 0
         ):
@@ -97,16 +98,12 @@ class TensorBoardImages(keras.callbacks.Callback):
         size = max(tile.size for tile in tiles)
         pixels = np.stack([np.asarray(tile.crop((0, 0, *size))) for tile in tiles])
         with self._writer.as_default():
-            extras.require("tensorflow", "TensorBoardImages").summary.image(
-                "augmented", pixels, step=step, max_outputs=self._count
-            )
+            tensorflow.summary.image("augmented", pixels, step=step, max_outputs=self._count)
         self._writer.flush()
 
     @functools.cached_property
     def _writer(self) -> Any:
-        return extras.require("tensorflow", "TensorBoardImages").summary.create_file_writer(
-            self._folder
-        )
+        return tensorflow.summary.create_file_writer(self._folder)
 
 
 def _first_in(layer: Any) -> Augmentation | None:

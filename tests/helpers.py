@@ -12,6 +12,11 @@ import keras_augment as ka
 BACKEND = keras.backend.backend()
 ROOT = Path(__file__).parent.parent
 
+needs_open_sizes_in_onnx = pytest.mark.skipif(
+    BACKEND == "torch" and keras.__version__.startswith("3.10."),
+    reason="this Keras fixes every size of an ONNX export from torch",
+)
+
 
 def long_except(cases, in_ci):
     """The cases of a test. All but those `in_ci` are left to `make test-long`."""

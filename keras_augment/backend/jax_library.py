@@ -52,6 +52,9 @@ class JaxLibrary(Library):
     def cast(self, x: Tensor, dtype: str) -> Tensor:
         return super().cast(x, self._holds(dtype))
 
+    def arange(self, count: Tensor, dtype: str = "int32") -> Tensor:
+        return jnp.arange(count, dtype=dtype)  # Keras 3.10's refuses an export's open batch size
+
     def take(self, x: Tensor, indices: Tensor) -> Tensor:
         if 0 in indices.shape:
             return jnp.zeros((*indices.shape, *x.shape[1:]), x.dtype)
@@ -68,8 +71,9 @@ class JaxLibrary(Library):
 
     def count_each(self, indices: Tensor, length: int) -> Tensor:
         def counts(own: Tensor) -> Tensor:
-            zeros = jnp.zeros(own.shape[0] * length, "int32")
-            return zeros.at[own].add(1, mode="drop", wrap_negative_indices=False)
+            # Unlike `.at[own].add`, this spends nothing on wrapping negative indices around.
+            ones = jnp.ones(own.size, "int32")
+            return jax.ops.segment_sum(ones, own.ravel(), own.shape[0] * length)
 
         count = indices.shape[0]
         joined = self.barrier(_by_device(indices, count, length))

@@ -14,6 +14,9 @@ import torch
 from keras_augment.backend import internals
 from keras_augment.backend.keras_library import Library, Tensor
 
+if torch.__version__ < "2.7":  # which torch compares as a version
+    raise ImportError(f"keras_augment needs torch 2.7 or later, not {torch.__version__}.")
+
 _MOST_CONSTANTS = 1024
 # torch's "area" and its plain "bicubic" are other filters than ours.
 _INTERPOLATIONS = {

@@ -2,11 +2,12 @@
 
 import ctypes
 import functools
-import importlib.util
 import math
+import sys
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import loky
@@ -17,6 +18,8 @@ from keras_augment.native import script
 
 IMAGE_DTYPES = ("uint8", "uint16", "int16", "float32")
 DTYPES = (*IMAGE_DTYPES, "int32", "int64")  # in the order of `Type` in `c/kernel.h`
+
+LookUp = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)  # a function's address, by its name
 
 _PIXELS_PER_THREAD = 2**18  # fewer are done before a thread has started
 
@@ -77,18 +80,31 @@ def library() -> Any:
         return warn_unusable(f"{error}. {way_out}")
 
 
+def builds() -> list[Path]:
+    """The builds that this processor can run, from the narrowest vectors to the widest."""
+    suffix = ".dll" if sys.platform == "win32" else ".so"
+    folder = Path(__file__).with_name("built")
+    plain, *wider = (folder / f"{name}{suffix}" for name in ("plain", "avx2", "avx512"))
+    if not plain.exists():
+        raise OSError("it was not built")
+    usable = wider[: _opened(plain).ka_count_wider_builds()]
+    return [plain, *filter(Path.exists, usable)]  # an old compiler may have failed at those
+
+
+def _opened(build: Path) -> Any:
+    try:
+        opened = ctypes.CDLL(str(build))
+    except OSError as error:
+        raise OSError(f"it does not load ({error})") from None
+    if opened.ka_script_version() != script.VERSION:
+        raise OSError("it was built from another version")
+    return opened
+
+
 @functools.cache
 def load() -> Any:
     """The kernel's functions. Raises an OSError that says why, if there are none."""
-    found = importlib.util.find_spec("keras_augment.native._kernel")
-    if found is None:
-        raise OSError("it was not built")
-    try:
-        loaded: Any = ctypes.CDLL(found.origin)
-    except OSError as error:
-        raise OSError(f"it does not load ({error})") from None
-    if loaded.ka_script_version() != script.VERSION:
-        raise OSError("it was built from another version")
+    loaded = _opened(builds()[-1])
     address, number, word = ctypes.c_void_p, ctypes.c_int64, ctypes.c_int32
     job, error_text = ctypes.POINTER(Job), ctypes.c_char_p
     for function, result, arguments in (
@@ -100,7 +116,7 @@ def load() -> Any:
         (loaded.ka_paint_objects, error_text, [address, number, address, address]),
         (loaded.ka_take, address, [ctypes.c_size_t]),
         (loaded.ka_give_back, None, [address]),
-        (loaded.ka_register_with_tensorflow, error_text, [ctypes.c_char_p]),
+        (loaded.ka_register_with_tensorflow, error_text, [LookUp]),
     ):
         function.restype, function.argtypes = result, arguments
     return loaded

@@ -9,10 +9,12 @@ is stateless, so iterators can still be checkpointed.
 """
 
 import contextlib
+import ctypes
 import functools
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +34,14 @@ _NO_KERNEL = (
 
 # As in the C.
 _TASKS = ("follow scripts", "find regions", "measure objects", "paint objects", "take rows")
+
+# The library that has TensorFlow's C API on Linux, on macOS, and on Windows.
+_WITH_THE_C_API = (
+    "libtensorflow_framework.so.2",
+    "libtensorflow_framework.2.dylib",
+    "python/_pywrap_tensorflow_common.dll",
+    "python/_pywrap_tensorflow_internal.pyd",  # in releases that lack the one above
+)
 
 _registering = threading.Lock()
 
@@ -85,10 +95,17 @@ def _refusal() -> bytes | None:
 
 @functools.cache
 def _register() -> bytes | None:
-    flag = tf.sysconfig.get_link_flags()[-1]  # names the library, as -l:FILE or on macOS as -lNAME
-    name = flag[3:] if flag.startswith("-l:") else f"lib{flag[2:]}.dylib"
-    path = os.fsencode(os.path.join(tf.sysconfig.get_lib(), name))
-    return kernel.load().ka_register_with_tensorflow(path)
+    paths = (Path(tf.sysconfig.get_lib(), name) for name in _WITH_THE_C_API)
+    try:
+        # A second copy of TensorFlow must never be loaded. Windows has no flag for that.
+        api = ctypes.CDLL(str(next(filter(Path.exists, paths))), getattr(os, "RTLD_NOLOAD", 0))
+    except (OSError, StopIteration):
+        return b"its framework library is not loaded"
+
+    def address_of(name: bytes) -> int | None:
+        return ctypes.cast(getattr(api, name.decode(), 0), ctypes.c_void_p).value
+
+    return kernel.load().ka_register_with_tensorflow(kernel.LookUp(address_of))
 
 
 @functools.cache

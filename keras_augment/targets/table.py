@@ -90,7 +90,7 @@ def flatten(inputs: Any, kinds: Kinds) -> Arrays:
     flat: Arrays = {}
     for key, value in inputs.items():
         if key in kinds and kinds[key].key == key and value is not None:
-            flat |= kinds[key].flattened(value)
+            flat.update(kinds[key].flattened(value))  # torch 2.7 could not compile `|=`
     return {name: array for name, array in flat.items() if kinds[name].is_meant(flat)}
 
 
@@ -103,7 +103,7 @@ def unflatten(flat: Mapping[str, Tensor], inputs: Any) -> Any:
     """`inputs`, with the arrays in `flat` put in or added."""
     outputs = dict(inputs) if isinstance(inputs, Mapping) else {}
     # Stored records may have a plain array under a key that now names a dict.
-    outputs |= {n: array for n, array in flat.items() if n not in BUILT_IN or BUILT_IN[n].key == n}
+    outputs.update({n: a for n, a in flat.items() if n not in BUILT_IN or BUILT_IN[n].key == n})
     for target in among(flat, BUILT_IN):
         outputs[target.key] = target.nested(flat, outputs.get(target.key))
     if not isinstance(inputs, Mapping) and set(outputs) <= {IMAGES.key, HOLES.key}:

@@ -8,7 +8,8 @@ from typing import Any
 
 from keras_augment import arguments
 from keras_augment.engine.base.layer import Augmentation
-from keras_augment.viz import drawing, extras
+from keras_augment.libraries import ipywidgets
+from keras_augment.viz import drawing
 from keras_augment.viz.lettering import Font, Lettering
 from keras_augment.viz.records import Records, picked
 
@@ -30,7 +31,7 @@ def browse(
 
     The arguments are those of `preview`. Needs the "notebook" extra.
     """
-    widgets = extras.require("ipywidgets", "ka.browse")
+    widgets = ipywidgets.require()
     variants, seed = arguments.integer("variants", variants, 1), arguments.integer("seed", seed)
     side = arguments.integer("tile_size", tile_size, 8)
     found = Records(data, class_names)

@@ -366,7 +366,7 @@ def test_what_the_columns_leave_open_is_refused(tmp_path, columns, options, erro
 def test_without_pyarrow_the_error_says_what_to_install(tmp_path, monkeypatch):
     (tmp_path / "a.parquet").touch()
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(ImportError, match=r"keras-augment\[parquet\]"):
+    with pytest.raises(ImportError, match="pip install pyarrow"):
         ka.ParquetSource(tmp_path)
 
 

@@ -51,6 +51,7 @@ def train_step_operations(name, platform):
     model = ka.AugmentedModel(network, make(name), y=list(y))
     model.compile("sgd")
     model.optimizer.build(model.trainable_variables)
+    getattr(model, "_record_training_state_sharding_spec", list)()  # as Keras 3.10's `fit` does
     kinds = "trainable_variables", "non_trainable_variables", "metrics_variables"
     state = [[variable.value for variable in getattr(model, kind)] for kind in kinds]
     state.insert(2, [variable.value for variable in model.optimizer.variables])
@@ -66,6 +67,9 @@ UNSOUND = {"while", "optimization_barrier", "custom_call", "infeed", "outfeed", 
 
 
 @pytest.mark.slow(quick_cases=1)
+@pytest.mark.skipif(
+    jax.__version_info__ < (0, 7), reason="it lowers the CPU's branch too, for XLA to remove"
+)
 @pytest.mark.parametrize("name", CLASSES)
 def test_a_train_step_for_cuda_has_no_host_transfer_loop_or_cpu_tuning(name):
     assert not train_step_operations(name, "cuda") & UNSOUND

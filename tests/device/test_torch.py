@@ -75,6 +75,7 @@ class Graphs(list):
         ),
     ],
 )
+@pytest.mark.oldest
 def test_layers_make_one_graph_that_draws_as_they_do_uncompiled(names):
     batches = {name: keras.tree.map_structure(torch.from_numpy, batch_for(name)) for name in names}
 
@@ -90,6 +91,7 @@ def test_layers_make_one_graph_that_draws_as_they_do_uncompiled(names):
     assert len(graphs) == 1
 
 
+@pytest.mark.oldest
 def test_keys_and_batch_sizes_need_a_bounded_number_of_graphs():
     graphs, augment = Graphs(), make("Pipeline")
     compiled = torch.compile(augment, fullgraph=True, backend=graphs)
@@ -98,6 +100,35 @@ def test_keys_and_batch_sizes_need_a_bounded_number_of_graphs():
         images = torch.from_numpy(noise(count, 16, 20, 3))
         close(compiled(images, key=count * 2**33), augment(images, key=count * 2**33), 0.02)
     assert len(graphs) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.oldest
+def test_a_compiled_model_blends_weights_and_side_inputs(monkeypatch):
+    class Network(keras.Model):
+        def call(self, x):
+            return x["share"]
+
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            return abs(y_pred - y[:, 1]).sum() + abs(sample_weight - y[:, 1]).sum() + y[0, 1]
+
+    graphs, labels = Graphs(), np.arange(4) % 2
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=graphs))
+    model = ka.AugmentedModel(Network(), ka.MixUp(alpha=50, num_classes=2))
+    model.compile("sgd", jit_compile=True)
+    x = {"images": noise(4, 6, 6, 1), "share": np.float32(labels)}
+    fitted = model.fit(x, labels, sample_weight=np.float32(labels), shuffle=False, verbose=0)
+    assert any("_in_graph" in graph.code for graph in graphs)
+    assert 0.3 < fitted.history["loss"][0] < 0.7  # the first image's share of the second, alone
+
+
+def test_a_pipeline_lists_its_parameters_as_any_module_does():
+    augment = ka.Pipeline([ka.RandomFlip(name="flip")])
+    assert list(augment.parameters()) == [value for _, value in augment.named_parameters()]
+    assert list(augment.parameters(recurse=False)) == []
+    assert augment.parameters(noise(2, 4, 4, 3), key=0)["flip"]["applied"].shape == (2,)
+    with pytest.raises(TypeError, match="images and a key"):
+        augment.parameters(noise(2, 4, 4, 3))
 
 
 @pytest.mark.long

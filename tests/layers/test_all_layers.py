@@ -6,7 +6,7 @@ import keras
 import pytest
 import tensorflow as tf
 
-from tests.helpers import BACKEND, close, equal, numpy, smooth
+from tests.helpers import BACKEND, close, equal, needs_open_sizes_in_onnx, numpy, smooth
 from tests.layers.examples import CLASSES, REPRESENTATIVES, fitting, make, needed_targets, pixels
 from tests.layers.expected import IMAGES, ROUNDING, batch, expected, floats
 from tests.routes import on_numpy
@@ -47,7 +47,9 @@ def test_an_export_is_deterministic(tmp_path):
         import torch
 
         tensors = [torch.from_numpy(x) for x in inputs]
-        serve = functools.partial(torch.export.export(model, (tensors,)).module(), tensors)
+        serve = functools.partial(
+            torch.export.export(model, (tensors,), strict=False).module(), tensors
+        )
     else:
         model.export(tmp_path / "served", verbose=False)
         served = tf.saved_model.load(tmp_path / "served")
@@ -60,6 +62,7 @@ def test_an_export_is_deterministic(tmp_path):
 @pytest.mark.every_backend
 @pytest.mark.skipif(BACKEND != "torch", reason="the other backends export through TensorFlow")
 @pytest.mark.filterwarnings("ignore")
+@needs_open_sizes_in_onnx
 def test_an_onnx_export_takes_any_batch_and_size(tmp_path):
     import onnxruntime
 

@@ -54,6 +54,7 @@ def each_route(names, defined=ON_NEW_SHAPES):
 @pytest.mark.every_backend
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.oldest
 def test_its_definition_is_a_pure_function_of_input_and_key(name, many_shapes, without_kernel):
     """On JAX, this is the check that compiles every layer."""
     layer, images = make(name), IMAGES.copy()
@@ -78,6 +79,7 @@ def test_xla_on_bytes_and_targets_equals_the_definition(name, without_kernel):
 @pytest.mark.every_backend
 @pytest.mark.slow(quick_cases=1)
 @pytest.mark.parametrize("name", by_backend(jax=REPRESENTATIVES[:6]))
+@pytest.mark.oldest
 def test_float_input_under_the_callers_compiler_has_gradients(name):
     """On TensorFlow, this is the check that compiles every layer."""
     layer, images = make(name), keras.ops.convert_to_tensor(floats(fitting(name, IMAGES)))

@@ -8,7 +8,17 @@ import tensorflow as tf
 from PIL import Image
 
 import keras_augment as ka
-from tests.helpers import BACKEND, close, drawn, each, equal, noise, run, smooth
+from tests.helpers import (
+    BACKEND,
+    close,
+    drawn,
+    each,
+    equal,
+    needs_open_sizes_in_onnx,
+    noise,
+    run,
+    smooth,
+)
 
 PILLOWS = {"interpolation": "bicubic", "antialias": True}
 STARK = noise(2, 37, 50, 3) // 128 * 255  # on which a cubic overshoots most
@@ -142,6 +152,7 @@ EXPORTS = {
 @pytest.mark.skipif(BACKEND == "jax", reason="XLA has no operation for resizing")
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("case", EXPORTS)
+@needs_open_sizes_in_onnx
 def test_an_export_resizes_with_the_runtimes_own_operation(case, tmp_path):
     make, size = EXPORTS[case]
     model = keras.Sequential([keras.Input((*size, 3), dtype="uint8"), make()])
@@ -157,6 +168,7 @@ def test_an_export_resizes_with_the_runtimes_own_operation(case, tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(BACKEND == "jax", reason="its exports need the sizes, for the filter's length")
 @pytest.mark.filterwarnings("ignore")
+@needs_open_sizes_in_onnx
 def test_an_export_for_any_size_filters_what_shrinks_much(tmp_path):
     model = keras.Sequential([keras.Input((None, None, 3), dtype="uint8"), ka.Resize(12, 16)])
     for number, images in enumerate((STARK, STARK[:, :20, :30])):

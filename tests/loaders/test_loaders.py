@@ -110,6 +110,7 @@ def test_a_lone_daemon_is_no_worker_but_a_member_of_a_pool_is(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.skipif(BACKEND != "jax", reason="the example is for JAX")
+@pytest.mark.skipif(keras.__version__.startswith("3.10."), reason="its `fit` does not know Grain")
 def test_the_manuals_grain_example_draws_afresh_in_each_epoch_of_fit():
     page = (ROOT / "docs/loaders.md").read_text()
     names, keys = {}, []

@@ -259,7 +259,7 @@ def test_it_stays_out_of_models_and_compilers(calls):
             def forward(self, images):
                 return augment(images, key=1)
 
-        torch.export.export(Module(), (images,))
+        torch.export.export(Module(), (images,), strict=False)  # the default from torch 2.8 on
     assert not calls
 
 

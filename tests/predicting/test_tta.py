@@ -8,7 +8,7 @@ from keras import layers, ops
 from scipy import ndimage
 
 import keras_augment as ka
-from tests.helpers import BACKEND, close, noise, numpy
+from tests.helpers import BACKEND, close, needs_open_sizes_in_onnx, noise, numpy
 from tests.predicting.networks import (
     Subclassed,
     called,
@@ -203,6 +203,7 @@ def test_it_can_be_a_layer_of_another_model():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("shape", [(16, 16, 3), (None, None, 3)], ids=["fixed", "open"])
 @pytest.mark.parametrize("views", ["dihedral", "layers"])
+@needs_open_sizes_in_onnx
 def test_it_is_exported_without_a_call(views, shape, tmp_path):
     model = with_uint8_input(views, shape)
     images = noise(3, shape[0] or 8, shape[1] or 12, 3)

@@ -13,7 +13,7 @@ from keras_augment.data.writer.encoding import encode
 from tests.helpers import ROOT, python
 
 LEVELS = [
-    {"version", "arguments", "configs", "switches"},
+    {"version", "arguments", "configs", "libraries", "switches"},
     {"backend"},
     {"native", "angles"},
     {"targets"},

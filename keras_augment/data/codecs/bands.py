@@ -10,6 +10,7 @@ import numpy as np
 from keras_augment.arguments import option
 from keras_augment.data.codecs import headers
 from keras_augment.data.files.zips import ZipError
+from keras_augment.libraries import tifffile
 
 FORMAT = "BANDS"  # in the `Header` of such a file
 
@@ -83,8 +84,7 @@ def _band_axis(series: Any) -> int | None:
 @contextlib.contextmanager
 def _opened(source: bytes | Path) -> Iterator[Any]:
     """Opens the file's one image. Any failure becomes a ValueError that gives the cause."""
-    import tifffile
-
+    tifffile.require()  # whose absence is no damage
     try:
         with headers.as_file(source) as stream, tifffile.TiffFile(stream) as file:
             first, *others = file.series

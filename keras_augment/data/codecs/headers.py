@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-import simplejpeg
 from PIL import Image
 
 from keras_augment.arguments import option
 from keras_augment.data.files import foreign
 from keras_augment.data.files.paths import is_zipped, local
 from keras_augment.data.files.zips import ZipError
+from keras_augment.libraries import simplejpeg
 
 # The dtypes that an image may have.
 DTYPES = ("uint8", "uint16", "int16", "int32", "float16", "float32", "float64")

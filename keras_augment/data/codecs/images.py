@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import simplejpeg
 
 from keras_augment.arguments import option
 from keras_augment.data.codecs import headers, messages, pixels
@@ -17,6 +16,7 @@ from keras_augment.data.codecs.mask_classes import MaskClasses, renumbered
 from keras_augment.data.core.fields import Field, Format, Images, Record, Shape
 from keras_augment.data.core.index import Size
 from keras_augment.data.core.problems import MAX_PIXELS
+from keras_augment.libraries import simplejpeg
 
 JPEG, PNG = b"\xff\xd8\xff", b"\x89PN"  # with which such files start
 PNG_BITS = 24  # where a PNG states its bit depth

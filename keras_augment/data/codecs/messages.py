@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from keras_augment.libraries import descriptor_pb2, message_factory
+
 NOT_AN_EXAMPLE = "it is not a tf.train.Example whose features have the types of the first records'."
 LISTS = {"string": "bytes_list", "int64": "int64_list", "float32": "float_list"}  # by kind
 
@@ -41,8 +43,6 @@ _DTYPES = {
 
 @functools.cache
 def message_classes() -> dict[str, Any]:
-    from google.protobuf import descriptor_pb2, message_factory
-
     file = descriptor_pb2.FileDescriptorProto(name="records.proto", syntax="proto3")
     made: dict[str, Any] = {}
     for path, fields in _MESSAGES.items():

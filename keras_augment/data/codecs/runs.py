@@ -15,6 +15,7 @@ from keras_augment.data.codecs import headers, pixels
 from keras_augment.data.codecs.resizing import resized_mask
 from keras_augment.data.core.index import Size
 from keras_augment.data.files.contents import contents
+from keras_augment.libraries import coco_masks
 
 MISFIT = "the run lengths of an instance mask do not add up to the image's size."
 
@@ -72,24 +73,20 @@ def _unpacked(polygons: np.ndarray) -> Iterator[list[list[float]]]:
 
 
 def _of_polygons(polygons: list[list[float]], height: int, width: int) -> bytes:
-    from pycocotools import mask as coco
-
-    return bytes(coco.merge(coco.frPyObjects(polygons, height, width))["counts"])
+    return bytes(coco_masks.merge(coco_masks.frPyObjects(polygons, height, width))["counts"])
 
 
 def compressed(lengths: list[int]) -> bytes:
     """Compresses plain run lengths, or returns b"" if they could be those of no image."""
-    from pycocotools import mask as coco
-
     if not 0 < (total := sum(lengths)) < 2**32:
         return b""
-    return bytes(coco.frPyObjects({"counts": lengths, "size": [total, 1]}, total, 1)["counts"])
+    return bytes(
+        coco_masks.frPyObjects({"counts": lengths, "size": [total, 1]}, total, 1)["counts"]
+    )
 
 
 def of_mask(mask: np.ndarray) -> bytes:
-    from pycocotools import mask as coco
-
-    return bytes(coco.encode(np.asfortranarray(mask != 0, "uint8"))["counts"])
+    return bytes(coco_masks.encode(np.asfortranarray(mask != 0, "uint8"))["counts"])
 
 
 def marked(counts: bytes, size: Size) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, cast
 
 from keras_augment.data.files.paths import is_remote, is_zipped, located, matches, unwrapped
 from keras_augment.data.files.versions import Version, version_of
+from keras_augment.libraries import fsspec
 
 # What the stores call a fact that changes whenever a file is written.
 _MARKS = ("ETag", "etag", "generation", "blob_id", "last_modified", "mtime", "created")
@@ -49,8 +50,6 @@ class _Store:
 
     def connection(self) -> tuple[Any, str]:
         """Returns the file system, and what it calls the URL."""
-        import fsspec
-
         if os.getpid() not in self._connections:
             self._connections[os.getpid()] = fsspec.url_to_fs(self._url, **self._options)
         return self._connections[os.getpid()]

@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import charset_normalizer
-
 from keras_augment.data.files import foreign
 from keras_augment.data.files.contents import require_small
+from keras_augment.libraries import charset_normalizer
 
 _USUAL = ["utf_8", "utf_16", "cp1252"]
 _UNMARKED = ["utf_16_le", "utf_16_be"]  # without a byte order mark. Almost any bytes would pass

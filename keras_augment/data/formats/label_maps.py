@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_augment.data.files.text import read_text
+from keras_augment.libraries import descriptor_pb2, message_factory, text_format
 
 # The part of the API's message that names the classes. All its other fields are passed over.
 _MESSAGES = """
@@ -24,16 +25,12 @@ message_type {
 
 @functools.cache
 def _label_map_class() -> Any:
-    from google.protobuf import descriptor_pb2, message_factory, text_format
-
     described = text_format.Parse(_MESSAGES, descriptor_pb2.FileDescriptorProto())
     return message_factory.GetMessages([described])["LabelMap"]
 
 
 def names_in_label_map(path: Path) -> dict[int, str]:
     """The name of each id. A `.pbtxt` file of another kind, such as a graph, has none."""
-    from google.protobuf import text_format
-
     try:
         found = text_format.Merge(read_text(path), _label_map_class()(), allow_unknown_field=True)
     except text_format.ParseError as error:

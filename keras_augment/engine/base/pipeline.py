@@ -85,12 +85,26 @@ class Pipeline(Container):
         print_fn("\n\n".join(tables))
 
     @without_autograph
-    def parameters(self, inputs: Any, *, key: Any, step: Any = None) -> dict[str, dict[str, Any]]:
-        """What `pipeline(inputs, key=key)` draws: `{layer name: {parameter: one per image}}`.
+    def parameters(
+        self, inputs: Any = None, *, key: Any = None, step: Any = None, recurse: bool = True
+    ) -> Any:
+        """Returns what `pipeline(inputs, key=key)` draws, as a dict by the name of each layer.
 
-        Every random layer reports `applied`, which is false for the images that it skips.
-        `step` is needed only where a layer follows a `Schedule`.
+        A layer's entries have one value for each image. They are named after its arguments, or
+        after what those set, as a crop's `top` and `left` are. Every random layer also reports
+        `applied`, which is false for the images that it skips.
+
+        Args:
+            inputs: What the pipeline is called with.
+            key: The key of that call.
+            step: Its step, where a layer follows a `ka.Schedule`.
+            recurse: For torch, whose modules have a method of this name. Without `inputs` and
+                `key`, this is that method.
         """
+        if inputs is None and key is None and hasattr(super(), "parameters"):
+            return super().parameters(recurse)
+        if inputs is None or key is None:
+            raise TypeError("Pass the images and a key, as in pipeline.parameters(images, key=7).")
         with using(self._library_for(inputs)):
             return self._program.parameters(self._tensors(inputs), self._seeding(key, step, True))
 

@@ -5,6 +5,7 @@ as most of the engine. So here it sees one function of tensors. Its next stage r
 stand-ins and records the operations, much as JAX and TensorFlow do.
 """
 
+import dataclasses
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +16,8 @@ from keras_augment.backend import Arrays, Tensor, internals
 from keras_augment.engine.calls import modes
 from keras_augment.engine.plan.facts import Facts
 from keras_augment.targets.table import BUILT_IN, among, flatten_all, unflatten
+
+_FACTS = tuple(field.name for field in dataclasses.fields(Facts))  # a graph can hold a tuple
 
 _layers: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
@@ -46,7 +49,7 @@ def call(
     inner = {
         key: {n: a for n, a in own.items() if torch.is_tensor(a)} for key, own in dicts.items()
     }
-    known = () if facts is None else (facts.num_classes, facts.keypoint_pairs, facts.ignored_class)
+    known = () if facts is None else tuple(getattr(facts, fact) for fact in _FACTS)
     how = training, place_in_model, internals.called_by_model(), known
     results = _in_graph(name, *how, key, step, states, flat, inner)
     views: dict[str, Arrays] = {}

@@ -25,7 +25,7 @@ _LEAST_GRID = 8  # rows and columns. Smaller matrices, such as a camera's, are n
 
 
 def images_of(inputs: Any) -> Any:
-    if isinstance(inputs, list | tuple):
+    if isinstance(inputs, (list, tuple)):  # torch.compile reads this, and 2.7 cannot read a `|`
         raise TypeError(
             f"Expected images or a dict, but received a {type(inputs).__name__} of {len(inputs)}. "
             "Stack images of one size into an array, and pass those of mixed sizes one at a time "

@@ -15,8 +15,8 @@ INLINE void blend_into(Strip *first, const Strip *second, const float *restrict 
 }
 
 /* For any image, and for positions between the last pixel and the first. */
-VECTORIZED static void blend_any(Strip *upper, const Image *image, float *restrict x,
-                                 float *restrict y, float *scratch) {
+static void blend_any(Strip *upper, const Image *image, float *restrict x, float *restrict y,
+                      float *scratch) {
     int height = image->height, width = image->width;
     size_t count = pixels_in(upper);
     int32_t *top_left = (int32_t *)scratch, *top_right = top_left + count;
@@ -61,8 +61,8 @@ INLINE float byte_of(uint32_t word, int place) { return (int32_t)(word >> 8 * pl
 
 /* Two pixels side by side are six bytes, which one load of eight takes in. The upper load starts at
  * them and the lower one ends at them, so that neither leaves the image. */
-VECTORIZED static void blend_bytes(Strip *strip, const Image *image, float *restrict x,
-                                   float *restrict y, float *scratch) {
+static void blend_bytes(Strip *strip, const Image *image, float *restrict x, float *restrict y,
+                        float *scratch) {
     size_t count = pixels_in(strip), below = (size_t)image->width * 3 - 2;
     int32_t *restrict numbers = (int32_t *)scratch;
     uint32_t *restrict upper = (uint32_t *)scratch + count, *restrict lower = upper + 2 * count;
@@ -103,8 +103,8 @@ INLINE Quad blend_square(const float *pixel, size_t below, float across, float d
 }
 
 /* Transposing eight blended pixels parts their channels. */
-VECTORIZED static void blend_floats(Strip *strip, const Image *image, float *restrict x,
-                                    float *restrict y, float *scratch) {
+static void blend_floats(Strip *strip, const Image *image, float *restrict x, float *restrict y,
+                         float *scratch) {
     enum { AHEAD = 48 }; /* pixels, whose squares are asked for meanwhile */
     size_t count = pixels_in(strip), below = (size_t)image->width * 3, stride = strip->stride;
     int32_t *restrict numbers = (int32_t *)scratch;
@@ -127,7 +127,7 @@ VECTORIZED static void blend_floats(Strip *strip, const Image *image, float *res
     }
 }
 
-VECTORIZED static bool wraps(const float *at, int count, int side) {
+static bool wraps(const float *at, int count, int side) {
     int beyond = 0;
     for (int i = 0; i < count; i++) beyond |= at[i] > side - 1;
     return beyond;

@@ -6,8 +6,7 @@
 
 /* Writes how much of each pixel of a grid falls on a move's input. False if all of every one does.
  */
-VECTORIZED static bool find_grid_shares(float *restrict share, const Warp *warp,
-                                        const Strip *strip) {
+static bool find_grid_shares(float *restrict share, const Warp *warp, const Strip *strip) {
     const float *restrict across = warp->points.share_x, *restrict down = warp->points.share_y;
     int width = strip->width, partly = 0;
     for (int i = 0; i < width; i++) partly |= across[i] < 1;
@@ -25,14 +24,14 @@ INLINE float covered(float value, float share, float fill, bool blends) {
 float fill_for(const Warp *warp, Values fill, int channel) {
     float value = for_channel(fill, channel);
     if (warp->source.type == INT32) {
-        int32_t whole = (int32_t)clip(value, INT32_MIN, nextafterf(INT32_MAX, 0));
+        int32_t whole = (int32_t)clip(value, INT32_MIN, 0x1.fffffep30f);
         if (warp->has_pairs && channel % 2) whole = -(whole < 0);
         memcpy(&value, &whole, sizeof value);
     }
     return value;
 }
 
-VECTORIZED static void cover_planes(Warp *warp, Strip *strip, const Move *move, bool blends) {
+static void cover_planes(Warp *warp, Strip *strip, const Move *move, bool blends) {
     float *restrict share = (float *)warp->numbers; /* which the sampler is done with */
     int count = pixels_in(strip);
     if (warp->sampler == PICK_GRID || warp->sampler == FILTER_GRID) {
@@ -57,7 +56,7 @@ INLINE void cover_pixel(float *pixel, float share, const float *restrict fills, 
 }
 
 /* For RGB pixels that lie side by side, and so come from a grid. */
-VECTORIZED static void cover_pixels(Warp *warp, Strip *strip, const Move *move, bool blends) {
+static void cover_pixels(Warp *warp, Strip *strip, const Move *move, bool blends) {
     float fills[3];
     for (int c = 0; c < 3; c++) fills[c] = fill_for(warp, move->fill, c);
     const float *restrict across = warp->points.share_x;

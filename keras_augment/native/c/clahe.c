@@ -18,7 +18,7 @@ typedef struct {
     uint8_t *levels;      /* of each pixel's luma */
 } Tiles;
 
-VECTORIZED static void find_levels(uint8_t *restrict levels, const Strip *image, Range range) {
+static void find_levels(uint8_t *restrict levels, const Strip *image, Range range) {
     const float *restrict red = plane_of(image, 0), *restrict green = plane_of(image, 1);
     const float *restrict blue = plane_of(image, 2);
     int count = pixels_in(image);
@@ -52,7 +52,7 @@ static void count_levels(int32_t *counts, const Tiles *t, const Strip *image, in
 }
 
 /* Turns a tile's histogram into the new level of each old one. */
-VECTORIZED static void make_curve(int32_t *restrict bars, float area, float clip_limit) {
+static void make_curve(int32_t *restrict bars, float area, float clip_limit) {
     int32_t highest = (int32_t)clip(clip_limit * area / LEVELS, 1, 1 << 30), excess = 0;
     for (int level = 0; level < LEVELS; level++) {
         excess += larger(bars[level] - highest, 0);
@@ -69,8 +69,8 @@ VECTORIZED static void make_curve(int32_t *restrict bars, float area, float clip
 }
 
 /* Fills a row of cells from the curves of the tiles above and below it. */
-VECTORIZED static void pack_cells(uint32_t *restrict cells, const int32_t *above,
-                                  const int32_t *below, int across) {
+static void pack_cells(uint32_t *restrict cells, const int32_t *above, const int32_t *below,
+                       int across) {
     for (int cell = 0; cell <= across; cell++, cells += LEVELS) {
         int left = larger(cell - 1, 0) * LEVELS, right = smaller(cell, across - 1) * LEVELS;
         for (int i = 0; i < LEVELS; i++) {
@@ -123,7 +123,7 @@ bool measure_tiles(const Strip *image, Adjustment *a, Buffer *buffer) {
 
 INLINE float byte_of(uint32_t word, int place) { return (int32_t)(word >> 8 * place & 255); }
 
-VECTORIZED void equalize_by_tiles(Strip *strip, const Adjustment *a, Strip *scratch) {
+void equalize_by_tiles(Strip *strip, const Adjustment *a, Strip *scratch) {
     Tiles t = *(const Tiles *)a->tables;
     Range limits = a->limits;
     uint32_t *restrict words = (uint32_t *)plane_of(scratch, 0);

@@ -12,7 +12,7 @@ INLINE float luma(float red, float green, float blue) {
     return red * LUMA[0] + green * LUMA[1] + blue * LUMA[2];
 }
 
-VECTORIZED static void follow_line(float *restrict plane, int count, Line line, Range limits) {
+static void follow_line(float *restrict plane, int count, Line line, Range limits) {
     float centre = line.centre, gain = line.gain, offset = line.offset;
     /* Shifts and rescales are so common that they get loops without the idle arithmetic. */
     if (centre == 0 && gain == 1) {
@@ -27,8 +27,8 @@ VECTORIZED static void follow_line(float *restrict plane, int count, Line line, 
 }
 
 /* Apart from the look-up, the first loop can be vectorized. */
-VECTORIZED static void follow_curve(float *restrict plane, int count, Range range,
-                                    const float *restrict curve, int32_t *restrict levels) {
+static void follow_curve(float *restrict plane, int count, Range range, const float *restrict curve,
+                         int32_t *restrict levels) {
     for (int i = 0; i < count; i++) levels[i] = as_level(plane[i], range);
 #pragma GCC unroll 4
     for (int i = 0; i < count; i++) plane[i] = curve[levels[i]];
@@ -38,7 +38,7 @@ INLINE void keep_bits(float *restrict plane, int count, Range range, int32_t kep
     for (int i = 0; i < count; i++) plane[i] = from_level(as_level(plane[i], range) & kept, range);
 }
 
-VECTORIZED static void posterize(float *plane, int count, Range range, float bits) {
+static void posterize(float *plane, int count, Range range, float bits) {
     int32_t kept = 0xFF00 >> (int)clip(bits, 0, 8);
     if (range.low == 0 && range.high == 255) { /* constants let the compiler drop the scaling */
         keep_bits(plane, count, (Range){0, 255}, kept);
@@ -47,17 +47,17 @@ VECTORIZED static void posterize(float *plane, int count, Range range, float bit
     }
 }
 
-VECTORIZED static void solarize(float *restrict plane, int count, Range range, float edge) {
+static void solarize(float *restrict plane, int count, Range range, float edge) {
     float both = range.low + range.high;
     for (int i = 0; i < count; i++) plane[i] = plane[i] >= edge ? both - plane[i] : plane[i];
 }
 
-VECTORIZED static void lift(float *restrict plane, int count, float edge, float amount) {
+static void lift(float *restrict plane, int count, float edge, float amount) {
     for (int i = 0; i < count; i++) plane[i] += plane[i] < edge ? amount : 0;
 }
 
-VECTORIZED static void raise_to(float *restrict plane, int count, Range range, float exponent,
-                                float *restrict powers) {
+static void raise_to(float *restrict plane, int count, Range range, float exponent,
+                     float *restrict powers) {
     float span = range.high - range.low, per_span = 1 / span;
     for (int i = 0; i < count; i++) {
         powers[i] = clip((plane[i] - range.low) * per_span, 1e-12f, 1);
@@ -68,8 +68,8 @@ VECTORIZED static void raise_to(float *restrict plane, int count, Range range, f
     }
 }
 
-VECTORIZED static void add_noise(float *restrict plane, int count, const float *restrict noise,
-                                 float deviation, Range limits) {
+static void add_noise(float *restrict plane, int count, const float *restrict noise,
+                      float deviation, Range limits) {
     for (int i = 0; i < count; i++) plane[i] = limited(plane[i] + noise[i] * deviation, limits);
 }
 
@@ -89,7 +89,7 @@ INLINE void saturate_pixels(float *restrict red, float *restrict green, float *r
     }
 }
 
-VECTORIZED static void saturate(float *red, float *green, float *blue, int count, Adjustment a) {
+static void saturate(float *red, float *green, float *blue, int count, Adjustment a) {
     if (a.arguments.at[1] == 0) { /* a constant lets the compiler write a loop of its own */
         saturate_pixels(red, green, blue, count, a, false);
     } else {
@@ -97,8 +97,8 @@ VECTORIZED static void saturate(float *red, float *green, float *blue, int count
     }
 }
 
-VECTORIZED static void turn_hue(float *restrict red, float *restrict green, float *restrict blue,
-                                int count, float turns, Range limits) {
+static void turn_hue(float *restrict red, float *restrict green, float *restrict blue, int count,
+                     float turns, Range limits) {
     for (int i = 0; i < count; i++) {
         float r = red[i], g = green[i], b = blue[i];
         float value = at_least(at_least(r, g), b), least = at_most(at_most(r, g), b);
@@ -115,8 +115,8 @@ VECTORIZED static void turn_hue(float *restrict red, float *restrict green, floa
     }
 }
 
-VECTORIZED static void scale_color(float *restrict red, float *restrict green, float *restrict blue,
-                                   int count, float scale, Range limits) {
+static void scale_color(float *restrict red, float *restrict green, float *restrict blue, int count,
+                        float scale, Range limits) {
     for (int i = 0; i < count; i++) {
         float gray = luma(red[i], green[i], blue[i]);
         red[i] = limited(gray + (red[i] - gray) * scale, limits);
@@ -125,7 +125,7 @@ VECTORIZED static void scale_color(float *restrict red, float *restrict green, f
     }
 }
 
-VECTORIZED static void make_gray(Strip *strip, int channels) {
+static void make_gray(Strip *strip, int channels) {
     float *restrict gray = plane_of(strip, 0);
     const float *restrict green = plane_of(strip, 1), *restrict blue = plane_of(strip, 2);
     int count = pixels_in(strip);
@@ -146,7 +146,7 @@ static void shuffle(Strip *strip, const float *order, Strip *copy) {
 }
 
 /* Within a rectangle, keeps a share of each value and takes the rest from another image. */
-VECTORIZED static void mix(Strip *strip, const Adjustment *a, Strip *others) {
+static void mix(Strip *strip, const Adjustment *a, Strip *others) {
     const float *at = a->arguments.at, weight = at[1];
     int end = strip->top + strip->rows, per_pixel = strip->width / a->width;
     int top = (int)clip(at[2], strip->top, end), bottom = (int)clip(at[2] + at[4], top, end);

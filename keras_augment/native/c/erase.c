@@ -41,7 +41,7 @@ INLINE const float *segment(Values shape, int number) {
 
 INLINE int segments_in(Values shape) { return shape.count / STROKE_CELLS * SEGMENTS; }
 
-VECTORIZED static float fitted_squared_radius(Values shape, float height, float width) {
+static float fitted_squared_radius(Values shape, float height, float width) {
     float x[SURVEY], distances[SURVEY * SURVEY], wanted = shape.at[0];
     for (int i = 0; i < SURVEY; i++) x[i] = floorf((2 * i + 1) * width / (2 * SURVEY) + 0.001f);
     for (int row = 0; row < SURVEY; row++) {
@@ -73,8 +73,7 @@ bool prepare_hole(Adjustment *a) {
 }
 
 /* Fills the columns from `left` up to `right` in row `y` of the image. */
-VECTORIZED static void fill_run(Strip *strip, const Hole *hole, Range range, int y, int left,
-                                int right) {
+static void fill_run(Strip *strip, const Hole *hole, Range range, int y, int left, int right) {
     for (int c = 0, count = right - left, channels = strip->channels; c < channels; c++) {
         float *out = row_of(strip, c, y - strip->top) + left, fill = for_channel(hole->fill, c);
         uint32_t place = (uint32_t)(y * strip->width + left) * channels + c;
@@ -89,8 +88,8 @@ VECTORIZED static void fill_run(Strip *strip, const Hole *hole, Range range, int
 }
 
 /* For row `y`. Only the segments and the columns that are within the radius are worked out. */
-VECTORIZED static void find_distances(float *restrict distances, int width, Values shape, float y,
-                                      float radius) {
+static void find_distances(float *restrict distances, int width, Values shape, float y,
+                           float radius) {
     for (int x = 0; x < width; x++) distances[x] = INFINITY;
     for (int n = 0; n < segments_in(shape); n++) {
         const float *at = segment(shape, n);

@@ -63,7 +63,7 @@ INLINE const Lanes *earlier(const Lanes *values, int32_t number, int64_t now) {
 /* What is not vectorized is worked out only for the lanes in use. */
 #define EACH_USED(field, value) EACH(out->field[n] = n < used ? (value) : 0)
 
-VECTORIZED static void work_out(const Formula *formula, Lanes *values, int64_t row, int used) {
+static void work_out(const Formula *formula, Lanes *values, int64_t row, int used) {
     for (int64_t now = 0; now < formula->step_count; now++) {
         Step step = formula->steps[now];
         Lanes *restrict out = &values[now];

@@ -62,7 +62,7 @@ INLINE void read_block(Integers columns[BLOCK], const void *corner, size_t pitch
     read_columns((Vector *)columns + 4, (const int32_t *)corner + 4, pitch);
 }
 
-VECTORIZED static void compress_block(int32_t *corner, size_t pitch, const Integers *steps) {
+static void compress_block(int32_t *corner, size_t pitch, const Integers *steps) {
     Integers columns[BLOCK], rows[BLOCK];
     read_block(columns, corner, pitch * sizeof(int32_t));
     transform(columns, 11);
@@ -117,7 +117,7 @@ INLINE void convert_row(int32_t *restrict luma, int32_t *restrict blueness,
     }
 }
 
-VECTORIZED static void convert(Compressed *c, const Strip *given, Range range) {
+static void convert(Compressed *c, const Strip *given, Range range) {
     Strip image = *given;
     size_t pitch = c->luma.pitch;
     for (int y = 0; image.channels == 1 && y < image.rows; y++) {
@@ -183,7 +183,7 @@ INLINE float value_of(int32_t luma, int32_t change, Range range) {
     return from_level(in_range(in_range(luma) + ((change + 32768) >> 16)) + 128, range);
 }
 
-VECTORIZED void decompress(Strip *strip, const Adjustment *a) {
+void decompress(Strip *strip, const Adjustment *a) {
     const Compressed *c = a->tables;
     Range range = a->range;
     int32_t *blueness = c->rows, *redness = blueness + c->luma.pitch;

@@ -9,7 +9,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef _WIN32
+#define EXPORTED __declspec(dllexport)
+#else
 #define EXPORTED __attribute__((visibility("default")))
+#endif
 
 #define NO_MEMORY "There is not enough memory for images of this size."
 
@@ -60,6 +64,10 @@ typedef struct {
 
 EXPORTED int ka_script_version(void);
 
+/* How many of the wider builds this processor can run: none, the one for AVX2, or that for AVX-512
+ * too. Only the plain build may be asked. */
+EXPORTED int ka_count_wider_builds(void);
+
 /* Makes the job's images from number `first` up to `end`. Returns NULL, or a sentence that says
  * what went wrong. */
 EXPORTED const char *ka_run(const Job *job, int64_t first, int64_t end);
@@ -90,5 +98,6 @@ EXPORTED const char *ka_draw_and_run(const Job *job, const int32_t *encoded, int
 EXPORTED void *ka_take(size_t bytes);
 EXPORTED void ka_give_back(void *data);
 
-/* Makes the kernel an operation of the TensorFlow whose framework library is loaded from `path`. */
-EXPORTED const char *ka_register_with_tensorflow(const char *path);
+/* Makes the kernel an operation of TensorFlow. `look_up` gives the address of a function of its C
+ * API by name, or NULL. */
+EXPORTED const char *ka_register_with_tensorflow(void *(*look_up)(const char *name));

@@ -4,13 +4,13 @@
 
 #include "neighbours.h"
 
-VECTORIZED static bool are_bytes(const float *values, int count) {
+static bool are_bytes(const float *values, int count) {
     int others = 0;
     for (int i = 0; i < count; i++) others |= values[i] != (int32_t)clip(values[i], 0, 255);
     return !others;
 }
 
-VECTORIZED static void narrow(int8_t *restrict bytes, const float *restrict values, int count) {
+static void narrow(int8_t *restrict bytes, const float *restrict values, int count) {
     for (int i = 0; i < count; i++) bytes[i] = (int32_t)values[i] - 128;
 }
 
@@ -80,7 +80,7 @@ INLINE void medians_of_floats(float *out, const float *corner, const Neighbours 
     }
 }
 
-VECTORIZED void median_row(float *out, const Neighbours *n, int channel, int y) {
+void median_row(float *out, const Neighbours *n, int channel, int y) {
     const float *corner = margined_row(n, channel, y - n->radius) - n->radius;
     const int8_t *bytes = (const int8_t *)corner;
     size_t pitch = n->pitch * sizeof(float);

@@ -6,7 +6,11 @@
  */
 #include <stdatomic.h>
 #include <stdlib.h>
+#ifdef _WIN32
+#include <malloc.h>
+#else
 #include <sys/mman.h>
+#endif
 
 #include "kernel.h"
 
@@ -29,6 +33,19 @@ typedef struct {
     _Atomic(Block *) kept[32];
 } Pool;
 
+#ifdef _WIN32 /* which frees aligned memory with a function of its own */
+static void *aligned(size_t bytes, size_t alignment) { return _aligned_malloc(bytes, alignment); }
+
+static void release(Block *block) { _aligned_free(block); }
+#else
+static void *aligned(size_t bytes, size_t alignment) {
+    void *memory;
+    return posix_memalign(&memory, alignment, bytes) ? NULL : memory;
+}
+
+static void release(Block *block) { free(block); }
+#endif
+
 /* Apart, so that the many blocks for single images do not push out the few for whole batches. */
 static Pool *pool_for(size_t bytes) {
     static Pool small = {.slots = 32}, large = {.slots = 8};
@@ -41,7 +58,7 @@ static void keep(Block *block) {
         Block *empty = NULL;
         if (atomic_compare_exchange_strong(&pool->kept[slot], &empty, block)) return;
     }
-    free(atomic_exchange(&pool->kept[pool->evictions++ % pool->slots], block));
+    release(atomic_exchange(&pool->kept[pool->evictions++ % pool->slots], block));
 }
 
 static Block *find(size_t bytes) {
@@ -57,14 +74,11 @@ static Block *find(size_t bytes) {
 
 static Block *allocate(size_t bytes) {
     size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : ALIGNMENT;
-    void *memory;
-    if (bytes > SIZE_MAX / 2 || posix_memalign(&memory, alignment, sizeof(Block) + bytes)) {
-        return NULL;
-    }
+    Block *block = bytes > SIZE_MAX / 2 ? NULL : aligned(sizeof(Block) + bytes, alignment);
+    if (!block) return NULL;
 #ifdef MADV_HUGEPAGE
-    if (alignment == HUGE_PAGE) madvise(memory, bytes, MADV_HUGEPAGE);
+    if (alignment == HUGE_PAGE) madvise(block, bytes, MADV_HUGEPAGE);
 #endif
-    Block *block = memory;
     block->bytes = bytes;
     return block;
 }
@@ -81,6 +95,6 @@ void ka_give_back(void *data) {
     if (block->bytes >= SMALLEST_KEPT && block->bytes <= LARGEST_KEPT) {
         keep(block);
     } else {
-        free(block);
+        release(block);
     }
 }

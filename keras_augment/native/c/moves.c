@@ -28,7 +28,7 @@ bool keeps_axes_apart(const Move *move) {
     return m ? m->x_per_y == 0 && m->y_per_x == 0 : move->map == PIECEWISE;
 }
 
-VECTORIZED static void map_affine(float *restrict x, float *restrict y, int count, Affine m) {
+static void map_affine(float *restrict x, float *restrict y, int count, Affine m) {
     for (int i = 0; i < count; i++) {
         float across = x[i] - m.from_x, down = y[i] - m.from_y;
         x[i] = m.x_per_x * across + m.x_per_y * down + m.to_x;
@@ -36,8 +36,8 @@ VECTORIZED static void map_affine(float *restrict x, float *restrict y, int coun
     }
 }
 
-VECTORIZED static void map_projective(float *restrict x, float *restrict y, int count,
-                                      const float *restrict m) {
+static void map_projective(float *restrict x, float *restrict y, int count,
+                           const float *restrict m) {
     for (int i = 0; i < count; i++) {
         float u = x[i], v = y[i], nearness = 1 / at_least(m[6] * u + m[7] * v + m[8], 1e-3f);
         x[i] = (m[0] * u + m[1] * v + m[2]) * nearness;
@@ -107,7 +107,7 @@ INLINE void blend_rows(float blended[2][MOST_SPLINE_POINTS], const float *grids,
 /* Neighbouring points lie in the same cell or two, so a run of them needs no look-up for each.
  * Unless a later move has turned them, most runs also lie along one row, which saves most of the
  * work. */
-VECTORIZED static void map_spline(const Move *move, Points *points) {
+static void map_spline(const Move *move, Points *points) {
     int lines = points_along(move);
     float blended_y = NAN, blended[2][MOST_SPLINE_POINTS];
     float scale_x = move->width / 36, scale_y = move->height / 36; /* for two weights' sixths */
@@ -135,7 +135,7 @@ VECTORIZED static void map_spline(const Move *move, Points *points) {
 }
 
 /* Each piece is a start, a length and a growth. */
-VECTORIZED static void map_pieces(float *restrict at, int count, const float *pieces, int64_t n) {
+static void map_pieces(float *restrict at, int count, const float *pieces, int64_t n) {
     for (int first = 0; first < count; first += RUN) {
         float moved[RUN];
         int length = smaller(count - first, RUN);
@@ -149,8 +149,8 @@ VECTORIZED static void map_pieces(float *restrict at, int count, const float *pi
     }
 }
 
-VECTORIZED static void map_radial(float *restrict x, float *restrict y, int count,
-                                  const float *restrict numbers) {
+static void map_radial(float *restrict x, float *restrict y, int count,
+                       const float *restrict numbers) {
     float centre_x = numbers[0], centre_y = numbers[1], per_area = numbers[2], shift = numbers[3];
     for (int i = 0; i < count; i++) {
         float across = x[i] - centre_x, down = y[i] - centre_y;
@@ -175,8 +175,8 @@ void map_back(const Move *move, Points *p) {
 }
 
 /* Brings positions along one axis into the image, and into its window from `first` to `last`. */
-VECTORIZED static void confine(float *restrict at, float *restrict share, int count, bool snap,
-                               float border, float side, float first, float last) {
+static void confine(float *restrict at, float *restrict share, int count, bool snap, float border,
+                    float side, float first, float last) {
     if (snap) {
         for (int i = 0; i < count; i++) at[i] = floorf(at[i] + 0.5f);
     }

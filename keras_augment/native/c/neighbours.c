@@ -125,8 +125,8 @@ static void streak_row(float *out, Neighbours *n, const float *row) {
 }
 
 /* The outermost pixels stay as they are. */
-VECTORIZED static void sharpen_row(float *restrict out, const Neighbours *n,
-                                   const float *restrict row, int y) {
+static void sharpen_row(float *restrict out, const Neighbours *n, const float *restrict row,
+                        int y) {
     int width = n->filter.width;
     float *restrict sums = n->scratch + 1, scale = n->filter.arguments.at[0];
     const float *above = row - n->pitch, *below = row + n->pitch;
@@ -142,8 +142,8 @@ VECTORIZED static void sharpen_row(float *restrict out, const Neighbours *n,
 }
 
 /* Without a row for the change `across`, `down` gets the size of both changes. */
-VECTORIZED static void sobel_row(float *restrict down, float *restrict across, const Neighbours *n,
-                                 const float *restrict row) {
+static void sobel_row(float *restrict down, float *restrict across, const Neighbours *n,
+                      const float *restrict row) {
     const float *above = row - n->pitch, *below = row + n->pitch;
     for (int x = 0, width = n->filter.width; x < width; x++) {
         float left = above[x - 1] + 2 * row[x - 1] + below[x - 1];

@@ -18,8 +18,8 @@ INLINE int32_t random_bits(uint32_t x) {
     return (x ^ x >> 16) & 0x7FFFFFFF;
 }
 
-VECTORIZED void uniform_noise(float *restrict out, int count, const float *key, uint32_t place,
-                              int step, Range range) {
+void uniform_noise(float *restrict out, int count, const float *key, uint32_t place, int step,
+                   Range range) {
     uint32_t counter = counter_at(key, place);
     for (int i = 0; i < count; i++, counter += step * GOLDEN) {
         float fraction = (random_bits(counter) >> 7) / 16777215.0f;
@@ -46,8 +46,7 @@ INLINE float polynomial(const float *coefficients, float at) {
 }
 
 /* In short loops, since the processor cannot look far enough ahead to overlap long ones. */
-VECTORIZED void normal_noise(float *restrict out, int count, const float *key, uint32_t place,
-                             int step) {
+void normal_noise(float *restrict out, int count, const float *key, uint32_t place, int step) {
     enum { RUN = 64 };
     uint32_t counter = counter_at(key, place);
     for (int length; count > 0; count -= length, out += length) {

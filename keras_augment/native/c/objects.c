@@ -36,8 +36,8 @@ static bool find_owners(Owners *owners, const int32_t *lists, int64_t slots, int
 /* Does something for the pixels of a span, to one image's `results`. */
 typedef void Visit(void *results, int32_t slot, Span span, const Image *map);
 
-VECTORIZED static void visit_row(const float *row, int y, const Image *map, const Owners *owners,
-                                 Visit *visit, void *results) {
+static void visit_row(const float *row, int y, const Image *map, const Owners *owners, Visit *visit,
+                      void *results) {
     for (int x = 0, end; x < map->width; x = end) {
         end = end_of_run(row, x, map->width);
         if (!(row[x] >= 1 && row[x] < owners->regions)) continue;

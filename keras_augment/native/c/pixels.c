@@ -85,7 +85,7 @@ INLINE void split(Strip *strip, const void *restrict in, Type type) {
     }
 }
 
-VECTORIZED void load(Strip *strip, const Image *image, int64_t first) {
+void load(Strip *strip, const Image *image, int64_t first) {
     BY_TYPE(image->type, split, strip, pixel_at(image, first))
 }
 
@@ -139,7 +139,7 @@ INLINE void join(const Strip *strip, void *restrict out, Type type) {
     }
 }
 
-VECTORIZED void store(const Strip *strip, const Image *image) {
+void store(const Strip *strip, const Image *image) {
     BY_TYPE(image->type, join, strip, pixel_at(image, first_in(strip)))
 }
 
@@ -164,7 +164,7 @@ void finish_writing(void) {
 #endif
 }
 
-VECTORIZED void mirror(Strip *strip) {
+void mirror(Strip *strip) {
     for (int c = 0, width = strip->width; c < strip->channels; c++) {
         for (int row = 0; row < strip->rows; row++) {
             float *restrict front = row_of(strip, c, row);
@@ -179,8 +179,8 @@ VECTORIZED void mirror(Strip *strip) {
     }
 }
 
-VECTORIZED void mirror_bytes(char *restrict out, const char *restrict in, const Strip *strip,
-                             size_t pixel_bytes) {
+void mirror_bytes(char *restrict out, const char *restrict in, const Strip *strip,
+                  size_t pixel_bytes) {
     ptrdiff_t width = strip->width, row_bytes = width * pixel_bytes;
     for (int row = 0; row < strip->rows; row++, out += row_bytes, in += row_bytes) {
         const char *last = in + row_bytes - pixel_bytes;
@@ -199,7 +199,7 @@ VECTORIZED void mirror_bytes(char *restrict out, const char *restrict in, const 
     }
 }
 
-VECTORIZED void limit(float *restrict values, size_t count, Range limits) {
+void limit(float *restrict values, size_t count, Range limits) {
     if (limits.low == -INFINITY && limits.high == INFINITY) return;
     for (size_t i = 0; i < count; i++) values[i] = limited(values[i], limits);
 }
@@ -238,7 +238,7 @@ INLINE void fetch_singly(Strip *strip, const void *restrict in, const int32_t *n
     }
 }
 
-VECTORIZED void fetch(Strip *strip, const Image *image, const int32_t *restrict numbers) {
+void fetch(Strip *strip, const Image *image, const int32_t *restrict numbers) {
     if (image->type == UINT8 && image->channels == 3) {
         fetch_rgb_bytes(strip, image, numbers);
     } else {

@@ -8,20 +8,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "Several bytes are read as one word.");
 
-/* Compiles a function once for each width of vectors. The loader picks the best that the
- * processor has. All give the same bits, since setup.py forbids fused multiply-adds. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(ONE_INSTRUCTION_SET)
-#if __GNUC__ >= 12
-#define VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#elif !defined(__clang__) || __clang_major__ >= 14
-#define VECTORIZED __attribute__((target_clones("avx2", "default")))
-#endif
-#endif
-#ifndef VECTORIZED
-#define VECTORIZED
-#endif
-
-/* Part of whichever function calls it, and so compiled for that function's vectors. */
+/* Part of whichever function calls it, so that its constant arguments are folded there. */
 #define INLINE static inline __attribute__((always_inline))
 
 /* About how many pixels are worked on at a time. Three planes of them stay in the L1 cache. */

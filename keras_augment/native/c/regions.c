@@ -42,7 +42,7 @@ static bool add_region(Survey *survey, int64_t area, int64_t last_link) {
 }
 
 /* Either counts the object's pixels in each region, or gives them their new numbers. */
-VECTORIZED static void visit_pixels(Survey *survey, bool renumbers) {
+static void visit_pixels(Survey *survey, bool renumbers) {
     const Span *spans = survey->sheet.rows.items;
     for (const Span *span = spans; span < spans + survey->sheet.rows.count; span++) {
         float *row = survey->map + (size_t)span->line * survey->sheet.width;

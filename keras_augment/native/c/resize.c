@@ -51,7 +51,7 @@ INLINE void turn_floats(Vector *out, const float *rows, size_t pitch, size_t cou
 }
 
 /* Transposes the eight rows from `top` on into `turned`. */
-VECTORIZED static void turn(Resize *r, const Image *source, int top) {
+static void turn(Resize *r, const Image *source, int top) {
     size_t count = values_read(r, source), size = bytes_per_value(source->type);
     size_t pitch = source->width * bytes_per_pixel(source);
     size_t start = top * pitch + r->columns.first * bytes_per_pixel(source);
@@ -128,7 +128,7 @@ INLINE void blend_across(float *band, Resize r, int channels, bool side_by_side)
     }
 }
 
-VECTORIZED static void make_band(float *band, const Resize *r, int channels, bool side_by_side) {
+static void make_band(float *band, const Resize *r, int channels, bool side_by_side) {
     if (channels == 3) { /* a constant lets the compiler write a loop of its own */
         blend_across(band, *r, 3, side_by_side);
     } else {
@@ -151,7 +151,7 @@ static const float *resized_row(Resize *r, const Image *source, int y, bool side
     return band + row * r->pitch;
 }
 
-VECTORIZED static void blend_down(float *restrict out, int length, const Term *terms) {
+static void blend_down(float *restrict out, int length, const Term *terms) {
     const float *restrict upper = terms[0].row, *restrict lower = terms[1].row;
     float weight = terms[1].weight;
     for (int i = 0; i < length; i++) out[i] = between(upper[i], lower[i], weight);

@@ -99,8 +99,7 @@ bool draw_polygon(Sheet *sheet, const int32_t *points, int64_t count) {
 }
 
 /* Adds a row's changes of depth to the depths of the row above it. */
-VECTORIZED static void add_row(int32_t *restrict changes, const int32_t *restrict above,
-                               int count) {
+static void add_row(int32_t *restrict changes, const int32_t *restrict above, int count) {
     for (int x = 0; x < count; x++) changes[x] += above[x];
 }
 

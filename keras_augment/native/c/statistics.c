@@ -30,15 +30,15 @@ INLINE double mean_of_terms(const float *plane, int count, float centre, bool sq
 }
 
 /* Summing differences from the first value makes the mean of a flat image exact. */
-VECTORIZED static double mean(const float *plane, int count) {
+static double mean(const float *plane, int count) {
     return plane[0] + mean_of_terms(plane, count, plane[0], false);
 }
 
-VECTORIZED static double variance(const float *plane, int count, float centre) {
+static double variance(const float *plane, int count, float centre) {
     return mean_of_terms(plane, count, centre, true);
 }
 
-VECTORIZED static Range extremes(const float *plane, int count) {
+static Range extremes(const float *plane, int count) {
     float least[LANES], most[LANES];
     for (int k = 0; k < LANES; k++) least[k] = most[k] = plane[count - 1 - k % count];
     for (int i = 0; count - i >= LANES; i += LANES) {
@@ -57,7 +57,7 @@ VECTORIZED static Range extremes(const float *plane, int count) {
 
 /* Neighbours often have one level, and would each wait for the last one's count. So they take
  * turns at several tallies. */
-VECTORIZED static void count_levels(int32_t *counts, const float *plane, int count, Range range) {
+static void count_levels(int32_t *counts, const float *plane, int count, Range range) {
     int32_t places[STRIP_PIXELS], tallies[TALLIES * LEVELS] = {0};
     for (int length; count > 0; count -= length, plane += length) {
         length = smaller(count, STRIP_PIXELS);

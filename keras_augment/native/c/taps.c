@@ -26,8 +26,7 @@ static void finish(Taps *taps, int length) {
     }
 }
 
-VECTORIZED bool bilinear_taps(Taps *taps, Buffer *buffer, const float *positions, int length,
-                              int side) {
+bool bilinear_taps(Taps *taps, Buffer *buffer, const float *positions, int length, int side) {
     if (!make_room(taps, buffer, length, 2)) return false;
     int32_t *restrict start = taps->start;
     float *restrict second = taps->weight + taps->length;
@@ -46,8 +45,8 @@ INLINE float cubic(float distance) {
     return distance < 1 ? near : distance < 2 ? far : 0;
 }
 
-VECTORIZED bool filter_taps(Taps *taps, Buffer *buffer, const float *centres, int length, int side,
-                            Axis axis, Sampling sampling, bool widens) {
+bool filter_taps(Taps *taps, Buffer *buffer, const float *centres, int length, int side, Axis axis,
+                 Sampling sampling, bool widens) {
     float first = floorf(clip(axis.first, 0, side - 1));
     float last = floorf(clip(axis.last, first, side - 1));
     float stretch = widens ? at_least(axis.step, 1) : 1;

@@ -3,7 +3,6 @@
  * It uses TensorFlow's stable C API, whose functions it looks up when it is registered. So the
  * build needs neither TensorFlow nor its headers.
  */
-#include <dlfcn.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -242,11 +241,9 @@ static void compute(void *unused, Context *context) {
     free(call.columns);
 }
 
-const char *ka_register_with_tensorflow(const char *path) {
-    void *library = dlopen(path, RTLD_NOW | RTLD_NOLOAD);
-    if (!library) return "its framework library is not loaded";
+const char *ka_register_with_tensorflow(void *(*look_up)(const char *name)) {
 #define LOOK_UP(result, name, ...)                                                                 \
-    if (!(*(void **)&tf.name = dlsym(library, "TF_" #name))) return "it has no TF_" #name;
+    if (!(*(void **)&tf.name = look_up("TF_" #name))) return "it has no TF_" #name;
     API(LOOK_UP)
 
     Status *status = tf.NewStatus();

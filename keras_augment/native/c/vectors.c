@@ -18,7 +18,7 @@ INLINE void add_up_vectors(float *out, size_t at, const Term *terms, int count, 
     for (int v = 0; v < vectors; v++) ((Vector *)(out + at))[v] = sums[v];
 }
 
-VECTORIZED void add_up(float *out, size_t length, const Term *terms, int count) {
+void add_up(float *out, size_t length, const Term *terms, int count) {
     size_t at = 0;
     for (; at + 4 * VECTOR <= length; at += 4 * VECTOR) add_up_vectors(out, at, terms, count, 4);
     for (; at < length; at += VECTOR) add_up_vectors(out, at, terms, count, 1);

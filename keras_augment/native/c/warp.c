@@ -38,7 +38,7 @@ static void use_shares_of(Warp *warp, int move) {
 }
 
 /* Makes positions relative to the pixels at hand. Whatever a script says, they end up inside. */
-VECTORIZED static void into_view(float *restrict at, int count, int corner, int ratio, int side) {
+static void into_view(float *restrict at, int count, int corner, int ratio, int side) {
     if (ratio > 1) {
         for (int i = 0; i < count; i++) at[i] = (at[i] + 0.5f) / ratio - 0.5f;
     }
@@ -71,13 +71,13 @@ static void walk_back(Warp *warp) {
     into_view(points->y, points->count, warp->view.top, warp->view.ratio, warp->source.height);
 }
 
-VECTORIZED static void start_on_diagonal(Points *points, int count) {
+static void start_on_diagonal(Points *points, int count) {
     float *restrict x = points->x, *restrict y = points->y;
     points->count = count;
     for (int i = 0; i < count; i++) x[i] = y[i] = i;
 }
 
-VECTORIZED static void start_on_strip(Points *points, const Strip *strip) {
+static void start_on_strip(Points *points, const Strip *strip) {
     points->count = pixels_in(strip);
     for (int row = 0, width = strip->width; row < strip->rows; row++) {
         float *restrict x = points->x + row * width, *restrict y = points->y + row * width;
@@ -88,7 +88,7 @@ VECTORIZED static void start_on_strip(Points *points, const Strip *strip) {
     }
 }
 
-VECTORIZED static bool are_pixels(const float *at, int count, int side) {
+static bool are_pixels(const float *at, int count, int side) {
     int between = 0;
     for (int i = 0; i < count; i++) between |= at[i] != pixel_before(at[i], side);
     return !between;
@@ -213,7 +213,7 @@ static bool choose_sampler(Warp *warp, const Geometry *geometry) {
     return reserve(&warp->scratch, floats_to_blend(length, warp->source.channels));
 }
 
-VECTORIZED static bool are_ones(const float *shares, int count) {
+static bool are_ones(const float *shares, int count) {
     int others = 0;
     for (int i = 0; i < count; i++) others |= shares[i] != 1;
     return !others;
@@ -238,7 +238,7 @@ bool prepare_warp(Warp *warp, const Geometry *geometry) {
     return true;
 }
 
-VECTORIZED static void gather_grid(Warp *warp, Strip *strip) {
+static void gather_grid(Warp *warp, Strip *strip) {
     const float *restrict x = warp->points.x, *y = warp->points.y + strip->top;
     int height = warp->source.height, width = warp->source.width, count = strip->width;
     for (int row = 0; row < strip->rows; row++) {
@@ -249,7 +249,7 @@ VECTORIZED static void gather_grid(Warp *warp, Strip *strip) {
     fetch(strip, &warp->source, warp->numbers);
 }
 
-VECTORIZED static void gather_turned(Warp *warp, Strip *strip) {
+static void gather_turned(Warp *warp, Strip *strip) {
     const float *x = warp->points.x + strip->top, *restrict y = warp->points.y;
     int height = warp->source.height, width = warp->source.width, count = strip->width;
     for (int row = 0; row < strip->rows; row++) {
@@ -345,7 +345,7 @@ Window window_read(const Warp *warp) {
     return (Window){rows->first, columns->first, rows->last + 1, columns->last + 1};
 }
 
-VECTORIZED static void pick_each(Warp *warp, Strip *strip) {
+static void pick_each(Warp *warp, Strip *strip) {
     const float *restrict x = warp->points.x, *restrict y = warp->points.y;
     int32_t *restrict numbers = warp->numbers;
     int height = warp->source.height, width = warp->source.width;

@@ -175,7 +175,7 @@ typedef struct {
     float weight;
 } Share;
 
-VECTORIZED static void add_share(const Strip *strip, void *destination) {
+static void add_share(const Strip *strip, void *destination) {
     Share share = *(Share *)destination;
     for (int c = 0, count = pixels_in(strip); c < strip->channels; c++) {
         float *restrict sum = row_of(&share.sum, c, strip->top);

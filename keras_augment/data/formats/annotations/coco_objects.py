@@ -4,9 +4,9 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from keras_augment.arguments import describe
@@ -22,7 +22,8 @@ _ODD_POLYGON = "a polygon of its 'segmentation' is not a list of x and y in turn
 _ODD_MASK = "its 'segmentation' is neither polygons nor run lengths."
 
 
-class Entry(msgspec.Struct, gc=False):
+@dataclass(slots=True)
+class Entry:
     """Describes an entry in the usual form, which msgspec checks while it decodes."""
 
     image_id: Id

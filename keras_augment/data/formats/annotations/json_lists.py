@@ -11,9 +11,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
 from keras_augment.data.files.text import read_long_text, text_in_pieces
+from keras_augment.libraries import msgspec
 
 _PIECE_CHARACTERS = 2**15  # whose Python objects fit in the processor's cache
 _SPACE = re.compile(r"[ \t\n\r]*")
@@ -99,7 +98,7 @@ class _Text:
             if not self._extend():
                 raise _Unexpected
 
-    def objects(self, decoder: "msgspec.json.Decoder[list[Any]]") -> list[Any]:
+    def objects(self, decoder: Any) -> list[Any]:
         """Decodes the list's next items and the comma after them, if msgspec can do many at once.
 
         The last "}, {" is taken to lie between two items. If it lies within one, or past the list's

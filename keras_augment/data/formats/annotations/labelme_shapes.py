@@ -16,6 +16,7 @@ from keras_augment.data.core.labels import tidied
 from keras_augment.data.core.problems import MAX_PIXELS
 from keras_augment.data.formats.annotations.polygons import LONGEST_OUTLINE
 from keras_augment.data.formats.annotations.table import StatedRuns
+from keras_augment.libraries import coco_masks
 
 IGNORE, BACKGROUND = "__ignore__", "_background_"
 WITHOUT_AREA = ("point", "points", "line", "linestrip")
@@ -128,11 +129,9 @@ def painted(parts: Sequence[Shape], size: Size) -> Painted:
 
 
 def _fill(mask: np.ndarray, shape: Shape, value: bool) -> None:
-    from pycocotools import mask as coco
-
     if np.abs(shape.points - np.roll(shape.points, 1, 0)).sum() > LONGEST_OUTLINE:
         raise ValueError(f"a polygon's perimeter is above the limit of {LONGEST_OUTLINE:,} pixels.")
-    (encoded,) = coco.frPyObjects([shape.points.ravel().tolist()], *mask.shape)
+    (encoded,) = coco_masks.frPyObjects([shape.points.ravel().tolist()], *mask.shape)
     mask.T.flat[runs.marked(encoded["counts"], mask.shape)] = value
 
 

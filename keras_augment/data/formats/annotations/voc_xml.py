@@ -11,6 +11,7 @@ from keras_augment.data.files.paths import (
     as_written,
 )
 from keras_augment.data.formats.annotations.annotations import read_annotation_text
+from keras_augment.libraries import defusedxml, element_tree
 
 EMPTY = "it is empty. For an image without objects, let it hold <annotation/>."
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
@@ -18,13 +19,11 @@ _SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 def parse(file: Path, max_bytes: int) -> Element | str:
     """Returns the file's <annotation> element, or a sentence that says why it is unreadable."""
-    from defusedxml import DefusedXmlException, ElementTree
-
     try:
         if not (text := read_annotation_text(file, max_bytes).strip()):
             return EMPTY
-        element = ElementTree.fromstring(text)
-    except DefusedXmlException:
+        element = element_tree.fromstring(text)
+    except defusedxml.DefusedXmlException:
         return "it defines XML entities, which are not read. Save it without them."
     except ParseError as error:
         return f"it is not valid XML ({error})."

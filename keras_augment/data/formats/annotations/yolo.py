@@ -36,6 +36,7 @@ from keras_augment.data.formats.annotations.source import AnnotatedSource
 from keras_augment.data.formats.annotations.table import LEFT_OUT, Table, TableBuilder
 from keras_augment.data.formats.folder.walking import images_in, splits_in
 from keras_augment.data.formats.layouts import YOLO_NAME_FILES
+from keras_augment.libraries import yaml
 from keras_augment.targets.boxes import BOX_FORMATS
 
 _MOST_CLASSES = 10**6
@@ -137,8 +138,6 @@ def _renumber(found: Annotations, table: Table, own: list[str], names: list[str]
 
 
 def _config(file: Path, max_bytes: int) -> dict[str, Any]:
-    import yaml
-
     if file.suffix.lower() not in (".yaml", ".yml") and (hint := layouts.hint(file)):
         raise ValueError(f"{file} is not a YOLO set's YAML file.{hint}")
     try:

@@ -9,8 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-import bracex
-
 from keras_augment.arguments import option, refuse
 from keras_augment.data.core.problems import Problem
 from keras_augment.data.files import stores
@@ -25,6 +23,7 @@ from keras_augment.data.files.paths import (
 )
 from keras_augment.data.files.stores import StoredFile
 from keras_augment.data.formats import layouts
+from keras_augment.libraries import bracex
 
 REQUESTS_AT_ONCE = 16
 _MOST_NAMES = 10**6  # that a brace pattern may stand for

@@ -21,6 +21,7 @@ from keras_augment.data.files.stores import StoredFile, Unreachable
 from keras_augment.data.formats.shards import hugging_face
 from keras_augment.data.formats.shards.discovery import REQUESTS_AT_ONCE
 from keras_augment.data.formats.shards.index import Counted, Shards
+from keras_augment.libraries import parquet, pyarrow
 
 _BATCH_ROWS, _BATCH_BYTES = 256, 2**20
 # Row groups are joined into runs of up to this much, since opening a run has a cost.
@@ -31,21 +32,8 @@ _FOOTERS = 32  # that are kept
 _holding = threading.Lock()
 
 
-def _parquet() -> Any:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise ImportError(
-            "Reading Parquet needs pyarrow. Run `pip install pyarrow`, or install "
-            "keras-augment[parquet]."
-        ) from None
-    return pyarrow.parquet
-
-
 @contextlib.contextmanager
 def _as_damage(cause: str) -> Iterator[None]:
-    import pyarrow
-
     try:
         yield
     except Unreachable:
@@ -56,7 +44,6 @@ def _as_damage(cause: str) -> Iterator[None]:
 
 @functools.lru_cache(_FOOTERS)
 def footer_of(file: StoredFile) -> Any:
-    parquet = _parquet()
     with file.open() as stream:
         try:
             with _as_damage("it is truncated, or is no Parquet file."):
@@ -74,7 +61,7 @@ class ParquetShards(Shards):
     counts_quickly = True
 
     def __init__(self, files: Sequence[StoredFile], max_bytes: int) -> None:
-        _parquet()
+        parquet.require()
         super().__init__(files, max_bytes)
         self._groups: dict[int, np.ndarray] = {}  # by file: each group's rows and bytes
         self._ends: dict[int, np.ndarray] = {}  # and the row before which each group ends
@@ -145,7 +132,7 @@ class ParquetShards(Shards):
         footer, buffer = footer_of(stored), stored.buffer_bytes
         how = {"buffer_size": buffer, "pre_buffer": False, "page_checksum_verification": True}
         with stored.open() as stream:
-            yield _parquet().ParquetFile(stream, metadata=footer, **how)
+            yield parquet.ParquetFile(stream, metadata=footer, **how)
 
     def rows(self, file: int, first: int, *, pixels: bool) -> Iterator[Row | Unreadable]:
         with self._opened(file) as reader:
@@ -247,8 +234,6 @@ class ParquetShards(Shards):
         return _partition_of(self.files[file]) | row
 
     def _table(self, file: int, group: int) -> Any:
-        import pyarrow
-
         if (table := self._tables.get((file, group))) is None:
             with self._opened(file) as reader:
                 columns = self._columns(reader.metadata, pixels=not self._spans)

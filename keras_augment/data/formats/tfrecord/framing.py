@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import google_crc32c
 import numpy as np
 
 from keras_augment.data.core.problems import Problem, too_large
 from keras_augment.data.files import foreign
 from keras_augment.data.files.paths import located
+from keras_augment.libraries import crc32c
 
 HEADER, FOOTER = 12, 4
 _BLOCK = 2**16
@@ -36,7 +36,7 @@ class Record:
 
 
 def checksum(data: bytes) -> int:
-    crc = google_crc32c.value(data)
+    crc = crc32c.value(data)
     return int((((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
