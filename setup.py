@@ -2,6 +2,7 @@
 
 The kernel is a plain library for ctypes. It needs no Python.h, so a wheel fits any Python. To
 build for another platform, name its compiler in CC, and the platform in _PYTHON_HOST_PLATFORM.
+With KERAS_AUGMENT_REQUIRE_KERNEL=1, as for the wheels of a release, a failure ends the build.
 """
 
 import os
@@ -91,7 +92,7 @@ def main(**metadata: Any) -> None:
             f"keras_augment.native.built.{name}",
             sources=sorted(path.as_posix() for path in SOURCES.glob("*.c")),
             extra_compile_args=flags,
-            optional=True,
+            optional=os.environ.get("KERAS_AUGMENT_REQUIRE_KERNEL") != "1",
         )
         for name, flags in BUILDS.items()
         if name == "plain" or PLATFORM.endswith(("x86_64", "amd64"))

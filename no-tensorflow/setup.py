@@ -14,5 +14,5 @@ config.read("setup.cfg")
 needed = config["options"]["install_requires"].strip().splitlines()
 runpy.run_path("setup.py")["main"](
     name="keras-augment-no-tensorflow",
-    install_requires=[line for line in needed if not line.startswith("tensorflow")],
+    install_requires=[line for line in needed if "tensorflow" not in line],  # or a limit for it
 )
