@@ -19,7 +19,8 @@ CASES := not rest and not long
 OTHERS := on-jax on-torch
 endif
 
-.PHONY: demo test test-long on-jax on-torch on-oldest gpu-check lint benchmark pictures
+.PHONY: demo test test-long on-jax on-torch on-oldest on-oldest-jax on-oldest-torch
+.PHONY: gpu-check lint benchmark pictures site wheels
 
 demo: .venv/installed
 	$(BIN)/keras-augment demo
@@ -30,7 +31,7 @@ test: lint $(if $(ALL),.venv-oldest/installed)
 	@echo "JAX and torch now run side by side. Each prints its result when it ends."
 	@$(MAKE) --no-print-directory --jobs 2 --output-sync $(OTHERS)
 
-test-long:
+test-long: .venv/with-wheel-tools
 	@$(MAKE) --no-print-directory test ALL=1 CASES=long HURRIED=
 
 # Idle threads of torch would spin on the core that JAX needs.
@@ -62,6 +63,13 @@ benchmark: .venv/installed-for-tests
 pictures: .venv/installed-for-tests
 	$(BIN)/python docs/draw_pictures.py
 
+# A broken link, or a name that the reference lacks, fails this.
+site: .venv/installed-for-tests
+	$(BIN)/mkdocs build
+
+wheels: .venv/with-wheel-tools
+	.ci/cross-build
+
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Needs Python 3.11 or later: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
@@ -74,6 +82,10 @@ $(BIN)/uv:
 .venv/with-tools: $(BUILD) | $(BIN)/uv
 	$(BIN)/uv pip install -q --python $(BIN)/python --reinstall-package keras-augment -e ".[test,test-backends]"
 	touch $@ .venv/installed
+
+.venv/with-wheel-tools: $(BUILD) | $(BIN)/uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -e ".[wheels]"
+	touch $@
 
 # pip installs torch, since it honours a local configuration that points at the CPU build.
 .venv/installed-for-tests: .venv/with-tools

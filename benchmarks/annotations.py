@@ -1,4 +1,8 @@
-"""Opens a COCO file of train2017's size, and times batches from it with and without masks."""
+"""Opens a COCO file of train2017's size, and times batches from it with and without masks.
+
+The file has 118,000 images and 860,000 polygons, in 454 MB. Batches of 8 are flipped, cropped and
+resized to 512x512. Opening reads every image's header, and a holdout every file.
+"""
 
 import argparse
 import json

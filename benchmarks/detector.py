@@ -2,6 +2,11 @@
 
 It runs DETR on each photo of a COCO annotation file, both ways. It needs torch, transformers, timm
 and pycocotools, and downloads the model. Run it with KERAS_BACKEND=torch.
+
+Each photo is resized to the size that the processor chooses, and the processor's boxes are cut at
+the photo's border, as `invert` does. A difference is the most that one of a box's four numbers
+differs from the processor's. As a control, the processor runs again with a tenth of its values
+moved by 1 of 255, which is as much as the two resizes differ.
 """
 
 import argparse
@@ -120,7 +125,9 @@ def average_precision(truth: COCO, found: dict[int, Found]) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("annotations", type=Path, help="a COCO annotation file")
     parser.add_argument("--images", type=Path, help="the photos' folder, if not below the file's")
     given = parser.parse_args()

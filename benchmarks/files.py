@@ -3,6 +3,14 @@
 Records and folders of 32x32 images run beside hand-written tf.data. Parquet files, tar shards and
 arrays, of those images and of photos, are the subject of `packed.py`. The sides of a row take
 turns, epoch by epoch, so that a busy machine slows both.
+
+    python -m benchmarks.files CLASS_FOLDERS_OF_32x32_IMAGES --photos FOLDER_OF_JPEGS
+
+Small images are repeated to make 50,000, and are padded, cropped, flipped and rescaled, in shuffled
+batches of 256. The hand-written side is a parallel map over single records, after `.cache()` in the
+cached rows. For the class folder it is `image_dataset_from_directory` with our layers. Beside a
+subset, which is read as a holdout is, and beside balanced classes, it just reads all the records.
+"No manifest" means records that plain TensorFlow wrote.
 """
 
 import argparse
@@ -152,7 +160,9 @@ def _compare(datasets: tuple[Any, Any], count: int, rounds: int) -> dict[str, An
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", type=Path, nargs="?", help="class folders; else images are noise")
     parser.add_argument("--records", type=int, default=50_000)
     parser.add_argument("--batch-size", type=int, default=256)

@@ -1,4 +1,7 @@
-"""Checks how time and memory grow: with the batch, the pixels, the records and the epochs."""
+"""Checks how time and memory grow: with the batch, the pixels, the records and the epochs.
+
+Each case runs in a new process. Times that depend on the disk move by half.
+"""
 
 import argparse
 import multiprocessing

@@ -1,6 +1,9 @@
 """Times each layer alone, beside its counterparts in `keras.layers` and in AlbumentationsX.
 
-The first two run in a parallel tf.data map. The third is timed if it can be imported.
+The figures are from `--photos FOLDER --rounds 3 --seconds 0.2`. Batches of 32 uint8 photos of
+224x224 come out as float32. Our layer and Keras's run in a parallel tf.data map. AlbumentationsX
+2.5.1 runs on one core, and is credited with twice that rate. The three take turns, and a ratio from
+0.9 to 1.1 is a tie. `RandomIoUCrop` and `CopyPaste` get four objects in each image.
 """
 
 import argparse

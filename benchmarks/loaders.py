@@ -1,4 +1,9 @@
-"""Times a torch DataLoader with a worker for each core, which sends its batches to this process."""
+"""Times a torch DataLoader with a worker for each core, which sends its batches to this process.
+
+Run it with KERAS_BACKEND=torch. The workload "files" goes from class folders of `--photos` to
+channels-first float32 batches of 64, with a random resized crop to 224, a flip and normalizing. It
+was measured without TensorFlow installed. The other workloads start from images in memory.
+"""
 
 import argparse
 import importlib.util

@@ -3,6 +3,12 @@
 It needs the JAX backend, and uses the compiler of the default device. Without a GPU that is the
 CPU's, which is given the code that an accelerator gets. With --for-h100 it is the GPU's compiler,
 from `pip install "jax[cuda13]"`, which needs no card.
+
+It reports the temporary memory and the bytes that are read and written, as multiples of the float32
+output, for 256 uint8 images of 224x224. Reading the input and writing the output once is 1.25. XLA
+charges a gather for its whole input, so `Crop` and `CenterCrop` count 1.33 though they are one
+pass. `Mosaic` filters what it shrinks, and without that counts 0.0 and 1.3. A policy's round
+gathers statistics and then does all its operations in one pass. AugMix runs nine.
 """
 
 import argparse
@@ -96,7 +102,9 @@ def costs(name: str, layer: Any, shape: tuple[int, ...], device: Any = None) -> 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("names", nargs="*", help="of the layers; all by default")
     parser.add_argument("--batch-size", type=int, default=256)
     parser.add_argument("--side", type=int, default=224)

@@ -1,4 +1,8 @@
-"""Times patches of four images of 3000 by 3000 pixels, beside slicing them out by hand."""
+"""Times patches of four images of 3000 by 3000 pixels, beside slicing them out by hand.
+
+The patches are 256x256, have masks, and are flipped and recoloured. By hand, tf.data slices them
+out of tensors in memory, and the same pipeline follows.
+"""
 
 import argparse
 import tempfile

@@ -1,4 +1,34 @@
-"""Runs the workloads beside every peer that is installed, and prints who is fastest."""
+"""Runs the workloads beside every peer that is installed, and prints who is fastest.
+
+Install any of the peers first. AlbumentationsX goes apart, since it takes albumentations' name.
+
+    pip install albumentations==2.0.8 torchvision==0.29.1 dm_pix nvidia-dali-cuda130==2.4.0
+    pip install variopinta==0.7.0 turboloader==2.39.0 ultralytics==8.4.190
+    pip install --target peers albumentationsx==2.5.1 opencv-python-headless
+    python -m benchmarks.peers --photos FOLDER_OF_JPEGS --beside peers
+
+Each library runs in its own process, with both cores and its nearest equivalent operations, on
+images in memory or in the page cache. They take turns, and each round follows an untimed half
+second that uses up what was prefetched. All the processes stay alive meanwhile, which takes about
+11 GB. `--contenders` and `--workloads` pick fewer. The time to the first batch runs from making the
+dataset, and leaves out the imports.
+
+- albumentations, AlbumentationsX, variopinta, torchvision and Ultralytics run a process for each
+  core, and are not charged for sending batches back. Ultralytics is not charged for floats either.
+- The first two use OpenCV 5.1, and call its Gaussian blur directly, which is faster than their own.
+  They have no RandAugment, so they draw two similar operations. Their telemetry is off.
+- Where a recipe calls for Pillow's filtered bicubic, they filter too, with OpenCV's area filter or
+  with Pillow itself. variopinta has no bicubic, and takes its bilinear, which is less work.
+- In heavy and jpeg we filter the crops that shrink by more than 2, as is our default. The peers do
+  not, which favours them. Keras takes one crop for a whole batch.
+- In jpeg, hand-written window decoding covers 37% of a photo on average, and ours 43%. It decodes
+  by the default method, which is up to 21 levels off, while ours equals Pillow.
+- In yolo and jitter the photos have seven made-up polygons on average, and sixty in one. The peers
+  fill them at the output's size, and never write to empty slots. We fill them at the photo's size,
+  as pycocotools does, so that run lengths and polygons give the same masks.
+- The limit is a slice and a cast in XLA, or for jpeg, decoding the window alone.
+- TurboLoader can do only jpeg. augrs is missing, since the package of that name is another program.
+"""
 
 import argparse
 import contextlib
@@ -86,7 +116,9 @@ def _describe(result: dict[str, Any]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument(
         "--photos", type=Path, help="a folder of JPEGs; without it, images are noise"
     )

@@ -2,6 +2,24 @@
 
 The devices work at once, each on its own share of the data and its own copy of the model. So they
 compete for the input as in real training, but exchange no gradients.
+
+It prints two tables for each device, and saves them as Markdown beside the JSON. On a GPU it says
+whether the targets are met. Without one it says so, and runs on logical CPU devices.
+
+- Augmentation alone is timed on a uint8 batch that is on the device already, with the memory that
+  it takes there. The peers are `keras.layers`, compiled as far as they allow, dm_pix on JAX, and
+  torchvision v2 on torch. torchvision draws once for each call, so it is timed with a call for each
+  image, which is our work, and with one for the batch. Keras takes one crop for a batch.
+- Whole steps are timed inside `fit`, after a few that are not counted, with Keras's prefetching.
+  The augmentation is in the model, in an `AugmentedModel`, or in tf.data. Each step includes its
+  copy to the device, which from tf.data is float32, and otherwise uint8. A step on input that is
+  there already is the base of the shares, and tells whether the input starves the device.
+- All measurements take turns, for three rounds. A round under 0.25 s is reported as too short. The
+  default on a GPU is batches of 128 in mixed float16.
+- On torch the steps are not compiled, as by Keras's default, unless you pass `--torch-compile`. A
+  compiled step is shorter, which raises the shares. Our augmentation alone is timed both ways.
+- Records are resized to 256x256 before the crop. Without `--data` the input is synthetic, and it
+  then runs on JAX or torch without TensorFlow.
 """
 
 import argparse
@@ -27,7 +45,9 @@ _MOST_SECONDS_ALONE = 1.0  # for one round of a slow peer
 
 
 def _arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     add = parser.add_argument
     add("--num-gpus", type=int, help="default: all; without a GPU, logical CPU devices")
     add("--batch-size", type=int, help="per GPU; default: 128, or 4 without a GPU")

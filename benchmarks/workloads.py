@@ -1,20 +1,22 @@
 """The workloads. All give float32, and draw for each image. Six are whole recipes, from JPEGs.
 
-deit    batches of 32    `recipes.deit()`
-simclr  batches of 32    `recipes.simclr()`: two views of each photo
-dino    batches of 32    `recipes.dino()`: two large views and eight small ones
-heavy   batches of 16    resized crop 384, flip, brightness and contrast, a blur or noise,
-                         perspective, CLAHE, JPEG, rotation, a hole, rescale
-yolo    batches of 12    `recipes.yolo()`, with boxes
-jitter  batches of 4     `recipes.large_scale_jitter(512)`, with boxes and instance masks
+- deit is `recipes.deit()`, in batches of 32.
+- simclr is `recipes.simclr()`, with two views of each photo, in batches of 32.
+- dino is `recipes.dino()`, with two large views and eight small ones, in batches of 32.
+- heavy is a resized crop to 384, a flip, brightness and contrast, a blur or noise, perspective,
+  CLAHE, JPEG, a rotation, a hole and rescaling, in batches of 16.
+- yolo is `recipes.yolo()` at 640, with boxes, in batches of 12.
+- jitter is `recipes.large_scale_jitter(512)`, with boxes and instance masks, in batches of 4.
 
-The others are shorter, and all but one take uint8 images that are in memory.
+The others are shorter. All but jpeg take uint8 images that are in memory.
 
-small   256 x 32x32x3    pad 4, crop 32, flip, brightness, contrast, standardize
-colour  32 x 256x256x3   crop 224, flip, brightness, saturation, hue, contrast, rescale to [-1, 1]
-full    32 x 256x256x3   rotate, crop 224, flip, the four colour steps, square mask, standardize
-jpeg    batches of 32    decode, random resized crop 224, flip, rescale
-modern  32 x 256x256x3   antialiased resized crop 224, flip, RandAugment, erasing, normalize
+- small pads by 4, crops, flips, changes brightness and contrast, and standardizes 256 of 32x32.
+- colour crops 224, flips, changes brightness, saturation, hue and contrast, and rescales 32 images
+  of 256x256.
+- full rotates those by up to 18 degrees first, and ends with a square mask and standardizing.
+- modern gives those an antialiased resized crop to 224, a flip, RandAugment, erasing and
+  normalizing.
+- jpeg decodes, takes a random resized crop to 224, flips and rescales, in batches of 32.
 """
 
 from dataclasses import dataclass

@@ -31,9 +31,7 @@ def with_objects(images: np.ndarray) -> dict[str, Any]:
 
 def main() -> None:
     images = photos(128)
-    for call, name in re.findall(
-        r"^\| `(ka\.(\w+)\(.*?\))`", (HERE / "layers.md").read_text(), re.M
-    ):
+    for call, name in re.findall(r"^`(ka\.(\w+)\(.*?\))`", (HERE / "layers.md").read_text(), re.M):
         layer, options = eval(call), {"tile_size": 96, "class_names": NAMES}
         if name in ("Normalize", "PerImageStandardization"):
             picture = ka.preview(np.stack([images[0], np.asarray(layer(images[0]))]), **options)

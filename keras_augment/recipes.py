@@ -68,7 +68,10 @@ def cifar(size: _Size = 32, *, padding: int = 4, **kwargs: Any) -> Pipeline:
 
 
 def cifar_distorted(size: _Size = 24, *, padding: int = 0, **kwargs: Any) -> Pipeline:
-    """Crops, flips, changes brightness and contrast without clipping, and standardizes."""
+    """Crops, flips, changes brightness and contrast without clipping, and standardizes.
+
+    Brightness moves by up to 63 levels, and contrast is scaled by 0.2 to 1.8.
+    """
     layers = [
         RandomCrop(*_sides(size), padding=padding),
         RandomFlip(),
@@ -96,7 +99,8 @@ def imagenet(
 ) -> Pipeline:
     """Takes a random resized crop, flips, and normalizes by ImageNet's mean and deviation.
 
-    For a model that was trained on Pillow's bicubic, pass interpolation="bicubic", antialias=True.
+    Evaluation takes the central 87.5%. For a model that was trained on Pillow's bicubic, as most of
+    timm's were, pass `interpolation="bicubic", antialias=True`.
     """
     crop = RandomResizedCrop(*_sides(size), interpolation=interpolation, antialias=antialias)
     return Pipeline([crop, RandomFlip(), *_imagenet_normalization()], **kwargs)
@@ -106,9 +110,16 @@ def deit(size: _Size = 224, *, num_classes: int | None = None, **kwargs: Any) ->
     """Classification as in DeiT: a bicubic crop, RandAugment, erasing, and MixUp or CutMix.
 
     The figures are the defaults in `main.py` of facebookresearch/deit (Touvron et al., 2021).
-    For its repeated augmentation, give the dataset `copies_per_image=3`.
+    RandAugment is timm's `rand-m9-mstd0.5-inc1`, which draws two of fifteen operations, and carries
+    each out half of the time.
+
     Labels come out as weights of each class. `num_classes` defaults to the source's, and without a
     source to ImageNet's 1,000. For float images, pass their `value_range`.
+
+    For the repeated augmentation, give the dataset `copies_per_image=3`. An epoch is then three
+    times as long as the original's, which stops after a third of the copies. There are two more
+    differences. Turns and shears are bilinear, not bicubic, and shifts are by whole pixels. And the
+    choice between MixUp and CutMix is made for each image, not for each batch.
     """
     fill = [f"{round(mean * 1000)}/1000" for mean in _IMAGENET_MEAN]
     mixers = [MixUp(alpha=0.8, num_classes=num_classes), CutMix(num_classes=num_classes)]
@@ -131,6 +142,9 @@ def simclr(size: _Size = 224, *, jitter: float = 1.0, blur: bool = True, **kwarg
     """The two views "a" and "b" of SimCLR, with values from 0 to 1.
 
     The figures are those in `tf2/data_util.py` of google-research/simclr (Chen et al., 2020).
+
+    Each view has a bicubic crop, a flip, colour jitter, grayscale and blur. The crop is
+    antialiased, which the original's is not. For small images, pass `jitter=0.5, blur=False`.
 
     Args:
         size: The size of each view.
@@ -162,6 +176,9 @@ def dino(
     """The multi-crop of DINO: "global_0" and "global_1", and small views from "local_0" on.
 
     The figures are the defaults in `main_dino.py` of facebookresearch/dino (Caron et al., 2021).
+
+    The global views show at least 40% of the image, and the small ones less. Contrast and
+    saturation are changed as `tf.image` does it, which is close to torchvision's way.
     """
 
     def view(crop: RandomResizedCrop, blurred: float, *more: Augmentation) -> Pipeline:
@@ -198,6 +215,11 @@ def yolo(
     The figures are those in `data/hyps/hyp.scratch-low.yaml` of ultralytics/yolov5. Values come out
     from 0 to 1. The images must be RGB. For floats, pass their `value_range`.
 
+    Boxes are also dropped if less than a tenth is left in view. Open gray images with `channels=3`.
+    In 2,000 examples from photos of 640x480 with four boxes, one of them 2.5 pixels wide, this and
+    Ultralytics 8.4 gave 11% and 12% gray pixels, and 5.9 and 6.0 boxes. Both scaled the uncut boxes
+    by 0.5 to 1.5, with medians of 0.77 and 0.76, and kept 0.77 boxes of under 4 pixels.
+
     Args:
         size: The size of the output.
         mosaic: The `p` of `Mosaic`. A `Schedule` or a `Strength` can switch it off near the end.
@@ -232,6 +254,9 @@ def large_scale_jitter(size: _Size = 1024, *, copy_paste: Chance = 0.0, **kwargs
     padded with gray and class masks with 255, and boxes are fitted to their instance masks. For
     float images, pass their `value_range`.
 
+    Values keep their range, and shrunk images are filtered. The gray is 128 of 255. Give the loss
+    `ignore_class=255`. At the default size, a mask takes 1 MB for each slot of each image.
+
     Args:
         size: The size of the output.
         copy_paste: The `p` of `CopyPaste`, which needs instance masks.
@@ -245,7 +270,8 @@ def large_scale_jitter(size: _Size = 1024, *, copy_paste: Chance = 0.0, **kwargs
 def inception(size: _Size = 299, **kwargs: Any) -> Pipeline:
     """Zooms, flips, distorts colours in one of two orders, and rescales to [-1, 1].
 
-    Nothing is clipped, so distorted values may lie outside that range.
+    It zooms in by up to 2, and evaluation takes the central 87.5%. Nothing is clipped, so distorted
+    values may lie outside the range.
     """
 
     def distortions() -> list[Augmentation]:
@@ -286,7 +312,10 @@ def image_translation(size: _Size = 256, *, margin: int = 30, **kwargs: Any) -> 
 
 
 def celeba(size: _Size = 64, **kwargs: Any) -> Pipeline:
-    """Cuts the face from an aligned CelebA image, resizes, flips, and rescales to [-1, 1]."""
+    """Cuts the face from an aligned CelebA image, resizes, flips, and rescales to [-1, 1].
+
+    The face is the window `[45:173, 25:153]`.
+    """
     face = Crop(128, 128, top=45, left=25)
     return Pipeline([face, Resize(*_sides(size)), RandomFlip(), Rescale(to=(-1, 1))], **kwargs)
 
@@ -294,7 +323,8 @@ def celeba(size: _Size = 64, **kwargs: Any) -> Pipeline:
 def restoration(size: _Size = 96, *, factor: int = 4, area: float = 0, **kwargs: Any) -> Pipeline:
     """Crops "targets", and gives a copy that is `factor` times smaller as "images".
 
-    In training, a random square with the fraction `area` of that copy is blanked.
+    The copy is resized by area. In training, a random square with the fraction `area` of it is
+    blanked.
     """
     (height, width), factor = _sides(size), arguments.integer("factor", factor, 1)
     if height % factor or width % factor:

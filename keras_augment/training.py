@@ -31,17 +31,37 @@ class AugmentedModel(keras.Model):
     """Trains `network` on batches that `pipeline` augments on the device, targets included.
 
     Compile and fit it in place of the network. The loss and the metrics see the moved targets.
-    `evaluate` and `predict` use the pipeline's inference behaviour. Images may be uint8.
-    Layers that mix images blend sample weights and further float inputs as they do the labels.
-    On a source's dataset, the pipeline gets the source's classes, keypoint pairs and ignored class.
+    `evaluate` and `predict` use the pipeline's inference behaviour. Images may be uint8, and `x`
+    may be a dict with "images", which the network then gets with the same keys. It works with
+    `jit_compile`, mixed precision, `steps_per_execution`, `MirroredStrategy` and `DataParallel`.
 
     Args:
         network: The Keras model to train. It stays a plain model, as `.network`.
         pipeline: A `Pipeline` or a single layer.
         y: What the target is: "labels", "segmentation_masks", "instance_masks", "bounding_boxes",
-            "oriented_boxes", "keypoints", a key of the pipeline's `targets`, or a Snapshot's key.
-            A list of keys stands for a dict. None is for a network that computes its loss without
-            any target.
+            "oriented_boxes", "keypoints", or a key of the pipeline's `targets`. A list of keys
+            stands for a dict, in which keys of your own stay as they are. With a `ka.Snapshot`'s
+            key, that copy is the target, so `fit` gets none for it. None is for a network that
+            computes its loss without any target.
+
+    Targets and weights:
+        A target that looks like a mask or like points, but that `y` would leave unmoved, is an
+        error. A flat vector of coordinates cannot be told from labels, so pass it as boxes or
+        keypoints. A pipeline that mixes images turns labels into weights of each class, in
+        `evaluate` too, and takes keys of your own only if its `targets` declare them.
+
+        `sample_weight` and `class_weight` work with one weight for each image, and mixing blends
+        them. A weight for each pixel is refused if the pipeline moves or mixes the pixels.
+
+        On a source's dataset, the pipeline gets the source's classes, keypoint pairs and ignored
+        class, and keeps them when it is saved. If you `map` the dataset so that they change, state
+        the new ones. Masks that have become floats or one-hot vectors get no ignored class.
+
+    A network with methods of its own:
+        Its own `compute_loss`, as keras-hub's detectors have, computes the loss. If that relies on
+        `compile`, compile the network before you wrap it. Its own `train_step` is refused. With its
+        own `test_step` or `predict_step`, evaluate or predict with `.network`. With its own
+        `compute_metrics`, give this model's `compile` the `metrics` that stand in for it.
     """
 
     # Or TensorFlow, in exporting a model around this one, would call it on floats of unknown rank.

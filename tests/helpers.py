@@ -84,6 +84,13 @@ def light_environment(*, tensorflow=True, **variables):
     return {**os.environ, **own, **variables}
 
 
+def call(*command, **options):
+    """Runs a program, and returns what it printed."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-3000:]
+    return done.stdout
+
+
 def python(*arguments, timeout=400, cwd=None, **options):
     """Runs a new interpreter in a `light_environment`, and returns what it printed."""
     command, environment = [sys.executable, *map(str, arguments)], light_environment(**options)

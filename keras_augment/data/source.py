@@ -33,7 +33,48 @@ _MOST_COPIES = 4096
 
 
 class Source:
-    """Labelled or unlabelled images on disk, ready to be read through tf.data or another loader."""
+    """Finds images, and reads them with their targets. Every source has these methods.
+
+    Those that return a source combine in any order.
+
+    Damage:
+        Damage is a truncated, corrupt or missing file, a count that differs from the manifest's, or
+        an image that cannot be decoded. If boxes are read, one whose xmin is above its xmax counts
+        too. The error names the file and the record, counted from 0. It is a `ValueError` while a
+        source, a cache or a dataset is being made, and a `tf.errors.OpError` during an epoch.
+
+        With `on_error="skip"`, only what cannot be read is lost. The files are checked once before
+        the first epoch, and TFRecords after a damaged one are copied to a temporary file. Each
+        epoch prints how many it skipped, and the dataset's length is unknown. `names`, `labels`,
+        `subset`, `folds` and a holdout with `groups` then first decode every record, since only
+        that shows which are left out. An unshuffled dataset reads all the targets, wanted or not,
+        so that it leaves out the same records.
+
+    Limits:
+        - `max_pixels` is 2**28, or 16,384 on each side. It is checked from the image's header.
+        - `max_record_bytes` is 512 MiB. It is checked from the record's header, when sampling and
+          counting.
+        - `max_annotation_bytes` is 1 GiB. It is checked from the file's size.
+
+    Zips:
+        A zip can stand wherever a folder does, and a path may run through one, as in
+        "data.zip/labels.csv". Its name must end in ".zip". Nothing is unpacked to disk. If one
+        folder holds all of it, the source reads that folder, and a path may leave it out. But a
+        folder with nothing but images is a class, unless it is named as the zip or as a split. A
+        "test.zip" takes its classes from the "train.zip" beside it.
+
+        A member that is encrypted, is a link, fails its CRC, or is neither stored nor deflated is
+        damage. An image, a mask or a table above 512 MiB is refused before it is read. So is a zip
+        that is cut short, has two members of one name, or has ".." in a name. A zip within a zip is
+        not read. TFRecords and CIFAR batches in a zip can be read only from their start, and
+        Parquet files and tar shards are much quicker outside one.
+
+    Text files:
+        They may be in UTF-8, UTF-16 or Windows-1252. Another script's encoding, such as GBK,
+        Shift-JIS or Windows-1251, is refused, unless its only such letters stand alone inside Latin
+        words, where they pass for accents. Windows-1250 cannot be told from Windows-1252. Save all
+        of those as UTF-8.
+    """
 
     on_error: str
     _reader: Reader
@@ -53,10 +94,17 @@ class Source:
 
     @property
     def names(self) -> list[str]:
-        """The name of each record, such as its file's, in the order of `records()`.
+        """The name of each record, in the order of `records()` and of an unshuffled dataset.
 
-        TFRecords are read through once for this. Under `on_error="skip"`, every record is decoded
-        once, since only that shows which are left out.
+        - An image in a folder has its path there, such as "cat/1.jpg". One in a list has its path
+          as it was given.
+        - A TFRecord has the first of "image/filename", "filename", "file_name", "image_name",
+          "image/name", "image/source_id", "image/id", "image_id" and "id". The records are read
+          through once for this.
+        - A row of a shard has a column such as the image's path, or what its members are called.
+        - Any other record has its file and its index there, such as "test_batch.bin:17".
+
+        Names and original sizes are kept in a cache and in written TFRecords.
         """
         if self._readable.names is None:
             raise ValueError(
@@ -114,10 +162,14 @@ class Source:
     ) -> "Source":
         """A source of the records with these places or names, in this order.
 
+        Unshuffled TFRecords whose places are not in rising order are read once for each 256 MB that
+        the subset holds.
+
         Args:
             indices: Places in `records()` and `names`, which may repeat, a slice, a truth value for
-                each record, or names. A name may lack its folders or its extension, if it then
-                fits only one record. Truth values in a pandas Series are matched by its index.
+                each record, or names. A name may be a whole path, or lack its folders or its
+                extension, if it then fits only one record. Truth values in a pandas Series are
+                matched by its index, if that holds the names or the rows of the source's frame.
         """
         given: Any = indices
         if picking.are_names(given):
@@ -138,17 +190,42 @@ class Source:
     ) -> tuple["Source", "Source"]:
         """Splits the records in two: the rest, for training, and `fraction` of them.
 
-        Each class is split in that proportion, and both parts keep all the class names. An image
-        with several classes, or with boxes, counts as its rarest class. Copies of one image stay
-        together, and without `groups` they count as one.
+        Each class is split in that proportion, to within one image, and both parts keep all the
+        class names. An image with several classes, or with boxes, counts as its rarest class. One
+        with a soft label counts as its heaviest. If the labels are no classes, the split is random.
+
+        Copies of one image stay together, and without `groups` they count as one. Those are images
+        with the same stored bytes, and the versions that Roboflow names "x.rf.HASH.jpg". Every
+        image is read once to find them. A copy that was resized or saved again is not recognized.
 
         Args:
             fraction: The share to hold out, between 0 and 1.
-            groups: Each record's group, such as its patient, which then stays on one side. It is a
-                pandas Series, the key of a feature, or a list in the order of `names`. The shares
-                are as near to `fraction` as the groups allow.
-            seed: With the records' names, it decides the split. So without `groups`, a new file
-                moves only a few.
+            groups: Each record's group, such as its patient, which then stays on one side. It is
+                the key of a feature, a list in the order of `names`, or a pandas Series. The shares
+                are as near to `fraction` as the groups allow. Groups that share a copy count as
+                one, and a record without a group is an error.
+            seed: With the records' names, it decides the split.
+
+        A Series of groups:
+            Its index must hold the records' names, or the rows of the frame that the source was
+            made from. So the whole frame's column also serves for a fold, a cache, or a source that
+            skipped files. In a frame of boxes, the rows of one image must agree. An index that
+            leaves doubt, as one may after `reset_index`, is an error.
+
+        When a split stays the same:
+            A record's side follows from as much of its name as tells it from the others, or without
+            a name, from its pixels. So a split survives moving, caching and writing the set, and a
+            new file moves only a few others. But split a set without names before you write it with
+            `resize` or as JPEGs.
+
+            A split with `groups`, and any folds, do not depend on the order of the rows, but a new
+            file may change all of them. So save the `names` of a part that has to last.
+
+        TFRecords:
+            They are read through once, without decoding, for their labels and names. In each epoch,
+            a part then passes over the other records in its stretch of each file. So a tenth costs
+            almost as much reading as the whole set. `keras-augment pack --holdout` avoids that, by
+            writing two sets.
         """
         if not (arguments.is_number(fraction) and 0 < fraction < 1):
             raise arguments.refuse("fraction", fraction, "a number between 0 and 1, such as 0.2")
@@ -247,13 +324,31 @@ class Source:
 
         Augmentation still draws afresh in each epoch, and shuffling is over all the records.
 
+        The result has the same records and targets. Those that `on_error="skip"` leaves out are
+        counted in `num_skipped`, so its length is known, and a run on it can be resumed. A cache of
+        TFRecords has another order than the files, and divides itself among workers differently. So
+        resume a run in the way that you began it. It is no layer, either.
+
         Args:
-            folder: Where to keep the result for later runs. It is made again when the files or
-                the arguments change. By default it is kept in memory, and refused if it is too
-                large for that.
+            folder: Where to keep the result for later runs. By default it is kept in memory, of
+                which it may take 80% of what is free, within any container's limit. A larger set is
+                refused before anything is decoded.
             resize: `(height, width)`, or one number. A number shrinks each image, in proportion,
                 until its shorter side has that length, and leaves smaller ones alone. Masks, boxes
                 and keypoints follow.
+
+        On disk:
+            - The cache is memory-mapped, so it may be larger than the memory.
+            - It is made again when the arguments change, or when one of the source's files is
+              added, removed or written to. A local file's change time shows that, even if its size
+              and its modification time are kept.
+            - It is also made again if its own files were truncated or modified. Its pixels have no
+              checksum, since checking one would mean reading them all at each start.
+            - It appears only once it is complete. A second process waits for the first to finish.
+            - Several sources can share a folder, but each keeps only its latest cache there, so two
+              sizes need two folders. Data opened by other paths counts as another source.
+            - You can delete the folder at any time. It may not lie inside the folder of images,
+              where it would count as a class, unless its name starts with a dot.
         """
         if not isinstance(folder, str | os.PathLike | None) or folder == "":
             raise arguments.refuse("folder", folder, "a path, or None to keep the cache in memory")
@@ -295,36 +390,89 @@ class Source:
         Args:
             batch_size: Records in a batch.
             pipeline: A `Pipeline` or a single layer, to run on the CPU as part of the dataset.
-            training: Whether to augment and, by default, shuffle.
-            seed: Fixes the order and all draws, overriding the pipeline's seeds.
+            training: Whether to augment and, by default, shuffle. False keeps the order and every
+                record.
+            seed: Fixes the order and all draws, overriding the pipeline's seeds. The number of
+                threads does not matter. Keras opens a dataset a few more times than it has epochs,
+                differently on each backend, and each opening counts as an epoch. So pass
+                `repeat=True` if the epochs must match across backends.
             shuffle: Whether to shuffle. By default, a dataset shuffles if it is for training.
             drop_remainder: Whether to leave out each epoch's last batch if it is short.
             x: The key of the model's input, or a list of keys for a dict. Beside the records' own
                 keys, there are "names" and "original_sizes", which holds each height and width.
                 With `Views`, a key holds a dict by view, and a view's name holds its images.
             y: The key of the target, a list of keys, or None for no target. By default it is
-                "labels" if the records have labels.
+                "labels" if the records have labels. A batch pads lists of integers with -1, since 0
+                may be a class, and floats, masks and flags with 0. Keras cannot take "names" in
+                `fit`.
             sample_weight: The key of a feature with one number for each record. Batches are then
                 `(x, y, weights)`. Layers that mix images blend the weights as they do the labels,
-                and so too any further floats in `x` and `y`.
+                and so too any further floats in `x` and `y`. The weights are float32, of shape
+                `(N,)`, so add axes in a `map` for a loss over pixels. A negative or NaN weight is
+                an error.
             repeat: Whether to go on for ever, epoch after epoch.
             start_step: The number of batches to pass over, to resume a run. They are not decoded.
-                This needs `repeat` and a seed.
+                This needs `repeat` and a seed. Whole epochs cost nothing to skip. It cannot be used
+                with `on_error="skip"`, except through a cache.
             shard: `(index, count)`: read one of `count` disjoint parts. In training all parts are
-                equally long, which leaves out fewer than `count` records in each epoch.
-            shuffle_buffer: Records held for shuffling. Defaults to 10,000, or as many as fit in
-                256 MB.
+                equally long, which leaves out fewer than `count` records in each epoch. Those
+                differ from epoch to epoch, and there may be fewer files than parts. In evaluation
+                every record is read, so one part may have a step more. So may one under
+                `on_error="skip"`, where you should fix the number of steps. A part of TFRecords,
+                Parquet or tar shards is a fixed range of records, unless the set is sorted by
+                class. Any other part takes every `count`th record.
+            shuffle_buffer: Records held for shuffling. Defaults to 10,000, or as many as fit in 256
+                MB. Image files and caches are shuffled fully, and need none.
             max_boxes: The number of boxes that each image is padded to, so that all batches have
                 one shape. By default it is 8, 16, 32 and so on, as each batch needs, but no more
-                than the source's fullest image has.
+                than the source's fullest image has. A model compiles once for each number. An image
+                with more boxes is an error. A mixer multiplies the slots.
             reduced_decoding: Lets JPEGs of mixed sizes be decoded at 1/2, 1/4 or 1/8 scale where
                 the pipeline shrinks them that much. The result is a little smoother than it would
-                be from a full decoding.
+                be from a full decoding. It needs the native kernel.
             balance: Whether to draw all classes equally often. An epoch keeps its length, so the
-                records of a rare class repeat in it, each time with draws of their own.
+                records of a rare class repeat in it, each time with draws of their own. A common
+                class gives a new sample in each epoch. An image counts as its rarest class, and
+                those without any as one more class. Each `shard` gets its own part of every class,
+                unless that has too few records.
             copies_per_image: How many examples each record gives in an epoch, which is that many
-                times as long. It is decoded once. Its copies get draws of their own, and are spread
-                over the batches, or from a cache, shuffled among all the others.
+                times as long. It is decoded once, and its copies get draws of their own. This needs
+                `training=True`, and goes up to 4,096.
+
+        Sets that are sorted by class:
+            A buffer cannot mix a large sorted set, so the source looks for long runs of one label
+            in its sample. It shuffles such a set fully, in memory up to 1 GiB, and above that by
+            reading each record from its place. The same goes for a balanced set with a class too
+            rare for the buffer to spread its repeats. A larger set that cannot be read by position,
+            such as compressed or remote TFRecords, is an error. Cache it, or pass a
+            `shuffle_buffer`, which is taken as it is.
+
+        Images of mixed sizes:
+            They need a pipeline that gives one size, or batches of 1. If it starts with the
+            geometric layers that fix the size, only the part of a JPEG that will show is decoded.
+            Their result is rounded to the stored dtype. Images of one size above 2**19 pixels go
+            the same way, so that a batch is never held at its full size.
+
+            Without a manifest, a sample shows whether the sizes differ. If it has one size of up to
+            128x128, every image's header may be read once to make sure, since whole batches can
+            then be handled at a time. A source's `image_shape` saves that.
+
+        How copies are spread:
+            Up to four batches' worth of records take turns to give one copy each, and all their
+            copies wait in memory. A turn takes as many records as fit into 256 MB, but at least
+            one, and the next is prepared meanwhile. If a batch's worth fits, a batch holds each
+            record once. But 64 patches of 256x256 take 12 MB, so a batch of those comes from at
+            most 21 images. Start the pipeline with its crop, so that only patches wait. A layer
+            that follows a `ka.Schedule` has to come after that crop.
+
+            A cache has neither limit. It shuffles the copies over the whole epoch, so two may share
+            a batch by chance, and it reads only each patch's pixels.
+
+        Your own tf.data stages:
+            They inherit the dataset's options. These turn off the default graph rewrites, which
+            delay each epoch and gain nothing, so pass `num_parallel_calls` to any `map`. For images
+            of up to 128x128 they also turn off the autotuner, which would cost more than the
+            reading. `with_options` can turn either on again.
         """
         from keras_augment.data.tfdata import dataset as driver
         from keras_augment.data.tfdata.batching import Batching
@@ -418,6 +566,10 @@ class Source:
 
         The result has `len()` and `[i]`, and can be pickled. Give its `collate` to the loader.
 
+        An example holds NumPy arrays, and `str` for a name. After a pipeline, its boxes may include
+        unused slots. Layers that mix images run in `collate`, with the layers after them, so in
+        training `[i]` is then an unfinished example that only `collate` can use.
+
         Args:
             pipeline: A `Pipeline` or a single layer, which draws afresh for each `[i]`.
             training: Whether to augment. It is required with a pipeline.
@@ -426,6 +578,18 @@ class Source:
             y: As for `dataset`.
             sample_weight: As for `dataset`.
             max_boxes: As for `dataset`.
+
+        Limits of examples:
+            - Compressed, zipped and remote TFRecords cannot be read by position, and neither can
+              some large shards. Read them through `cached(folder)`, or write them again.
+            - A spawned worker gets a copy of a cache that is in memory. One in a folder is shared.
+            - A loader does not tell the step, so a `ka.Schedule` is refused. A `ka.Strength` works.
+            - `dataset` rounds an opening resize to the stored dtype, and this does not, so the two
+              may differ by half a level.
+            - A new process draws from the start again. To resume a run, seed the loader by the
+              epoch, so that it shuffles differently.
+            - A damaged record raises a `ValueError`. Under `on_error="skip"` every record is
+              decoded once first, because the length has to leave the damaged ones out.
         """
         if pipeline is not None and training is None:
             raise ValueError("Pass training=True to augment, or training=False to evaluate.")

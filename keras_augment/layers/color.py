@@ -145,7 +145,7 @@ class ScalingLayer(ColorLayer):
 
 
 class RandomContrast(ScalingLayer):
-    """Scales each channel about its mean.
+    """Scales each channel about its mean, as `tf.image` does.
 
     Args:
         scale: The factor, where 1 changes nothing: a `(low, high)` pair or a `Choice`.

@@ -21,6 +21,9 @@ class OneOf(Container):
     At inference, and for skipped images, it passes its input on. If the layers change the shape or
     the range, it gives the first one's inference behaviour instead.
 
+    Under XLA every alternative runs on the whole batch, though geometric ones share a resampling.
+    The native kernel runs only what each image drew.
+
     Args:
         layers: The alternatives. Each keeps its own `p`. `Pipeline([])` changes nothing.
         weights: How likely each layer is, relative to the others. By default all are equal.

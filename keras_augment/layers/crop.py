@@ -83,6 +83,18 @@ class RandomCrop(_FixedSize):
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
         p: The chance that an image is cropped at random rather than at its centre.
+
+    What counts as foreground:
+        The layer goes by the first of these targets that it gets. With none, it raises an error.
+
+        - In "segmentation_masks", it is a pixel whose class is above 0 and is not ignored. 255
+          counts only in a mask that has no other such class.
+        - In "instance_masks" or "oriented_boxes", it is a point of an object.
+        - In "bounding_boxes", it is a whole box, or a part of one that is too large.
+        - In a further "mask", it is a pixel above 0.
+
+        An even sample of 256 pixels is taken from each mask. That reads the whole mask once for all
+        of a record's copies, so use many copies. They then take turns, even from a cache.
     """
 
     _native = True

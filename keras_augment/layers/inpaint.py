@@ -27,16 +27,19 @@ _SURVEY = 48  # the side of the coarse grid on which a stroke's width is fitted 
 
 
 class RandomInpaintMask(Augmentation):
-    """Blanks a random part of each image.
+    """Blanks a random part of each image, as random erasing, cutout and coarse dropout do.
 
-    With dict input it also returns `inpaint_masks`, which is 1 where pixels were blanked and 0
-    elsewhere. Other targets stay as they are.
+    For cutout, pass an `area` alone. For random erasing, add `shape="rectangle"` and
+    `fill_value="noise"`. For coarse dropout, add `num_holes`.
+
+    With dict input it also returns `inpaint_masks`, of shape `(H, W, 1)`, which is 1 where pixels
+    were blanked and 0 elsewhere. Other targets stay as they are.
 
     Args:
         area: The blanked fraction of the image: a number, a `(low, high)` pair or a `Choice`.
         shape: "square", "rectangle" or "strokes" (free-form).
-        num_holes: How many shapes, from 1 to 64: a number, a `(low, high)` pair or a `Choice`.
-            They share the area. Squares and rectangles may overlap, and then blank less in all.
+        num_holes: How many shapes, from 1 to 64: a number, a `(low, high)` pair or a `Choice`. They
+            share the area. Squares and rectangles may overlap, and then blank less in all.
         aspect: A rectangle's width over its height, drawn log-uniformly.
         fill_value: One number, one per channel, or "noise": uniform over the value range, or
             standard normal after a standardization.

@@ -32,6 +32,9 @@ class RandomIoUCrop(WindowResizing):
     over union (IoU) with such a box reaches it. A threshold that no window reaches is drawn again.
     Images without boxes, and all images at inference, are resized whole.
 
+    Other boxes are cut as by any crop, so set `min_box_visibility` to drop slivers. Oriented boxes
+    count by their upright bounds.
+
     Args:
         height: The output's height, in pixels.
         width: The output's width, in pixels.

@@ -23,6 +23,8 @@ class RandomMedianBlur(ColorLayer):
 
     That removes specks, and keeps edges sharp. The outermost pixels repeat beyond the border.
 
+    It is costly on a GPU, so it is better run in the dataset.
+
     Args:
         size: The square's side in pixels, which is 1, 3, 5 or 7: a number, a `(low, high)` pair or
             a `Choice`.

@@ -57,7 +57,34 @@ def blended_labels(batch: Batch, weight: Tensor) -> Arrays:
 
 
 class Mixer(Augmentation):
-    """A layer that makes each image from several. It defines `_draw` and `_mix`."""
+    """The base of layers that make each image from several of its batch.
+
+    They need shuffled batches. In training they raise an error for a single image, or if there is
+    no target. To build a model that serves images alone, call its pipeline with `training=False`.
+
+    Labels come out as float32 weights of each class, at inference too. Integer labels need
+    `num_classes`, unless a source gives it. Float labels of shape `(N, 1)`, as for a sigmoid, are
+    mixed as numbers. The label -1 gives every class the weight 0. Any other label that is no class
+    is an error, or NaN where the values cannot be read, as in a compiled step.
+
+    "iscrowd" and "difficult" stay in step with their objects. Keypoints need their third column,
+    whose 0 marks hidden points and empty slots. Those of shape `(K, 3)` come out as
+    `(objects, K, 3)`.
+
+    Weights and side inputs:
+        In a source's `dataset` and `examples`, and in a `ka.AugmentedModel`, these rules hold. When
+        you call a pipeline yourself, only the keys that it declares "blended" are blended.
+
+        - Sample weights, class weights and further floats are blended as the label is, and come out
+          as float32. So pass a category as a one-hot vector.
+        - Further integers may be codes, so they are an error in training until `targets` declares
+          them "blended" or "unchanged". Text in `x` and lists of varying length must be
+          "unchanged".
+        - "names", "original_sizes", "image_ids" and text in `y` stay those of the first image.
+
+        None of these counts as the target that a mixer needs. An image of weight 0 still shows in
+        the images that it is mixed into, so leave it out with `subset`.
+    """
 
     _mixes = True
 

@@ -27,8 +27,8 @@ class Mosaic(Mixer):
     By default the mosaic has the size of one image. Each image is shrunk, in proportion, until it
     just covers its tile. What sticks out on the sides away from the point is cut off.
 
-    Boxes, keypoints and instance masks come out with four times the
-    slots, at inference too. Any labels come out as float32 weights of each class, by area.
+    Boxes, keypoints and instance masks come out with four times the slots, at inference too. Any
+    labels come out as float32 weights of each class, by area. Use batches of four or more.
 
     Args:
         center: The point's place along each axis, as a fraction of the side: a number, a

@@ -165,6 +165,18 @@ class RandAugment(_Policy):
         fill_mode: "constant", "reflect", "edge" or "wrap", as in `numpy.pad`.
         fill_value: The constant. One number, or one per channel.
         p: The chance that an image is augmented.
+
+    The operations, at magnitude 1:
+        - "rotate" turns by up to 30 degrees.
+        - "shear_x" and "shear_y" slant by 0.3, about the centre, or for timm the top left corner.
+        - "translate_x" and "translate_y" shift by 0.453 of the side, or for timm 0.45.
+        - "brightness", "color", "contrast" and "sharpness" are Pillow's factors, 0.9 from 1.
+        - "posterize" keeps 8 bits at magnitude 0, and 4 at 1, rounded to the nearest. For timm it
+          keeps 4 to 0, and rounds the dropped bits down.
+        - "solarize" has the threshold 1 - magnitude.
+        - "autocontrast" and "equalize" have no magnitude, and nor has "identity", which timm lacks.
+        - "invert" and "solarize_add", which lifts the darker half of the levels by 110, are among
+          timm's defaults alone.
     """
 
     _native = True
@@ -207,6 +219,10 @@ class RandAugment(_Policy):
 class TrivialAugment(_Policy):
     """Applies one random operation to each image, at a random magnitude, over wide limits.
 
+    The operations are those of `ka.RandAugment`. It turns by up to 135 degrees, shears by 0.99,
+    changes the factors by 0.99, and posterizes down to 2 bits. It shifts by up to 32 pixels, which
+    can blank an image that is no larger.
+
     Args:
         operations: The names to choose from. Defaults to torchvision's fourteen.
         interpolation: "bilinear" or "nearest".
@@ -237,6 +253,10 @@ class AugMix(_Policy):
 
     Each copy is moved differently, so no mask, box or keypoint could fit them all. It therefore
     refuses those targets, unless you leave the geometric operations out.
+
+    The operations are those of `ka.RandAugment`, but it shifts by up to a third of the side, and
+    posterizes as timm does. As in the paper, it leaves out Pillow's four factors and "identity"
+    unless you list them.
 
     Args:
         magnitude: From 0 to 1, drawn for each operation. The paper's severity is ten times the

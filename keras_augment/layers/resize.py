@@ -67,6 +67,36 @@ class Resize(Resizing):
         interpolation: "bilinear", "bicubic", "nearest" or "area".
         antialias: Whether shrinking averages all the pixels that it merges, not just the nearest.
             By default it does so for the images that shrink by more than 2 along either axis.
+
+    Interpolation:
+        This holds for every layer that resizes. Plain interpolation reads only the pixels beside
+        each new one. If an image shrinks by more than 2, that skips pixels, and fine texture turns
+        into false patterns, which is why such images are filtered by default. Nearest interpolation
+        is never filtered. Nor is the zoom of `ka.RandomAffine`.
+
+        - `antialias=False` gives the pixels of `tf.image.resize` and OpenCV.
+        - `antialias=True` gives those of `tf.image.resize` with that argument, and of Pillow.
+        - "bicubic" with `antialias=True` is Pillow's, on which most pretrained models were trained.
+          Without it, it is that of `tf.image`, as "area" is.
+
+        Bicubic overshoots at sharp edges. Where the value range is known, the result is clipped to
+        it after each axis, as Pillow does. That also cuts off any input from outside the range.
+        Maps have no range, so they are resized bilinearly instead.
+
+    In an export:
+        A resize is written as the runtime's own operation wherever that gives the same pixels.
+
+        - On TensorFlow, bilinear is `ResizeBilinear` and nearest is `ResizeNearestNeighbor`. In a
+          SavedModel, bicubic is `ScaleAndTranslate`, which runs only in TensorFlow and on a CPU. So
+          export straight to LiteRT or ONNX, rather than convert a SavedModel.
+        - In ONNX from torch, bilinear and antialiased bicubic are `Resize`. The latter needs opset
+          18.
+        - All else is written as gathers, which every runtime has. That includes masks, maps, and
+          everything on JAX, since XLA has no operation for resizing.
+
+        By default, gathers also serve where an image shrinks by more than 2, or may do so since its
+        size is open. On torch, an open batch size counts too. `antialias=False` keeps the runtime's
+        operation there.
     """
 
     _native = True

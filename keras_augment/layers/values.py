@@ -16,6 +16,8 @@ from keras_augment.targets.value_range import ValueRange
 class Rescale(ColorLayer):
     """Maps the value range linearly onto another, which then holds for the layers that follow.
 
+    For example, `Rescale(to=(0, 1), value_range=(-160, 240), clip=True)` shows a window of a scan.
+
     Args:
         to: The new `(low, high)`.
         clip: Whether to clip the result to that. It makes `value_range` a window on values that

@@ -32,18 +32,26 @@ def predict_tiled(
 ) -> Any:
     """Runs a model on overlapping tiles of one image, and blends their maps without seams.
 
+    It holds only the result and one batch, so the image may be larger than the memory. A layer that
+    uses statistics, such as `ka.PerImageStandardization`, takes them from each tile.
+
     Args:
         model: A Keras model whose outputs are all maps of floats, such as class scores. A map may
-            be smaller or larger than the tile by a whole factor.
+            be smaller or larger than the tile by a whole factor. Give its convolutions
+            `padding="same"`, since a map that has lost its border can be taken for one at a stride.
+            It may be a `ka.TTAModel`.
         image: An array, with or without a channel axis, or a Pillow image. A memory map is read
             tile by tile. An image that is smaller than a tile is mirrored to fill it.
         size: A tile's side, or its `(height, width)`. Defaults to the model's fixed input size.
         overlap: The pixels over which neighbouring tiles fade into each other, given in the same
-            way. Defaults to an eighth of the tile.
+            way. Defaults to an eighth of the tile. Raise it if the tiles' edges show.
         pipeline: Runs at inference on each batch of tiles. It may resize them, but must not cut,
-            pad or shift them.
-        batch_size: The number of tiles in each call of the model.
+            pad or shift them. So a training pipeline will do if its crop has the tile's size.
+            `ka.RandomResizedCrop` needs `center_fraction=1`.
+        batch_size: The number of tiles in each call of the model. The last batch is filled up, so
+            the model compiles once.
         data_format: The image's. Defaults to the pipeline's or a `TTAModel`'s, or else to Keras's.
+            The results have the pipeline's `output_format`.
 
     Returns:
         What the model gives, as NumPy arrays for the whole image, without a batch axis. A map at a

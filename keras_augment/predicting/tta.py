@@ -19,16 +19,34 @@ from keras_augment.targets.layout import Shape, may_match, shape_of, show_shape
 class TTAModel(keras.Model):
     """Averages a model's predictions over the plain image and fixed flips, turns or scales of it.
 
-    An output with a height and a width is taken to cover the whole image, and is mapped back first.
-    Boxes, keypoints and integer ids cannot be averaged, so they raise an error.
+    It runs the model once for each view, and can be saved and exported. To evaluate it, give it a
+    `compile` of its own. The model may give one array, a list or a dict.
+
+    - Scores for the whole image are averaged as they are, whether logits or probabilities.
+    - A map is taken to cover the whole image, at any scale, and is mapped back first. A view has no
+      weight in pixels that it did not show, or that it blended with its fill.
+    - Boxes, keypoints and integer ids raise an error. They are known by their name, shape or dtype,
+      so a flat vector of coordinates passes for scores unless it has a name such as "boxes".
+
+    Only the places of a map's values change. So leave out flips if channels have a side or a
+    direction, as optical flow and the heat maps of left and right hands do.
 
     Args:
         model: A Keras model that takes one batch of images. It stays as it is, as `.model`.
         views: "flips" for the horizontal flip, the vertical flip and both, or "dihedral" for all
             flips and quarter turns. Or a list of layers or pipelines that leave nothing to chance,
             such as `RandomFlip(p=1)` and `Resize(384, 384)`. The plain image always counts once.
+            Such layers run as in training, so they need `p=1` and ranges of one value, and must
+            keep the value range. Under "dihedral", a model for images that are not square must take
+            both shapes.
         data_format: Of the images and of the model's maps. Defaults to the one that the views
             state, or else to Keras's setting.
+
+    Exporting:
+        On torch, pass the format "onnx", since Keras's default fails there for plain models too.
+        The signature comes from the model's input, so call this once first if the model is
+        subclassed. On JAX and torch, a list of layers can be exported for one image size only, so
+        give an `input_signature` if the model leaves its size open.
     """
 
     # Or TensorFlow, in exporting a model around this one, would call it on floats of unknown rank.

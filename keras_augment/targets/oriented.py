@@ -1,4 +1,17 @@
-"""Boxes at any angle, each given by its four corners in pixels."""
+"""Boxes at any angle, each given by its four corners in pixels.
+
+- A turn, a flip, a shift or an even scaling moves the corners as they are. Four corners that were
+  no exact rectangle stay so.
+- A crop keeps the angle, and shrinks the box along its own sides to the part that shows. So a
+  corner may still lie outside the image.
+- After a shear, a stretch, a perspective or a bend, the box is the smallest rectangle that holds
+  the moved corners and has a side along one of theirs. Only the corners are followed, so a side
+  that bulges may stick out.
+
+`min_box_visibility` and `min_box_size` apply as to upright boxes. After several cuts, the share in
+view is an estimate. If the input has both kinds, each is dropped by its own share, and masks and
+keypoints go with the upright one.
+"""
 
 from collections.abc import Mapping
 from typing import Any

@@ -29,7 +29,8 @@ def browse(
 ) -> Any:
     """A notebook widget whose slider shows image i, in true colours, under its class name.
 
-    The arguments are those of `preview`. Needs the "notebook" extra.
+    The arguments are those of `ka.preview`. Of a dataset, it holds only the first 10,000 images. It
+    needs ipywidgets, which the extra "notebook" installs.
     """
     widgets = ipywidgets.require()
     variants, seed = arguments.integer("variants", variants, 1), arguments.integer("seed", seed)

@@ -27,7 +27,8 @@ def preview(
 ) -> Image.Image:
     """Draws a row for each image: the original, then augmented versions, with their targets.
 
-    Standardizations are left out, so colours are true.
+    Standardizations are left out, so colours are true. Each instance mask has a colour of its own.
+    A photo of over two megapixels is shrunk to what the picture needs, which saves memory.
 
     Args:
         data: A source, a `tf.data.Dataset`, images, `(images, labels)`, or a dict of images and
@@ -39,6 +40,7 @@ def preview(
         class_names: The name of each label. Defaults to the source's.
         tile_size: The side of each picture, in pixels.
         font: A font file, or the name of one, for class names that the default font cannot write.
+            That covers at most Latin, Greek and Cyrillic, and shows other classes by their numbers.
 
     Returns:
         A Pillow image. It shows in a notebook, and `.save("preview.png")` saves it.

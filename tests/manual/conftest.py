@@ -11,11 +11,11 @@ from tests.data import annotated, files, shards
 from tests.helpers import noise, smooth
 
 
-def tiny_backbone(input_shape, **_):
+def tiny_backbone():
     """Stands in for a pretrained network, which would have to be downloaded."""
     layers = [keras.layers.Conv2D(4, 3, strides=8), keras.layers.BatchNormalization()]
     return keras.Sequential(
-        [keras.Input(input_shape), *layers, keras.layers.GlobalAveragePooling2D()]
+        [keras.Input((None, None, 3)), *layers, keras.layers.GlobalAveragePooling2D()]
     )
 
 
@@ -25,7 +25,7 @@ def users_folder(tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     registered = keras.saving.get_custom_objects()  # in which an example may replace a layer
     request.addfinalizer(partial(registered.update, dict(registered)))
-    monkeypatch.setattr(keras.applications, "MobileNetV2", tiny_backbone)
+    monkeypatch.setattr("examples.fine_tune.resnet18", tiny_backbone)
     for n in range(6):
         kind = ("JPEG", "PNG")[n > 3]
         name = f"photos/{('cat', 'dog')[n % 2]}/{n}.{'jpg' if kind == 'JPEG' else 'png'}"
@@ -36,11 +36,8 @@ def users_folder(tmp_path, monkeypatch, request):
         files.save(tmp_path / f"scans/{'ab'[n % 2]}/{n}.png", noise(180, 180, 1, seed=n))
         files.save(tmp_path / f"voc/images/{n}.png", noise(50 + n, 70, 3))
         files.save(tmp_path / f"voc/masks/{n}.png", noise(50 + n, 70, 1) % 3)
-        files.save(tmp_path / f"membrane/image/{n}.png", noise(70, 70, 1, seed=n))
-        files.save(tmp_path / f"membrane/label/{n}.png", noise(70, 70, 1) // 128 * 255)
     annotated.write_coco(tmp_path / "coco")
     annotated.write_yolo(tmp_path / "yolo")
-    annotated.write_voc(tmp_path / "VOC2012")
     (tmp_path / "labels.csv").write_text(
         "".join(f"{p.name},a\n" for p in tmp_path.glob("frames/*"))
     )

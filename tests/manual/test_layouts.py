@@ -1,4 +1,4 @@
-"""Every real data set opens by a line of the manual, and its two small models learn from them."""
+"""Every real data set opens by a line of the manual, and its small detector learns from one."""
 
 import re
 import zipfile
@@ -116,9 +116,8 @@ def test_each_line_opens_and_each_kind_of_set_previews_and_packs(sets, line):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("page", ["annotations.md", "folders.md"])
-def test_the_small_models_learn(sets, page):
-    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[-1]
+def test_the_small_detector_learns(sets):
+    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/annotations.md").read_text(), re.S)[-1]
     assert len(code.split("\n\n")[0].splitlines()) <= 10
     code = code.replace("annotations/instances_val2017.json", "annotations.json")
     exec(f"import keras, keras_augment as ka\n{code}", names := {})

@@ -16,7 +16,7 @@ PAGES |= {name: ROOT / name for name in ("CHANGELOG.md", "CONTRIBUTING.md")}
 TEXTS = {name: path.read_text() for name, path in PAGES.items()}
 BY_BACKEND = re.compile(r"```python (\w+)")
 # These train whole networks, and are left to `make test-long`.
-LONG = {"accelerators.md", "annotations.md", "folders.md"}
+LONG = {"accelerators.md", "annotations.md"}
 
 
 def backends_of(page):
@@ -63,14 +63,18 @@ def test_commands_parse():
     assert commands == {"demo", "inspect", "pack", "preview"}
 
 
-def test_every_public_name_has_an_entry():
-    names = [
-        *ka.__all__,
-        *(f"{m}.{n}" for m in ("recipes", "callbacks") for n in getattr(ka, m).__all__),
-    ]
-    manual = "\n".join(TEXTS.values())
-    assert [name for name in names if not re.search(rf"\bka\.{name}\b", manual)] == []
-    assert [name for name in EXPORTED if f"(pictures/{name}.jpg)" not in TEXTS["layers.md"]] == []
+def test_every_public_name_has_an_entry_in_the_reference():
+    pages = "".join(path.read_text() for path in ROOT.glob("docs/reference/*.md"))
+    entries = set(re.findall(r"^::: keras_augment\.(\S+)", pages, re.M))
+    gallery = re.findall(r"^`ka\.(\w+)\(.*\(pictures/\1\.jpg\)$", TEXTS["layers.md"], re.M)
+    callbacks = (f"callbacks.{name}" for name in ka.callbacks.__all__)
+    assert {*ka.__all__, *callbacks} - entries - set(gallery) == {"callbacks", "ops"}
+    assert sorted(gallery) == sorted(EXPORTED)
+
+
+def test_the_manual_is_short():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+    assert sum(len(path.read_text().split()) for path in pages) <= 16_000
 
 
 def test_links_lead_somewhere():

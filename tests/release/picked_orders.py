@@ -94,9 +94,8 @@ UNSHUFFLED = {
 }
 
 
-def first_batches(case, folder):
+def first_batches(make, options, folder):
     """The name and the drawn brightness of each record, in the first batches of two iterators."""
-    make, options = CASES[case]
     lighter = ka.RandomBrightness(shift=(0, 1))
     dataset = make(folder).dataset(4, lighter, training=True, seed=3, y="names", **options).take(4)
     return [

@@ -10,7 +10,7 @@ import numpy as np
 import keras_augment as ka
 from keras_augment.cli.options import parser
 from tests.helpers import numpy
-from tests.layers.examples import EXPORTED, make, needed_targets, pixels
+from tests.layers.examples import EXPORTED, fitting, make, needed_targets, pixels
 
 HERE = Path(__file__).parent
 IMAGES = (np.arange(4 * 6 * 8 * 3).reshape(4, 6, 8, 3) * 37 % 256).astype("uint8")
@@ -20,7 +20,7 @@ METHODS = {
     "ColorLayer": ["adjust", "draw"],
     "GeometricLayer": ["draw", "inference_parameters", "output_size", "to_input"],
     **{
-        name: ["cached", "dataset", "holdout", "records", "subset", "verify"]
+        name: ["cached", "dataset", "examples", "folds", "holdout", "records", "subset", "verify"]
         for name in ka.__all__
         if name.endswith("Source")
     },
@@ -52,7 +52,7 @@ def signatures():
 
 
 def inputs_for(name):
-    return {"images": IMAGES, **needed_targets(name, (4,), 6, 8)}
+    return {"images": fitting(name, IMAGES), **needed_targets(name, (4,), 6, 8)}
 
 
 def records():
@@ -82,6 +82,12 @@ def annotated_records():
     ]
 
 
+def oriented_records():
+    corners = np.float32([[[1, 2], [4, 1], [5, 4], [2, 5]]])
+    boxes = {"corners": corners, "labels": np.int64([1])}
+    return [{"images": image, "oriented_boxes": boxes, "w": np.float32(0.5)} for image in IMAGES]
+
+
 def first_batch(folder):
     source, augment = ka.TFRecordSource(folder / "records"), ka.RandomBrightness(shift=0.2)
     return next(source.dataset(4, augment, training=True, seed=1, repeat=True).as_numpy_iterator())
@@ -101,6 +107,7 @@ def store(folder):
 
     ka.write_tfrecords(records(), folder / "records", class_names=["a", "b"], num_shards=2)
     ka.write_tfrecords(annotated_records(), folder / "objects")
+    ka.write_tfrecords(oriented_records(), folder / "oriented")
     outputs["first batch"] = first_batch(folder)[0]
 
     augment = ka.recipes.cifar_distorted(4, value_range=(0, 255))
@@ -118,6 +125,12 @@ def store(folder):
     varying(IMAGES, training=True)
     varying.save(folder / "varying.keras")
     outputs["varying"] = numpy(varying(IMAGES, training=True))
+    convolved = keras.Sequential(
+        [keras.Input((6, 8, 3)), keras.layers.Conv2D(2, 3, padding="same")]
+    )
+    averaged = ka.TTAModel(convolved, [ka.RandomFlip(p=1), ka.Resize(6, 8)])
+    averaged.save(folder / "averaged.keras")
+    outputs["averaged"] = numpy(averaged(IMAGES / np.float32(255)))
     np.savez_compressed(folder / "outputs.npz", **outputs)
 
 

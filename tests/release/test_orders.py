@@ -9,11 +9,13 @@ import pytest
 
 from tests.data.files import example, numbered
 from tests.helpers import close
-from tests.release import picked_orders
+from tests.release import packed_orders, picked_orders
 from tests.release.orders import CASES, first_batches
 
 RELEASED = json.loads(Path(__file__).with_name("orders-0.1.0.json").read_text())
 PICKED = json.loads(Path(__file__).with_name("orders-0.2.0.json").read_text())
+PACKED = json.loads(Path(__file__).with_name("orders-0.3.0.json").read_text())
+LATER_CASES = picked_orders.CASES | packed_orders.CASES
 
 
 @pytest.mark.slow(quick_cases=1)
@@ -23,10 +25,10 @@ def test_a_seed_keeps_its_order_and_draws(case, tmp_path):
 
 
 @pytest.mark.slow(quick_cases=1)
-@pytest.mark.parametrize("case", picked_orders.CASES)
-def test_balanced_picked_cached_and_annotated_sources_keep_theirs(case, tmp_path):
-    names, draws = zip(*picked_orders.first_batches(case, tmp_path), strict=True)
-    released_names, released_draws = zip(*PICKED["shuffled"][case], strict=True)
+@pytest.mark.parametrize("case", LATER_CASES)
+def test_the_sources_of_later_releases_keep_theirs(case, tmp_path):
+    names, draws = zip(*picked_orders.first_batches(*LATER_CASES[case], tmp_path), strict=True)
+    released_names, released_draws = zip(*(PICKED["shuffled"] | PACKED)[case], strict=True)
     assert names == released_names
     close(np.array(draws), np.array(released_draws), 0.011)
 

@@ -55,7 +55,8 @@ def test_signatures_only_grow(release):
 def test_configs_load_and_keys_keep_their_draws(release, route, in_worker, monkeypatch):
     """The contract suite holds each backend to what NumPy gives here."""
     # From 0.3.0 on, AugMix rounds the bits that it drops down, as its paper does. All else stays.
-    monkeypatch.setattr(ka.AugMix, "_limits", replace(ka.AugMix._limits, floors_bits=False))
+    if release in RELEASES[:2]:
+        monkeypatch.setattr(ka.AugMix, "_limits", replace(ka.AugMix._limits, floors_bits=False))
     outputs = np.load(release / "outputs.npz")
     for name, config in json.loads((release / "configs.json").read_text()).items():
         layer = keras.saving.deserialize_keras_object(config)
@@ -78,6 +79,9 @@ def test_the_model_loads_and_goes_on_drawing(release):
         close(trainer(stored.IMAGES, training=True), outputs["trainer"])
         varying = keras.saving.load_model(release / "varying.keras")
         close(varying(stored.IMAGES, training=True), outputs["varying"], 0.02)
+    if "averaged" in outputs:  # from 0.3.0 on
+        averaged = keras.saving.load_model(release / "averaged.keras")
+        close(averaged(stored.IMAGES / np.float32(255)), outputs["averaged"])
 
 
 @pytest.mark.oldest
@@ -93,4 +97,10 @@ def test_the_records_open_whole_and_a_seed_keeps_its_batches(release):
 @pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)  # from 0.2.0 on
 def test_stored_instance_masks_open_whole(release):
     found, right = peek(ka.TFRecordSource(release / "objects")), stored.annotated_records()
+    close([{key: record[key] for key in right[0]} for record in found], right)
+
+
+@pytest.mark.parametrize("release", RELEASES[2:], ids=lambda path: path.name)  # from 0.3.0 on
+def test_stored_oriented_boxes_and_features_open_whole(release):
+    found, right = peek(ka.TFRecordSource(release / "oriented")), stored.oriented_records()
     close([{key: record[key] for key in right[0]} for record in found], right)

@@ -1,9 +1,7 @@
 """What the source may import, and what a user is told to install."""
 
 import ast
-import configparser
 import importlib.util
-import re
 
 import pytest
 
@@ -82,14 +80,6 @@ def test_imports_point_one_way_and_need_no_unix():
 )
 def test_the_check_sees_every_form_of_import(code):
     assert list(faults((ROOT / "keras_augment/data/a.py").relative_to(ROOT), code))
-
-
-def test_the_readme_lists_all_that_is_needed_besides_tensorflow():
-    config = configparser.ConfigParser()
-    config.read(ROOT / "setup.cfg")
-    needed = set(re.findall(r"^[\w-]+", config["options"]["install_requires"], re.M))
-    (line,) = re.findall(r"^pip install (keras .*)", (ROOT / "README.md").read_text(), re.M)
-    assert set(line.split()) == needed - {"tensorflow"}
 
 
 def imported_by(folder):

@@ -19,6 +19,13 @@ def concatenate(sources: Sequence[Source], *, leave_out: Sequence[str] = ()) -> 
 
     Classes are matched by name. The first source's keep their numbers, and further ones follow.
 
+    It is an error if only some sources have class names, if two names differ only in their case or
+    spacing, or if a key is missing or has another shape in one source. Only "iscrowd" and
+    "difficult" may be missing, and are then 0. So is a class that a vector of labels lacks.
+
+    The records are shuffled fully if every source can be read by position, and otherwise as those
+    of a sorted set are. Each source keeps its own `on_error`.
+
     Args:
         sources: Sources of any formats, or parts of them. Their images must agree in channels and
             dtype, and their records in their keys.

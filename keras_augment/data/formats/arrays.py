@@ -38,19 +38,25 @@ _SHAPES = {BOXES: (BOX_LABELS, (4,)), CORNERS: (ORIENTED_LABELS, (4, 2))}
 class ArraySource(Source):
     """Reads images and their targets from arrays or memory maps, of any size, without a copy.
 
+    A contiguous array or memory map is read in place, as fast as a cache, and a loader's worker
+    maps the file too. Do not change the arrays while the source is in use. Python reads everything
+    else, at about a third of that speed. That is a strided view, channels-first images, a list of
+    different sizes, masks that need `mask_classes`, or an HDF5 data set. The last cannot be
+    pickled, so it needs a loader that forks its workers.
+
     Args:
         images: An array of shape (N, height, width, channels) or (N, height, width), or of clips.
             It may be a memory map, the path of a .npy file, which is then mapped, a list of arrays
-            of different sizes, or anything that is indexed likewise, such as an HDF5 data set.
-            Or pass one dict with "images" and any of "labels", "segmentation_masks",
-            "bounding_boxes" (pixel xyxy, padded with the label -1), "oriented_boxes", "keypoints",
-            "instance_masks", "names" and keys of your own, each with a row for each image.
+            of different sizes, or anything that is indexed likewise, such as an HDF5 data set. Or
+            pass one dict with "images" and any of "labels", "segmentation_masks", "bounding_boxes"
+            (pixel xyxy, padded with the label -1), "oriented_boxes", "keypoints", "instance_masks",
+            "names" and keys of your own, each with a row for each image.
         labels: A number, a vector or a class name for each image.
         features: Side columns by their keys, as for `ImageFolderSource`.
         class_names: The name of each label. A label that is text becomes its index in this list.
         mask_classes: The class of each value or colour in the masks, as in `{0: 0, 255: 1}`.
-        data_format: "channels_first" if the images have their channels first, or "channels_last"
-            if they only look as though they had. Records have them last.
+        data_format: "channels_first" if the images have their channels first, or "channels_last" if
+            they only look as though they had. Records have them last.
     """
 
     on_error = "raise"

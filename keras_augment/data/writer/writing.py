@@ -50,28 +50,38 @@ def write_tfrecords(
 ) -> list[str]:
     """Writes `PREFIX-00000-of-0000N.tfrecord` with TF-slim's keys, and `PREFIX-manifest.json`.
 
-    The set appears only once it is complete. Until then any earlier set stays as it is. The work
-    is spread over all the cores, and the result does not depend on their number.
+    The set is written to a hidden folder, and appears only once it is complete. If the writer is
+    killed or the disk fills, any earlier set stays as it was. A second writer of the same prefix is
+    refused. Longer work is spread over a process for each core, which the variable
+    `LOKY_MAX_CPU_COUNT` limits. The result does not depend on their number.
+
+    An image that its EXIF tag turns is stored upright. A turned JPEG is compressed again, as
+    strongly as before, which moves its pixels by a level or two. `encoding="png"` keeps them.
 
     Args:
         data: A folder or a zip of images, a source, `(images, labels)` arrays, an array of images,
             or an iterable of dicts. A dict's "images" is an array, encoded bytes or a path; it may
             also have "labels", "segmentation_masks", "bounding_boxes" (pixel xyxy),
             "oriented_boxes", "instance_masks" (one for each box) and further keys.
-        prefix: Where to write, such as "data/train" or "gs://bucket/data/train".
+        prefix: Where to write, such as "data/train" or "gs://bucket/data/train". For a URL, each
+            shard is written to the temporary folder and then uploaded. A bucket has no locks, so
+            run only one writer. The files are moved into place one by one, and back if a request
+            fails. A writer that is killed meanwhile leaves a set whose missing shards are reported.
         num_shards: The number of files. Defaults to one for every 128 MB.
-        encoding: "jpeg", "png" or "raw". By default JPEG and PNG images keep their bytes, a
-            JPEG that has to be turned or resized stays a JPEG, and all else is stored without loss.
+        encoding: "jpeg" (of quality 95), "png" or "raw". By default JPEG and PNG images keep their
+            bytes, a JPEG that has to be turned or resized stays a JPEG, and all else is stored
+            without loss.
         compression: "gzip" or "zlib". Worthwhile only for raw images.
         resize: `(height, width)`, or one number. A number shrinks each image, in proportion, until
-            its shorter side has that length, and leaves smaller ones alone. Masks, boxes,
-            keypoints and further arrays of the image's size follow.
+            its shorter side has that length, and leaves smaller ones alone. Masks, boxes, keypoints
+            and further arrays of the image's size follow.
         class_names: The name of each label, for the manifest. A label that is text becomes its
-            index in this list. If this reorders a source's class names, its labels follow them.
+            index in this list. If this reorders a source's class names, its labels follow them. New
+            names rename the classes by position.
         data_format: "channels_first" if images that are arrays have their channels first, or
             "channels_last" if they only look as though they had. They are stored channels last.
         shuffle: Whether to shuffle across the shards. By default, only image files and joined
-            sources are shuffled.
+            sources are shuffled, if they can be read by position.
         seed: The seed of the shuffle.
         overwrite: Whether to replace a set with this prefix.
         on_error: "raise", or "skip" to leave out unreadable images and report them.
@@ -80,6 +90,49 @@ def write_tfrecords(
 
     Returns:
         The paths of the shards.
+
+    What a dict may hold:
+        - "images" may also be a video clip.
+        - "labels" is a number, a vector, or a name from `class_names` or a pandas categorical.
+          Vectors of integers may differ in length. NaN, or a label without a name, is an error.
+        - "oriented_boxes" has "corners", in pixels, and "labels". Any "bounding_boxes" must hold
+          the same objects in the same order. Without them, the upright bounds are stored as those.
+        - "instance_masks" is `(B, H, W)`. Integers or booleans of 0 and 1 are run-length encoded.
+        - Further keys may hold numbers, strings or arrays of them, which `ka.TFRecordSource`
+          returns unasked. float64 becomes float32.
+
+        Columns of a frame are paired by position. A source is written with all its targets, and
+        TFRecords also with the features that their source does not return. One whose key means
+        something else here gets the prefix "source/".
+
+    The records:
+        Each is a `tf.train.Example`, which plain TensorFlow reads.
+
+        - "image/encoded" holds the bytes, and "image/format" says "jpeg", "png" or "raw". Raw is
+          little-endian and channels last.
+        - "image/height", "image/width" and "image/channels" are the shape. Raw images have
+          "image/dtype" too, and clips "image/frames".
+        - "image/class/label" counts from 0. "image/segmentation/class/encoded" is a gray PNG.
+        - "image/object/bbox/{xmin,ymin,xmax,ymax}" are fractions of the image, with their classes
+          in "image/object/class/label".
+        - "image/object/mask/counts" has COCO's compressed run lengths for each box.
+        - "oriented_boxes/corners", its "/shape" and "oriented_boxes/labels" have a box for each
+          box.
+        - "image/filename" is the record's name. "image/original_size" is its size before `resize`.
+        - A further feature is flattened under its key, with "KEY/shape" if it has several axes.
+
+        Boxes with the label -1 are left out. But those before a real box are kept if there are
+        oriented boxes, or a feature with a row for each box, so that the rows still match.
+
+    The manifest:
+        It has format version 2, and version 1 is read too. The shards can be read without it. It
+        lists each shard's records and bytes, the compression, the largest record's size, the image
+        and mask types, the most boxes in an image, the class names and the further features.
+
+        "ignored_class" marks pixels without a class. "lacks_masks" says that some objects have only
+        a box, and "over_white" that transparent images are laid over white. "keypoint_pairs" and
+        "category_ids" are the source's. A feature named "labels" says that labels vary in length,
+        and one marked "per_box" has a row for each box.
     """
     num_shards = arguments.optional_integer("num_shards", num_shards, 1)
     if isinstance(compression, str):

@@ -47,32 +47,56 @@ _OUTPUT_DTYPES = ("input", "uint8", "uint16", "int32", "float16", "bfloat16", "f
 
 
 class Augmentation(Configured, LayerHooks):
-    """An image augmentation layer.
+    """The base of every layer, with the arguments that they all share.
 
-    Call it on images, or on a dict of images and targets: `layer(x, key=None, training=None)`.
-    With `key` the call is a pure function. A further keyword, `step`, tells a `Schedule` the step.
-
-    Every layer takes the arguments below. In a pipeline, give them once, to the `Pipeline`.
+    Give these arguments once, to the outermost `ka.Pipeline` or to a lone layer. You can set a
+    layer's arguments, as in `layer.shift = 0.1`, until it is called or put into a pipeline. After
+    that, only a `ka.Schedule` or a `ka.Strength` can change.
 
     Args:
-        value_range: The `(low, high)` of the input. Unsigned integers default to their dtype's.
-        seed: Makes the calls that have no `key` repeatable.
-        output_dtype: The dtype of the images that come out, or "input". Integers are rounded and
-            saturated. Defaults to the compute dtype.
+        value_range: The `(low, high)` of the input. Unsigned integers default to their dtype's, and
+            floats have no default. `ka.Rescale` changes it for the layers that follow. A
+            standardization leaves no range, so a layer that needs one must come before it.
+        seed: Makes the calls that have no `key` repeatable. It is combined with a count of the
+            calls, which is saved with the model.
+        output_dtype: The dtype of the images that come out. Defaults to the compute dtype. Integers
+            are rounded and saturated, which needs a `value_range` for float input. With "input",
+            crops and flips never convert to float.
         data_format: "channels_last" or "channels_first". Defaults to Keras's setting.
-        output_format: The same, for what comes out. Defaults to `data_format`.
-        mask_fill_value: The class of mask pixels that come from outside the image. Defaults to 0.
-        ignore_class: The same default, for integer 'segmentation_masks' of one channel alone.
+        output_format: The same, for the images and masks that come out, and for what `invert` takes
+            and gives. Defaults to `data_format`.
+        mask_fill_value: The class of mask pixels that come from outside the image, in every mask.
+            Defaults to `ignore_class` where that applies, and otherwise to 0.
+        ignore_class: The class that fills "segmentation_masks" of integers with one channel.
             Defaults to the class that the source ignores.
         box_format: "xyxy" (the default), "xywh", "center_xywh" or "yxyx", all in pixels. With
-            "rel_" before the name, the numbers are fractions of the image's sides.
-        min_box_visibility: A box with less than this share left in view is dropped.
+            "rel_" before the name, the numbers are fractions of the image's sides. So YOLO's format
+            is "rel_center_xywh". A source's dataset converts its boxes to this format.
+        min_box_visibility: A box with less than this share left in view is dropped. By default a
+            box is dropped only if it is cut, and ends up less than one pixel wide or high.
         min_box_size: In training, a box whose shorter side has at most this many pixels is dropped.
         boxes_from_masks: Whether boxes are fitted to their instance masks. By default, those that
-            are cut or turned are. True fits all in training, and False none.
-        keypoint_pairs: `(left, right)` indices that change places when an image is mirrored.
-        targets: Further keys to keep in step, each as "image", "mask" or "map". A key that is
-            to stay as it is, though it looks like a target, is declared as "unchanged".
+            are cut or turned are. True fits all in training, and False none. A fitted box is
+            dropped if no pixel of its mask is left, unless that was empty from the start. A mask of
+            floats counts from 0.5. In a dataset, this needs "instance_masks" in `y`.
+        keypoint_pairs: `(left, right)` indices that change places when an image is mirrored. A
+            pipeline that mirrors several keypoints raises an error unless it or the source states
+            them. Pass `[]` if no keypoint has a side.
+        targets: Further keys to keep in step, each with its kind. An "image" follows colour changes
+            too. A "mask" is never interpolated. A "map", such as depth, is interpolated and filled
+            with 0, but its values are not turned or scaled. A "blended" array is mixed as the label
+            is, and an "unchanged" one stays as it is. If the input lacks a key but has another
+            array of the images' size, that is taken for a typing mistake. To leave a key out on
+            purpose, give it the value None.
+
+    Precision and gradients:
+        Coordinates, colours and statistics are computed in float32, also under mixed precision.
+        Colour layers clip to the value range. With `clip=False` they give the unclipped result, as
+        `tf.image` does.
+
+        Gradients flow to the images. Posterizing, equalizing and JPEG have no useful gradient, so
+        they pass it on unchanged. Autocontrast treats the darkest and brightest values as
+        constants.
     """
 
     _is_evaluating = False  # after torch's `eval`
@@ -212,6 +236,24 @@ class Augmentation(Configured, LayerHooks):
 
     @internals.without_autograph
     def __call__(self, inputs: Any, *extra: Any, **kwargs: Any) -> Any:
+        """Augments images, or a dict of images and targets.
+
+        Input that would be misread raises an error, which names the argument that settles it. That
+        is `data_format` for a shape such as `(N, 3, 64, 64)`, `value_range` for values far outside
+        the range, and `box_format` for boxes that cannot be of their format. The last two checks
+        read the values, so they cannot run in a compiled step or on an accelerator.
+
+        Args:
+            inputs: One image, a batch, a batch of clips (rank 5), or a dict with "images". Gray
+                images need a channel axis. An array of rank 3 with over four channels is refused,
+                since it is probably a batch of gray images. In a graph, every size but the number
+                of channels may be unknown.
+            **kwargs: `key`, `training` and `step`. A `key` fixes all the draws. It is an integer,
+                or a vector with one for each image. A `jax.random.key(n)` draws as `n` does. An
+                old-style `PRNGKey` is a vector, so pass it through `jax.random.wrap_key_data`.
+                `training=False` leaves out all that is random. `step` tells a `ka.Schedule` the
+                step.
+        """
         # `dataset.map(layer)` has AutoGraph rewrite this method regardless, which is slow.
         return self._handle_call(inputs, extra, kwargs)
 

@@ -31,6 +31,22 @@ class Pipeline(Container):
         p: The chance that an image is augmented. The others are treated as at inference.
         fuse: Pass False to resample after each geometric layer. The draws stay the same.
         **kwargs: The arguments that all layers share, such as `value_range` and `seed`.
+
+    Fusion:
+        For crops, flips and masks, the result is exactly what the layers would give one by one.
+        Where pixels are interpolated, the geometry and the filled area are the same, and the image
+        is less blurred. Fusion never changes the order of the layers, and layers with different
+        interpolations do not fuse.
+
+        A resize that filters fuses only with crops, pads and flips. So an image that shrinks by
+        more than 2 is resampled again for a rotation beside the resize. A resize also stands apart
+        where it and its neighbours would shrink an image by more than 2 together, unless it has
+        `antialias=False`.
+
+    Compiled code:
+        TensorFlow never frees what XLA has compiled, which is about 10 MB for each pipeline and
+        shape. Equal pipelines share their code, so this adds up only in a search over many. JAX and
+        torch free the code with the pipeline, and the native kernel compiles nothing.
     """
 
     _native = True
@@ -127,10 +143,21 @@ class Pipeline(Container):
     ) -> dict[str, Any]:
         """Maps predictions on `pipeline(images, key=key)` back to the frame of `images`.
 
+        A pipeline that mixes images or crops by the true targets, as `ka.RandomIoUCrop` does, can
+        be inverted only with `training=False`. One that holds `ka.Views` cannot be inverted.
+
+        - Give every image as many slots, with the label -1 in the unused ones. Boxes that move are
+          cut at the original's border, and get that label if they end up outside it. Further keys,
+          such as "scores", pass through.
+        - Oriented boxes are always in pixels. They stay rectangles, so they grow when a stretch is
+          undone. Evaluate them with `ka.Letterbox` rather than `ka.Resize`.
+        - For scores with one channel, as a sigmoid gives, declare their key as a "map".
+        - If keypoints are the only prediction and have three axes, the first is taken as the batch.
+
         Args:
             predictions: A dict with any of `segmentation_masks`, `instance_masks`,
-                `bounding_boxes`, `keypoints` and the keys declared in `targets`. Float
-                segmentation masks with several channels are taken as class scores and interpolated.
+                `bounding_boxes`, `keypoints` and the keys declared in `targets`. Float segmentation
+                masks with several channels are taken as class scores and interpolated.
             key: The key of the forward call. It is not needed where nothing was drawn.
             original_size: The `(height, width)` of the original images, or an array with such a
                 pair for each image, as a dataset's "original_sizes" is.
@@ -138,7 +165,9 @@ class Pipeline(Container):
             step: The step of the forward call, where a layer follows a `Schedule`.
             input_size: In the same form, the size at which the pipeline got the images, if they
                 were resized before it. A source's dataset that runs this pipeline and gives
-                "original_sizes" tells it that by itself.
+                "original_sizes" tells it that by itself. That fails only if the pipeline got the
+                same photos at two sizes since the last `invert`, as from a source and its cache.
+                Where the size matters, you then get an error.
             box_format: The format of the boxes that come out. A "rel_" format is relative to the
                 original's size. The predictions are in the pipeline's own format, the default.
 

@@ -17,6 +17,16 @@ class Views(Container):
     Each view holds what its layer would return, and views may differ in size. In a `Pipeline`, the
     layers before and after this one draw once, and do the same to every view.
 
+    A pipeline can hold one `Views`, which every image must reach. So it cannot stand in a
+    `ka.OneOf`, or in a pipeline that has a `p`. `summary` has a table for each view, and
+    `ka.preview` shows them in turn.
+
+    In the `x` and `y` of a source's dataset, "images" is a dict by view, and so is a target that
+    moves. A view's name gives its images alone. Labels and other keys come once, but the labels are
+    a dict by view too if any view mixes images. Images may have mixed sizes if every view ends at a
+    fixed one. A `ka.AugmentedModel` always gives its network the dict of all views, and its loss a
+    dict for each target that moves.
+
     Args:
         views: A layer or a `Pipeline` for each view, by name. One layer may serve several views.
         **kwargs: The arguments that all layers share, such as `value_range` and `seed`.

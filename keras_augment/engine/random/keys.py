@@ -110,7 +110,9 @@ def check_count(key: Tensor, count: Tensor) -> None:
 class Rng:
     """Draws for one layer. Each method call gives a new, independent value for every image.
 
-    Results have shape `(images, *shape)`, and are float32 unless stated.
+    Results have shape `(images, *shape)`, and are float32 unless stated. Without a `shape`, the
+    parameter reaches `adjust` or `to_input` ready to broadcast against the images, which have four
+    axes, or the coordinates, which have three. With one, add the missing axes yourself.
     """
 
     def __init__(self, keys: Tensor, levels: Levels | None = None) -> None:

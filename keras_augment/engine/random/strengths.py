@@ -50,6 +50,20 @@ class Schedule(Varying):
     Args:
         points: The value, from 0 to 1, at each of some steps. Between two steps it changes along a
             straight line. Before the first and after the last it stays as it is there.
+
+    What counts as the step:
+        - In a model, or in a direct call without a key, the layer counts its training calls, from
+          0. The count goes on from one `fit` to the next, and is saved with the model. A train step
+          that calls the pipeline twice counts as two.
+        - In `source.dataset`, it is the number of the batch. Pass `repeat=True`, so that all epochs
+          form one sequence. Under `on_error="skip"` the skipped records count too.
+        - With a `key`, in your own `dataset.map`, or in a loader's worker, nothing counts. Pass
+          `step=` yourself, or the call raises an error. That overrides the count in any call.
+
+        A second `fit` of a model goes on with the schedule, in the same dataset or a new one. A new
+        model starts at step 0, or at its `initial_epoch`. A dataset counts the finished epochs of
+        `fit`. So pass it `start_step` in a loop of your own, after an interruption, or if you have
+        wrapped it, as with `tf.data.Dataset.zip`. `ka.preview` shows the highest value.
     """
 
     def __init__(self, points: Mapping[int, float]) -> None:
@@ -103,10 +117,20 @@ class Schedule(Varying):
 class Strength(Varying):
     """A `p` or a `magnitude` that you set while training runs, say from a callback.
 
-    Any number of layers may share one.
+    Any number of layers may share one. A saved model holds the current value. After `load_model`,
+    the layers that shared one share a new one, which you find as their `p` or `magnitude`. A model
+    from `clone_model` follows the original's.
 
     Args:
         value: The value to begin with, from 0 to 1.
+
+    When a new value takes effect:
+        - In a model or a direct call, it does at the next step. On JAX, only a callback can set it
+          while `fit` runs. Under your own `jax.jit` it needs a model's `stateless_call`, and a
+          plain call raises an error.
+        - In a dataset or a loader's workers, it does after the few batches that are already
+          prepared. Their number varies, so use a `ka.Schedule` where a run has to repeat exactly.
+        - A worker of a tf.data service keeps the value that it was sent.
     """
 
     def __init__(self, value: float) -> None:

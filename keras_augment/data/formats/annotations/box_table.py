@@ -37,24 +37,47 @@ _PROBED = 8  # images, whose sizes are compared with their boxes'
 class BoxTableSource(AnnotatedSource):
     """Reads images with their boxes from a table that has a row for each box.
 
-    A row with a name and no numbers stands for an image without objects.
+    It takes the delimiters and image names that `ka.ImageFolderSource` does, and columns in any
+    order. It passes over remarks above the titles, pandas' index and a last row of totals. Columns
+    called "iscrowd", "IsGroupOf" and "difficult" are read too. An error names a file's line, or a
+    frame's row by its position from 0.
+
+    A row without numbers stands for an image without objects. Its class, such as "No finding", is
+    dropped, and must have no boxes elsewhere. Images without a row are left out, with a warning.
 
     Args:
         table: A file such as a CSV, or a pandas data frame.
         images: The folder of the images, searched with its subfolders. By default they are looked
-            for beside the file. A data frame needs it, unless it holds the images' paths.
+            for beside the file. A data frame needs it, unless it holds the images' paths. The
+            default also covers "images" beside the file's folder.
         box_format: The form of the boxes, named as for a pipeline, such as "xywh". It is needed
             where the titles do not say it.
         name_column: The column of image names, by title or index. By default it is inferred.
         label_column: The column of classes, by title or index. By default it is inferred.
         box_columns: The four columns of a box in the order of `box_format`, or one column that
             holds all four numbers. By default they are inferred.
-        class_names: The order of the classes, or the names of class numbers. Defaults to those in
-            a `classes.csv` beside the table, and else to alphabetical.
+        class_names: The order of the classes, or the names of class numbers. Defaults to those in a
+            `classes.csv` beside the table, and else to alphabetical. A pandas categorical keeps its
+            order. Whole numbers below 10,000 are kept as the labels. A table without classes has
+            one, "object". Pass this if a slice of a frame lacks a class.
         channels: 1 to 4, to convert every image as Pillow would.
         on_error: "raise", or "skip" to leave out faulty rows and images, and report them.
         max_pixels: Larger images are refused.
         max_annotation_bytes: A larger file is refused.
+
+    Titles:
+        Case, punctuation and a prefix such as "bbox_" do not matter.
+
+        - "xmin, ymin, xmax, ymax", "x1, y1, x2, y2" and "left, top, right, bottom" are corners.
+        - "xmin, ymin, w, h" and "left, top, width, height" are a corner and a size.
+        - "cx, cy, w, h" and "x_center, y_center, width, height" are the centre and a size.
+        - "x, y, w, h" needs `box_format`, since Kaggle means a corner and Roboflow the centre. So
+          does one "bbox" cell, and a table without titles, such as keras-retinanet's, which is
+          "xyxy".
+
+        Without `box_format`, the numbers are fractions if most boxes have none above 2, as in Open
+        Images. A width and a height that are not the box's must be the image's. An angle or a third
+        corner is refused. So is a number such as 1,234, if nothing shows what its mark means.
     """
 
     def __init__(

@@ -61,15 +61,19 @@ class CocoSource(AnnotatedSource):
     Box labels run from 0 without gaps, and `category_ids` holds the file's own id for each. Each
     record also has an `iscrowd` flag for each box, and its image's id under `image_ids`.
 
+    Masks may be polygons or either kind of run lengths. Keypoints are indices of pixels in the
+    file, so (3, 5) is read as (3.5, 5.5). Names such as "left_eye" give `keypoint_pairs`.
+
     Args:
         annotations: The JSON file, or the set's folder or zip.
-        images: The folder of the images. By default it is looked for near the file.
+        images: The folder of the images. By default they are looked for beside the file, in a
+            folder beside it, and in the folder that is named like its split.
         split: Which file to read, where the folder has several, such as "val".
         segmented: Whether to leave out the images in which an object has only a box.
         class_names: The order of the classes. Defaults to the order of their category ids, in the
             training split's file if that lies beside this one.
-        box_format: The form of each `bbox`, named as for a pipeline. By default it is "xywh", and
-            a file whose boxes seem to be fractions or corners is refused.
+        box_format: The form of each `bbox`, named as for a pipeline. By default it is "xywh", and a
+            file whose boxes seem to be fractions or corners is refused.
         channels: 1 to 4, to convert every image as Pillow would.
         on_error: "raise", or "skip" to leave out faulty objects and images, and report them.
         max_pixels: Larger images are refused.

@@ -33,6 +33,11 @@ class DotaSource(AnnotatedSource):
 
     Each record has `oriented_boxes`, and their upright bounds as `bounding_boxes`.
 
+    A line holds four corners, a class, and perhaps a flag. The 2 that DOTA's tools give to an
+    object cut by a tile counts as 1. Header lines are passed over, and so are folders of upright
+    boxes, with "hbb" or "Task2" in their names. A test split needs no label files. If only some
+    images lack one, they have no objects, and you get a warning.
+
     Args:
         folder: The folder that holds `images` and `labelTxt`, or the one that holds such splits.
             Where there are several versions of the labels, pass the folder of one, such as

@@ -46,16 +46,29 @@ class LabelMeSource(AnnotatedSource):
     Shapes that share a label and a `group_id` are one object. Points and lines are left out, with
     a warning. Shapes labelled "__ignore__" are the last class, and have `iscrowd` set.
 
+    A file's image is the one named like it, or else the one at its `imagePath`, or one of that name
+    in a subfolder. It must exist as a file, since `imageData` is not read, and neither are `flags`.
+    Other JSON files are passed over. Images without a file are left out, with a warning.
+
     Args:
         folder: The folder of the JSON files, searched with its subfolders.
         images: The folder of the images, if they lie neither there nor where the files say.
         split: The subfolder to read, where the folder holds splits such as "train" and "val".
         class_names: The order of the classes. Defaults to that of `labels.txt`, and else to
-            alphabetical. If it lacks "__ignore__", those shapes are left out.
+            alphabetical. If it lacks "__ignore__", those shapes are left out. That file may lie in
+            the folder, or beside it if it starts with "__ignore__". Class masks then have the
+            numbers of `labelme2voc`, except that "__ignore__" has its own and not 255.
         channels: 1 to 4, to convert every image as Pillow would.
         on_error: "raise", or "skip" to leave out faulty objects and images, and report them.
         max_pixels: Larger images are refused.
         max_annotation_bytes: A larger annotation file is refused.
+
+    Shapes:
+        - A polygon, a circle or a mask gives a box and an instance mask. Polygons are filled as
+          COCO's are, so an edge may differ from LabelMe's own by a pixel.
+        - A rectangle gives a box, and a mask too if the set has any other shape with an area.
+        - A "rotation" or an "oriented_rectangle" gives both, and "oriented_boxes" if all are such.
+        - A shape labelled "_background_" is a hole in the objects that were drawn before it.
     """
 
     def __init__(

@@ -25,10 +25,47 @@ from keras_augment.data.source import Source
 
 
 class AnnotatedSource(Source):
-    """Reads image files with annotated objects. Each format subclasses it.
+    """The base of the six sources that read image files with annotated objects.
 
-    `read` parses the format's files, given the checked class names and the size limit. `location`
-    is what the user pointed at, which tells one source's disk cache from another's.
+    Images without objects are kept. Each is turned upright by its EXIF tag, unless the size in its
+    annotation shows that it was labelled without that turn.
+
+    Class numbers:
+        Box labels run from 0 without gaps, and index `class_names`. Every split gets the numbers of
+        the training split beside it, such as "train.json" beside "val.json". Classes which that
+        lacks follow. If `class_names` has the set's names in another order, the labels follow their
+        names.
+
+    Masks:
+        In "segmentation_masks", 0 is the background, and an object's pixels hold its label plus 1.
+        Where objects overlap, the later one wins. If an object has only a box, the background in
+        that box is 255, which a loss should ignore, or -1 in a set of 255 or more classes. A
+        dataset that asks for "instance_masks" then raises an error, and `records()` shows an empty
+        one. `segmented=True` leaves out such images.
+
+        Masks are held as polygons or run lengths until their batch is finished. Instance masks then
+        take slots x H x W bytes for each image, which for COCO is far more than the images take.
+
+    Faults:
+        These raise an error that names the file and the entry: a missing image, an empty XML file,
+        an unknown class, a malformed line, a box that has no area or lies outside its image, a DOTA
+        box whose sides cross, YOLO keypoints in pixels, a polygon with a perimeter above 2,000,000
+        pixels, and an annotated size that is not the image's. With `on_error="skip"` they are
+        warnings, and a faulty object is left out of its image. `verify()` lists them all. A box
+        that lies only partly outside its image is kept as it is, until a layer moves it.
+
+        YAML is read as plain text, lists and dicts, and XML entities are refused, so neither kind
+        of file can run code.
+
+    Boxes in another form than the format's:
+        Some converters write those, so a set is refused in these cases. For COCO and YOLO,
+        `box_format` says how the boxes are written, and switches the check off.
+
+        - In COCO, VOC or DOTA, most boxes lie within the first pixel, as fractions do.
+        - In COCO or YOLO, more boxes speak for two corners than against. A box speaks for them if
+          only corners fit its polygon or its area, or if it sticks out by over a tenth of the
+          image. It speaks against them if its numbers cannot be corners, or if it fits its polygon.
+        - In COCO, most boxes fit their polygons only if they start at their centres.
     """
 
     def __init__(
@@ -42,6 +79,10 @@ class AnnotatedSource(Source):
         max_pixels: int,
         max_annotation_bytes: int,
     ) -> None:
+        """`read` parses the format's files, given the checked class names and the size limit.
+
+        `location` is what the user pointed at, which tells one source's disk cache from another's.
+        """
         names = arguments.names("class_names", class_names)
         max_bytes = arguments.integer("max_annotation_bytes", max_annotation_bytes, 1)
         limits = opening.checked_limits(channels, None, max_pixels)

@@ -40,14 +40,23 @@ _IGNORED_COLOR = (224, 224, 192)
 class VocSource(AnnotatedSource):
     """Reads a Pascal VOC data set: boxes with their `difficult` flags, and any masks.
 
+    Boxes are taken as written, without subtracting 1, as torchvision does. One whose xmin equals
+    its xmax is one pixel wide. Images without an XML file are left out, with a warning.
+
+    Class masks come from `SegmentationClass`, and instance masks from `SegmentationObject`. In
+    class masks, 255 marks the pixels to ignore, and fills the mask of an image that has none.
+
     Args:
         folder: The set's folder. It holds `Annotations` and `JPEGImages`, or else XML files beside
             their images.
         images: The folder of the images. By default it is looked for in the set's folder.
         split: The name of a list in `ImageSets`, or of a subfolder. By default all are read.
-        segmented: Whether to read only the images that have masks. `split` is then looked for
-            first in `ImageSets/Segmentation`.
-        class_names: The order of the classes. Defaults to alphabetical, over all the splits.
+        segmented: Whether to read only the images that have masks. `split` is then looked for first
+            in `ImageSets/Segmentation`.
+        class_names: The order of the classes. Defaults to that of a "labels.txt", or of CVAT's
+            "labelmap.txt" with its colours, or of the challenge for its own files. Class masks are
+            then renumbered to match. Otherwise the default is alphabetical over all the splits, and
+            the masks keep their values, since nothing says how they number the classes.
         channels: 1 to 4, to convert every image as Pillow would.
         on_error: "raise", or "skip" to leave out faulty objects and images, and report them.
         max_pixels: Larger images are refused.

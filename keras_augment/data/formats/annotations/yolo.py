@@ -50,6 +50,12 @@ class YoloSource(AnnotatedSource):
     An image without such a file has no objects. Where every row has four points, the records have
     `oriented_boxes` too.
 
+    Polygons and those four points give instance masks, `kpt_shape` gives keypoints, and `flip_idx`
+    their pairs. A repeated row counts once. A label file lies at its image's path with "labels" in
+    place of "images", or beside the image. Without a YAML file, class names come from
+    "classes.txt". A YAML file's paths are taken as written. Only if "../train/images" does not
+    exist is it read as "train/images", which is what Roboflow means.
+
     Args:
         dataset: The set's YAML file, or its folder or zip.
         split: The split to read, where the set has several: "train", "val" or "test".

@@ -29,8 +29,22 @@ _NAME_KEYS = ("file_name", "filename", "image_name", "image_id", "__key__", "id"
 class ParquetSource(ShardedSource):
     """Reads images from Parquet files, with their labels, masks, objects and further columns.
 
-    An image is a struct of "bytes" and "path", as Hugging Face writes it, or plain bytes. The class
-    names come from the schema. It needs pyarrow, and takes the arguments of `ShardedSource`.
+    It needs pyarrow, and takes the arguments of `ShardedSource`. Row groups are shuffled as files
+    are. It finds these by itself:
+
+    - The image is the one column of image files, or the one called "image" or "img". A value is a
+      struct of "bytes" and "path", as Hugging Face writes it, or plain bytes.
+    - The label is the `ClassLabel` column, with its names from the schema, or a column such as
+      "label". If all labels are -1, there are none.
+    - The mask is a further column of images, with a name such as "mask", "annotation" or "label".
+    - Boxes are in "objects.bbox", with "objects.category" or "objects.label", and any "iscrowd".
+    - The name is "file_name", the image's path, "image_id" or "id".
+    - Folders such as "label=cat" count as columns.
+
+    Images that are stored only as paths are read from the disk, unless the Parquet file is remote.
+    A URL that a file names is never fetched. Parquet states only the size of a whole row group, so
+    that is refused if its average value is above `max_record_bytes`, and a single large value once
+    it has been read.
     """
 
     _kind = Kind(PARQUET_SUFFIX, "Parquet file")

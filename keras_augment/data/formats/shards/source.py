@@ -42,27 +42,40 @@ _RESERVED = (
 
 
 class ShardedSource(Source):
-    """Reads images and their targets from the rows of shards. Each format subclasses it.
+    """The base of `ka.ParquetSource` and `ka.WebDatasetSource`, with their arguments.
 
-    It finds the keys from a sample of the rows. The arguments after `files` are for what the data
-    does not say. A key may lead into a struct or into JSON, as "objects.bbox" does.
+    It finds the keys from up to 64 records, and looks further for a column that is empty in all of
+    those. The arguments after `files` are for what the data does not say. A key may lead into a
+    struct or into JSON, as "objects.bbox" does.
+
+    Images are turned upright by their EXIF tag, unless a stored height and width show that their
+    boxes or masks were drawn without that. Channels and dtypes are as for `ka.TFRecordSource`.
+    Python reads the records, a block at a time, so a tf.data service cannot.
 
     Args:
         files: A file, a folder, a glob, a pattern such as "train-{000..127}.tar", or a list of
-            those. Each may be a URL that fsspec reaches, such as "s3://bucket/data".
-        split: The split to read, where the files' names show several.
+            those. Each may be a URL that fsspec reaches, such as "s3://bucket/data". A missing
+            shard is an error if the braces or "-of-N" promise it.
+        split: The split to read, where the files' names, or else their folders', show several.
         image_key: What holds the image.
         label_key: What holds the label, or "" for no labels.
         mask_key: What holds the segmentation mask, or "" for no masks.
         mask_classes: The class of each value or colour in the masks, as in `{0: 0, 255: 1}`.
         box_key: What holds the list of boxes, or "" for no boxes.
         box_label_key: What holds the boxes' labels, or "" to give them all the label 0.
-        box_format: The form of the stored boxes, such as "xywh", if they do not show it.
-        class_names: The name of each label. A label that is text becomes its index in this list.
-            If the data has the same names in another order, its labels follow their names.
+        box_format: The form of the stored boxes, such as "xywh", if they do not show it. Without
+            it, they are "xywh" or "xyxy", if only one of those fits the sampled images or the
+            boxes' "area".
+        class_names: The name of each label. A label that is text becomes its index in this list. If
+            the data has the same names in another order, its labels follow their names. By default,
+            text is numbered alphabetically, and as in a training split beside it, which takes one
+            pass over the labels.
         label_offset: The number that the stored labels start from. It is subtracted.
-        features: Further values to return: a list of keys, or a dict from new names to a key
-            or to a list of keys, which makes a vector. By default, the texts, such as a caption.
+        features: Further values to return: a list of keys, or a dict from new names to a key or to
+            a list of keys, which makes a vector. By default, the texts, such as a caption. Those
+            are empty where a record has none. A missing number or a NaN is an error, unless
+            `defaults` has a value. A further image comes as bytes, unless the pipeline's `targets`
+            declare it.
         defaults: A value by key, for records that lack the label or one of `features`.
         channels: 1 to 4, to convert every image as Pillow would.
         image_dtype: "uint8" or "uint16", to convert every image.
@@ -71,6 +84,31 @@ class ShardedSource(Source):
         on_error: "raise", or "skip" to go on past damage and report it.
         max_record_bytes: A larger image or member is refused.
         max_pixels: Larger images are refused.
+
+    Reading by position:
+        `examples` needs that, and so does the shuffling of a sorted set above 1 GiB. Where it
+        cannot be done, an error points to `cached(folder)`. In a bucket or a zip it is slow, so
+        only `examples` does it.
+
+        - Plain tar can be read so. Parquet with uncompressed images, as `datasets` 5 writes it, can
+          after one pass that finds them.
+        - Other files can up to 256 MiB for the source, which each worker holds in memory.
+        - Larger Parquet in row groups of up to 32 MiB is slow, since a record costs its whole
+          group. A sorted set is mixed by its groups instead, if the shuffle buffer holds sixteen.
+        - Larger gzipped tar, and larger compressed row groups, cannot.
+
+    Object stores:
+        Files are read in ranges of up to 4 MiB, and S3's client asks again if a connection drops. A
+        request that still fails is an `OSError`, or a `PermissionError` if it is denied. Neither is
+        damage, so `on_error="skip"` does not pass over it.
+
+    Damage to shards:
+        A corrupt row group costs its own rows, a corrupt tar header its own record, and a wrong
+        gzip checksum the whole shard. A tar file that is cut, or has a stretch of zeros, loses the
+        records there, and a cut Parquet file all its rows. Their number is unknown, so each such
+        loss counts as one. A file that changes while it is in use is damage too. Neither plain tar
+        nor, by default, Parquet has a checksum, so a changed byte shows only if it spoils the
+        decoding.
     """
 
     _kind: discovery.Kind

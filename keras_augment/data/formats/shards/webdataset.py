@@ -56,6 +56,15 @@ class WebDatasetSource(ShardedSource):
     "a.jpg" is a sample's image, "a.cls" its label and "a.seg.png" its mask. "a.txt" and "a.json"
     come as text, under the keys "txt" and "json". A member's key is what follows the first dot of
     its name, and "json.age" is a value in the JSON. It takes the arguments of `ShardedSource`.
+
+    Members that follow each other, and whose names agree up to the first dot, form one record. The
+    label may also be "label" in the JSON, and the mask "a.mask.png". Ask for other values as in
+    `features={"age": "json.age", "depth": "depth.npy"}`.
+
+    A tar file does not say how many records it has, so all its headers are read once, at about
+    12,000 records a second. Each member's place is kept, in about 60 bytes for each record, which
+    makes later epochs quicker. `num_records` saves both, unless you use `shard`, `examples`, a
+    split, `ka.concatenate` or `on_error="skip"`.
     """
 
     _kind = Kind(TAR_SUFFIX, "tar shard")

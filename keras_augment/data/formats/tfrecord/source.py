@@ -30,34 +30,88 @@ _RESERVED = ("images", "labels", "segmentation_masks")
 class TFRecordSource(Source, Configured):
     """Reads images and their targets from TFRecord files.
 
-    It finds the keys, the encoding and the compression from a sample of the records. The arguments
-    after `files` are for what the data does not say. As a layer, it turns a serialized
-    `tf.train.Example`, or a batch of them, into a dict of images and targets.
+    It finds the keys, the encoding and the compression from the bytes of up to eight files. The
+    arguments after `files` are for what the data does not say. As a layer, it turns a serialized
+    `tf.train.Example`, or a batch of them, into a dict of images and targets. Once saved, that
+    layer works without the files.
 
     Args:
-        files: A file, folder, glob, the prefix given to `write_tfrecords`, or a list of those.
-            Each may be a URL that `tf.io.gfile` reaches, such as "gs://bucket/data/train".
+        files: A file, folder, glob, the prefix given to `write_tfrecords`, or a list of those. Each
+            may be a URL that `tf.io.gfile` reaches, such as "gs://bucket/data/train".
         split: The split to read, where the files hold several, such as "train".
         image_key: The feature that holds the image, or a list with a feature for each band.
         label_key: The feature that holds the label.
         box_label_key: The feature that holds the boxes' labels, or "" to give them all the label 0.
         mask_key: The feature that holds a PNG segmentation mask.
-        mask_classes: The class of each value in the masks, as in `{0: 0, 128: 1, 255: 2}`.
+        mask_classes: The class of each value in the masks, as in `{0: 0, 128: 1, 255: 2}`. Without
+            it, masks are read as by `ka.ImageFolderSource`, but records from release 0.2.0 or
+            earlier keep their values.
         image_shape: The shape of raw images, as stored. For encoded images, the shape that all of
             them have. It does not resize them.
         image_dtype: The dtype of raw images, or "uint8" or "uint16" for encoded ones.
         stored_format: "channels_first" or "channels_last", for raw images that could be either.
         channels: 1 to 4, to convert every image as Pillow would.
         label_offset: The number that the stored labels start from. It is subtracted.
-        class_names: The name of each label. A label that is text becomes its index in this list.
-            If the data has the same names in another order, its labels follow their names.
-        features: Further features to return: a list of keys, or a dict from new names to keys.
+        class_names: The name of each label. A label that is text becomes its index in this list. If
+            the data has the same names in another order, its labels follow their names. A list that
+            shares no name with the data's renames the classes by position. A label that is NaN or
+            has no name is an error. Box labels that are only text are numbered by a file beside the
+            records, or else alphabetically over all the splits.
+        features: Further features to return: a list of keys, or a dict from new names to keys. One
+            that TFDS declares comes in its shape, and one with a value for each box is padded to
+            the slots. An image file comes as bytes, unless the pipeline's `targets` declare it.
         image_features: Like `features`, for those that hold image files, which are decoded.
-        defaults: A value by key, for records that lack the label or one of `features`.
+        defaults: A value by key, for records that lack the label or one of `features`. A list says
+            that the feature's length varies.
         num_records: The number of records. It saves counting them, where no manifest states it.
         on_error: "raise", or "skip" to go on past damage and report it.
         max_record_bytes: Larger records are refused.
         max_pixels: Larger images are refused.
+
+    What it finds, by the writer:
+        - TF-slim and tensor2tensor: the image, the label and "labels.txt".
+        - Inception and ImageNet: the image, the label and its text. Pass `label_offset=1`.
+        - TFDS: what "features.json" declares, which may be an image, a video or bands, a label, a
+          mask, and boxes with their one class feature. Also class names and counts. Pass `split`.
+        - Earth Engine: the size of a patch, from "mixer.json". Pass each band in `image_key`.
+        - The Object Detection API, CVAT and Roboflow: the image, the boxes and a ".pbtxt" file.
+        - DeepLab: the image and the mask. A palette PNG gives its indices.
+        - The MNIST tutorial: a raw or JPEG image, and the label.
+        - The CIFAR estimator: the label. Pass `image_shape=(3, 32, 32)`.
+        - Kaggle: the image and the class. Pass `class_names` if the labels are only text.
+        - StyleGAN: the raw image, at the highest resolution unless you pass `split="r05"`.
+        - im2txt: the image. Pass `features=["image/caption_ids"]`.
+        - `tf.io.serialize_tensor`: the image, with its shape and dtype.
+        - Base64 text: an encoded image, or raw pixels with "image_height", "image_width" and
+          "image_channels".
+
+        If the sample has no labels or boxes but a later record does, reading stops there, with an
+        error that says what to pass.
+
+    Pixels:
+        Images keep their dtype and channels. If the sample's channels differ, all become RGB, and
+        transparent ones are laid over white. If it mixes 8 and 16 bits, all get 16. A later record
+        that would lose its colour or its bits is an error, unless you pass `channels` or
+        `image_dtype`.
+
+        Images are not turned by their EXIF tag, since their boxes refer to the stored pixels. CMYK
+        from other writers may differ from Pillow's by one level. A palette BMP is refused, and so
+        is WebP under TensorFlow 2.19, which cannot decode it.
+
+    Missing records:
+        Names that end in "-of-N" say how many shards there are, so a missing one is an error. To
+        read only some, list them. A file that was cut exactly between two records looks whole,
+        unless a manifest, "dataset_info.json" or `num_records` states the count. For a Git LFS
+        pointer, a Parquet file, a tar archive or other messages than Examples, the error says what
+        the file is.
+
+    Buckets:
+        Opening a set lists its folder once, and reads the files beside the records and the start of
+        up to eight shards. To save requests, sizes are not compared with the manifest, so a cut
+        shard is found only when it is read. And files whose names differ only in numbers are taken
+        to have one compression. Without a stated count, all records are fetched once to count them,
+        and `on_error="skip"` always fetches them once more. A failed request raises an `OSError`
+        with the bucket's message. This is tested on "ram://" and "file://" alone.
     """
 
     def __init__(
