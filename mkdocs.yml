@@ -4,6 +4,7 @@ strict: true
 use_directory_urls: false # so that the site also opens straight from a disk
 exclude_docs: "*.py\n__pycache__/\npictures/source-*"
 hooks: [docs/hooks.py]
+extra_css: [wide.css]
 
 theme:
   name: material
@@ -31,7 +32,8 @@ plugins:
           options:
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
             docstring_section_style: list
-            extensions: [docs/links.py]
+            extensions: [docs/hooks.py]
+            line_length: 90
             members: false
             merge_init_into_class: true
             separate_signature: true

@@ -1,4 +1,4 @@
-"""The hooks with which MkDocs adds the pages that do not lie in `docs/`, or are made from code."""
+"""The hooks with which MkDocs adds the pages from outside `docs/`, and completes the reference."""
 
 import re
 import subprocess
@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import griffe
 from links import linked
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parent.parent
+GALLERY = (ROOT / "docs/layers.md").read_text("utf-8")
 FROM_THE_ROOT = {
     "README.md": "index.md",
     "CHANGELOG.md": "changelog.md",
@@ -24,19 +26,33 @@ def _moved_into_docs(name: str) -> str:
     return text
 
 
+def _calls_in(text: str) -> dict[str, str]:
+    return {name: call for call, name in re.findall(r"^`(ka\.(\w+)\(.*\))`", text, re.M)}
+
+
+class Docstrings(griffe.Extension):
+    """Links the names in each docstring, and puts a layer's picture below its first sentence."""
+
+    calls = _calls_in(GALLERY)
+
+    def on_instance(self, *, obj: griffe.Object, **kwargs: Any) -> None:
+        if not obj.docstring:
+            return
+        paragraphs = linked(obj.docstring.value).split("\n\n")
+        if obj.is_class and (call := self.calls.get(obj.name)):
+            paragraphs.insert(1, f"`{call}`<br>![{obj.name}](../pictures/{obj.name}.jpg)")
+        obj.docstring.value = "\n\n".join(paragraphs)
+
+
 def _layers() -> str:
-    """Each layer's docstring, and then its call and its picture from the gallery."""
+    """An entry for each layer of the gallery, under the same headings."""
     parts = ["# Layers", "All of them also take the arguments of `Augmentation`."]
-    for section in (ROOT / "docs/layers.md").read_text("utf-8").split("\n## ")[1:]:
+    for section in filter(_calls_in, GALLERY.split("\n## ")):
         family = section.partition("\n")[0]
-        shown = re.findall(r"^`(ka\.(\w+)\(.*\))`", section, re.M)
-        parts += [f"## {family}"] if shown else []
-        if family == "Mixing":
-            parts.append("::: keras_augment.layers.mixer.Mixer\n    options: {heading_level: 3}")
-        for call, name in shown:
-            if name != "Pipeline":  # which has a page of its own
-                parts.append(f"::: keras_augment.{name}\n    options: {{heading_level: 3}}")
-                parts.append(f"```python\n{call}\n```\n\n![{name}](../pictures/{name}.jpg)")
+        names = ["layers.mixer.Mixer"] if family == "Mixing" else []
+        names += [name for name in _calls_in(section) if name != "Pipeline"]  # which has a page
+        parts.append(f"## {family}")
+        parts += [f"::: keras_augment.{name}\n    options: {{heading_level: 3}}" for name in names]
     return "\n\n".join(parts)
 
 

@@ -1,9 +1,6 @@
 """Links each mention of a public name, in the pages and the docstrings, to its reference entry."""
 
 import re
-from typing import Any
-
-import griffe
 
 # How the manual writes a name, and what the reference calls it.
 _PREFIXES = {
@@ -42,11 +39,3 @@ def linked(text: str) -> str:
         return f"[{mention[0]}][{entry}]" if entry else mention[0]
 
     return _MENTION.sub(link, text)
-
-
-class LinkedDocstrings(griffe.Extension):
-    """Does that to each docstring as it is read."""
-
-    def on_instance(self, *, obj: griffe.Object, **kwargs: Any) -> None:
-        if obj.docstring:
-            obj.docstring.value = linked(obj.docstring.value)

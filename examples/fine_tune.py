@@ -27,7 +27,7 @@ def resnet18() -> keras.Model:
     def convolved(x: Any, name: str, norm_name: str, stride: int = 1) -> Any:
         kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0)  # from torch's order of axes
         side, _, _, filters = kernel.shape
-        convolution = layers.Conv2D(filters, side, stride, use_bias=False)
+        convolution = layers.Conv2D(filters, side, stride, use_bias=False, name=name)
         norm = layers.BatchNormalization(momentum=0.9, epsilon=1e-5)
         # Keras's "same" would pad a strided convolution on one side, and torch pads on both.
         x = norm(convolution(layers.ZeroPadding2D(side // 2)(x)))
@@ -63,8 +63,11 @@ def pipeline(size: int) -> ka.Pipeline:
 
 def accuracy_after(batches: Any, validation: Any, classes: int, epochs: int) -> float:
     keras.utils.set_random_seed(0)
-    model = keras.Sequential([resnet18(), keras.layers.Dense(classes, "softmax")])
-    rate = keras.optimizers.schedules.CosineDecay(1e-3, epochs * len(batches))
+    backbone = resnet18()
+    for layer in backbone.layers:  # only the last block learns, which suits few images and a CPU
+        layer.trainable = layer.name.startswith("layer4.1")
+    model = keras.Sequential([backbone, keras.layers.Dense(classes, "softmax")])
+    rate = keras.optimizers.schedules.CosineDecay(3e-3, epochs * len(batches))
     model.compile(keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["acc"])
     model.fit(batches, epochs=epochs, shuffle=False, verbose=0)
     return float(model.evaluate(validation, verbose=0)[1])
@@ -74,9 +77,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="with a subfolder of images for each class")
     parser.add_argument("--images", type=int, default=600, help="the most that are used")
-    parser.add_argument("--size", type=int, default=64, help="the side that the network sees")
+    parser.add_argument("--size", type=int, default=128, help="the side that the network sees")
     parser.add_argument("--folds", type=int, default=3)
-    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--epochs", type=int, default=8)
     given, start = parser.parse_args(), time.monotonic()
 
     source: Any = ka.ImageFolderSource(given.folder, channels=3)

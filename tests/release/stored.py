@@ -55,13 +55,15 @@ def inputs_for(name):
     return {"images": fitting(name, IMAGES), **needed_targets(name, (4,), 6, 8)}
 
 
-def records():
+def records(release):
+    # From 0.3.0 on, masks with many gray levels are refused unless an earlier release wrote them.
+    levels = 256 if release in ("0.1.0", "0.2.0") else 5
     boxes = {"boxes": np.float32([[1, 2, 5, 4]]), "labels": np.int64([1])}
     return [
         {
             "images": image,
             "labels": np.int64(n % 2),
-            "segmentation_masks": image[..., :1],
+            "segmentation_masks": np.uint8(np.int32(image[..., :1]) % levels),
             "bounding_boxes": boxes,
             "keypoints": np.float32([[n, 1, 1]]),
         }
@@ -105,7 +107,9 @@ def store(folder):
     (folder / "configs.json").write_text("{\n" + ",\n".join(configs) + "\n}\n")
     outputs = {n: pixels(numpy(layer(inputs_for(n), key=1))) for n, layer in layers.items()}
 
-    ka.write_tfrecords(records(), folder / "records", class_names=["a", "b"], num_shards=2)
+    ka.write_tfrecords(
+        records(folder.name), folder / "records", class_names=["a", "b"], num_shards=2
+    )
     ka.write_tfrecords(annotated_records(), folder / "objects")
     ka.write_tfrecords(oriented_records(), folder / "oriented")
     outputs["first batch"] = first_batch(folder)[0]

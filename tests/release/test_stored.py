@@ -89,7 +89,7 @@ def test_the_model_loads_and_goes_on_drawing(release):
 @every_release
 def test_the_records_open_whole_and_a_seed_keeps_its_batches(release):
     source = ka.TFRecordSource(release / "records")
-    close(peek(source), stored.records())
+    close(peek(source), stored.records(release.name))
     assert source.class_names == ["a", "b"]
     close(stored.first_batch(release)[0], np.load(release / "outputs.npz")["first batch"])
 
