@@ -1,4 +1,7 @@
-"""Trains on 32x32 class folders with no augmentation, and with pad-crop-flip in both places."""
+"""Trains on 32x32 class folders with no augmentation, and with pad-crop-flip in both places.
+
+Pass it a folder that holds "train" and "test", each with a subfolder for each class.
+"""
 
 import argparse
 import tempfile

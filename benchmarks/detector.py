@@ -7,6 +7,8 @@ Each photo is resized to the size that the processor chooses, and the processor'
 the photo's border, as `invert` does. A difference is the most that one of a box's four numbers
 differs from the processor's. As a control, the processor runs again with a tenth of its values
 moved by 1 of 255, which is as much as the two resizes differ.
+
+    KERAS_BACKEND=torch python benchmarks/detector.py annotations.json
 """
 
 import argparse

@@ -327,7 +327,8 @@ class Source:
         The result has the same records and targets. Those that `on_error="skip"` leaves out are
         counted in `num_skipped`, so its length is known, and a run on it can be resumed. A cache of
         TFRecords has another order than the files, and divides itself among workers differently. So
-        resume a run in the way that you began it. It is no layer, either.
+        resume a run in the way that you began it. A cache is not a layer, so it cannot parse
+        serialized records.
 
         Args:
             folder: Where to keep the result for later runs. By default it is kept in memory, of

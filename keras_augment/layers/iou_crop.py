@@ -35,6 +35,8 @@ class RandomIoUCrop(WindowResizing):
     Other boxes are cut as by any crop, so set `min_box_visibility` to drop slivers. Oriented boxes
     count by their upright bounds.
 
+    It insists on boxes when a model is built. To serve images alone, call it with `training=False`.
+
     Args:
         height: The output's height, in pixels.
         width: The output's width, in pixels.

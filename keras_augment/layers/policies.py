@@ -170,7 +170,7 @@ class RandAugment(_Policy):
         - "rotate" turns by up to 30 degrees.
         - "shear_x" and "shear_y" slant by 0.3, about the centre, or for timm the top left corner.
         - "translate_x" and "translate_y" shift by 0.453 of the side, or for timm 0.45.
-        - "brightness", "color", "contrast" and "sharpness" are Pillow's factors, 0.9 from 1.
+        - "brightness", "color", "contrast" and "sharpness" are Pillow's factors, from 0.1 to 1.9.
         - "posterize" keeps 8 bits at magnitude 0, and 4 at 1, rounded to the nearest. For timm it
           keeps 4 to 0, and rounds the dropped bits down.
         - "solarize" has the threshold 1 - magnitude.

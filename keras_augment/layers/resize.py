@@ -77,7 +77,8 @@ class Resize(Resizing):
         - `antialias=False` gives the pixels of `tf.image.resize` and OpenCV.
         - `antialias=True` gives those of `tf.image.resize` with that argument, and of Pillow.
         - "bicubic" with `antialias=True` is Pillow's, on which most pretrained models were trained.
-          Without it, it is that of `tf.image`, as "area" is.
+          With `antialias=False` it is that of `tf.image`, but for the clipping. "area" is that of
+          `tf.image` too.
 
         Bicubic overshoots at sharp edges. Where the value range is known, the result is clipped to
         it after each axis, as Pillow does. That also cuts off any input from outside the range.

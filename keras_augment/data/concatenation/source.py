@@ -21,7 +21,8 @@ def concatenate(sources: Sequence[Source], *, leave_out: Sequence[str] = ()) -> 
 
     It is an error if only some sources have class names, if two names differ only in their case or
     spacing, or if a key is missing or has another shape in one source. Only "iscrowd" and
-    "difficult" may be missing, and are then 0. So is a class that a vector of labels lacks.
+    "difficult" may be missing, and are then 0. In a vector of labels, a class that one source lacks
+    is 0.
 
     The records are shuffled fully if every source can be read by position, and otherwise as those
     of a sorted set are. Each source keeps its own `on_error`.

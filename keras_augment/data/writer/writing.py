@@ -116,8 +116,8 @@ def write_tfrecords(
         - "image/object/bbox/{xmin,ymin,xmax,ymax}" are fractions of the image, with their classes
           in "image/object/class/label".
         - "image/object/mask/counts" has COCO's compressed run lengths for each box.
-        - "oriented_boxes/corners", its "/shape" and "oriented_boxes/labels" have a box for each
-          box.
+        - "oriented_boxes/corners", its "/shape" and "oriented_boxes/labels" hold an oriented box,
+          in pixels, for each upright one.
         - "image/filename" is the record's name. "image/original_size" is its size before `resize`.
         - A further feature is flattened under its key, with "KEY/shape" if it has several axes.
 

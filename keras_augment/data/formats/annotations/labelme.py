@@ -54,10 +54,10 @@ class LabelMeSource(AnnotatedSource):
         folder: The folder of the JSON files, searched with its subfolders.
         images: The folder of the images, if they lie neither there nor where the files say.
         split: The subfolder to read, where the folder holds splits such as "train" and "val".
-        class_names: The order of the classes. Defaults to that of `labels.txt`, and else to
-            alphabetical. If it lacks "__ignore__", those shapes are left out. That file may lie in
-            the folder, or beside it if it starts with "__ignore__". Class masks then have the
-            numbers of `labelme2voc`, except that "__ignore__" has its own and not 255.
+        class_names: The order of the classes. If you pass a list without "__ignore__", those shapes
+            are left out. Defaults to the order of `labels.txt`, and else to alphabetical. That file
+            may lie in the folder, or beside it if it starts with "__ignore__". Class masks then
+            have the numbers of `labelme2voc`, except that "__ignore__" has its own and not 255.
         channels: 1 to 4, to convert every image as Pillow would.
         on_error: "raise", or "skip" to leave out faulty objects and images, and report them.
         max_pixels: Larger images are refused.

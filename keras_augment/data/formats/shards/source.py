@@ -92,7 +92,8 @@ class ShardedSource(Source):
 
         - Plain tar can be read so. Parquet with uncompressed images, as `datasets` 5 writes it, can
           after one pass that finds them.
-        - Other files can up to 256 MiB for the source, which each worker holds in memory.
+        - So can gzipped tar and other Parquet, if the source has at most 256 MiB. Each worker then
+          holds it in memory.
         - Larger Parquet in row groups of up to 32 MiB is slow, since a record costs its whole
           group. A sorted set is mixed by its groups instead, if the shuffle buffer holds sixteen.
         - Larger gzipped tar, and larger compressed row groups, cannot.
