@@ -79,8 +79,10 @@ $(BIN)/uv:
 	$(BIN)/uv pip install -q --python $(BIN)/python --reinstall-package keras-augment -e .
 	touch $@
 
+# If the C does not compile, the tests must not go on with an earlier kernel.
 .venv/with-tools: $(BUILD) | $(BIN)/uv
-	$(BIN)/uv pip install -q --python $(BIN)/python --reinstall-package keras-augment -e ".[test,test-backends]"
+	KERAS_AUGMENT_REQUIRE_KERNEL=1 $(BIN)/uv pip install -q --python $(BIN)/python \
+		--reinstall-package keras-augment -e ".[test,test-backends]"
 	touch $@ .venv/installed
 
 .venv/with-wheel-tools: $(BUILD) | $(BIN)/uv

@@ -6,6 +6,7 @@ With KERAS_AUGMENT_REQUIRE_KERNEL=1, as for the wheels of a release, a failure e
 """
 
 import os
+import platform
 import shlex
 import subprocess
 import sys
@@ -40,7 +41,8 @@ BUILDS = {
     "avx2": ["-mavx2"],
     "avx512": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"],
 }
-PLATFORM = sysconfig.get_platform()
+# A "universal" Python on macOS is for two processors, but the compiler builds for this one.
+PLATFORM = sysconfig.get_platform().replace("universal2", platform.machine())
 
 
 def compiler() -> list[str]:
@@ -50,7 +52,7 @@ def compiler() -> list[str]:
         processor = "aarch64" if PLATFORM.endswith("arm64") else "x86_64"
         return [sys.executable, "-m", "ziglang", "cc", "-target", f"{processor}-windows-gnu"]
     command = f"{os.environ.get('CC', 'cc')} {os.environ.get('CFLAGS', '')}"
-    return shlex.split(command, posix=os.name == "posix")
+    return shlex.split(command.replace(os.sep, "/"))  # which would drop Windows's backslashes
 
 
 class BuildKernel(build_ext):
@@ -83,7 +85,7 @@ class WheelForAnyPython(bdist_wheel):
     """A wheel that is tied to its platform alone."""
 
     def get_tag(self) -> tuple[str, str, str]:
-        return "py3", "none", super().get_tag()[2]
+        return "py3", "none", super().get_tag()[2].replace("universal2", platform.machine())
 
 
 def main(**metadata: Any) -> None:

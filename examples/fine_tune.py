@@ -27,7 +27,9 @@ def resnet18() -> keras.Model:
     def convolved(x: Any, name: str, norm_name: str, stride: int = 1) -> Any:
         kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0)  # from torch's order of axes
         side, _, _, filters = kernel.shape
-        convolution = layers.Conv2D(filters, side, stride, use_bias=False, name=name)
+        convolution = layers.Conv2D(
+            filters, side, stride, use_bias=False, name=name.replace(".", "_")
+        )
         norm = layers.BatchNormalization(momentum=0.9, epsilon=1e-5)
         # Keras's "same" would pad a strided convolution on one side, and torch pads on both.
         x = norm(convolution(layers.ZeroPadding2D(side // 2)(x)))
@@ -65,7 +67,7 @@ def accuracy_after(batches: Any, validation: Any, classes: int, epochs: int) -> 
     keras.utils.set_random_seed(0)
     backbone = resnet18()
     for layer in backbone.layers:  # only the last block learns, which suits few images and a CPU
-        layer.trainable = layer.name.startswith("layer4.1")
+        layer.trainable = layer.name.startswith("layer4_1")
     model = keras.Sequential([backbone, keras.layers.Dense(classes, "softmax")])
     rate = keras.optimizers.schedules.CosineDecay(3e-3, epochs * len(batches))
     model.compile(keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["acc"])
@@ -83,6 +85,8 @@ def main() -> None:
     given, start = parser.parse_args(), time.monotonic()
 
     source: Any = ka.ImageFolderSource(given.folder, channels=3)
+    if not source.class_names:
+        parser.error(f"{given.folder} needs a subfolder of images for each class.")
     if source.num_records > given.images:
         _, source = source.holdout(given.images / source.num_records)  # as much of each class
     source = source.cached(resize=2 * given.size)

@@ -38,13 +38,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", help="a folder of images")
     parser.add_argument("masks", help="a folder of masks, named like the images")
-    parser.add_argument("--classes", type=int, default=2)
+    parser.add_argument("--classes", type=int, default=2, help="with the background")
     parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--picture", default="segmented.png", help="where to draw a prediction")
     given, start = parser.parse_args(), time.monotonic()
     keras.utils.set_random_seed(0)
 
     source = ka.ImageFolderSource(given.images, masks=given.masks).cached()
+    values = {
+        int(v) for record in source.examples() for v in np.unique(record["segmentation_masks"])
+    }
+    if (highest := max(values - {IGNORED})) >= given.classes:
+        parser.error(f"The masks hold the class {highest}. Pass --classes {highest + 1}.")
     train, validation = source.holdout(0.25, seed=0)
     augment = ka.Pipeline(
         [

@@ -33,6 +33,8 @@ def main() -> None:
         ka.ImageFolderSource(given.folder, split=split, channels=3).cached(resize=(32, 32))
         for split in ("train", "test")
     )
+    if not train.class_names:
+        parser.error(f"{given.folder}/train needs a subfolder of images for each class.")
     layers = [ka.RandomCrop(32, 32, padding=4), ka.RandomFlip(), ka.Rescale(to=(-1, 1))]
     augment = ka.Pipeline(layers, output_format="channels_first", seed=0)
     examples = train.examples(augment, training=True)
@@ -41,7 +43,7 @@ def main() -> None:
     checks = DataLoader(unseen, 256, collate_fn=unseen.collate)
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    model = network(len(train.class_names or ())).to(device)
+    model = network(len(train.class_names)).to(device)
     optimizer = torch.optim.AdamW(model.parameters())
     steps = given.epochs * len(batches)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=steps)

@@ -32,6 +32,7 @@ crc32c = OnDemand("google_crc32c", "google-crc32c", "Reading or writing TFRecord
 defusedxml = OnDemand("defusedxml", "defusedxml", "Reading VOC's XML")
 element_tree = OnDemand("defusedxml.ElementTree", "defusedxml", "Reading VOC's XML")
 fsspec = OnDemand("fsspec", "fsspec", "Reading shards from a URL")
+imagecodecs = OnDemand("imagecodecs", "imagecodecs", "This TIFF's compression")
 ipywidgets = OnDemand("ipywidgets", "ipywidgets", "ka.browse")
 msgspec = OnDemand("msgspec", "msgspec", "Reading COCO's JSON")
 parquet = OnDemand("pyarrow.parquet", "pyarrow", "Reading Parquet")

@@ -12,7 +12,6 @@ os.chdir(Path(__file__).resolve().parent.parent)
 config = configparser.ConfigParser()
 config.read("setup.cfg")
 needed = config["options"]["install_requires"].strip().splitlines()
-runpy.run_path("setup.py")["main"](
-    name="keras-augment-no-tensorflow",
-    install_requires=[line for line in needed if "tensorflow" not in line],  # or a limit for it
-)
+# This also drops a limit whose comment says that it is for TensorFlow.
+others = [line for line in needed if "tensorflow" not in line]
+runpy.run_path("setup.py")["main"](name="keras-augment-no-tensorflow", install_requires=others)

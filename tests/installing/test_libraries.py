@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ import numpy as np, keras_augment as ka
 source = ka.ArraySource(np.uint8([[[[1], [2]]]]))
 print(source.examples(ka.RandomFlip(p=1), training=True)[0].ravel().tolist())
 """
-    assert python("-c", code, KERAS_BACKEND="numpy", tensorflow=False) == "[2.0, 1.0]\n"
+    assert python("-c", code, KERAS_BACKEND="jax", tensorflow=False) == "[2.0, 1.0]\n"
 
 
 def coco(folder):
@@ -56,6 +57,13 @@ def bands(folder):
     return ka.ImageFolderSource(folder, on_error="skip")
 
 
+def compressed_bands(folder):
+    bands(folder)
+    with tifffile.TiffFile(folder / "a.tif", mode="r+") as file:
+        file.pages[0].tags["Compression"].overwrite(5)  # LZW
+    return ka.ImageFolderSource(folder, on_error="skip")
+
+
 def photos(folder):
     files.save(folder / "a.jpg", noise(8, 8, 3), "JPEG")
     return ka.ImageFolderSource(folder, on_error="skip")
@@ -71,6 +79,13 @@ def photos(folder):
         ("google-crc32c", records),
         ("protobuf", records),
         ("tifffile", bands),
+        pytest.param(
+            "imagecodecs",
+            compressed_bands,
+            marks=pytest.mark.skipif(
+                bool(find_spec("imagecodecs")), reason="tifffile has loaded it"
+            ),
+        ),
         ("simplejpeg", photos),
         ("bracex", lambda folder: ka.WebDatasetSource(f"{folder}/{{0..1}}.tar")),
         ("fsspec", lambda folder: ka.WebDatasetSource("memory://shards/a.tar")),
@@ -82,6 +97,15 @@ def test_a_missing_one_is_named_and_never_skipped_as_damage(package, opened, tmp
             monkeypatch.setitem(sys.modules, each._module, None)
     with pytest.raises(ModuleNotFoundError, match=f"needs {package}. Run `pip install {package}`"):
         opened(tmp_path).verify()
+
+
+def test_a_dataset_does_not_skip_polygons_for_want_of_pycocotools(
+    tmp_path, monkeypatch, without_kernel
+):
+    source = coco(tmp_path)
+    monkeypatch.setitem(sys.modules, "pycocotools.mask", None)
+    with pytest.raises(ModuleNotFoundError, match="pip install pycocotools"):
+        list(source.dataset(1, training=False, y="instance_masks"))
 
 
 def test_without_tensorflow_the_import_says_to_choose_a_backend():

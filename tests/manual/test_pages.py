@@ -72,6 +72,12 @@ def test_every_public_name_has_an_entry_in_the_reference():
     assert sorted(gallery) == sorted(EXPORTED)
 
 
+@pytest.mark.parametrize("name", ["RandomErasing", "Cutout", "CoarseDropout"])
+def test_other_libraries_names_for_erasing_lead_to_ours(name):
+    with pytest.raises(AttributeError, match="use ka.RandomInpaintMask"):
+        getattr(ka, name)
+
+
 def test_the_manual_is_short():
     pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     assert sum(len(path.read_text().split()) for path in pages) <= 16_000

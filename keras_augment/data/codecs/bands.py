@@ -10,7 +10,7 @@ import numpy as np
 from keras_augment.arguments import option
 from keras_augment.data.codecs import headers
 from keras_augment.data.files.zips import ZipError
-from keras_augment.libraries import tifffile
+from keras_augment.libraries import imagecodecs, tifffile
 
 FORMAT = "BANDS"  # in the `Header` of such a file
 
@@ -38,6 +38,11 @@ def probe(source: bytes | Path, max_pixels: int) -> headers.Header:
         shape, axes, page = series.shape, series.axes, series.keyframe
         dtype = series.dtype.name.replace("int8", "int16", series.dtype.kind == "i")
         band_axis, orientation = _band_axis(series), page.tags.valueof(_ORIENTATION, 1)
+        # These fail for a missing decoder now, and not within an epoch, which might skip the file.
+        _ = (
+            tifffile.TIFF.DECOMPRESSORS[page.compression],
+            tifffile.TIFF.UNPREDICTORS[page.predictor],
+        )
     if len(shape) > 2 and band_axis is None:
         raise ValueError(
             f"it has several pages (the axes {axes}, of shape {shape}), which could be bands, "
@@ -93,8 +98,9 @@ def _opened(source: bytes | Path) -> Iterator[Any]:
                 yield first
                 return
     except Exception as error:  # its decoders raise many types
-        extra = " Run `pip install imagecodecs`." * ("imagecodecs" in str(error))
-        raise ValueError(f"the image cannot be decoded ({error}).{extra}") from None
+        if "imagecodecs" in str(error):
+            imagecodecs.require()  # whose absence is no damage either
+        raise ValueError(f"the image cannot be decoded ({error}).") from None
     raise ValueError(
         "it has several pages, of which only one would be read. Split it, or load it with "
         "tifffile and pass arrays to write_tfrecords."

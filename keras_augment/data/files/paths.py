@@ -229,6 +229,9 @@ def refuse_split(
     split: str | None, names: Sequence[str], place: Path | str, other_way: str = ""
 ) -> ValueError:
     """Returns the error for a `split` that picks none of the `names` that `place` holds."""
+    if not names:
+        way_out = f"Leave {option('split')} out, or pass the folder that holds the splits."
+        return ValueError(f"{place} has no split {split!r}, nor any other. {way_out}")
     lack = "holds several splits" if split is None else f"has no split {split!r}"
     ways = [f"{option('split', '')} with one of {list(names)}", *filter(None, [other_way])]
     return ValueError(f"{place} {lack}. Pass {', or '.join(ways)}.")

@@ -168,7 +168,8 @@ def _mapped(column: Any) -> Any:
 def _rows(key: str, given: Any, count: int | None = None) -> Any:
     """Returns an array, something that is indexed as one is, or a list of arrays."""
     rows = by_position(given)
-    is_tensor = hasattr(rows, "__dlpack__") or hasattr(rows, "numpy")  # TensorFlow 2.19's lack one
+    # The tensors of TensorFlow 2.19 have no `__dlpack__`.
+    is_tensor = hasattr(rows, "__dlpack__") or hasattr(rows, "numpy")
     if is_tensor and not isinstance(rows, np.ndarray):
         rows = as_array(rows)
     if isinstance(rows, list | tuple) or getattr(rows, "dtype", None) == np.dtype(object):

@@ -98,6 +98,6 @@ EXPORTED const char *ka_draw_and_run(const Job *job, const int32_t *encoded, int
 EXPORTED void *ka_take(size_t bytes);
 EXPORTED void ka_give_back(void *data);
 
-/* Makes the kernel an operation of TensorFlow. `look_up` gives the address of a function of its C
- * API by name, or NULL. */
-EXPORTED const char *ka_register_with_tensorflow(void *(*look_up)(const char *name));
+/* Makes the kernel an operation of TensorFlow. `address_of` gives the address of a function of its
+ * C API by name, or NULL. */
+EXPORTED const char *ka_register_with_tensorflow(void *(*address_of)(const char *name));

@@ -241,9 +241,9 @@ static void compute(void *unused, Context *context) {
     free(call.columns);
 }
 
-const char *ka_register_with_tensorflow(void *(*look_up)(const char *name)) {
+const char *ka_register_with_tensorflow(void *(*address_of)(const char *name)) {
 #define LOOK_UP(result, name, ...)                                                                 \
-    if (!(*(void **)&tf.name = look_up("TF_" #name))) return "it has no TF_" #name;
+    if (!(*(void **)&tf.name = address_of("TF_" #name))) return "it has no TF_" #name;
     API(LOOK_UP)
 
     Status *status = tf.NewStatus();

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from keras_augment.arguments import option
 from keras_augment.data.files.paths import (
     IMAGE_SUFFIX,
     RECORD_SUFFIX,
@@ -199,7 +198,5 @@ def _one_split(files: list[Path], split: str | None, entry: str) -> list[Path]:
     if split in groups:
         return groups[split]
     if set(groups) == {""}:
-        raise ValueError(
-            f"{entry} has no split {split!r}, nor any other. Leave {option('split')} out."
-        )
+        raise refuse_split(split, [], entry)
     raise refuse_split(split, sorted(groups), entry, "list the files to read")
