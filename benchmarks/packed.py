@@ -6,6 +6,8 @@ albumentations. Arrays run beside a cache of the same pixels.
 Each format is written by its own library, in sixteen shards. The 4,000 photos get a random resized
 crop to 224, a flip and rescaling, in batches of 64. As arrays they are 256x256. Memory is the peak
 of a new process that reads one epoch.
+
+It needs `pip install datasets webdataset`, and times those two if albumentations is there too.
 """
 
 import importlib.util

@@ -67,9 +67,11 @@ class Graphs(list):
     "names",
     [
         pytest.param(["Pipeline"], id="one"),
-        pytest.param(sorted(set(REPRESENTATIVES) - {"Pipeline"}), id="one of each family"),
         pytest.param(
-            sorted(set(CLASSES) - {"Pipeline", *REPRESENTATIVES}),
+            sorted({"CopyPaste", *REPRESENTATIVES} - {"Pipeline"}), id="one of each family"
+        ),
+        pytest.param(
+            sorted(set(CLASSES) - {"CopyPaste", "Pipeline", *REPRESENTATIVES}),
             id="the others",
             marks=pytest.mark.long,
         ),

@@ -118,7 +118,8 @@ def test_loaders_times_both_places(tmp_path):
 @pytest.mark.long
 def test_files_compares_shards_with_records_and_arrays_with_a_cache(tmp_path):
     arguments = ["--records", 40, "--batch-size", 20, "--rounds", 1, "--only", "s of small"]
-    python("-m", "benchmarks.files", *arguments, "--output", tmp_path / "out.json", cwd=ROOT)
+    arguments += ["--output", tmp_path / "out.json"]
+    python("-m", "benchmarks.files", *arguments, cwd=ROOT, HIDDEN_MODULES="")  # it needs pandas
     shards, arrays = json.loads((tmp_path / "out.json").read_text())["results"].values()
     assert (
         min(shards["Parquet / TFRecords"], shards["tar / TFRecords"], arrays["an array / cached"])

@@ -45,7 +45,7 @@ def call(
     flat = {n: torch.as_tensor(array) for n, array in flat.items() if hasattr(array, "shape")}
     key, step = _as_tensor(key, flat["images"]), _as_tensor(step, flat["images"])
     training = internals.inherited_training() if training is None else training
-    dicts = {t.key: inputs[t.key] for t in among(flat, BUILT_IN) if len(t.names) > 1}
+    dicts = {t.key: inputs[t.key] for t in among(flat, BUILT_IN) if t.owns_slots}
     inner = {
         key: {n: a for n, a in own.items() if torch.is_tensor(a)} for key, own in dicts.items()
     }
