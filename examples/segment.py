@@ -31,7 +31,7 @@ def unet(channels: int, classes: int) -> keras.Model:
     x = block(layers.MaxPooling2D()(middle), 32)
     for skipped in (middle, fine):
         x = block(layers.Concatenate()([layers.UpSampling2D()(x), skipped]), skipped.shape[-1])
-    return keras.Model(images, layers.Conv2D(classes, 1, activation="softmax")(x))
+    return keras.Model(images, layers.Conv2D(classes, 1)(x))
 
 
 def main() -> None:
@@ -68,7 +68,7 @@ def main() -> None:
 
     model = unet(records[0]["images"].shape[-1], given.classes)
     rate = keras.optimizers.schedules.CosineDecay(1e-2, given.steps)
-    loss = keras.losses.SparseCategoricalCrossentropy(ignore_class=IGNORED)
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=IGNORED)
     model.compile(keras.optimizers.Adam(rate), loss)
     model.fit(patches, steps_per_epoch=given.steps, shuffle=False, verbose=2)
 

@@ -110,7 +110,8 @@ def test_sets_with_a_folder_for_each_split_keep_their_targets(cli):
         "ka.YoloSource('darknet/valid')",
         "ka.ImageFolderSource('masks/valid/images', masks='masks/valid/masks')",
     ]
-    assert "has no split 'test', nor any other" in cli("pack masks out --split test", 2)
+    assert "has no split 'test'" in cli("pack masks out --split test", 2)
+    assert "nor any other. Leave --split out" in cli("pack masks/train out --split test", 2)
 
 
 def test_what_lies_among_class_folders_or_records_does_not_take_over(cli):
