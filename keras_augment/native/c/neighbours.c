@@ -131,7 +131,6 @@ static void sharpen_row(float *restrict out, const Neighbours *n, const float *r
     float *restrict sums = n->scratch + 1, scale = n->filter.arguments.at[0];
     const float *above = row - n->pitch, *below = row + n->pitch;
     for (int x = -1; x <= width; x++) sums[x] = above[x] + row[x] + below[x];
-#pragma omp simd
     for (int x = 0; x < width; x++) {
         float smooth = (sums[x - 1] + sums[x] + sums[x + 1] + 4 * row[x]) * (1.0f / 13);
         out[x] = between(smooth, row[x], scale);
