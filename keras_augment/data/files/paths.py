@@ -1,5 +1,6 @@
 """Handles paths, file names and the names of splits in the same way for all sources."""
 
+import contextlib
 import glob
 import importlib.util
 import itertools
@@ -150,6 +151,25 @@ def as_paths(name: str, given: Any, *, may_be_remote: bool = False) -> list[str]
 def absolute(name: str, given: Any) -> list[str]:
     paths = as_paths(name, list(given) if is_sequence(given) else given, may_be_remote=True)
     return [path if is_remote(path) else os.path.abspath(path) for path in paths]
+
+
+def given_images(images: Any) -> Path | None:
+    """Checks an optional argument `images`, and returns the folder that it means."""
+    if images is None:
+        return None
+    return unwrapped(located(absolute("images", images)[0]), may_be_class=False)
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    """Returns the start of a file, or nothing if it cannot be read."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(count)
+    return b""
+
+
+def first_letters(path: Path, count: int) -> bytes:
+    """Returns the `first_bytes` without the zeros, so that UTF-16 matches as ASCII does."""
+    return first_bytes(path, count).replace(b"\0", b"")
 
 
 def words_of(path: Path) -> list[str]:

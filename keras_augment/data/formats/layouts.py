@@ -1,6 +1,5 @@
 """Recognizes the usual layouts of data sets by their files, and gives the call that reads each."""
 
-import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -15,6 +14,8 @@ from keras_augment.data.files.paths import (
     RECORD_SUFFIX,
     SPLITS,
     TAR_SUFFIX,
+    first_bytes,
+    first_letters,
     is_remote,
     split_among,
     unwrapped,
@@ -133,7 +134,7 @@ def hint(path: Path, split: str | None = None) -> str:
         return f" Read it with {Layout('ImageFolderSource', str(path))}."
     if path.is_dir() and (layout := shards_in(path, split)):
         return f" Read it with {layout}."
-    causes = ((file, foreign.cause_for(_head(file))) for file in files[:100])
+    causes = ((file, foreign.cause_for(first_bytes(file, _SNIFFED_BYTES))) for file in files[:100])
     return next((f" As for {file}, {cause}" for file, cause in causes if cause), "")
 
 
@@ -214,15 +215,8 @@ def _files(folder: Path, pattern: str) -> list[Path]:
     return sorted(p for p in folder.glob(pattern) if p.name[0] != "." and p.is_file())
 
 
-def _head(path: Path) -> bytes:
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(_SNIFFED_BYTES)
-    return b""
-
-
 def _letters(path: Path) -> bytes:
-    """Returns a file's start without its zero bytes, so that UTF-16 matches as ASCII does."""
-    return _head(path).replace(b"\0", b"")
+    return first_letters(path, _SNIFFED_BYTES)
 
 
 def _named(folder: Path, name: re.Pattern[str]) -> list[Path]:

@@ -13,7 +13,14 @@ from keras_augment.arguments import describe, option, refuse
 from keras_augment.data.codecs import headers
 from keras_augment.data.core.labels import categories
 from keras_augment.data.core.problems import MAX_PIXELS, Problem
-from keras_augment.data.files.paths import PathLike, absolute, as_paths, local, located, unwrapped
+from keras_augment.data.files.paths import (
+    PathLike,
+    absolute,
+    as_paths,
+    given_images,
+    local,
+    located,
+)
 from keras_augment.data.formats import layouts
 from keras_augment.data.formats.annotations import box_classes, box_rows
 from keras_augment.data.formats.annotations.annotations import (
@@ -96,11 +103,7 @@ class BoxTableSource(AnnotatedSource):
         max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
     ) -> None:
         given = BoxOptions.checked(name_column, label_column, box_columns, box_format)
-        folder = (
-            None
-            if images is None
-            else unwrapped(located(absolute("images", images)[0]), may_be_class=False)
-        )
+        folder = given_images(images)
         paths: dict[int, str] = {}  # of the image in each row of a data frame
         if hasattr(table, "iloc") and hasattr(table, "columns"):
             sheet = box_rows.of_frame(table)

@@ -16,9 +16,9 @@ from keras_augment.data.files.paths import (
     PathLike,
     absolute,
     as_paths,
+    given_images,
     given_path,
     located,
-    unwrapped,
 )
 from keras_augment.data.formats import layouts
 from keras_augment.data.formats.annotations import labelme_files, labelme_shapes
@@ -84,11 +84,7 @@ class LabelMeSource(AnnotatedSource):
         max_annotation_bytes: int = MAX_ANNOTATION_BYTES,
     ) -> None:
         root = given_path("folder", absolute("folder", as_paths("folder", folder)), split)
-        pictures = (
-            None
-            if images is None
-            else unwrapped(located(absolute("images", images)[0]), may_be_class=False)
-        )
+        pictures = given_images(images)
         location = str(root), str(pictures), split
         read = functools.partial(_read, root, pictures, split, max_pixels)
         limits = max_pixels, max_annotation_bytes

@@ -1,12 +1,11 @@
 """Recognizes LabelMe's files and tables of boxes by their first bytes."""
 
-import contextlib
 import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from keras_augment.data.files.paths import IMAGE_SUFFIX, is_hidden
+from keras_augment.data.files.paths import IMAGE_SUFFIX, first_letters, is_hidden
 from keras_augment.data.files.zips import ZipError
 from keras_augment.data.formats.folder.tables.box_titles import titled_box
 from keras_augment.data.formats.folder.tables.cells import DELIMITERS
@@ -60,7 +59,4 @@ def _is_untitled_box(line: str) -> bool:
 
 
 def _start(path: Path) -> str:
-    """Returns a file's first letters. Without its zero bytes, UTF-16 reads as ASCII does."""
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(_SNIFFED_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
-    return ""
+    return first_letters(path, _SNIFFED_BYTES).decode("ascii", "ignore")
